@@ -1,0 +1,20 @@
+cmake_minimum_required(VERSION 3.22)
+project(Tilewright VERSION 0.1.0 LANGUAGES C CXX)
+
+option(TILEWRIGHT_COMPILER "Build the compiler and the tuner; the runtime alone needs neither Halide nor LLVM" ON)
+option(TILEWRIGHT_TESTS "Build the tests" ON)
+
+include(cmake/Settings.cmake)
+
+add_subdirectory(runtime)
+if(TILEWRIGHT_COMPILER)
+  include(cmake/CompilerDependencies.cmake)
+  add_subdirectory(compiler)
+  add_subdirectory(schedules)
+  add_subdirectory(tuner)
+  add_subdirectory(tools)
+endif()
+if(TILEWRIGHT_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,29 @@
+# What the compiler and the tuner need beyond the runtime. tools/setup installs all of it.
+find_package(fmt REQUIRED)
+find_package(spdlog REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+set(TILEWRIGHT_DEPS ${PROJECT_SOURCE_DIR}/.deps CACHE PATH "Where tools/setup unpacks Halide and the CUDA tools")
+
+# Halide's own CMake package needs a newer CMake than Debian 12 has.
+find_path(HALIDE_INCLUDE_DIR Halide.h HINTS ${TILEWRIGHT_DEPS}/halide/include REQUIRED)
+find_library(HALIDE_LIBRARY Halide HINTS ${TILEWRIGHT_DEPS}/halide/lib64 ${TILEWRIGHT_DEPS}/halide/lib REQUIRED)
+add_library(Halide SHARED IMPORTED)
+set_target_properties(Halide PROPERTIES IMPORTED_LOCATION ${HALIDE_LIBRARY}
+                                        INTERFACE_INCLUDE_DIRECTORIES ${HALIDE_INCLUDE_DIR})
+
+# LLVM is linked statically, with the NVPTX target alone.
+find_program(LLVM_CONFIG NAMES llvm-config-22 llvm-config-21 llvm-config-20 llvm-config-19 REQUIRED)
+function(ask_llvm variable)
+  execute_process(COMMAND ${LLVM_CONFIG} ${ARGN} OUTPUT_VARIABLE answer OUTPUT_STRIP_TRAILING_WHITESPACE
+                  COMMAND_ERROR_IS_FATAL ANY)
+  separate_arguments(answer)
+  set(${variable} ${answer} PARENT_SCOPE)
+endfunction()
+ask_llvm(llvm_include_dir --includedir)
+ask_llvm(llvm_libraries --link-static --libfiles nvptx passes linker bitreader)
+list(FILTER llvm_libraries EXCLUDE REGEX "Polly")
+add_library(LlvmNvptx INTERFACE IMPORTED)
+target_include_directories(LlvmNvptx INTERFACE ${llvm_include_dir})
+target_link_libraries(LlvmNvptx INTERFACE ${llvm_libraries} z zstd Threads::Threads)

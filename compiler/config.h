@@ -1,0 +1,19 @@
+// A setting of a schedule's knobs, written `parts=4,tile_m=64`.
+#pragma once
+
+#include <map>
+#include <string>
+
+namespace tilewright {
+
+struct Config {
+  // In an operator of several steps, a name starts with its step's number: `2.parts`.
+  std::map<std::string, std::string> knobs;
+
+  static Config parse(const std::string& text);  // Throws UserError.
+  std::string text() const;
+  bool operator==(const Config&) const = default;
+  bool operator<(const Config& other) const { return knobs < other.knobs; }
+};
+
+}  // namespace tilewright

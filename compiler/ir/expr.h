@@ -1,0 +1,133 @@
+// Typed, immutable expressions. Subexpressions are shared, so a walk must remember what it has seen.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "runtime/plan/element_type.h"
+
+namespace tilewright::ir {
+
+enum class Op {
+  // Leaves. `id` numbers the size, the index or the scalar parameter.
+  Integer,  // `integer`; also the two booleans.
+  Real,     // `real`
+  Size,
+  Index,
+  Scalar,
+  Read,  // Tensor `id` at `operands`; 0 out of range.
+  Cast,  // To `cast_type`, rounding or saturating, and widened again to `type`.
+  // Both operands have one type. Float Mod takes the divisor's sign; float Min and Max propagate NaN.
+  Add,
+  Sub,
+  Mul,
+  Div,
+  Mod,
+  Min,
+  Max,
+  Pow,
+  Less,
+  LessEqual,
+  Equal,
+  NotEqual,
+  And,
+  Or,
+  Not,
+  Where,
+  Neg,
+  Abs,
+  // Floats only.
+  Floor,
+  Exp,
+  Log,
+  Sqrt,
+  Rsqrt,
+  Sin,
+  Cos,
+  Tanh,
+  Sigmoid,
+  Erf,
+  // Over index `id` from 0 up to `extent()`, of `term()`. One index each; several are written as a nest.
+  Sum,
+  Product,
+  MaxOver,
+  MinOver,
+  ArgMax,
+  ArgMin,
+};
+
+struct Node;
+using Expr = std::shared_ptr<const Node>;
+
+struct Node {
+  Op op = Op::Integer;
+  ElementType type = ElementType::I64;  // Always Bool, I64, F32 or F64.
+  // What a Cast converts to; for MaxOver and MinOver, the type whose limit an empty range gives.
+  ElementType cast_type = ElementType::I64;
+  int id = -1;
+  int64_t integer = 0;
+  double real = 0;
+  std::vector<Expr> operands;
+
+  // Derived from the above by `make`.
+  size_t hash = 0;
+  std::vector<int> free_indices;  // Sorted.
+
+  const Expr& extent() const { return operands[0]; }
+  const Expr& term() const { return operands[1]; }
+};
+
+// The type that values of `stored` have in expressions.
+constexpr ElementType value_type(ElementType stored) {
+  if (is_half(stored)) return ElementType::F32;
+  return is_integer(stored) ? ElementType::I64 : stored;
+}
+
+constexpr bool is_reduction(Op op) { return op >= Op::Sum; }
+constexpr bool is_arg_reduction(Op op) { return op >= Op::ArgMax; }
+constexpr bool is_comparison(Op op) { return op >= Op::Less && op <= Op::NotEqual; }
+
+Expr make(Node node);
+Expr with_operands(const Expr& original, std::vector<Expr> operands);
+
+Expr integer(int64_t value);
+Expr boolean(bool value);
+Expr real(double value, ElementType type);
+Expr number(int64_t value, ElementType type);  // Of any value type.
+Expr size(int id);
+Expr index(int id);
+Expr scalar(int id, ElementType stored);
+Expr read(int tensor, ElementType stored, std::vector<Expr> indices);
+Expr cast(ElementType to, const Expr& value);  // `value` itself where nothing would change.
+Expr unary(Op op, const Expr& a);
+Expr binary(Op op, const Expr& a, const Expr& b);
+Expr where(const Expr& condition, const Expr& a, const Expr& b);
+Expr reduce(Op op, int index, const Expr& extent, const Expr& term);
+
+// Structural equality; the names of reduction indices count.
+bool equal(const Expr& a, const Expr& b);
+bool uses_index(const Expr& expr, int index);
+
+// Calls `visit` once on each distinct node, operands first.
+void for_each_node(const Expr& root, const std::function<void(const Expr&)>& visit);
+bool any_node(const Expr& root, const std::function<bool(const Expr&)>& predicate);
+bool reads_tensor(const Expr& root, int tensor);
+
+// Rebuilds `root` from the leaves up, passing each distinct node, with its new operands, through `replace`.
+Expr rewrite(const Expr& root, const std::function<Expr(const Expr&)>& replace);
+
+// Replaces free indices. No reduction in `root` may bind an index that is free in a replacement.
+Expr substitute(const Expr& root, const std::map<int, Expr>& replacements);
+
+// For maps and sets keyed by structure.
+struct ExprHash {
+  size_t operator()(const Expr& expr) const { return expr->hash; }
+};
+struct ExprEqual {
+  bool operator()(const Expr& a, const Expr& b) const { return equal(a, b); }
+};
+
+}  // namespace tilewright::ir

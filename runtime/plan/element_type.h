@@ -1,0 +1,37 @@
+// The element types of tensors and scalars.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string_view>
+
+namespace tilewright {
+
+enum class ElementType { F16, BF16, F32, F64, I8, U8, I32, I64, Bool, I4, U4 };
+
+inline constexpr std::array<std::string_view, 11> kElementTypeNames = {"f16", "bf16", "f32",  "f64", "i8", "u8",
+                                                                       "i32", "i64",  "bool", "i4",  "u4"};
+
+constexpr std::string_view name_of(ElementType type) { return kElementTypeNames[static_cast<size_t>(type)]; }
+
+constexpr std::optional<ElementType> element_type_named(std::string_view name) {
+  for (size_t i = 0; i < kElementTypeNames.size(); ++i) {
+    if (kElementTypeNames[i] == name) return static_cast<ElementType>(i);
+  }
+  return std::nullopt;
+}
+
+constexpr int bits_of(ElementType type) {
+  constexpr std::array kBits = {16, 16, 32, 64, 8, 8, 32, 64, 8, 4, 4};
+  return kBits[static_cast<size_t>(type)];
+}
+
+// The bytes of one addressable unit: an element, or a pair of 4-bit elements.
+constexpr int unit_bytes(ElementType type) { return (bits_of(type) + 7) / 8; }
+
+constexpr bool is_float(ElementType type) { return type <= ElementType::F64; }
+constexpr bool is_half(ElementType type) { return type <= ElementType::BF16; }
+constexpr bool is_integer(ElementType type) { return !is_float(type) && type != ElementType::Bool; }
+constexpr bool is_packed(ElementType type) { return bits_of(type) == 4; }
+
+}  // namespace tilewright
