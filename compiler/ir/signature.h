@@ -1,0 +1,37 @@
+// What an operator asks of its caller: parameters, their shapes, and conditions on the sizes.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "compiler/ir/operator.h"
+#include "runtime/plan/plan.h"
+
+namespace tilewright::ir {
+
+// The most elements in one tensor.
+inline constexpr int64_t kMaxElements = int64_t{1} << 48;
+
+// The parameters are the first so many of `op.tensors`.
+int parameter_count(const Operator& op);
+
+// Whether a statement reads tensor or scalar `tensor`.
+bool is_read(const Operator& op, int tensor);
+
+plan::Signature signature_of(const Operator& op);
+
+// Whether `expr` is made of integers, sizes, `+ - * / %`, `min`, `max`, `abs` and negation alone.
+bool is_size_expr(const Expr& expr);
+
+// Both take only such expressions. `evaluate_size` throws UserError where the arithmetic overflows.
+plan::Formula to_formula(const Expr& expr);
+int64_t evaluate_size(const Operator& op, const Expr& expr, std::span<const int64_t> sizes);
+
+// In elements. Throws UserError for a negative dimension, and beyond kMaxExtent or kMaxElements.
+std::vector<int64_t> shape_at(const Operator& op, int tensor, std::span<const int64_t> sizes);
+
+// Throws UserError unless every tensor has a legal shape at `sizes`, and the signature's requirements hold.
+void check_sizes(const Operator& op, std::span<const int64_t> sizes);
+
+}  // namespace tilewright::ir

@@ -1,0 +1,25 @@
+// From the text of a `.tw` file to checked operators. Every mistake is a UserError with a place and a caret.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "compiler/ir/operator.h"
+#include "compiler/language/source.h"
+
+namespace tilewright::language {
+
+// What `--type` gives. Type parameters that are left out take their defaults.
+using TypeBindings = std::map<std::string, ElementType>;
+
+// Checks every operator of `source`, each with its default types. There is at least one.
+std::vector<ir::Operator> check_all(const Source& source);
+
+// The names of the operators of `source`, which is parsed but not checked.
+std::vector<std::string> operator_names(const Source& source);
+
+// Checks the operator called `name`; an empty name stands for the only one.
+ir::Operator check(const Source& source, const std::string& name = "", const TypeBindings& types = {});
+
+}  // namespace tilewright::language

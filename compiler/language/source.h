@@ -1,0 +1,25 @@
+// The text of a `.tw` file, and errors that point into it.
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+namespace tilewright::language {
+
+struct Source {
+  std::string path;  // For messages alone.
+  std::string text;
+};
+
+// A run of bytes in a source's text.
+struct Span {
+  size_t begin = 0;
+  size_t end = 0;
+};
+
+Source read_source(const std::string& path);  // Throws UserError.
+
+// Throws a UserError: "path:line:column: cause", the line with carets under `span`, then the cure.
+[[noreturn]] void fail(const Source& source, Span span, const std::string& cause, const std::string& cure);
+
+}  // namespace tilewright::language

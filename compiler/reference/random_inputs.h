@@ -1,0 +1,18 @@
+// Seeded inputs that are valid and representative, judged by how the operator uses each.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <vector>
+
+#include "compiler/ir/operator.h"
+#include "compiler/reference/host_tensor.h"
+
+namespace tilewright::reference {
+
+// Fills every input, `inout` tensor and scalar that `given` (by parameter number) lacks; outputs stay absent.
+// A seed gives the same values on any machine and with any number of threads.
+Arguments random_arguments(const ir::Operator& op, std::vector<int64_t> sizes, uint64_t seed,
+                           const std::map<int, HostTensor>& given = {});
+
+}  // namespace tilewright::reference
