@@ -1,0 +1,101 @@
+#include "runtime/plan/validate.h"
+
+#include <bit>
+
+#include "runtime/error.h"
+
+namespace tilewright::plan {
+namespace {
+
+class Validator {
+ public:
+  explicit Validator(const Signature& signature) : signature_(signature) {}
+
+  void check_signature() {
+    expect(signature_.parameters.size() <= kMaxParameters, "it has more than 128 parameters");
+    expect(signature_.sizes.size() <= kMaxSizes, "it has more than 128 sizes");
+    sizes_only_ = true;
+    for (const Parameter& parameter : signature_.parameters) {
+      expect(parameter.shape.size() <= (parameter.role == Role::Scalar ? 0 : kMaxRank), "a rank is too high");
+      for (const Formula& extent : parameter.shape) check(extent);
+    }
+    for (const Condition& condition : signature_.requirements) check(condition.formula);
+  }
+
+  void check(const Plan& plan) const {
+    for (const Condition& condition : plan.preconditions) check(condition.formula);
+    check(plan.workspace_bytes);
+    for (const Launch& launch : plan.launches) check(launch);
+  }
+
+ private:
+  void expect(bool holds, std::string_view otherwise) const {
+    if (!holds) runtime::fail(runtime::Status::Damaged, "the plan of ", signature_.name, " is invalid: ", otherwise);
+  }
+
+  const Parameter& parameter(int64_t index, bool is_scalar) const {
+    expect(index >= 0 && index < std::ssize(signature_.parameters), "it names a parameter that does not exist");
+    const Parameter& found = signature_.parameters[index];
+    expect((found.role == Role::Scalar) == is_scalar, "it mistakes a scalar for a tensor, or the reverse");
+    return found;
+  }
+
+  void check(const Formula& formula) const {
+    using Kind = Formula::Kind;
+    expect(formula.operands.size() == (formula.kind >= Kind::Add ? 2 : 0), "a formula has the wrong operands");
+    expect(!sizes_only_ || formula.kind <= Kind::Size || formula.kind >= Kind::Add, "a shape reads more than sizes");
+    if (formula.kind == Kind::Size) {
+      expect(formula.value >= 0 && formula.value < std::ssize(signature_.sizes), "it names a size that does not exist");
+    } else if (formula.kind == Kind::Stride) {
+      expect(formula.axis >= 0 && formula.axis < std::ssize(parameter(formula.value, false).shape),
+             "it names an axis that does not exist");
+    } else if (formula.kind == Kind::Address) {
+      parameter(formula.value, false);
+    }
+    for (const Formula& operand : formula.operands) check(operand);
+  }
+
+  void check(const Pointer& pointer) const {
+    if (pointer.parameter != Pointer::kWorkspace) parameter(pointer.parameter, false);
+    check(pointer.byte_offset);
+  }
+
+  void check(const TensorMap& map) const {
+    const size_t rank = map.extents.size();
+    expect(rank <= kMaxTensorMapRank && map.box.size() == rank && map.byte_strides.size() + 1 == rank,
+           "a tensor map has the wrong rank");
+    expect(map.element_bytes <= 8 && map.element_bytes > 0 && std::has_single_bit<unsigned>(map.element_bytes),
+           "a tensor map has an unknown element size");
+    expect(map.swizzle_bytes == 0 || map.swizzle_bytes == 32 || map.swizzle_bytes == 64 || map.swizzle_bytes == 128,
+           "a tensor map has an unknown swizzle");
+    for (const Formula& extent : map.extents) check(extent);
+    for (const Formula& stride : map.byte_strides) check(stride);
+  }
+
+  void check(const Launch& launch) const {
+    expect(launch.threads >= 1 && launch.cluster >= 1 && launch.shared_bytes >= 0, "a launch has an impossible size");
+    expect(launch.arguments.size() <= kMaxArguments, "a launch has more than 512 arguments");
+    check(launch.blocks);
+    int maps = 0;
+    for (const Argument& argument : launch.arguments) {
+      check(argument.pointer);
+      check(argument.value);
+      if (argument.kind == Argument::Kind::Scalar) parameter(argument.scalar, true);
+      if (argument.kind == Argument::Kind::TensorMap) {
+        check(argument.map);
+        expect(++maps <= kMaxTensorMaps, "a launch has more than 16 tensor maps");
+      }
+    }
+  }
+
+  const Signature& signature_;
+  bool sizes_only_ = false;
+};
+
+}  // namespace
+
+void validate(const Signature& signature) { Validator(signature).check_signature(); }
+
+void validate(const Plan& plan, const Signature& signature) { Validator(signature).check(plan); }
+
+}  // namespace tilewright::plan
