@@ -24,6 +24,13 @@ struct Loop {
   Expr extent;  // In a `for`, it may use earlier indices and read tensors other than the target.
 };
 
+inline std::vector<Expr> indices_of(const std::vector<Loop>& loops) {
+  std::vector<Expr> indices;
+  indices.reserve(loops.size());
+  for (const Loop& loop : loops) indices.push_back(index(loop.index));
+  return indices;
+}
+
 struct Statement {
   enum class Kind {
     Define,      // `indices` are the loops' own, over the whole shape; `value` sees the target as it was before.
@@ -38,6 +45,16 @@ struct Statement {
   // Has the target's value type; the store rounds or saturates. During a `for`, a 16-bit float target
   // is held unrounded, and it is rounded once when the statement ends.
   Expr value;
+
+  // The loops' extents, the indices and the value.
+  std::vector<Expr> expressions() const {
+    std::vector<Expr> all;
+    all.reserve(loops.size() + indices.size() + 1);
+    for (const Loop& loop : loops) all.push_back(loop.extent);
+    all.insert(all.end(), indices.begin(), indices.end());
+    all.push_back(value);
+    return all;
+  }
 };
 
 struct Operator {

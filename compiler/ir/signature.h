@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -21,11 +22,15 @@ bool is_read(const Operator& op, int tensor);
 
 plan::Signature signature_of(const Operator& op);
 
-// Whether `expr` is made of integers, sizes, `+ - * / %`, `min`, `max`, `abs` and negation alone.
+// Whether `expr` is made of integers, sizes, `+ - * / %`, `min`, `max` and negation alone.
 bool is_size_expr(const Expr& expr);
 
-// Both take only such expressions. `evaluate_size` throws UserError where the arithmetic overflows.
+// False only for an integer expression that is plainly never negative.
+bool may_be_negative(const Expr& expr);
+
+// These take only size expressions. Where the arithmetic overflows, `evaluate_size` throws UserError.
 plan::Formula to_formula(const Expr& expr);
+std::optional<int64_t> try_evaluate_size(const Expr& expr, std::span<const int64_t> sizes);
 int64_t evaluate_size(const Operator& op, const Expr& expr, std::span<const int64_t> sizes);
 
 // In elements. Throws UserError for a negative dimension, and beyond kMaxExtent or kMaxElements.

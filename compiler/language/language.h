@@ -19,7 +19,10 @@ std::vector<ir::Operator> check_all(const Source& source);
 // The names of the operators of `source`, which is parsed but not checked.
 std::vector<std::string> operator_names(const Source& source);
 
-// Checks the operator called `name`; an empty name stands for the only one.
+// `name`, if `source` has such an operator; an empty name stands for the only one.
+std::string choose_operator(const Source& source, const std::string& name);
+
+// Checks the operator that `name` chooses.
 ir::Operator check(const Source& source, const std::string& name = "", const TypeBindings& types = {});
 
 }  // namespace tilewright::language

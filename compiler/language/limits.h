@@ -1,0 +1,17 @@
+// How large an operator may be. The passes over expressions recurse, so these also bound their stacks.
+#pragma once
+
+#include <cstddef>
+
+namespace tilewright::language {
+
+inline constexpr size_t kMaxSourceBytes = 1 << 20;
+inline constexpr size_t kMaxNameLength = 128;
+inline constexpr int kMaxNesting = 100;  // Brackets inside brackets.
+inline constexpr int kMaxDepth = 500;    // Operations inside operations; `a + b + c` is two deep.
+inline constexpr size_t kMaxParameters = 64;
+inline constexpr size_t kMaxSizes = 32;
+inline constexpr size_t kMaxStatements = 256;
+inline constexpr size_t kMaxNestedIndices = 32;
+
+}  // namespace tilewright::language

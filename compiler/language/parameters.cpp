@@ -1,0 +1,115 @@
+#include "compiler/language/parameters.h"
+
+#include <fmt/format.h>
+
+#include "compiler/error.h"
+#include "compiler/ir/signature.h"
+#include "compiler/language/expressions.h"
+#include "compiler/language/limits.h"
+#include "compiler/language/suggest.h"
+
+namespace tilewright::language {
+namespace {
+
+constexpr const char* kDimensionCause = "a dimension must be made of integers and sizes";
+constexpr const char* kDimensionCure = "write a size name, an integer, or arithmetic on them, such as `n - w + 1`";
+
+void bind_types(Scope& scope, const ast::Operator& definition, const TypeBindings& types) {
+  std::vector<std::string> names;
+  for (const auto& [name, default_type] : definition.type_parameters) {
+    if (names.size() == kMaxParameters) {
+      scope.fail(name.span, fmt::format("there are more type parameters than the limit of {}", kMaxParameters),
+                 "remove some");
+    }
+    if (scope.find_type(name.text)) {
+      scope.fail(name.span, fmt::format("`{}` is already a type", name.text), "give the type parameter its own name");
+    }
+    const ElementType fallback = scope.type_named(default_type);
+    const auto bound = types.find(names.emplace_back(name.text));
+    scope.op.type_arguments.emplace_back(name.text, bound == types.end() ? fallback : bound->second);
+  }
+  for (const auto& [name, type] : types) {
+    if (std::ranges::count(names, name)) continue;
+    throw UserError(fmt::format("`{}` has no type parameter `{}`; {}", definition.name.text, name,
+                                names.empty() ? "it has none, so leave --type out" : choose_from(name, names)));
+  }
+}
+
+// A size is declared by its first use in a parameter's shape.
+void declare_sizes(Scope& scope, const ast::Expr& dimension) {
+  if (dimension.kind == ast::Expr::Kind::Subscript || dimension.kind == ast::Expr::Kind::Reduction) {
+    scope.fail(dimension.span, kDimensionCause, kDimensionCure);
+  }
+  for (const ast::Expr& operand : dimension.operands) declare_sizes(scope, operand);
+  if (dimension.kind != ast::Expr::Kind::Name || scope.find_value(dimension.word.text)) return;
+  if (scope.op.sizes.size() == kMaxSizes) {
+    scope.fail(dimension.span, fmt::format("there are more sizes than the limit of {}", kMaxSizes),
+               "write the fixed ones as integers");
+  }
+  scope.declare_value(dimension.word, {ir::size(static_cast<int>(scope.op.sizes.size()))}, "a size");
+  scope.op.sizes.emplace_back(dimension.word.text);
+}
+
+ir::Role role_of(const Scope& scope, const ast::Parameter& parameter, bool is_output) {
+  const std::string_view name = parameter.name.text;
+  if (parameter.qualifier && (is_output || !parameter.shape)) {
+    scope.fail(parameter.qualifier->span, fmt::format("only an input tensor can be `{}`", parameter.qualifier->text),
+               is_output ? "remove the word, or move the tensor among the inputs"
+                         : "remove the word, or write `[]` after the type for a tensor of rank 0");
+  }
+  if (is_output && !parameter.shape) {
+    scope.fail(parameter.type.span, fmt::format("the output `{}` must be a tensor", name),
+               fmt::format("for a single value, write `{}: {}[]`", name, parameter.type.text));
+  }
+  if (is_output) return ir::Role::Output;
+  if (!parameter.shape) return ir::Role::Scalar;
+  if (!parameter.qualifier) return ir::Role::Input;
+  return parameter.qualifier->text == "const" ? ir::Role::Const : ir::Role::InOut;
+}
+
+void declare_parameter(Scope& scope, const ast::Parameter& parameter, bool is_output) {
+  if (scope.op.tensors.size() == kMaxParameters) {
+    scope.fail(parameter.name.span, fmt::format("there are more parameters than the limit of {}", kMaxParameters),
+               "split the operator, or stack tensors of one shape");
+  }
+  ir::Tensor tensor{std::string(parameter.name.text), role_of(scope, parameter, is_output),
+                    scope.type_named(parameter.type)};
+  if (parameter.shape) {
+    for (const ast::Expr& dimension : *parameter.shape) {
+      declare_sizes(scope, dimension);
+      const ir::Expr extent = check_expression(scope, dimension).expr;
+      check_dimension(scope, dimension, extent, tensor.shape.size());
+      tensor.shape.push_back(extent);
+    }
+  }
+  if (is_packed(tensor.type) && tensor.shape.empty()) {
+    scope.fail(parameter.type.span, fmt::format("`{}` needs an axis to be packed along", name_of(tensor.type)),
+               "use `i8` or `u8` for a single value");
+  }
+  const int id = scope.declare_tensor(parameter.name, tensor);
+  if (tensor.role == ir::Role::Scalar) scope.declare_value(parameter.name, {ir::scalar(id, tensor.type)}, "a scalar");
+  if (is_output) scope.unwritten_outputs.insert(id);
+}
+
+}  // namespace
+
+void check_parameters(Scope& scope, const ast::Operator& definition, const TypeBindings& types) {
+  bind_types(scope, definition, types);
+  for (const ast::Parameter& input : definition.inputs) declare_parameter(scope, input, false);
+  for (const ast::Parameter& output : definition.outputs) declare_parameter(scope, output, true);
+}
+
+void check_dimension(const Scope& scope, const ast::Expr& written, const ir::Expr& extent, size_t axis) {
+  if (axis == plan::kMaxRank) {
+    scope.fail(written.span, fmt::format("the rank is above the limit of {}", plan::kMaxRank), "merge some axes");
+  }
+  if (!ir::is_size_expr(extent)) scope.fail(written.span, kDimensionCause, kDimensionCure);
+  if (ir::any_node(extent, [](const ir::Expr& part) { return part->op == ir::Op::Size; })) return;
+  const std::optional<int64_t> length = ir::try_evaluate_size(extent, {});
+  if (!length || *length < 0 || *length > plan::kMaxExtent) {
+    scope.fail(written.span, fmt::format("a dimension must be between 0 and the limit of {}", plan::kMaxExtent),
+               "correct it, or split a long axis in two");
+  }
+}
+
+}  // namespace tilewright::language

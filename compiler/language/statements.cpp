@@ -1,0 +1,134 @@
+#include "compiler/language/statements.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "compiler/language/expressions.h"
+#include "compiler/language/parameters.h"
+
+namespace tilewright::language {
+namespace {
+
+using Kind = ir::Statement::Kind;
+
+// The most nodes in a `let` that is written out wherever it is used.
+constexpr int kMaxConstantNodes = 32;
+
+bool is_small_constant(const ir::Expr& expr, int& nodes_left) {
+  if (--nodes_left < 0 || expr->op == ir::Op::Read || ir::is_reduction(expr->op)) return false;
+  return std::ranges::all_of(expr->operands, [&](const ir::Expr& part) { return is_small_constant(part, nodes_left); });
+}
+
+void define(Scope& scope, int target, std::vector<ir::Loop> loops, ir::Expr value) {
+  std::vector<ir::Expr> indices = ir::indices_of(loops);
+  scope.op.statements.push_back({Kind::Define, target, std::move(loops), std::move(indices), std::move(value)});
+}
+
+void check_let(Scope& scope, const ast::Statement& statement) {
+  const ast::Word name = statement.target.word;
+  std::vector<ir::Loop> loops = open_ranges(scope, statement.ranges);
+  ir::Tensor tensor{std::string(name.text), ir::Role::Let};
+  for (size_t axis = 0; axis < loops.size(); ++axis) {
+    check_dimension(scope, statement.ranges[axis].bound, loops[axis].extent, axis);
+    tensor.shape.push_back(loops[axis].extent);
+  }
+  const Value value = check_expression(scope, statement.value);
+  scope.close_indices(loops.size());
+
+  // `let half = n / 2` can then be a dimension, and `let eps = 1e-5` takes the type of each use.
+  const bool is_bare = statement.target.kind == ast::Expr::Kind::Name;
+  int nodes_left = kMaxConstantNodes;
+  if (is_bare && !scope.find_tensor(name.text) && is_small_constant(value.expr, nodes_left)) {
+    return scope.declare_value(name, value, "a constant");
+  }
+  ir::Expr settled = settle(scope, value);
+  tensor.type = settled->type;
+  const int id = scope.declare_tensor(name, tensor);
+  if (is_bare) scope.declare_value(name, {ir::read(id, tensor.type, {})}, "a `let`");
+  define(scope, id, std::move(loops), std::move(settled));
+}
+
+int check_target(const Scope& scope, const ast::Expr& target) {
+  const int id = scope.tensor_named(target.word);
+  const ir::Role role = scope.op.tensors[id].role;
+  if (role == ir::Role::Input || role == ir::Role::Const) {
+    scope.fail(target.word.span, fmt::format("`{}` is an input, so it cannot be written", target.word.text),
+               "declare it `inout`, or write to an output");
+  }
+  check_rank(scope, target, id);
+  return id;
+}
+
+// The right side, in the type that the target computes with.
+ir::Expr check_stored_value(Scope& scope, const ast::Statement& statement, int target) {
+  const Value value = check_expression(scope, statement.value);
+  const ir::Tensor& tensor = scope.op.tensors[target];
+  if (statement.accumulates && tensor.type == ElementType::Bool) {
+    scope.fail(statement.target.span, fmt::format("`{}` holds booleans, which cannot be added", tensor.name),
+               "write `t[i] = t[i] or e`");
+  }
+  const bool loses = tensor.type == ElementType::Bool ? value.type() != tensor.type
+                                                      : is_integer(tensor.type) && is_float(value.type());
+  if (loses) {
+    const bool could_be_float = tensor.role == ir::Role::Let && is_integer(tensor.type);
+    scope.fail(statement.value.span,
+               fmt::format("`{}` holds {}, but this is {}", tensor.name, name_of(tensor.type),
+                           is_float(value.type()) ? "a float" : "an integer"),
+               fmt::format("convert it with `{}(...)`{}", name_of(tensor.type),
+                           could_be_float ? ", or start the `let` from a float such as 0.0" : ""));
+  }
+  return convert(value, ir::value_type(tensor.type));
+}
+
+void check_plain(Scope& scope, const ast::Statement& statement) {
+  const int target = check_target(scope, statement.target);
+  const ir::Tensor tensor = scope.op.tensors[target];
+  std::vector<ir::Loop> loops;
+  for (const ast::Expr& index : statement.target.operands) {
+    if (index.kind != ast::Expr::Kind::Name) {
+      scope.fail(index.span, "without `for`, each index on the left must be a new name",
+                 "to write chosen elements, use a loop: `for i < n: y[g[i]] += x[i]`");
+    }
+    loops.push_back({scope.open_index(index.word), tensor.shape[loops.size()]});
+  }
+  ir::Expr value = check_stored_value(scope, statement, target);
+  scope.close_indices(loops.size());
+  const bool held_zeros = scope.unwritten_outputs.erase(target) > 0;
+  if (statement.accumulates && !held_zeros) {
+    value = ir::binary(ir::Op::Add, ir::read(target, tensor.type, ir::indices_of(loops)), value);
+  }
+  define(scope, target, std::move(loops), std::move(value));
+}
+
+void check_for(Scope& scope, const ast::Statement& statement) {
+  ir::Statement result;
+  result.kind = statement.accumulates ? Kind::Accumulate : Kind::Assign;
+  result.target = check_target(scope, statement.target);
+  scope.unwritten_outputs.erase(result.target);
+  result.loops = open_ranges(scope, statement.ranges);
+  for (size_t i = 0; i < result.loops.size(); ++i) {
+    if (!ir::reads_tensor(result.loops[i].extent, result.target)) continue;
+    scope.fail(statement.ranges[i].bound.span,
+               fmt::format("this bound reads `{}`, which the loop changes", statement.target.word.text),
+               "copy the bound into a `let` first");
+  }
+  for (const ast::Expr& index : statement.target.operands) {
+    result.indices.push_back(check_integer(scope, index, "an index"));
+  }
+  result.value = check_stored_value(scope, statement, result.target);
+  scope.close_indices(result.loops.size());
+  scope.op.statements.push_back(std::move(result));
+}
+
+}  // namespace
+
+void check_statement(Scope& scope, const ast::Statement& statement) {
+  switch (statement.kind) {
+    case ast::Statement::Kind::Let: return check_let(scope, statement);
+    case ast::Statement::Kind::Plain: return check_plain(scope, statement);
+    case ast::Statement::Kind::For: return check_for(scope, statement);
+  }
+}
+
+}  // namespace tilewright::language

@@ -1,0 +1,43 @@
+#include "compiler/language/suggest.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+namespace tilewright::language {
+namespace {
+
+size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (char letter : a) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 1; j <= b.size(); ++j) {
+      const size_t distance = std::min({row[j] + 1, row[j - 1] + 1, diagonal + (letter != b[j - 1])});
+      diagonal = std::exchange(row[j], distance);
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+std::string did_you_mean(std::string_view name, const std::vector<std::string>& known) {
+  std::string suggestion;
+  size_t too_far = (name.size() + 1) / 3 + 1;
+  for (const std::string& candidate : known) {
+    const size_t distance = edit_distance(name, candidate);
+    if (distance >= too_far) continue;
+    too_far = distance;
+    suggestion = fmt::format("did you mean `{}`? ", candidate);
+  }
+  return suggestion;
+}
+
+std::string choose_from(std::string_view name, const std::vector<std::string>& known) {
+  return fmt::format("{}choose one of {}", did_you_mean(name, known), fmt::join(known, ", "));
+}
+
+}  // namespace tilewright::language

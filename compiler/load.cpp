@@ -1,0 +1,105 @@
+#include "compiler/load.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <sstream>
+
+#include "compiler/error.h"
+#include "compiler/gradient/gradient.h"
+#include "compiler/language/suggest.h"
+
+namespace tilewright {
+namespace {
+
+struct Builtin {
+  std::string_view name;
+  std::string_view text;
+};
+
+constexpr Builtin kBuiltins[] = {
+#include "builtins.inc"
+};
+
+constexpr std::string_view kGradientSuffix = ".grad";
+
+std::string without_gradient_suffix(const std::string& name) {
+  return name.ends_with(kGradientSuffix) ? name.substr(0, name.size() - kGradientSuffix.size()) : name;
+}
+
+bool names_file(const std::string& path) {
+  std::error_code ignored;
+  return path.ends_with(".tw") || std::filesystem::exists(path, ignored);
+}
+
+OperatorSource find_in_file(const std::string& path, const std::string& name) {
+  language::Source source = language::read_source(path);
+  std::string chosen = language::choose_operator(source, name);
+  return {std::move(source), std::move(chosen)};
+}
+
+OperatorSource find_forward_operator(const std::string& spec) {
+  for (const auto& [name, text] : kBuiltins) {
+    if (name == spec) return {{spec + ".tw", std::string(text)}, spec};
+  }
+  // A path may hold colons of its own.
+  if (names_file(spec)) return find_in_file(spec, "");
+  const size_t colon = spec.rfind(':');
+  if (colon != std::string::npos && names_file(spec.substr(0, colon))) {
+    return find_in_file(spec.substr(0, colon), spec.substr(colon + 1));
+  }
+  throw UserError(fmt::format("unknown operator '{}'; {}, or give FILE.tw or FILE.tw:NAME", spec,
+                              language::choose_from(spec, builtin_names())));
+}
+
+}  // namespace
+
+OperatorSource find_operator(const std::string& spec) {
+  const std::string forward = without_gradient_suffix(spec);
+  OperatorSource found = find_forward_operator(forward);
+  found.name += spec.substr(forward.size());
+  return found;
+}
+
+ir::Operator load_operator(const OperatorSource& source, const TypeBindings& types) {
+  ir::Operator op = language::check(source.source, without_gradient_suffix(source.name), types);
+  return source.name.ends_with(kGradientSuffix) ? gradient::differentiate(op) : op;
+}
+
+ir::Operator load_operator(const std::string& spec, const TypeBindings& types) {
+  return load_operator(find_operator(spec), types);
+}
+
+TypeBindings parse_type_bindings(std::string_view text) {
+  std::string compact(text);
+  std::erase_if(compact, [](char c) { return c == ' ' || (c >= '\t' && c <= '\r'); });
+  std::istringstream items(compact);
+  TypeBindings bindings;
+  for (std::string item; std::getline(items, item, ',');) {
+    if (item.empty()) continue;
+    const size_t equals = item.find('=');
+    if (equals == std::string::npos || equals == 0) {
+      throw UserError(fmt::format("--type: '{}' binds no type parameter; write it like T=bf16", item));
+    }
+    const std::string name = item.substr(0, equals);
+    const std::string type_name = item.substr(equals + 1);
+    const std::optional<ElementType> type = element_type_named(type_name);
+    if (!type) {
+      const std::vector<std::string> known(kElementTypeNames.begin(), kElementTypeNames.end());
+      throw UserError(fmt::format("--type: unknown type '{}'; {}", type_name, language::choose_from(type_name, known)));
+    }
+    if (bindings.emplace(name, *type).first->second != *type) {
+      throw UserError(fmt::format("--type: `{}` is bound to two types; keep one", name));
+    }
+  }
+  return bindings;
+}
+
+std::vector<std::string> builtin_names() {
+  std::vector<std::string> names;
+  for (const Builtin& builtin : kBuiltins) names.emplace_back(builtin.name);
+  return names;
+}
+
+}  // namespace tilewright
