@@ -1,7 +1,30 @@
 find_package(SQLite3 REQUIRED)
+find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 
-# Everything beneath the C interface. The tuner links it too, so candidates are timed as applications launch them.
-file(GLOB core_sources CONFIGURE_DEPENDS *.cpp plan/*.cpp cuda/*.cpp host/*.cpp launch/*.cpp store/*.cpp)
-add_library(tilewright_runtime_core STATIC ${core_sources})
-target_link_libraries(tilewright_runtime_core PUBLIC SQLite::SQLite3 Threads::Threads ${CMAKE_DL_LIBS})
-set_target_properties(tilewright_runtime_core PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp plan/*.cpp cuda/*.cpp host/*.cpp launch/*.cpp store/*.cpp dispatch/*.cpp
+     api/*.cpp)
+add_library(tilewright_runtime_objects OBJECT ${sources})
+target_include_directories(tilewright_runtime_objects PRIVATE ${DLPACK_INCLUDE_DIR} ${SQLite3_INCLUDE_DIRS})
+set_source_files_properties(api/tilewright.cpp PROPERTIES COMPILE_DEFINITIONS TILEWRIGHT_VERSION="${PROJECT_VERSION}")
+
+add_library(tilewright_shared SHARED $<TARGET_OBJECTS:tilewright_runtime_objects>)
+add_library(tilewright_static STATIC $<TARGET_OBJECTS:tilewright_runtime_objects>)
+foreach(library tilewright_shared tilewright_static)
+  set_target_properties(${library} PROPERTIES OUTPUT_NAME tilewright ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+  target_include_directories(${library} INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+                                                  $<BUILD_INTERFACE:${DLPACK_INCLUDE_DIR}>)
+  target_link_libraries(${library} PRIVATE SQLite::SQLite3 Threads::Threads ${CMAKE_DL_LIBS})
+endforeach()
+set_target_properties(tilewright_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0 BUILD_RPATH "$ORIGIN"
+                                                   INSTALL_RPATH "$ORIGIN")
+# The host's worker threads outlive a dlclose, hence nodelete.
+target_link_options(tilewright_shared PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map
+                    LINKER:-z,nodelete)
+
+# The runtime with its C++ insides. The tuner links it, so candidates are timed as applications launch them.
+add_library(tilewright_runtime_core INTERFACE)
+target_link_libraries(tilewright_runtime_core INTERFACE tilewright_static SQLite::SQLite3 Threads::Threads
+                                                        ${CMAKE_DL_LIBS})

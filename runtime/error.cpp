@@ -2,8 +2,22 @@
 
 namespace tilewright::runtime {
 
-void append(std::string& text, std::string_view part) { text += part; }
+void Piece::append_to(std::string& text) const {
+  if (is_number_) text += std::to_string(number_);
+  text += text_;
+}
 
-void append(std::string& text, int64_t number) { text += std::to_string(number); }
+std::string join(std::initializer_list<Piece> pieces) {
+  std::string text;
+  for (const Piece& piece : pieces) piece.append_to(text);
+  return text;
+}
+
+void add_to_list(std::string& list, std::string_view item, std::string_view separator) {
+  if (!list.empty()) list += separator;
+  list += item;
+}
+
+void throw_error(Status status, std::initializer_list<Piece> pieces) { throw Error(status, join(pieces)); }
 
 }  // namespace tilewright::runtime

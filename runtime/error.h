@@ -1,7 +1,9 @@
 // The runtime's one exception. The C interface turns it into a status and a message.
 #pragma once
 
+#include <concepts>
 #include <cstdint>
+#include <initializer_list>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -34,21 +36,33 @@ class Error : public std::runtime_error {
   Status status_;
 };
 
-void append(std::string& text, std::string_view part);
-void append(std::string& text, int64_t number);
+// A string or an integer in a message. Messages are joined in one function, which keeps the library small.
+class Piece {
+ public:
+  Piece(std::string_view text) : text_(text) {}
+  Piece(const std::string& text) : text_(text) {}
+  Piece(const char* text) : text_(text) {}
+  Piece(std::integral auto number) : is_number_(true), number_(static_cast<int64_t>(number)) {}
 
-// Joins strings and integers.
-template <typename... Parts>
-std::string concat(const Parts&... parts) {
-  std::string text;
-  (append(text, parts), ...);
-  return text;
-}
+  void append_to(std::string& text) const;
+
+ private:
+  std::string_view text_;
+  bool is_number_ = false;
+  int64_t number_ = 0;
+};
+
+std::string join(std::initializer_list<Piece> pieces);
+
+std::string concat(const auto&... pieces) { return join({pieces...}); }
+
+void add_to_list(std::string& list, std::string_view item, std::string_view separator = ", ");
+
+[[noreturn]] void throw_error(Status status, std::initializer_list<Piece> pieces);
 
 // Out of line and cold, so that a check costs the launch path one branch.
-template <typename... Parts>
-[[noreturn, gnu::cold, gnu::noinline]] void fail(Status status, const Parts&... parts) {
-  throw Error(status, concat(parts...));
+[[noreturn, gnu::cold, gnu::noinline]] void fail(Status status, const auto&... pieces) {
+  throw_error(status, {pieces...});
 }
 
 }  // namespace tilewright::runtime

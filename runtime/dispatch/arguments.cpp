@@ -1,0 +1,103 @@
+#include "runtime/dispatch/arguments.h"
+
+#include "runtime/dispatch/dlpack.h"
+#include "runtime/dispatch/sizes.h"
+#include "runtime/error.h"
+#include "runtime/launch/executable.h"
+#include "runtime/plan/describe.h"
+
+namespace tilewright::runtime {
+
+using plan::Parameter;
+using plan::Role;
+
+BoundArguments::BoundArguments(const plan::Signature& signature, std::span<const DLTensor> arguments,
+                               std::span<const tw_size> stated_sizes)
+    : signature_(signature), ordinal_(kHost) {
+  bind_sizes(signature, arguments, stated_sizes, {sizes_, signature.sizes.size()});
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    footprints_[i] = {0, 0};
+    if (is_left_out(arguments[i])) {
+      bind_left_out(i);
+    } else if (signature.parameters[i].role == Role::Scalar) {
+      operands_[i] = read_scalar(arguments[i], signature.parameters[i], signature.name);
+    } else {
+      bind_tensor(i, arguments[i]);
+    }
+  }
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const Role role = signature.parameters[i].role;
+    if ((role != Role::Output && role != Role::InOut) || !operands_[i].data) continue;
+    writes_nothing_ = false;
+    check_written(i);
+  }
+}
+
+void BoundArguments::bind_left_out(size_t index) {
+  const Parameter& parameter = signature_.parameters[index];
+  if (!parameter.optional) {
+    fail(Status::InvalidArgument, signature_.name, ": the argument ", describe(parameter, signature_), " is missing");
+  }
+  int64_t shape[plan::kMaxRank];
+  for (int axis = 0; axis < std::ssize(parameter.shape); ++axis) shape[axis] = stored_extent(parameter, axis, sizes());
+  operands_[index] = plan::Operand::tensor(nullptr, {shape, parameter.shape.size()});
+}
+
+void BoundArguments::bind_tensor(size_t index, const DLTensor& tensor) {
+  const Parameter& parameter = signature_.parameters[index];
+  const int ordinal = ordinal_of(tensor.device, parameter.name);
+  if (!first_tensor_) {
+    first_tensor_ = &parameter;
+    ordinal_ = ordinal;
+  } else if (ordinal != ordinal_) {
+    fail(Status::InvalidArgument, signature_.name, ": ", parameter.name, " is on ", describe_ordinal(ordinal), ", but ",
+         first_tensor_->name, " is on ", describe_ordinal(ordinal_), "; put all tensors on one device");
+  }
+
+  plan::Operand& operand = operands_[index];
+  const uintptr_t address = reinterpret_cast<uintptr_t>(tensor.data) + tensor.byte_offset;
+  operand.point_at(reinterpret_cast<void*>(address), {tensor.shape, parameter.shape.size()}, tensor.strides);
+  if (!tensor.data && !operand.is_empty()) {
+    fail(Status::InvalidArgument, signature_.name, ": the data of ", parameter.name, " is NULL");
+  }
+  const int unit = unit_bytes(parameter.type);
+  if (operand.data && (address & (unit - 1)) != 0) {
+    fail(Status::InvalidArgument, signature_.name, ": the address of ", parameter.name, " is not a multiple of its ",
+         unit, "-byte elements; pass a copy");
+  }
+  const std::optional<Footprint> footprint = footprint_of(operand, unit);
+  if (!footprint) {
+    fail(Status::InvalidArgument, signature_.name, ": ", parameter.name, " spans more than the limit of 2^48 elements");
+  }
+  footprints_[index] = *footprint;
+}
+
+void BoundArguments::check_written(size_t index) const {
+  const Parameter& written = signature_.parameters[index];
+  if (may_repeat_elements(operands_[index])) {
+    fail(Status::InvalidArgument, signature_.name, ": ", written.name,
+         " is written, but its strides make its elements overlap; pass a tensor that is no broadcast view");
+  }
+  for (size_t i = 0; i < signature_.parameters.size(); ++i) {
+    const Parameter& other = signature_.parameters[i];
+    if (i == index || other.optional || !footprints_[index].meets(footprints_[i])) continue;
+    if (are_side_by_side(operands_[index], unit_bytes(written.type), operands_[i], unit_bytes(other.type))) continue;
+    fail(Status::InvalidArgument, signature_.name, ": ", written.name, " is written, and overlaps ", other.name,
+         "; give it memory of its own");
+  }
+}
+
+void BoundArguments::check_workspace(const void* workspace, size_t given_bytes, size_t needed_bytes) const {
+  const auto address = reinterpret_cast<uintptr_t>(workspace);
+  if (given_bytes < needed_bytes || address % kWorkspaceAlignment != 0) {
+    fail(Status::InvalidArgument, signature_.name, ": this call needs a workspace of ", needed_bytes,
+         " bytes at a multiple of ", kWorkspaceAlignment, ", and was given ", given_bytes, " bytes, ",
+         address % kWorkspaceAlignment, " past one");
+  }
+  for (size_t i = 0; i < signature_.parameters.size(); ++i) {
+    if (!footprints_[i].meets({address, address + needed_bytes})) continue;
+    fail(Status::InvalidArgument, signature_.name, ": the workspace overlaps ", signature_.parameters[i].name);
+  }
+}
+
+}  // namespace tilewright::runtime

@@ -1,0 +1,41 @@
+// One call's DLPack arguments, checked against a signature and turned into operands.
+#pragma once
+
+#include <span>
+
+#include "runtime/dispatch/footprint.h"
+#include "runtime/include/tilewright/tilewright.h"
+#include "runtime/plan/validate.h"
+
+namespace tilewright::runtime {
+
+// Lives on the stack, and allocates only to throw.
+class BoundArguments {
+ public:
+  // The arguments' number and element types must already have been checked.
+  BoundArguments(const plan::Signature& signature, std::span<const DLTensor> arguments,
+                 std::span<const tw_size> stated_sizes);
+
+  std::span<const int64_t> sizes() const { return {sizes_, signature_.sizes.size()}; }
+  std::span<const plan::Operand> operands() const { return {operands_, signature_.parameters.size()}; }
+  int ordinal() const { return ordinal_; }  // Of the tensors' GPU, or kHost.
+  bool writes_nothing() const { return writes_nothing_; }
+
+  // Throws where the caller's workspace is too small, misaligned or shared with a tensor.
+  void check_workspace(const void* workspace, size_t given_bytes, size_t needed_bytes) const;
+
+ private:
+  void bind_left_out(size_t index);
+  void bind_tensor(size_t index, const DLTensor& tensor);
+  void check_written(size_t index) const;
+
+  const plan::Signature& signature_;
+  const plan::Parameter* first_tensor_ = nullptr;
+  int ordinal_;
+  bool writes_nothing_ = true;
+  int64_t sizes_[plan::kMaxSizes];
+  plan::Operand operands_[plan::kMaxParameters];
+  Footprint footprints_[plan::kMaxParameters];
+};
+
+}  // namespace tilewright::runtime

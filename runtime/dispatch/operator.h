@@ -1,0 +1,51 @@
+// A stored operator, ready to be called: what a `tw_operator` holds. tilewright.h documents the calls.
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "runtime/dispatch/placement.h"
+#include "runtime/include/tilewright/tilewright.h"
+
+namespace tilewright::runtime {
+
+struct Request {
+  std::span<const DLTensor> arguments;
+  std::span<const tw_size> sizes;
+  Stream stream = nullptr;
+  void* workspace = nullptr;
+  size_t workspace_bytes = 0;
+  bool overlap = true;
+  bool prefetch_const = false;
+};
+
+// Thread-safe. Every function throws Error when it fails.
+class Operator {
+ public:
+  Operator(std::shared_ptr<const Database> database, const std::string& name, std::string_view types = "",
+           DispatchPolicy policy = {});
+
+  // Most recently tuned first. They differ in their element types alone.
+  std::span<const StoredOperator> overloads() const { return overloads_; }
+
+  void launch(const Request& request) { dispatch(request, Step::Launch); }
+  void prepare(const Request& request) { dispatch(request, Step::Prepare); }
+  // The executable belongs to the context that a launch from this thread would use.
+  Choice select(const Request& request) { return dispatch(request, Step::Select); }
+  void prepare_all(DLDevice device);
+
+  // Fills a shape for each parameter and a value for each size. Outputs may be left out.
+  const StoredOperator& infer(const Request& request, std::span<tw_shape> shapes, std::span<int64_t> sizes) const;
+
+ private:
+  enum class Step { Select, Prepare, Launch };
+
+  Choice dispatch(const Request& request, Step last_step);
+
+  std::shared_ptr<const Database> database_;
+  DispatchPolicy policy_;
+  std::vector<StoredOperator> overloads_;
+  Placements placements_;
+};
+
+}  // namespace tilewright::runtime

@@ -1,0 +1,67 @@
+// One operator's dispatch table on one device: from sizes to an interval, and from its variants to loaded code.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <map>
+#include <mutex>
+
+#include "runtime/launch/executable.h"
+#include "runtime/store/database.h"
+
+namespace tilewright::runtime {
+
+struct DispatchPolicy {
+  bool allow_untuned_sizes = false;
+  bool allow_sibling_device = false;
+  std::string target;  // Only code for this one; any, where empty.
+};
+
+struct Choice {
+  const Executable* executable = nullptr;  // Null where there is nothing to write.
+  const char* config = "";
+  const char* interval = "";
+  int64_t workspace_bytes = 0;
+};
+
+// Thread-safe. It refers to all that it was made from. Once a variant is loaded, choosing it takes no lock.
+class DispatchTable {
+ public:
+  DispatchTable(const Database& database, const StoredOperator& stored, Device& device, const DispatchPolicy& policy);
+
+  // The first variant that takes the call. Where there is none, the error says what is stored.
+  Choice choose(const Call& call);
+  // Returns how many kernels there are.
+  size_t load_all();
+
+  [[noreturn]] void fail_as_untuned(std::span<const int64_t> sizes) const;
+
+ private:
+  struct Kernel {
+    int64_t id;
+    std::string config;
+    std::unique_ptr<Executable> executable;
+    std::atomic<bool> is_loaded = false;
+  };
+
+  struct Row {
+    const StoredInterval* interval;
+    std::vector<Kernel*> variants;
+  };
+
+  void add_rows(const StoredTuning& tuning, bool tuned);
+  size_t first_row(std::span<const int64_t> sizes);
+  const Executable& load(Kernel& kernel);
+
+  const Database& database_;
+  const StoredOperator& stored_;
+  Device& device_;
+  const DispatchPolicy& policy_;
+  std::mutex loading_;
+  std::map<int64_t, Kernel> kernels_;
+  std::vector<Row> rows_;  // In the order in which they are tried.
+  // The first row for recent sizes, each beside a hash of them, so that a long table costs no more than a short one.
+  std::array<std::atomic<uint64_t>, 256> recent_{};
+};
+
+}  // namespace tilewright::runtime
