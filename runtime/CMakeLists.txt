@@ -28,3 +28,5 @@ target_link_options(tilewright_shared PRIVATE LINKER:--version-script=${CMAKE_CU
 add_library(tilewright_runtime_core INTERFACE)
 target_link_libraries(tilewright_runtime_core INTERFACE tilewright_static SQLite::SQLite3 Threads::Threads
                                                         ${CMAKE_DL_LIBS})
+
+include(package/TilewrightEmbed.cmake)

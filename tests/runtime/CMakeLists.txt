@@ -1,0 +1,1 @@
+add_suite(runtime_tests runtime_test_support mock_cuda_driver)

@@ -1,0 +1,1 @@
+add_suite(runtime_gpu_tests runtime_test_support)

@@ -1,0 +1,126 @@
+// Streams, graphs and contexts on a real GPU.
+#include <thread>
+
+#include "runtime/cuda/driver.h"
+#include "runtime/launch/device.h"
+#include "tests/runtime/support/failure.h"
+#include "tests/runtime/support/scale_call.h"
+#include "tests/runtime/support/stored_examples.h"
+
+namespace tilewright::test {
+namespace {
+
+using cuda::check;
+using cuda::driver;
+
+constexpr int kCount = 4096;
+constexpr size_t kBytes = kCount * sizeof(float);
+
+// A call in the GPU's memory, with a stream of its own.
+class GpuCall : public ScaleCall {
+ public:
+  GpuCall(runtime::Device& device, float scale)
+      : ScaleCall(kCount, tw::gpu()), device_(device), x_(device.allocate(kBytes)), y_(device.allocate(kBytes)) {
+    factor = scale;
+    device.upload(x_.get(), x.data(), kBytes);
+    device.upload(y_.get(), y.data(), kBytes);
+    arguments[0].data = x_.get();
+    arguments[2].data = y_.get();
+    check(driver().cuStreamCreate(&stream, cuda::kNonBlockingStream), "create a stream");
+  }
+
+  ~GpuCall() {
+    if (graph_) driver().cuGraphExecDestroy(graph_);
+    driver().cuStreamDestroy(stream);
+  }
+
+  void capture(const tw::Operator& op, cuda::Stream on, const tw::CallOptions& options = {}) {
+    check(driver().cuStreamBeginCapture(on, cuda::CaptureMode::Global), "begin a capture");
+    op.launch(arguments, on, options);
+    cuda::Graph graph = nullptr;
+    check(driver().cuStreamEndCapture(on, &graph), "end the capture");
+    check(driver().cuGraphInstantiateWithFlags(&graph_, graph, 0), "instantiate the graph");
+    driver().cuGraphDestroy(graph);
+  }
+
+  void replay() const { check(driver().cuGraphLaunch(graph_, stream), "replay the graph"); }
+
+  bool is_scaled_twice() {
+    device_.download(y.data(), y_.get(), kBytes);
+    return y == x_times(factor * factor);
+  }
+
+  cuda::Stream stream = nullptr;
+
+ private:
+  runtime::Device& device_;
+  runtime::Buffer x_;
+  runtime::Buffer y_;
+  cuda::GraphExec graph_ = nullptr;
+};
+
+class RuntimeOnGpu : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (cuda::device_count() == 0) GTEST_SKIP() << "no GPU";
+    device_ = runtime::open_gpu(0);
+    const runtime::DeviceInfo& info = device_->info();
+    database_.add(on_gpu(scale_tuning({twice_scaled()}), info.model, runtime::concat("sm_", info.capability)));
+    op_.emplace(tw::Database(database_.path()).open("scale"));
+  }
+
+  ScratchDatabase database_;
+  std::unique_ptr<runtime::Device> device_;
+  std::optional<tw::Operator> op_;
+};
+
+TEST_F(RuntimeOnGpu, TwoStreamsRunOneOperator) {
+  GpuCall first(*device_, 2);
+  GpuCall second(*device_, 3);
+  for (int round = 0; round < 200; ++round) {
+    op_->launch(first.arguments, first.stream);
+    op_->launch(second.arguments, second.stream);
+  }
+  EXPECT_TRUE(first.is_scaled_twice());
+  EXPECT_TRUE(second.is_scaled_twice());
+}
+
+TEST_F(RuntimeOnGpu, TheFirstCallMayBeCapturedAndGraphsRunSideBySide) {
+  GpuCall first(*device_, 2);
+  GpuCall second(*device_, 3);
+  first.capture(*op_, first.stream);
+  second.capture(*op_, first.stream);
+  EXPECT_FALSE(first.is_scaled_twice());
+  for (int round = 0; round < 1000; ++round) {
+    first.replay();
+    second.replay();
+  }
+  EXPECT_TRUE(first.is_scaled_twice());
+  EXPECT_TRUE(second.is_scaled_twice());
+}
+
+TEST_F(RuntimeOnGpu, AGraphUsesTheCallersWorkspace) {
+  GpuCall call(*device_, 2);
+  const runtime::Buffer workspace = device_->allocate(kBytes);
+  tw::CallOptions options;
+  options.workspace = workspace.get();
+  options.workspace_bytes = kBytes;
+  call.capture(*op_, call.stream, options);
+  call.replay();
+  EXPECT_TRUE(call.is_scaled_twice());
+  device_->download(call.y.data(), workspace.get(), kBytes);
+  EXPECT_EQ(call.y, call.x_times(2));
+}
+
+TEST_F(RuntimeOnGpu, AThreadWithoutAContextLaunchesOnTheDefaultStream) {
+  GpuCall call(*device_, 2);
+  std::jthread([&] { EXPECT_NO_THROW(op_->launch(call.arguments)); }).join();
+  EXPECT_TRUE(call.is_scaled_twice());
+}
+
+TEST_F(RuntimeOnGpu, MoreMemoryThanTheCardHasIsRefused) {
+  EXPECT_FAILURE(device_->allocate(2 * device_->info().memory_bytes), TW_OUT_OF_MEMORY, "which has");
+}
+
+}  // namespace
+}  // namespace tilewright::test
