@@ -1,0 +1,1 @@
+"""What the benchmark programs share: calling libtilewright, timing, tuning and printing."""
