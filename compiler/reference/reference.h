@@ -32,6 +32,7 @@ using Expectation = std::vector<ExpectedTensor>;
 
 struct Sampling {
   // A tensor with more elements is sampled: corners, edges, the borders of likely tiles, and random places.
+  // With any limit at all, elements that are very costly to compute are sampled more thinly still.
   int64_t max_elements = INT64_MAX;
   uint64_t seed = 0;
 };

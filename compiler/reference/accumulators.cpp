@@ -1,0 +1,122 @@
+#include "compiler/reference/accumulators.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "compiler/ir/integer_math.h"
+
+namespace tilewright::reference {
+namespace {
+
+using ir::Op;
+
+constexpr double kLargestF16 = 65504;
+constexpr double kSmallestF16 = 0x1p-24;
+// A kernel that loses more than this to one long running sum should have split it.
+constexpr double kMostBiasedRoundings = 8192;
+
+Estimate identity_of(const ir::Node& node) {
+  const bool is_real = is_float(node.type);
+  const auto [lowest, highest] = ir::integer_limits(node.cast_type);
+  switch (node.op) {
+    case Op::Product: return is_real ? real_estimate(1) : integer_estimate(1);
+    case Op::MaxOver: return is_real ? real_estimate(-INFINITY) : integer_estimate(lowest);
+    case Op::MinOver: return is_real ? real_estimate(INFINITY) : integer_estimate(highest);
+    default: return {};
+  }
+}
+
+}  // namespace
+
+void RealSum::add(const Term& term) {
+  ++count_;
+  inherited_error_ += term.value.error;
+  const double magnitude = std::abs(term.value.real);
+  if (!std::isfinite(magnitude)) {
+    not_finite_ += term.value.real;
+    return;
+  }
+  sum_ += term.value.real;
+  magnitudes_ += magnitude;
+  squares_ += magnitude * magnitude;
+  largest_partial_sum_ = std::max(largest_partial_sum_, std::abs(sum_));
+  half_factors_ += term.half_factor;
+  operand_overflows_f16_ |= term.half_factor > 0 && magnitude > kLargestF16 * term.half_factor;
+}
+
+Estimate RealSum::result(ElementType type, std::optional<ElementType> operand_type) const {
+  const double value = not_finite_ + sum_;
+  const bool overflows =
+      magnitudes_ + inherited_error_ > largest(type) || (operand_type == ElementType::F16 && operand_overflows_f16_);
+  if (overflows) return real_estimate(value, INFINITY);
+  // An operand that rounds to zero turns an infinite product into NaN.
+  if (not_finite_ != 0) return real_estimate(value, operand_type && std::isinf(value) ? INFINITY : 0);
+  // Negative zeros sum to either zero, depending on how the sum starts.
+  if (magnitudes_ == 0)
+    return real_estimate(value, inherited_error_ + (count_ > 0 && std::signbit(sum_) ? DBL_MIN : 0));
+
+  // Rounding errors mostly cancel, but may all lean one way where the partial sums are large.
+  const auto count = static_cast<double>(count_);
+  const double roundings =
+      (2 * std::sqrt(count) + 4) * magnitudes_ + std::min(count / 2, kMostBiasedRoundings) * largest_partial_sum_;
+  double error = inherited_error_ + roundoff(type) * roundings + count * smallest_normal(type);
+  if (operand_type) {
+    error += roundoff(*operand_type) * std::min(2 * magnitudes_, 6 * std::sqrt(squares_) + 2 * largest_partial_sum_);
+    if (operand_type == ElementType::F16) error += kSmallestF16 * half_factors_;
+  }
+  return real_estimate(value, error);
+}
+
+Reduction::Reduction(const ir::Node& node, std::optional<ElementType> operand_type)
+    : node_(node), term_type_(node.term()->type), operand_type_(operand_type), folded_(identity_of(node)) {}
+
+void Reduction::add(const Term& term) {
+  switch (node_.op) {
+    case Op::Sum:
+      if (is_float(term_type_)) return sum_.add(term);
+      folded_ = apply_to_integers(Op::Add, folded_, term.value);
+      break;
+    case Op::Product: add_factor(term.value); break;
+    case Op::MaxOver:
+    case Op::MinOver:
+      folded_ = count_ == 0 ? term.value
+                            : apply(node_.op == Op::MaxOver ? Op::Max : Op::Min, term_type_, folded_, term.value);
+      break;
+    default: add_contender(term.value);
+  }
+  ++count_;
+}
+
+Estimate Reduction::result() const {
+  if (ir::is_arg_reduction(node_.op)) return winner();
+  if (node_.op == Op::Sum && is_float(term_type_)) return sum_.result(term_type_, operand_type_);
+  return growth_ >= largest(term_type_) || decay_ < smallest_normal(term_type_) ? opened(folded_) : folded_;
+}
+
+void Reduction::add_factor(Estimate factor) {
+  folded_ = apply(Op::Mul, term_type_, folded_, factor);
+  if (!is_float(term_type_) || !std::isfinite(factor.real) || factor.real == 0) return;
+  (std::abs(factor.real) > 1 ? growth_ : decay_) *= std::abs(factor.real);
+}
+
+void Reduction::add_contender(Estimate contender) {
+  any_open_ |= contender.is_open();
+  Contender next{is_float(term_type_) ? contender.real : static_cast<long double>(contender.integer), contender.error};
+  if (node_.op == Op::ArgMin) next.value = -next.value;
+  if (count_ == 0 || next.value > best_.value || (std::isnan(next.value) && !std::isnan(best_.value))) {
+    std::swap(best_, next);
+    best_index_ = count_;
+  }
+  long double& loser = next.error == 0 ? best_exact_loser_ : best_inexact_loser_;
+  loser = std::max(loser, next.value + next.error);
+}
+
+Estimate Reduction::winner() const {
+  const long double least = best_.value - best_.error;
+  const bool is_contested =
+      (std::isfinite(least) && best_inexact_loser_ >= least) || (best_.error > 0 && best_exact_loser_ >= least);
+  const int64_t farthest = std::max(best_index_, count_ - 1 - best_index_);
+  return integer_estimate(best_index_, any_open_ || is_contested ? static_cast<double>(farthest) : 0);
+}
+
+}  // namespace tilewright::reference

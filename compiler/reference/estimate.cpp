@@ -1,0 +1,66 @@
+#include "compiler/reference/estimate.h"
+
+#include <algorithm>
+
+#include "compiler/reference/rounding.h"
+
+namespace tilewright::reference {
+namespace {
+
+int64_t shifted(int64_t value, double by) {
+  const __int128 sum = value + static_cast<__int128>(std::clamp(by, -0x1p65, 0x1p65));
+  return static_cast<int64_t>(std::clamp<__int128>(sum, INT64_MIN, INT64_MAX));
+}
+
+// A conversion never decreases, so the ends of the range that it is given bound its result.
+Estimate between(ElementType type, Estimate middle, Estimate low, Estimate high) {
+  return either(type, either(type, middle, low), high);
+}
+
+Estimate convert_real(Estimate value, ElementType from, ElementType to) {
+  const auto converted = [&](double x) {
+    return is_float(to) ? real_estimate(round_to(to, x)) : integer_estimate(truncate(to, x));
+  };
+  if (value.is_open()) return opened(converted(value.real));
+  // Hardware may reach a 16-bit type by way of f32.
+  const bool rounds_twice = from == ElementType::F64 && is_half(to) && std::isfinite(value.real);
+  const double error = value.error + (rounds_twice ? roundoff(ElementType::F32) * std::abs(value.real) : 0);
+  if (error == 0) return converted(value.real);
+  return between(to, converted(value.real), converted(value.real - error), converted(value.real + error));
+}
+
+Estimate convert_integer(Estimate value, ElementType to) {
+  const auto converted = [&](int64_t x) {
+    if (!is_float(to)) return integer_estimate(saturate(to, x));
+    return real_estimate(to == ElementType::F64 ? static_cast<double>(x) : round_to(to, static_cast<float>(x)));
+  };
+  if (value.is_exact()) return converted(value.integer);
+  if (value.is_open() || to == ElementType::Bool) return opened(converted(value.integer));
+  return between(to, converted(value.integer), converted(lowest_integer(value)), converted(highest_integer(value)));
+}
+
+}  // namespace
+
+int64_t lowest_integer(Estimate value) { return shifted(value.integer, -value.error); }
+int64_t highest_integer(Estimate value) { return shifted(value.integer, value.error); }
+
+Estimate convert(Estimate value, ElementType from, ElementType to) {
+  if (from == to || (from == ElementType::F32 && to == ElementType::F64)) return value;
+  return is_float(from) ? convert_real(value, from, to) : convert_integer(value, to);
+}
+
+Estimate either(ElementType type, Estimate chosen, Estimate other) {
+  double distance = 0;
+  if (!is_float(type)) {
+    distance = std::abs(static_cast<double>(static_cast<__int128>(chosen.integer) - other.integer));
+    if (distance > 0x1p52) distance = INFINITY;
+  } else if (std::isnan(chosen.real) || std::isnan(other.real)) {
+    distance = std::isnan(chosen.real) == std::isnan(other.real) ? 0 : INFINITY;
+  } else if (chosen.real != other.real) {
+    distance = std::abs(chosen.real - other.real) * (1 + DBL_EPSILON);
+  }
+  chosen.error = std::max(chosen.error, distance + other.error);
+  return chosen;
+}
+
+}  // namespace tilewright::reference

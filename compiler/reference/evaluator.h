@@ -1,0 +1,76 @@
+// The interpreter. It computes an element when asked for it, and only what that depends on.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "compiler/reference/accumulators.h"
+#include "compiler/reference/program.h"
+
+namespace tilewright::reference {
+
+// For one thread; any number may share a program.
+class Evaluator {
+ public:
+  explicit Evaluator(const Program& program);
+
+  // The element at a row-major position, before its last store rounds it.
+  Estimate element(const Version& version, int64_t position);
+
+  // The terms of reductions and the turns of loops so far.
+  int64_t work() const { return work_; }
+
+ private:
+  using Coordinates = std::array<int64_t, plan::kMaxRank>;
+  using Indices = std::array<Estimate, plan::kMaxRank>;
+  class SliceRun;
+
+  struct Slot {
+    int64_t value = 0;
+    uint64_t changed_at = 0;
+    const Slice* running = nullptr;  // In the progress slot of a `for` that this thread is running.
+  };
+  struct Cached {
+    Estimate value{};
+    uint64_t computed_at = 0;
+  };
+
+  void set_slot(int slot, int64_t value) {
+    if (slots_[slot].value == value) return;
+    slots_[slot].value = value;
+    slots_[slot].changed_at = ++clock_;
+  }
+
+  Estimate evaluate(const Step& step) {
+    if (step.op == ir::Op::Index) return integer_estimate(slots_[step.slot].value);
+    return step.cache < 0 ? compute(step) : recall(step);
+  }
+
+  Estimate recall(const Step& step);
+  Estimate compute(const Step& step);
+  Estimate choose(const Step& step);
+  Estimate read(const Step& step);
+  Estimate load(const Step& step, const Coordinates& at, int64_t position);
+  Estimate stored(const Version& version, const Coordinates& at, int64_t position);
+  Estimate unrounded(const Version& version, const Coordinates& at, int64_t position);
+  Estimate in_slice(const Version& version, const Slice& slice, const Coordinates& at, int64_t position);
+  Estimate reduce(const Step& step);
+  Term term(const Step& step, int64_t index);
+  void add_terms_in_parallel(const Step& step, int64_t begin, int64_t end, Reduction& reduction);
+  void run_slice(const Version& version, const Coordinates& at, Slice& slice);
+
+  // The row-major position, or -1 out of range.
+  static int64_t position_of(const std::vector<int64_t>& shape, const Coordinates& at);
+  // Visits each place that inexact indices may mean, in range or not. False where there are too many.
+  static bool for_each_candidate(const Indices& indices, size_t rank,
+                                 const std::function<void(const Coordinates&)>& visit);
+
+  std::vector<Slot> slots_;
+  std::vector<Cached> caches_;
+  uint64_t clock_ = 1;
+  int64_t work_ = 0;
+};
+
+}  // namespace tilewright::reference

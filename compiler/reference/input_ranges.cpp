@@ -1,0 +1,264 @@
+#include "compiler/reference/input_ranges.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <set>
+
+#include "compiler/ir/integer_math.h"
+#include "compiler/ir/signature.h"
+
+namespace tilewright::reference {
+namespace {
+
+using ir::Expr;
+using ir::Op;
+using Spread = InputRange::Spread;
+
+constexpr double kUnitVariance = 2.45;  // The half width of a centred spread whose variance is 1.
+constexpr double kSmallOffset = 100;    // Delays and shifts stay below this.
+constexpr double kUnknownLength = 16;
+
+bool is_data(const Expr& expr) { return expr->op == Op::Read || expr->op == Op::Scalar; }
+bool has_data(const Expr& expr) { return ir::any_node(expr, is_data); }
+
+// What the uses of one input ask of it.
+struct Demands {
+  std::optional<InputRange> range;
+  int sign = 0;
+  double scale = 1;
+  bool ascends = false;
+};
+
+class Analysis {
+ public:
+  Analysis(const ir::Operator& op, std::span<const int64_t> sizes)
+      : op_(op), sizes_(sizes), demands_(op.tensors.size()) {
+    for (const ir::Statement& statement : op.statements) {
+      for (const ir::Loop& loop : statement.loops) extents_[loop.index] = loop.extent;
+      for (const Expr& root : statement.expressions()) {
+        ir::for_each_node(root, [&](const Expr& expr) {
+          if (ir::is_reduction(expr->op)) extents_[expr->id] = expr->extent();
+        });
+      }
+    }
+    for (const ir::Statement& statement : op.statements) {
+      note_access(statement.target, statement.indices);
+      for (const Expr& root : statement.expressions()) {
+        ir::for_each_node(root, [&](const Expr& expr) { note_use(statement, expr); });
+      }
+    }
+    for (const auto& [index, extent] : extents_) note_extent(index, extent);
+  }
+
+  InputRange range_of(int id) const {
+    const ir::Tensor& tensor = op_.tensors[id];
+    const Demands& demands = demands_[id];
+    const bool is_scalar = tensor.role == ir::Role::Scalar;
+    if (tensor.type == ElementType::Bool) return {is_scalar ? 1.0 : 0.0, 2};
+    InputRange range = demands.range.value_or(usual_range(tensor, demands));
+    if (demands.ascends) range.spread = Spread::Ascending;
+    // A single small position or length would leave most of the work undone.
+    if (demands.range && is_scalar) range.low = (range.low + range.high) / 2;
+    if (is_float(tensor.type)) return range;
+    const auto [lowest, highest] = ir::integer_limits(tensor.type);
+    range.high = std::min(range.high, static_cast<double>(highest) + 1);
+    range.low = std::max(std::min(range.low, range.high - 1), static_cast<double>(lowest));
+    return range;
+  }
+
+ private:
+  static InputRange usual_range(const ir::Tensor& tensor, const Demands& demands) {
+    const bool is_positive = demands.sign > 0 || tensor.role == ir::Role::Scalar;
+    if (!is_float(tensor.type)) return is_positive ? InputRange{1, 9} : InputRange{-128, 256};
+    if (demands.sign < 0) return {-1, -0.125};
+    if (is_positive) return {0.125, 0.875};
+    return {-kUnitVariance * demands.scale, kUnitVariance * demands.scale, Spread::Centred};
+  }
+
+  // The value of an expression without data, with each index at its last value.
+  std::optional<double> last_value(const Expr& expr) const {
+    if (expr->op == Op::Real) return expr->real;
+    if (expr->op == Op::Cast) return last_value(expr->operands[0]);
+    std::map<int, Expr> last;
+    for (int index : expr->free_indices) {
+      const Expr& extent = extents_.at(index);
+      const std::optional<int64_t> length = ir::is_size_expr(extent) ? ir::try_evaluate_size(extent, sizes_) : 1;
+      last[index] = ir::integer(std::max<int64_t>(length.value_or(1), 1) - 1);
+    }
+    const Expr closed = ir::substitute(expr, last);
+    if (!ir::is_size_expr(closed)) return std::nullopt;
+    return ir::try_evaluate_size(closed, sizes_);
+  }
+
+  // Calls `demand` on what is stored into a computed tensor. Each kind of demand does so once for a tensor.
+  template <typename Demand>
+  void pass_to_definitions(int tensor, int kind, const Demand& demand) {
+    if (!passed_.emplace(tensor, kind).second) return;
+    for (const ir::Statement& statement : op_.statements) {
+      if (statement.target == tensor) demand(statement.value);
+    }
+  }
+
+  void demand_range(const Expr& expr, double low, double high) {
+    if (!visited_.emplace(expr.get(), low, high).second) return;
+    if (is_data(expr)) {
+      std::optional<InputRange>& range = demands_[expr->id].range;
+      if (!range || high < range->high) range = InputRange{std::min(low, high), high};
+      return pass_to_definitions(expr->id, 0, [&](const Expr& value) { demand_range(value, low, high); });
+    }
+    if (expr->operands.empty() || ir::is_arg_reduction(expr->op)) return;
+    if (expr->op == Op::Add || expr->op == Op::Sub || expr->op == Op::Mul || expr->op == Op::Div) {
+      return demand_operands(expr, low, high);
+    }
+    const bool skips_first = expr->op == Op::Where || ir::is_reduction(expr->op);
+    for (size_t i = skips_first; i < expr->operands.size(); ++i) demand_range(expr->operands[i], low, high);
+  }
+
+  void demand_operands(const Expr& expr, double low, double high) {
+    for (int side : {0, 1}) {
+      const Expr& operand = expr->operands[side];
+      const Expr& other = expr->operands[1 - side];
+      if (!has_data(operand)) continue;
+      const std::optional<double> known = last_value(other);
+      const double amount = known.value_or(0) > 0 && std::isfinite(*known) ? *known : 1;
+      const double small = std::min(kSmallOffset, std::max(high / 4, 2.0));
+      if (expr->op == Op::Mul) {
+        demand_range(operand, 0, known ? high / amount : std::sqrt(high));
+      } else if (expr->op == Op::Div) {
+        side == 0 ? demand_range(operand, low * amount, high * amount) : demand_range(operand, 1, 4);
+      } else if (expr->op == Op::Sub) {
+        side == 0 ? demand_range(operand, low, high) : demand_range(operand, 1, small);
+      } else {
+        const double room = known ? high - std::max(*known, 0.0) : high / 2;
+        demand_range(operand, 0, room > 1 ? room : small);
+      }
+    }
+  }
+
+  void demand_sign(const Expr& expr, int sign) {
+    if (!visited_.emplace(expr.get(), INFINITY, sign).second) return;
+    const std::vector<Expr>& operands = expr->operands;
+    if (is_data(expr)) {
+      if (demands_[expr->id].sign == 0) demands_[expr->id].sign = sign;
+      return pass_to_definitions(expr->id, sign, [&](const Expr& value) { demand_sign(value, sign); });
+    }
+    switch (expr->op) {
+      case Op::Neg: return demand_sign(operands[0], -sign);
+      case Op::Mul:
+      case Op::Div:
+        if (ir::equal(operands[0], operands[1])) return;
+        demand_sign(operands[0], operands[0]->op == Op::Neg ? sign : 1);
+        return demand_sign(operands[1], operands[0]->op == Op::Neg ? 1 : sign);
+      case Op::Sub:
+        demand_sign(operands[0], sign);
+        // `1 - p` wants p between 0 and 1.
+        return demand_sign(operands[1], has_data(operands[0]) ? -sign : sign);
+      case Op::Cast:
+      case Op::Add:
+      case Op::Min:
+      case Op::Where:
+      case Op::Sum:
+      case Op::Product:
+      case Op::MinOver:
+        for (size_t i = expr->op >= Op::Where; i < operands.size(); ++i) demand_sign(operands[i], sign);
+        return;
+      default: return;
+    }
+  }
+
+  void note_access(int tensor, const std::vector<Expr>& indices) {
+    const std::vector<int64_t> shape = ir::shape_at(op_, tensor, sizes_);
+    for (size_t axis = 0; axis < indices.size(); ++axis) {
+      const auto length = static_cast<double>(shape[axis]);
+      demand_range(indices[axis], 0, length);
+      if (indices[axis]->op == Op::Index) lengths_.emplace(indices[axis]->id, length);
+    }
+  }
+
+  void note_extent(int index, const Expr& extent) {
+    const std::vector<Expr>& ends = extent->operands;
+    const bool is_span = extent->op == Op::Sub && ends[0]->op == Op::Read && ends[1]->op == Op::Read;
+    if (is_span && ends[0]->id == ends[1]->id) {
+      demands_[ends[0]->id].ascends = true;
+    } else {
+      demand_range(extent, 1, 1 + (lengths_.contains(index) ? lengths_.at(index) : kUnknownLength));
+    }
+  }
+
+  void collect_inputs(const Expr& root, std::set<int>& tensors) const {
+    ir::for_each_node(root, [&](const Expr& expr) {
+      if (expr->op != Op::Read || !tensors.insert(expr->id).second) return;
+      for (const ir::Statement& statement : op_.statements) {
+        if (statement.target == expr->id) collect_inputs(statement.value, tensors);
+      }
+    });
+  }
+
+  // Keeps a matrix product near 1, so that a chain of them fits in 16 bits.
+  void note_contraction(const Expr& sum) {
+    const Expr& term = sum->term();
+    if (term->op != Op::Mul || term->operands[0]->free_indices == term->operands[1]->free_indices) return;
+    std::set<int> tensors;
+    collect_inputs(term, tensors);
+    const auto is_byte = [&](int id) {
+      return op_.tensors[id].type == ElementType::I8 || op_.tensors[id].type == ElementType::U8;
+    };
+    const double length = std::max(last_value(sum->extent()).value_or(1), 1.0);
+    const double scale = std::pow(length, -0.25) / (std::ranges::any_of(tensors, is_byte) ? 8 : 1);
+    for (int id : tensors) demands_[id].scale = std::min(demands_[id].scale, scale);
+  }
+
+  void note_use(const ir::Statement& statement, const Expr& expr) {
+    const std::vector<Expr>& operands = expr->operands;
+    switch (expr->op) {
+      case Op::Read: return note_access(expr->id, operands);
+      case Op::Log:
+      case Op::Sqrt:
+      case Op::Rsqrt: return demand_sign(operands[0], 1);
+      case Op::Pow:
+        if (operands[1]->op == Op::Real && operands[1]->real == std::floor(operands[1]->real)) return;
+        return demand_sign(operands[0], 1);
+      case Op::Div:
+      case Op::Mod: return demand_sign(operands[1], 1);
+      case Op::Sum: return note_contraction(expr);
+      case Op::Product: {
+        const double width = 0.5 / std::sqrt(std::max(last_value(expr->extent()).value_or(1), 1.0));
+        if (is_data(expr->term()) && is_float(expr->type)) demand_range(expr->term(), 1 - width, 1 + width);
+        return;
+      }
+      default: break;
+    }
+    for (size_t side = 0; side < 2 && operands.size() == 2; ++side) {
+      const Expr& other = operands[1 - side];
+      // A length or a label that is compared with an index.
+      if (ir::is_comparison(expr->op) && !other->free_indices.empty() && !has_data(other)) {
+        demand_range(operands[side], 0, std::max(last_value(other).value_or(0), 0.0) + 1);
+      }
+      // The factor of a recurrence must decay.
+      const bool recurs = statement.kind != ir::Statement::Kind::Define && expr->op == Op::Mul;
+      if (recurs && operands[side]->op == Op::Exp && ir::reads_tensor(other, statement.target)) {
+        demand_sign(operands[side]->operands[0], -1);
+      }
+    }
+  }
+
+  const ir::Operator& op_;
+  std::span<const int64_t> sizes_;
+  std::vector<Demands> demands_;
+  std::map<int, Expr> extents_;
+  std::map<int, double> lengths_;  // For an index, the length of an axis that it runs along.
+  std::set<std::pair<int, int>> passed_;
+  std::set<std::tuple<const ir::Node*, double, double>> visited_;
+};
+
+}  // namespace
+
+std::vector<InputRange> input_ranges(const ir::Operator& op, std::span<const int64_t> sizes) {
+  const Analysis analysis(op, sizes);
+  std::vector<InputRange> ranges(ir::parameter_count(op));
+  for (int id = 0; id < ranges.size(); ++id) ranges[id] = analysis.range_of(id);
+  return ranges;
+}
+
+}  // namespace tilewright::reference

@@ -1,0 +1,76 @@
+// An operator prepared for evaluation at given arguments: reads are resolved, and reuse is planned.
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <unordered_map>
+#include <vector>
+
+#include "compiler/ir/operator.h"
+#include "compiler/reference/estimate.h"
+#include "compiler/reference/host_tensor.h"
+#include "compiler/reference/memo.h"
+
+namespace tilewright::reference {
+
+struct Version;
+
+// One node of one statement. A slot holds the current value of an index.
+struct Step {
+  ir::Op op = ir::Op::Integer;  // Integer stands for every constant.
+  const ir::Node* node = nullptr;
+  std::vector<const Step*> operands;
+  Estimate constant{};
+  int slot = -1;                    // Of an index, or of the one that a reduction binds.
+  const Version* source = nullptr;  // What a Read reads.
+  bool reads_own_loop = false;      // A Read of the tensor that its `for` is changing.
+
+  std::vector<int> dependencies;  // The slots that the value depends on.
+  int cache = -1;                 // Where each thread keeps the latest value, if that is worth keeping.
+  std::unique_ptr<Memo<Estimate>> memo;
+
+  std::optional<ElementType> operand_type;  // See OperandRounding.
+  std::vector<const Step*> half_factors;
+};
+
+// What a `for` wrote at one value of its independent indices, by position.
+struct Slice {
+  std::once_flag is_done;
+  std::unordered_map<int64_t, Estimate> written;
+  bool is_open = false;  // It may have written anything, anywhere.
+};
+
+// A tensor as it is between two statements.
+struct Version {
+  ElementType type = ElementType::F32;
+  std::vector<int64_t> shape;
+  const HostTensor* given = nullptr;         // Before any statement: the argument, or null for zeros.
+  const ir::Statement* statement = nullptr;  // The one that made this version.
+  const Version* previous = nullptr;
+
+  std::vector<int> loop_slots;
+  std::vector<const Step*> extents;
+  std::vector<const Step*> indices;
+  const Step* value = nullptr;
+  int64_t cost = 0;  // Roughly, the steps that one more read of an element takes.
+
+  // Of a `for`.
+  int progress_slot = -1;             // Counts the stores so far.
+  std::vector<int> independent_axis;  // For each loop, the axis along which it only ever touches its own index, or -1.
+  bool is_plain_sum = false;          // It adds floats that do not depend on the target.
+  std::unique_ptr<Memo<std::shared_ptr<Slice>>> slices;
+};
+
+struct Program {
+  // Both arguments must outlive it.
+  Program(const ir::Operator& op, const Arguments& arguments);
+
+  std::deque<Step> steps;
+  std::deque<Version> versions;
+  std::vector<const Version*> latest;  // For each tensor.
+  int slot_count = 0;
+  int cache_count = 0;
+};
+
+}  // namespace tilewright::reference

@@ -1,0 +1,91 @@
+#include "compiler/reference/random_inputs.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "compiler/ir/signature.h"
+#include "compiler/reference/input_ranges.h"
+#include "compiler/reference/parallel.h"
+#include "compiler/reference/random_bits.h"
+#include "compiler/reference/rounding.h"
+
+namespace tilewright::reference {
+namespace {
+
+using Spread = InputRange::Spread;
+
+// A large tensor is copied together from a palette of so many values, which is far faster than rounding each.
+constexpr int64_t kPaletteUnits = 1 << 16;
+constexpr int64_t kGrain = 1 << 18;
+
+void draw_elements(HostTensor& tensor, const InputRange& range, uint64_t seed, int64_t begin, int64_t end) {
+  const double width = range.high - range.low;
+  for (int64_t i = begin; i < end; ++i) {
+    const uint64_t bits = random_bits(seed, i);
+    double fraction = static_cast<double>(bits >> 11) * 0x1p-53;
+    if (range.spread == Spread::Centred) fraction = (fraction + static_cast<uint32_t>(bits) * 0x1p-32) / 2;
+    if (range.spread == Spread::Ascending) {
+      fraction = (static_cast<double>(i) + fraction) / static_cast<double>(tensor.element_count());
+    }
+    const double value = range.low + fraction * width;
+    if (!is_float(tensor.type())) {
+      tensor.set_real(i, std::floor(value));
+    } else {
+      tensor.set_real(i, round_to(tensor.type(), value) < range.high ? value : range.low);
+    }
+  }
+}
+
+template <typename Unit>
+void copy_from_palette(HostTensor& tensor, const HostTensor& palette, uint64_t seed) {
+  parallel_for(static_cast<int64_t>(tensor.byte_count() / sizeof(Unit)), kGrain, [&](int64_t begin, int64_t end) {
+    std::byte* to = tensor.data();
+    const std::byte* from = palette.data();
+    for (int64_t i = begin; i < end; i += 4) {
+      uint64_t bits = random_bits(seed, i);
+      for (int64_t j = i; j < std::min(i + 4, end); ++j, bits >>= 16) {
+        std::memcpy(to + j * sizeof(Unit), from + (bits & 0xFFFF) * sizeof(Unit), sizeof(Unit));
+      }
+    }
+  });
+}
+
+void fill(HostTensor& tensor, const InputRange& range, uint64_t seed) {
+  const ElementType type = tensor.type();
+  const int64_t count = tensor.element_count();
+  if (count <= 2 * kPaletteUnits) return draw_elements(tensor, range, seed, 0, count);
+  const bool needs_every_value = range.spread == Spread::Ascending || range.high - range.low > 1024;
+  if (needs_every_value && !is_packed(type)) {
+    return parallel_for(count, kGrain,
+                        [&](int64_t begin, int64_t end) { draw_elements(tensor, range, seed, begin, end); });
+  }
+  HostTensor palette(type, {is_packed(type) ? 2 * kPaletteUnits : kPaletteUnits});
+  draw_elements(palette, range, ~seed, 0, palette.element_count());
+  switch (unit_bytes(type)) {
+    case 1: return copy_from_palette<uint8_t>(tensor, palette, seed);
+    case 2: return copy_from_palette<uint16_t>(tensor, palette, seed);
+    case 4: return copy_from_palette<uint32_t>(tensor, palette, seed);
+    default: return copy_from_palette<uint64_t>(tensor, palette, seed);
+  }
+}
+
+}  // namespace
+
+Arguments random_arguments(const ir::Operator& op, std::vector<int64_t> sizes, uint64_t seed,
+                           const std::map<int, HostTensor>& given) {
+  ir::check_sizes(op, sizes);
+  const std::vector<InputRange> ranges = input_ranges(op, sizes);
+  std::vector<HostTensor> tensors(ranges.size());
+  for (int id = 0; id < tensors.size(); ++id) {
+    if (given.contains(id)) {
+      tensors[id] = given.at(id);
+    } else if (op.tensors[id].role != ir::Role::Output) {
+      tensors[id] = HostTensor(op.tensors[id].type, ir::shape_at(op, id, sizes));
+      fill(tensors[id], ranges[id], random_bits(seed, id));
+    }
+  }
+  return {std::move(sizes), std::move(tensors)};
+}
+
+}  // namespace tilewright::reference

@@ -1,0 +1,62 @@
+#include "compiler/reference/tensor_core_rounding.h"
+
+#include <algorithm>
+
+namespace tilewright::reference {
+namespace {
+
+using ir::Op;
+
+// Enough for any real product, and it keeps the walk short where subexpressions are shared.
+constexpr size_t kMostFactors = 32;
+
+struct Factor {
+  ir::Expr expr;
+  bool is_in_let = false;
+};
+
+void collect_factors(const ir::Operator& op, const ir::Expr& expr, bool is_in_let, std::vector<Factor>& factors) {
+  if (factors.size() >= kMostFactors) return;
+  if (expr->op == Op::Mul) {
+    for (const ir::Expr& operand : expr->operands) collect_factors(op, operand, is_in_let, factors);
+  } else if (expr->op == Op::Div || expr->op == Op::Neg) {
+    collect_factors(op, expr->operands[0], is_in_let, factors);
+    if (expr->op == Op::Div) factors.push_back({expr, is_in_let});
+  } else if (expr->op == Op::Read && op.tensors[expr->id].role == ir::Role::Let &&
+             !is_half(op.tensors[expr->id].type)) {
+    const auto definition = std::ranges::find(op.statements, expr->id, &ir::Statement::target);
+    if (definition->kind != ir::Statement::Kind::Define) return factors.push_back({expr, is_in_let});
+    collect_factors(op, definition->value, true, factors);
+  } else {
+    factors.push_back({expr, is_in_let});
+  }
+}
+
+// The narrowest type that is known to hold `expr`, where it is loaded or cast rather than computed.
+std::optional<ElementType> loaded_type(const ir::Operator& op, const ir::Expr& expr) {
+  if (expr->op == Op::Read) return op.tensors[expr->id].type;
+  if (expr->op != Op::Cast) return std::nullopt;
+  if (bits_of(expr->cast_type) <= 16) return expr->cast_type;
+  return is_float(expr->operands[0]->type) ? std::nullopt : loaded_type(op, expr->operands[0]);
+}
+
+}  // namespace
+
+OperandRounding operand_rounding(const ir::Operator& op, const ir::Expr& sum) {
+  if (sum->op != Op::Sum || sum->type != ElementType::F32) return {};
+  std::vector<Factor> factors;
+  collect_factors(op, sum->term(), false, factors);
+  const auto is_loaded = [&](const Factor& factor) { return loaded_type(op, factor.expr).has_value(); };
+  if (factors.size() < 2 || (factors.size() == 2 && std::ranges::all_of(factors, is_loaded))) return {};
+
+  OperandRounding rounding;
+  for (const auto& [expr, is_in_let] : factors) {
+    const std::optional<ElementType> type = loaded_type(op, expr);
+    if (!type || !is_half(*type)) continue;
+    if (rounding.type != ElementType::BF16) rounding.type = type;
+    if (!is_in_let) rounding.half_factors.push_back(expr);
+  }
+  return rounding;
+}
+
+}  // namespace tilewright::reference
