@@ -1,0 +1,15 @@
+# Neither Halide nor LLVM: this is all that a measuring machine needs.
+add_executable(tilewright-measure measure_main.cpp)
+target_link_libraries(tilewright-measure PRIVATE tilewright_tuner)
+
+# CLI11 takes long to optimise, and gains nothing from it.
+set_source_files_properties(main.cpp measure_main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
+if(TARGET tilewright_compiler)
+add_executable(tilewright main.cpp bench_command.cpp compiler_commands.cpp database_commands.cpp run_command.cpp
+                          stored_operator.cpp tune_command.cpp)
+target_link_libraries(tilewright PRIVATE tilewright_tuner tilewright_compiler)
+add_dependencies(tilewright tilewright-measure)
+
+install(TARGETS tilewright tilewright-measure)
+endif()

@@ -1,0 +1,57 @@
+// `check`, `space` and `compile`.
+#include <spdlog/spdlog.h>
+#include <unistd.h>
+
+#include "compiler/error.h"
+#include "tools/cli/commands.h"
+#include "tuner/database/table.h"
+#include "tuner/input/files.h"
+#include "tuner/session/session.h"
+
+namespace tilewright::cli {
+
+void check(const Arguments& arguments) {
+  for (const std::string& path : arguments.words) {
+    for (const ir::Operator& op : language::check_all(language::read_source(path))) {
+      fmt::print("{}: {} is well formed\n", path, op.name);
+    }
+  }
+}
+
+void space(const Arguments& arguments) {
+  const tuner::Job job = tuner::with_settings(tuner::job_for_problem(arguments.settings), arguments.settings).front();
+  const Space space(job.problem);
+  for (const Config& restriction : job.restrictions) space.complete(restriction);  // Refuses unknown knobs.
+
+  tuner::Table table{{"config", "estimate_us", "at"}};
+  std::set<Config> listed;
+  const std::vector<tuner::Cell> cells = tuner::legal_cells(job);
+  for (auto cell = cells.rbegin(); cell != cells.rend(); ++cell) {
+    if (!cell->is_anchor) continue;
+    for (const Config& config : space.candidates(job.level, cell->point)) {
+      const auto allows = [&](const Config& restriction) { return tuner::matches(config, restriction); };
+      if (std::ranges::none_of(job.restrictions, allows) || !listed.insert(config).second) continue;
+      table.rows.push_back(
+          {config.text(), space.estimate(config, cell->point), tuner::shape_text(job.problem.op.sizes, cell->point)});
+    }
+  }
+  fmt::print("{}", tuner::format_table(table, arguments.format));
+  spdlog::info("{} candidates", table.rows.size());
+}
+
+void compile(const Arguments& arguments) {
+  static const std::map<std::string, Stage> kStages = {
+      {"ir", Stage::Ir}, {"stmt", Stage::Stmt}, {"llvm", Stage::Llvm}, {"ptx", Stage::Ptx}, {"cubin", Stage::Cubin}};
+  const Stage stage = kStages.at(arguments.emit);
+  if (stage == Stage::Cubin && arguments.output.empty() && isatty(STDOUT_FILENO)) {
+    throw UserError("a cubin is not text; name a file with -o");
+  }
+  const tuner::Job job = tuner::job_for_problem(arguments.settings);
+  tuner::refuse_overwriting(arguments.output, job.subject.source.source.path);
+  const Space space(job.problem);
+  const Config config = space.complete(Config::parse(arguments.setting("config")));
+  spdlog::info("config: {}", config.text());
+  tuner::write_file_or_print(arguments.output, space.emit(config, stage));
+}
+
+}  // namespace tilewright::cli

@@ -1,0 +1,130 @@
+#include <spdlog/spdlog.h>
+
+#include <filesystem>
+#include <set>
+
+#include "compiler/error.h"
+#include "compiler/ir/signature.h"
+#include "compiler/reference/stray_indices.h"
+#include "runtime/dispatch/dlpack.h"
+#include "tools/cli/stored_operator.h"
+#include "tuner/input/files.h"
+#include "tuner/measure/devices.h"
+
+namespace tilewright::cli {
+namespace {
+
+using reference::HostTensor;
+
+void require_files(const ir::Operator& op, const tuner::GivenTensors& inputs,
+                   const std::map<int, std::string>& outputs) {
+  for (int parameter = 0; parameter < ir::parameter_count(op); ++parameter) {
+    const ir::Tensor& tensor = op.tensors[parameter];
+    const bool is_optional = ir::signature_of(op).parameters[parameter].optional;
+    if (tensor.role != ir::Role::Output && !is_optional && !inputs.contains(parameter)) {
+      throw UserError(fmt::format("{0} needs '{1}'; add --in {1}={2}", op.name, tensor.name,
+                                  tensor.role == ir::Role::Scalar ? "VALUE" : "FILE.npy"));
+    }
+    const bool is_written = tensor.role == ir::Role::Output || tensor.role == ir::Role::InOut;
+    if (is_written && outputs.empty()) {
+      throw UserError(fmt::format("the result has nowhere to go; add --out {}=FILE.npy", tensor.name));
+    }
+  }
+  std::set<std::filesystem::path> files;
+  for (const auto& [parameter, path] : outputs) {
+    if (!files.insert(std::filesystem::absolute(path).lexically_normal()).second && path != "/dev/null") {
+      throw UserError(fmt::format("--out: two outputs go to {}; give each its own file", path));
+    }
+  }
+}
+
+SizePoint sizes_of(const ir::Operator& op, const tuner::GivenTensors& inputs, const std::string& shape) {
+  tuner::SizeBindings bindings = tuner::parse_shape(shape);
+  for (const auto& [name, range] : bindings) {
+    if (!range.is_fixed()) throw UserError(fmt::format("--shape: a run needs one value for {}, not a range", name));
+  }
+  tuner::infer_sizes(op, inputs, bindings);
+  return tuner::highest_corner(tuner::checked_box(op, bindings));
+}
+
+// A call's tensors on the device, as the runtime takes them.
+class DeviceArguments {
+ public:
+  DeviceArguments(const ir::Operator& op, const reference::Arguments& host, int ordinal)
+      : device_(tuner::open_device(ordinal)), parts_(host.tensors.size()) {
+    for (size_t i = 0; i < parts_.size(); ++i) {
+      const ir::Tensor& declared = op.tensors[i];
+      const HostTensor& given = host.tensors[i];
+      Part& part = parts_[i];
+      DLTensor& tensor = tensors_.emplace_back(DLTensor{});
+      if (!given.is_present() && declared.role != ir::Role::Output) continue;
+      if (declared.role == ir::Role::Scalar) {
+        const bool is_real = is_float(declared.type);
+        part.real = given.real_at(0);
+        part.integer = given.integer_at(0);
+        tensor.data = is_real ? static_cast<void*>(&part.real) : &part.integer;
+        tensor.device = {kDLCPU, 0};
+        tensor.dtype = runtime::dl_type_of(is_real ? ElementType::F64 : ElementType::I64);
+        continue;
+      }
+      part.shape = tuner::stored_shape(declared.type, ir::shape_at(op, i, host.sizes));
+      size_t bytes = unit_bytes(declared.type);
+      for (int64_t extent : part.shape) bytes *= extent;
+      part.memory = device_->allocate(bytes);
+      if (given.is_present()) device_->upload(part.memory.get(), given.data(), bytes);
+      const DLDevice place = ordinal == tuner::kHost ? DLDevice{kDLCPU, 0} : DLDevice{kDLCUDA, ordinal};
+      tensor = {part.memory.get(), place, static_cast<int>(part.shape.size()), runtime::dl_type_of(declared.type),
+                part.shape.data()};
+    }
+  }
+
+  std::span<const DLTensor> tensors() const { return tensors_; }
+  void download(int parameter, HostTensor& to) {
+    device_->download(to.data(), tensors_[parameter].data, to.byte_count());
+  }
+
+ private:
+  struct Part {
+    runtime::Buffer memory;
+    std::vector<int64_t> shape;
+    double real = 0;
+    int64_t integer = 0;
+  };
+
+  std::unique_ptr<runtime::Device> device_;
+  std::vector<Part> parts_;
+  std::vector<DLTensor> tensors_;
+};
+
+}  // namespace
+
+void run(const Arguments& arguments) {
+  const ir::Operator op = load_operator(arguments.setting("op"), parse_type_bindings(arguments.setting("type")));
+  const tuner::GivenTensors inputs = tuner::read_inputs(op, tuner::values_of(arguments.settings, "in"));
+  const std::map<int, std::string> outputs = tuner::output_paths(op, arguments.outputs);
+  require_files(op, inputs, outputs);
+  for (const auto& [parameter, path] : outputs) tuner::refuse_overwriting(path, arguments.database());
+
+  reference::Arguments host{sizes_of(op, inputs, arguments.setting("shape"))};
+  host.tensors.resize(ir::parameter_count(op));
+  for (const auto& [parameter, tensor] : tuner::tensors_at(op, inputs, host.sizes)) host.tensors[parameter] = tensor;
+  std::vector<tw_size> sizes;
+  for (size_t i = 0; i < op.sizes.size(); ++i) sizes.push_back({op.sizes[i].c_str(), host.sizes[i]});
+
+  const int ordinal = device_to_run_on(arguments, tuner::choose_target(arguments.setting("target")));
+  tuner::check_fits(ordinal, op, host.sizes, 1);
+  DeviceArguments device(op, host, ordinal);
+  const auto stored = open_stored(arguments.database(), op, dispatch_policy(arguments));
+  const runtime::Request request{device.tensors(), sizes};
+  spdlog::debug("running {}", stored->select(request).config);
+  stored->launch(request);
+
+  for (const reference::StrayIndex& stray : reference::find_stray_indices(op, host)) spdlog::warn("{}", stray.message);
+  for (const auto& [parameter, path] : outputs) {
+    HostTensor result(op.tensors[parameter].type, ir::shape_at(op, parameter, host.sizes));
+    device.download(parameter, result);
+    tuner::write_tensor(path, result);
+  }
+}
+
+}  // namespace tilewright::cli

@@ -1,0 +1,140 @@
+#include "tuner/database/listings.h"
+
+#include <spdlog/spdlog.h>
+#include <sqlite3.h>
+
+#include "compiler/error.h"
+#include "tuner/input/shape.h"
+#include "tuner/version.h"
+
+namespace tilewright::tuner {
+namespace {
+
+constexpr int kRunnersUp = 4;
+
+void check_known(const sqlite::Connection& database, const std::string& name) {
+  if (name.empty() || database.query_integer("SELECT 1 FROM operators WHERE name = ?", name)) return;
+  auto names = database.query("SELECT coalesce(group_concat(DISTINCT name), 'nothing') FROM operators");
+  names.step();
+  throw UserError(fmt::format("{} has no operator '{}'; it holds {}", database.name(), name, names.text(0)));
+}
+
+bool overlaps(const SizeBindings& interval, const SizeBindings& wanted) {
+  return std::ranges::all_of(wanted, [&](const auto& size) {
+    const auto found = interval.find(size.first);
+    return found != interval.end() && found->second.min <= size.second.max && size.second.min <= found->second.max;
+  });
+}
+
+// ATTACH counts as reading, but opens, and may make, another file.
+int refuse_attachments(void* /*context*/, int action, const char* /*first*/, const char* /*second*/,
+                       const char* /*schema*/, const char* /*view*/) {
+  return action == SQLITE_ATTACH ? SQLITE_DENY : SQLITE_OK;
+}
+
+}  // namespace
+
+Table list_tunings(const sqlite::Connection& database, const std::string& name) {
+  check_known(database, name);
+  return table_of(database.query(R"(
+      SELECT o.name AS operator, o.types, p.shape, p.target, d.model AS device, t.method,
+        (SELECT count(*) FROM kernels WHERE problem = p.id) AS kernels,
+        (SELECT count(*) FROM points x JOIN trials ON point = x.id WHERE x.tuning = t.id) AS trials,
+        (SELECT count(*) FROM intervals WHERE tuning = t.id AND tuned) AS intervals,
+        CASE WHEN t.id IS NULL THEN 'compiled' WHEN t.decided_at IS NULL THEN 'unfinished'
+          WHEN t.id NOT IN (SELECT tuning FROM current_tunings) THEN 'stale: operator changed'
+          WHEN p.compiler != ?2 THEN 'stale: other compiler' ELSE 'current' END AS state,
+        datetime(t.decided_at / 1000000, 'unixepoch') AS tuned_at
+      FROM problems p JOIN operators o ON o.id = p.operator LEFT JOIN tunings t ON t.problem = p.id
+        LEFT JOIN devices d ON d.id = t.device
+      WHERE ?1 IN ('', o.name) AND (t.id IS NOT NULL OR
+        p.id IN (SELECT problem FROM kernels JOIN candidates ON kernel = id) AND p.shape NOT LIKE '%=0..' || ?3)
+      ORDER BY o.name, o.types, p.target, d.model, p.shape, t.decided_at)",
+                                 name, compiler_version(), plan::kMaxExtent));
+}
+
+Table list_winners(const sqlite::Connection& database, const std::string& name) {
+  check_known(database, name);
+  return table_of(database.query(R"(
+      SELECT operator, types, target, device, shape, p50_us, timed_at, method, config FROM winners
+      WHERE ? IN ('', operator) ORDER BY operator, types, target, device, decided_at DESC, position)",
+                                 name));
+}
+
+Table list_winners_of(const sqlite::Connection& database, const std::vector<int64_t>& tunings) {
+  return table_of(database.query(fmt::format(R"(
+      SELECT operator, types, shape, method, p50_us, timed_at, gbps, tflops, config FROM winners
+      WHERE tuning IN ({}) ORDER BY decided_at, position)",
+                                             fmt::join(tunings, ","))));
+}
+
+Table explain_winners(const sqlite::Connection& database, const std::string& name, const std::string& shape) {
+  check_known(database, name);
+  // A kernel's time is its latest at the point, so that of the finals where it reached them.
+  Table table = table_of(database.query(R"(
+      WITH latest AS (
+        SELECT w.operator, w.types, w.device, w.shape, w.timed_at, w.decided_at, w.position, i.id AS interval, w.tuning,
+          r.kernel, r.kernel = w.kernel AS won, w.p50_us AS winner_us, i.point, max(r.finished_at), r.phase,
+          r.p20_us, r.p50_us, r.p80_us
+        FROM winners w JOIN intervals i ON i.id = w.interval
+          LEFT JOIN trials r ON r.point = i.point AND r.p50_us IS NOT NULL
+        WHERE ?1 IN ('', w.operator) GROUP BY i.id, r.kernel),
+      ranked AS (
+        SELECT *, row_number() OVER (PARTITION BY interval ORDER BY won DESC, phase, p50_us) AS place,
+          coalesce(p50_us, winner_us) AS us FROM latest)
+      SELECT r.operator, r.types, r.device, r.shape, r.timed_at, iif(place = 1, 'winner', 'runner-up') AS rank, r.phase,
+        p20_us, us AS p50_us, p80_us, us / winner_us AS slowdown, x.bytes / us / 1e3 AS gbps,
+        x.flops / us / 1e6 AS tflops,
+        100 * max(x.bytes / d.peak_gbps / 1e3, coalesce(x.flops / d.peak_tflops / 1e6, 0)) / us AS roofline_percent,
+        k.launches, k.registers, k.spill_bytes, k.shared_bytes, k.config
+      FROM ranked r JOIN tunings t ON t.id = r.tuning JOIN devices d ON d.id = t.device
+        LEFT JOIN points x ON x.id = r.point JOIN variants v ON v.interval = r.interval AND v.position = 0
+        JOIN kernels k ON k.id = coalesce(r.kernel, v.kernel)
+      WHERE place <= 1 + ?2 ORDER BY r.operator, r.types, r.device, r.decided_at DESC, r.position, place)",
+                                        name, kRunnersUp));
+  const SizeBindings wanted = parse_shape(shape);
+  const size_t column = std::ranges::find(table.columns, "shape") - table.columns.begin();
+  std::erase_if(table.rows, [&](const auto& row) { return !overlaps(parse_shape(display(row[column])), wanted); });
+  return table;
+}
+
+Table list_trials(const sqlite::Connection& database, const std::string& name) {
+  check_known(database, name);
+  return table_of(database.query(R"(
+      SELECT operator, shape, method, phase, status, p50_us, samples, registers, spill_bytes, config, message FROM (
+        SELECT operator, shape, method, phase, status, p50_us, samples, registers, spill_bytes, config, message, point
+        FROM results WHERE p50_us IS NOT NULL OR status != 'ok'
+        UNION ALL
+        SELECT o.name, p.shape, NULL, 'compile', 'failed', NULL, NULL, NULL, NULL, k.config, k.error, NULL
+        FROM kernels k JOIN problems p ON p.id = k.problem JOIN operators o ON o.id = p.operator WHERE k.error NOTNULL)
+      WHERE ? IN ('', operator) ORDER BY operator, point NULLS LAST, phase, p50_us NULLS LAST)",
+                                 name));
+}
+
+Table run_users_query(const sqlite::Connection& database, const std::string& sql) {
+  sqlite3_set_authorizer(database.handle(), refuse_attachments, nullptr);
+  const auto refusal = [] { return UserError("db sql takes one statement that only reads, such as a SELECT"); };
+  sqlite3_stmt* first = nullptr;
+  const char* rest = "";
+  const int code = sqlite3_prepare_v2(database.handle(), sql.c_str(), -1, &first, &rest);
+  const bool only_reads = first && sqlite3_stmt_readonly(first);
+  if (code == SQLITE_AUTH) throw refusal();
+  database.check(code);
+  sqlite3_finalize(first);
+  if (!only_reads || database.query(rest).handle()) throw refusal();
+  return table_of(database.query(sql));
+}
+
+void warn_if_stale(const sqlite::Connection& database, const std::string& name) {
+  auto stale = database.query(R"(
+      SELECT group_concat(DISTINCT name), group_concat(DISTINCT compiler) FROM (
+        SELECT name, compiler, max(c.decided_at) FROM current_tunings c JOIN tunings t ON t.id = c.tuning
+          JOIN problems p ON p.id = t.problem WHERE ?1 IN ('', name) GROUP BY c.operator, p.shape, p.target, t.device)
+      WHERE compiler != ?2)",
+                              name, compiler_version());
+  if (!stale.step() || stale.is_null(0)) return;
+  spdlog::warn("{} was tuned with compiler {}, and this is {}: those kernels still run, but tune again to renew them",
+               stale.text(0), stale.text(1), compiler_version());
+}
+
+}  // namespace tilewright::tuner

@@ -1,0 +1,165 @@
+#include "tuner/database/transfer.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <filesystem>
+
+#include "compiler/error.h"
+#include "tuner/database/store.h"
+#include "tuner/input/files.h"
+
+namespace tilewright::tuner {
+namespace {
+
+namespace fs = std::filesystem;
+
+// The rows of `source` to copy, as views with the tables' own columns.
+constexpr const char* kEverything = R"sql(
+CREATE TEMP VIEW their_tunings AS SELECT * FROM source.tunings;
+CREATE TEMP VIEW their_kernels AS SELECT * FROM source.kernels;
+CREATE TEMP VIEW their_problems AS SELECT * FROM source.problems;
+CREATE TEMP VIEW their_operators AS SELECT * FROM source.operators;
+CREATE TEMP VIEW their_points AS SELECT * FROM source.points;
+CREATE TEMP VIEW their_trials AS SELECT * FROM source.trials;
+CREATE TEMP VIEW their_candidates AS SELECT * FROM source.candidates;
+)sql";
+
+constexpr const char* kWinnersOnly = R"sql(
+CREATE TEMP VIEW their_tunings AS SELECT * FROM source.tunings WHERE id IN (SELECT tuning FROM source.current_tunings);
+CREATE TEMP VIEW their_kernels AS SELECT * FROM source.kernels WHERE id IN (
+  SELECT kernel FROM source.variants v JOIN source.intervals i ON i.id = v.interval
+  WHERE i.tuning IN (SELECT id FROM their_tunings));
+CREATE TEMP VIEW their_problems AS SELECT * FROM source.problems WHERE id IN (SELECT problem FROM their_kernels);
+CREATE TEMP VIEW their_operators AS SELECT id, name, types, content, '' AS source, signature, checksum
+  FROM source.operators WHERE id IN (SELECT operator FROM their_problems);
+CREATE TEMP VIEW their_points AS SELECT * FROM source.points WHERE id IN (SELECT point FROM source.intervals);
+CREATE TEMP VIEW their_trials AS SELECT * FROM source.trials WHERE 0;
+CREATE TEMP VIEW their_candidates AS SELECT * FROM source.candidates WHERE 0;
+)sql";
+
+// Each `*_ids` table maps their ids to ours. Every conflict is settled by a rule that treats both sides alike.
+constexpr const char* kCopy = R"sql(
+CREATE TEMP TABLE operator_ids (theirs INTEGER PRIMARY KEY, ours);
+CREATE TEMP TABLE device_ids (theirs INTEGER PRIMARY KEY, ours);
+CREATE TEMP TABLE problem_ids (theirs INTEGER PRIMARY KEY, ours);
+CREATE TEMP TABLE kernel_ids (theirs INTEGER PRIMARY KEY, ours);
+CREATE TEMP TABLE tuning_ids (theirs INTEGER PRIMARY KEY, ours, newer_decision);
+CREATE TEMP TABLE point_ids (theirs INTEGER PRIMARY KEY, ours);
+CREATE TEMP TABLE interval_ids (theirs INTEGER PRIMARY KEY, ours);
+
+INSERT INTO main.operators SELECT NULL, name, types, content, source, signature, checksum FROM their_operators WHERE 1
+  ON CONFLICT DO UPDATE SET source = max(source, excluded.source);
+INSERT INTO operator_ids SELECT s.id, m.id FROM their_operators s JOIN main.operators m USING (name, types, content);
+
+INSERT INTO main.devices SELECT NULL, target, model, processors, cache_bytes, peak_gbps, peak_tflops
+  FROM source.devices WHERE id IN (SELECT device FROM their_tunings)
+  ON CONFLICT DO UPDATE SET processors = max(processors, excluded.processors),
+    cache_bytes = max(cache_bytes, excluded.cache_bytes), peak_gbps = max(peak_gbps, excluded.peak_gbps),
+    peak_tflops = max(peak_tflops, excluded.peak_tflops);
+INSERT INTO device_ids SELECT s.id, m.id FROM source.devices s JOIN main.devices m USING (target, model);
+
+INSERT OR IGNORE INTO main.problems SELECT NULL, o.ours, shape, target, atomics, compiler
+  FROM their_problems JOIN operator_ids o ON o.theirs = operator;
+INSERT INTO problem_ids SELECT s.id, m.id FROM their_problems s JOIN operator_ids o ON o.theirs = s.operator
+  JOIN main.problems m
+  ON (m.operator, m.shape, m.target, m.atomics, m.compiler) = (o.ours, s.shape, s.target, s.atomics, s.compiler);
+
+INSERT INTO main.kernels SELECT NULL, p.ours, config, error, compile_seconds, launches, registers, spill_bytes,
+    shared_bytes FROM their_kernels JOIN problem_ids p ON p.theirs = problem WHERE 1
+  ON CONFLICT DO UPDATE SET (error, compile_seconds, launches, registers, spill_bytes, shared_bytes) = (excluded.error,
+    excluded.compile_seconds, excluded.launches, excluded.registers, excluded.spill_bytes, excluded.shared_bytes)
+  WHERE (coalesce(excluded.error, ''), excluded.compile_seconds) < (coalesce(error, ''), compile_seconds);
+INSERT INTO kernel_ids SELECT s.id, m.id FROM their_kernels s JOIN problem_ids p ON p.theirs = s.problem
+  JOIN main.kernels m ON (m.problem, m.config) = (p.ours, s.config);
+
+INSERT INTO main.code SELECT k.ours, checksum, plan, binary, ptx FROM kernel_ids k JOIN source.code ON kernel = k.theirs
+  WHERE 1 ON CONFLICT DO UPDATE SET (checksum, plan, binary, ptx) =
+    (excluded.checksum, excluded.plan, excluded.binary, excluded.ptx) WHERE excluded.checksum < checksum;
+INSERT INTO main.candidates SELECT k.ours, point, estimate_us FROM their_candidates JOIN kernel_ids k
+  ON k.theirs = kernel WHERE 1 ON CONFLICT DO UPDATE SET estimate_us = min(estimate_us, excluded.estimate_us);
+
+INSERT OR IGNORE INTO main.tunings SELECT NULL, p.ours, d.ours, method, prefetch, inputs, NULL
+  FROM their_tunings JOIN problem_ids p ON p.theirs = problem JOIN device_ids d ON d.theirs = device;
+INSERT INTO tuning_ids SELECT s.id, m.id, iif(s.decided_at > coalesce(m.decided_at, 0), s.decided_at, NULL)
+  FROM their_tunings s JOIN problem_ids p ON p.theirs = s.problem JOIN device_ids d ON d.theirs = s.device
+  JOIN main.tunings m
+  ON (m.problem, m.device, m.method, m.prefetch, m.inputs) = (p.ours, d.ours, s.method, s.prefetch, s.inputs);
+
+INSERT OR IGNORE INTO main.points SELECT NULL, t.ours, shape, bytes, flops
+  FROM their_points JOIN tuning_ids t ON t.theirs = tuning;
+INSERT INTO point_ids SELECT s.id, m.id FROM their_points s JOIN tuning_ids t ON t.theirs = s.tuning
+  JOIN main.points m ON (m.tuning, m.shape) = (t.ours, s.shape);
+INSERT OR IGNORE INTO main.trials SELECT NULL, x.ours, k.ours, finished_at, phase, status, message, p20_us, p50_us,
+    p80_us, samples, core_mhz, memory_mhz, disturbance
+  FROM their_trials JOIN point_ids x ON x.theirs = point JOIN kernel_ids k ON k.theirs = kernel;
+
+-- Of two dispatch tables for one tuning, the later stays.
+DELETE FROM tuning_ids WHERE newer_decision IS NULL;
+DELETE FROM main.intervals WHERE tuning IN (SELECT ours FROM tuning_ids);
+UPDATE main.tunings SET decided_at = newer_decision FROM tuning_ids WHERE ours = id;
+INSERT INTO main.intervals SELECT NULL, t.ours, position, shape, tuned, x.ours, p50_us
+  FROM source.intervals JOIN tuning_ids t ON t.theirs = tuning LEFT JOIN point_ids x ON x.theirs = point;
+INSERT INTO interval_ids SELECT s.id, m.id FROM source.intervals s JOIN tuning_ids t ON t.theirs = s.tuning
+  JOIN main.intervals m ON (m.tuning, m.position) = (t.ours, s.position);
+INSERT INTO main.bounds SELECT i.ours, size, min, max FROM source.bounds JOIN interval_ids i ON i.theirs = interval;
+INSERT INTO main.variants SELECT i.ours, position, k.ours
+  FROM source.variants JOIN interval_ids i ON i.theirs = interval JOIN kernel_ids k ON k.theirs = kernel;
+)sql";
+
+// On a connection of its own, which takes the attachment and the temporary tables away with it.
+void copy(const std::string& source, const std::string& destination, const char* selection) {
+  open_for_reading(source);
+  Store store(destination);
+  const sqlite::Connection& connection = store.connection();
+  connection.execute("ATTACH ? AS source", fs::absolute(source).string());
+  try {
+    sqlite::Transaction transaction(connection);
+    connection.execute_script(selection);
+    connection.execute_script(kCopy);
+    transaction.commit();
+  } catch (const std::exception&) {
+    connection.execute("DETACH source");
+    throw;
+  }
+  connection.execute("DETACH source");
+}
+
+}  // namespace
+
+void merge(const std::string& source, const std::string& destination) {
+  std::error_code ignored;
+  if (!fs::equivalent(source, destination, ignored)) copy(source, destination, kEverything);
+}
+
+void export_winners(const std::string& source, const std::string& destination) {
+  refuse_overwriting(destination, source);
+  if (fs::exists(destination) && (!fs::is_regular_file(destination) || fs::file_size(destination) > 0) &&
+      open_for_reading(destination)->query_integer("SELECT EXISTS (SELECT 1 FROM trials)") != 0) {
+    throw UserError(fmt::format("{} holds trials, which an export would replace; name another file", destination));
+  }
+  const std::string temporary = fmt::format("{}.{}.tmp", destination, getpid());
+  try {
+    copy(source, temporary, kWinnersOnly);
+    fs::rename(temporary, destination);
+  } catch (const std::exception&) {
+    std::error_code ignored;
+    fs::remove(temporary, ignored);
+    throw;
+  }
+}
+
+int64_t prune(const std::string& path) {
+  open_for_reading(path);
+  const Store store(path);
+  const sqlite::Connection& connection = store.connection();
+  sqlite::Transaction transaction(connection);
+  connection.execute("DELETE FROM code WHERE kernel NOT IN (SELECT kernel FROM variants)");
+  const int64_t dropped = connection.changed_rows();
+  connection.execute("DELETE FROM candidates");
+  transaction.commit();
+  connection.execute("VACUUM");
+  return dropped;
+}
+
+}  // namespace tilewright::tuner

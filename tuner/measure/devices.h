@@ -1,0 +1,29 @@
+// Choosing and describing the device to measure on. Nothing here creates a CUDA context.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "runtime/launch/device.h"
+#include "tuner/input/shape.h"
+#include "tuner/trial.h"
+
+namespace tilewright::tuner {
+
+// A device is a GPU's ordinal, or this.
+inline constexpr int kHost = -1;
+
+// The target called `name`. For an empty name: the first GPU's, else `host`, and the choice is logged.
+Target choose_target(const std::string& name);
+
+// Those of `wanted` (all, if it is empty) that run `target`'s code and are of one model. Throws if there is none.
+std::vector<int> devices_for(const Target& target, const std::vector<int>& wanted = {});
+
+// Throws UserError where so many copies of the operator's tensors cannot fit the device.
+void check_fits(int device, const ir::Operator& op, const SizePoint& point, int copies);
+
+DeviceInfo describe(int device);
+std::unique_ptr<runtime::Device> open_device(int device);
+
+}  // namespace tilewright::tuner

@@ -1,0 +1,126 @@
+#include "tuner/measure/fixture.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <thread>
+#include <utility>
+
+#include "compiler/ir/signature.h"
+#include "compiler/reference/compare.h"
+#include "compiler/reference/random_inputs.h"
+#include "tuner/work.h"
+
+namespace tilewright::tuner {
+namespace {
+
+constexpr uint64_t kSeed = 1;
+constexpr int kMaxCopies = 24;
+constexpr double kCacheFills = 4;
+constexpr size_t kLargeOutputBytes = 65 << 20;
+constexpr size_t kGlanceElements = 512;
+
+int copies_to_fill_cache(const Rig& rig, double bytes) {
+  const double needed = kCacheFills * static_cast<double>(rig.device().info().cache_bytes) / std::max(bytes, 1.0);
+  return static_cast<int>(std::clamp<double>(std::ceil(needed), 1, kMaxCopies));
+}
+
+// As many elements as the reference computes in a fraction of a second.
+reference::Sampling sampling_for(const ir::Operator& op, const SizePoint& point) {
+  constexpr double kFlopsPerCore = 4e6;
+  double largest_output = 1;
+  for (int parameter = 0; parameter < ir::parameter_count(op); ++parameter) {
+    if (op.tensors[parameter].role != ir::Role::Output && op.tensors[parameter].role != ir::Role::InOut) continue;
+    largest_output = std::max(largest_output, element_count(op, parameter, point));
+  }
+  const double share = kFlopsPerCore * std::thread::hardware_concurrency() / std::max(work_at(op, point).flops, 1.0);
+  return {static_cast<int64_t>(std::clamp<double>(share * largest_output, 512, 1 << 16)), kSeed};
+}
+
+reference::ExpectedTensor glance_at(const reference::ExpectedTensor& expected) {
+  reference::ExpectedTensor few{expected.parameter, expected.name, expected.type, expected.shape, {}};
+  const size_t count = std::min(kGlanceElements, expected.elements.size());
+  for (size_t i = 0; i < count; ++i) {
+    few.elements.push_back(expected.elements[i * (expected.elements.size() - 1) / std::max<size_t>(count - 1, 1)]);
+  }
+  return few;
+}
+
+}  // namespace
+
+Fixture::Fixture(Rig& rig, const ir::Operator& op, const GivenTensors& given, SizePoint point, Layout layout,
+                 bool with_reference)
+    : rig_(rig), point_(std::move(point)) {
+  reference::Arguments arguments = reference::random_arguments(op, point_, kSeed, tensors_at(op, given, point_));
+  if (with_reference) expectation_ = reference::expect(op, arguments, sampling_for(op, point_));
+  for (int parameter = 0; parameter < ir::parameter_count(op); ++parameter) {
+    const ir::Tensor& declared = op.tensors[parameter];
+    const reference::HostTensor contents = std::exchange(arguments.tensors[parameter], {});
+    plan::Operand& scalar = scalars_.emplace_back(plan::Operand::integer_scalar(0));
+    if (declared.role == ir::Role::Scalar) {
+      if (!contents.is_present()) continue;
+      scalar = is_float(declared.type) ? plan::Operand::real_scalar(contents.real_at(0))
+                                       : plan::Operand::integer_scalar(contents.integer_at(0));
+      continue;
+    }
+    tensors_.try_emplace(parameter, rig, declared.type,
+                         stored_shape(declared.type, ir::shape_at(op, parameter, point_)), layout, contents);
+    if (declared.role == ir::Role::InOut) inout_.push_back(parameter);
+  }
+  add_operands(0);
+}
+
+double Fixture::footprint(const Rig& rig, const ir::Operator& op, const SizePoint& point) {
+  const double bytes = parameter_bytes(op, point);
+  return bytes * (1 + copies_to_fill_cache(rig, bytes));
+}
+
+void Fixture::add_operands(int copy) {
+  std::vector<plan::Operand>& operands = operands_.emplace_back(scalars_);
+  for (const auto& [parameter, tensor] : tensors_) operands[parameter] = tensor.operand(copy);
+}
+
+runtime::Call Fixture::call(int copy) const {
+  return {.sizes = point_, .operands = operands_[copy], .stream = rig_.stream()};
+}
+
+int Fixture::rotation() {
+  if (!has_rotation_) {
+    double bytes = 0;
+    for (const auto& [parameter, tensor] : tensors_) bytes += static_cast<double>(tensor.image_bytes());
+    const int copies = copies_to_fill_cache(rig_, bytes);
+    for (auto& [parameter, tensor] : tensors_) tensor.add_copies(copies - 1);
+    for (int copy = 1; copy < copies; ++copy) add_operands(copy);
+    has_rotation_ = true;
+  }
+  return static_cast<int>(operands_.size());
+}
+
+void Fixture::reset(uint8_t poison) {
+  for (auto& [parameter, tensor] : tensors_) tensor.reset(0, poison);
+}
+
+void Fixture::undo_drift() {
+  for (int parameter : inout_) {
+    for (int copy = 0; copy < operands_.size(); ++copy) tensors_.at(parameter).reset(copy);
+  }
+}
+
+Fixture::Inspection Fixture::inspect(bool thorough) const {
+  Inspection inspection;
+  for (const reference::ExpectedTensor& all : expectation_) {
+    const GuardedTensor& tensor = tensors_.at(all.parameter);
+    const bool whole = thorough || tensor.image_bytes() <= kLargeOutputBytes;
+    const reference::ExpectedTensor few = whole ? reference::ExpectedTensor() : glance_at(all);
+    const reference::ExpectedTensor& expected = whole ? all : few;
+    GuardedTensor::Readback found = tensor.read(expected, whole);
+    if (found.wrote_outside) return {fmt::format("it wrote outside '{}'", all.name), true, {}};
+    const reference::Comparison comparison = reference::compare_gathered(expected, found.gathered);
+    if (!comparison.passed()) return {comparison.message, false, {}};
+    if (!found.poisoned.empty()) inspection.poisoned[all.name] = std::move(found.poisoned);
+  }
+  return inspection;
+}
+
+}  // namespace tilewright::tuner

@@ -1,0 +1,28 @@
+#include "tuner/measure/fixture_cache.h"
+
+#include <algorithm>
+
+namespace tilewright::tuner {
+
+FixtureCache::FixtureCache(Rig& rig, ir::Operator op, GivenTensors given)
+    : rig_(rig), op_(std::move(op)), given_(std::move(given)) {
+  const double share = rig.device().info().is_host() ? 0.2 : 0.6;
+  room_ = share * static_cast<double>(rig.device().free_bytes());
+}
+
+Fixture& FixtureCache::at(const SizePoint& point, Layout layout) {
+  const auto found = std::ranges::find_if(
+      entries_, [&](const Entry& entry) { return entry.point == point && entry.layout == layout; });
+  if (found != entries_.end()) {
+    entries_.splice(entries_.begin(), entries_, found);
+    return *found->fixture;
+  }
+  const double footprint = Fixture::footprint(rig_, op_, point);
+  double used = footprint;
+  for (const Entry& entry : entries_) used += entry.footprint;
+  for (; !entries_.empty() && used > room_; entries_.pop_back()) used -= entries_.back().footprint;
+  entries_.push_front({point, layout, footprint, std::make_unique<Fixture>(rig_, op_, given_, point, layout, true)});
+  return *entries_.front().fixture;
+}
+
+}  // namespace tilewright::tuner

@@ -1,0 +1,65 @@
+#include "tuner/measure/gpu_monitor.h"
+
+#include <dlfcn.h>
+
+#include "runtime/cuda/gpu.h"
+
+namespace tilewright::tuner {
+namespace {
+
+// From nvml.h.
+constexpr int kSuccess = 0;
+constexpr int kInsufficientSize = 7;
+constexpr int kFunctionNotFound = 13;
+constexpr int kClockSm = 1;
+constexpr int kClockMemory = 2;
+constexpr unsigned long long kPowerReasons = 0x4 | 0x80;
+constexpr unsigned long long kHeatReasons = 0x20 | 0x40;
+constexpr unsigned long long kHardwareSlowdown = 0x8;
+
+constexpr double kFreshSeconds = 0.25;
+
+template <class... Arguments>
+int call(void* library, const char* name, Arguments... arguments) {
+  const auto function = reinterpret_cast<int (*)(Arguments...)>(dlsym(library, name));
+  return function ? function(arguments...) : kFunctionNotFound;
+}
+
+}  // namespace
+
+std::string describe_disturbance(unsigned long long throttle_reasons, unsigned processes) {
+  if (processes > 1) return "busy with another process";
+  if (throttle_reasons & kHeatReasons) return "throttled by heat";
+  if (throttle_reasons & kPowerReasons) return "throttled by its power limit";
+  return throttle_reasons & kHardwareSlowdown ? "throttled by its hardware" : "";
+}
+
+GpuMonitor::GpuMonitor(int ordinal) : library_(dlopen("libnvidia-ml.so.1", RTLD_NOW)) {
+  // NVML numbers the GPUs in its own way, but agrees on bus addresses.
+  char bus[32] = {};
+  if (!library_ || call(library_, "nvmlInit_v2") != kSuccess ||
+      cuda::driver().cuDeviceGetPCIBusId(bus, sizeof(bus) - 1, cuda::device_handle(ordinal)) != cuda::kSuccess ||
+      call(library_, "nvmlDeviceGetHandleByPciBusId_v2", static_cast<const char*>(bus), &device_) != kSuccess) {
+    device_ = nullptr;
+  }
+}
+
+Conditions GpuMonitor::read() {
+  if (!device_ || (age_ && age_->seconds() < kFreshSeconds)) return last_;
+  unsigned core_mhz = 0;
+  unsigned memory_mhz = 0;
+  unsigned long long reasons = 0;
+  unsigned processes = 0;
+  call(library_, "nvmlDeviceGetClockInfo", device_, kClockSm, &core_mhz);
+  call(library_, "nvmlDeviceGetClockInfo", device_, kClockMemory, &memory_mhz);
+  call(library_, "nvmlDeviceGetCurrentClocksThrottleReasons", device_, &reasons);
+  // Given no room for the list, it returns the count.
+  if (call(library_, "nvmlDeviceGetComputeRunningProcesses_v3", device_, &processes, nullptr) != kInsufficientSize) {
+    processes = 0;
+  }
+  age_.emplace();
+  last_ = {static_cast<int>(core_mhz), static_cast<int>(memory_mhz), describe_disturbance(reasons, processes)};
+  return last_;
+}
+
+}  // namespace tilewright::tuner

@@ -1,0 +1,136 @@
+#include "tuner/measure/timing.h"
+
+#include <algorithm>
+#include <cmath>
+#include <deque>
+
+#include "tuner/measure/statistics.h"
+#include "tuner/measure/time_limit.h"
+#include "tuner/stopwatch.h"
+
+namespace tilewright::tuner {
+namespace {
+
+constexpr double kCallsPerPass = 24;
+constexpr double kSlowCallSeconds = 0.02;  // Next to this, launching and caches are nothing.
+constexpr double kSearchPassSeconds = 1.5e-3;
+constexpr double kFinalPassSeconds = 4e-3;
+constexpr double kFinalWarmUpSeconds = 0.03;
+constexpr double kMaxSecondsPerEntrant = 1.5;
+constexpr int kPassesPerTurn = 3;
+
+// A pass is a run of calls through the rotating copies: one sample by graph, or one for each call otherwise.
+class Sampler {
+ public:
+  Sampler(const Entrant& entrant, Method method, double pass_seconds)
+      : entrant_(entrant), rig_(entrant.fixture().rig()), method_(method), copies_(entrant.fixture().rotation()) {
+    call_seconds_ = entrant.checked_call_seconds();
+    if (call_seconds_ == 0) call_seconds_ = time_one_call();  // A first call also loads the code.
+    if (call_seconds_ < kSlowCallSeconds) call_seconds_ = time_one_call();
+
+    // Whole rotations, so that no copy comes round again early.
+    const double wanted = std::clamp(pass_seconds / std::max(call_seconds_, 1e-9), 1.0, kCallsPerPass);
+    const int rotation = call_seconds_ * copies_ < kSlowCallSeconds ? copies_ : 1;
+    calls_ = std::max(1, static_cast<int>(std::lround(wanted / rotation))) * rotation;
+    const Task pass = [this] {
+      for (int call = 0; call < calls_; ++call) launch_next();
+    };
+    pass_ = method == Method::Graph ? rig_.record(pass) : pass;
+  }
+  Sampler(const Sampler&) = delete;
+
+  const std::vector<double>& samples() const { return samples_; }
+  int samples_per_pass() const { return method_ == Method::Graph ? 1 : calls_; }
+  bool is_slow() const { return call_seconds_ >= kSlowCallSeconds; }
+
+  void warm_up(double seconds) {
+    for (const Stopwatch watch; !is_slow() && watch.seconds() < seconds;) {
+      const TimeLimit limit(limit_for(1));
+      pass_();
+      rig_.device().synchronize();
+    }
+  }
+
+  void sample(int passes) {
+    if (is_slow()) passes = 1;
+    const TimeLimit limit(limit_for(passes + 1));
+    entrant_.fixture().undo_drift();
+    // An untimed pass keeps the device busy while the timed ones are queued, and evicts what a rival left cached.
+    if (!is_slow()) pass_();
+    if (method_ == Method::Graph) {
+      for (double pass : rig_.time(pass_, passes)) samples_.push_back(pass / calls_);
+    } else if (method_ == Method::Events) {
+      for (double call : rig_.time([this] { launch_next(); }, passes * calls_)) samples_.push_back(call);
+    } else {
+      rig_.device().synchronize();
+      for (int call = 0; call < passes * calls_; ++call) {
+        const Stopwatch watch;
+        launch_next();
+        rig_.device().synchronize();
+        samples_.push_back(watch.seconds() * 1e6);
+      }
+    }
+  }
+
+ private:
+  void launch_next() {
+    entrant_.launch(next_copy_);
+    next_copy_ = (next_copy_ + 1) % copies_;
+  }
+
+  double time_one_call() {
+    const TimeLimit limit(entrant_.time_limit());
+    return rig_.time([this] { launch_next(); }, 1)[0] / 1e6;
+  }
+
+  double limit_for(int passes) const {
+    return entrant_.time_limit() > 0 ? entrant_.time_limit() + 4 * call_seconds_ * calls_ * passes : 0;
+  }
+
+  const Entrant& entrant_;
+  Rig& rig_;
+  Method method_;
+  int copies_;
+  int next_copy_ = 0;
+  double call_seconds_ = 0;
+  int calls_ = 1;
+  Task pass_;
+  std::vector<double> samples_;
+};
+
+}  // namespace
+
+Timing time_alone(const Entrant& entrant, Method method, double rival_us, double warm_up_seconds) {
+  const double checked_us = entrant.checked_call_seconds() * 1e6;
+  // Loading code or a busy CPU can delay a first call, so it must be very slow to count.
+  if (rival_us > 0 && checked_us > std::max(10 * kSlowCallSeconds * 1e6, 3 * rival_us)) return summarise({checked_us});
+
+  Sampler sampler(entrant, method, kSearchPassSeconds);
+  sampler.warm_up(warm_up_seconds);
+  StoppingRule rule{rival_us};
+  rule.min_samples *= sampler.samples_per_pass();
+  rule.max_samples *= sampler.samples_per_pass();
+  for (const Stopwatch watch; !rule.is_met(sampler.samples(), watch.seconds());) {
+    sampler.sample(sampler.samples().empty() ? 2 : 4);
+  }
+  return summarise(sampler.samples());
+}
+
+std::vector<Timing> time_in_turns(const std::vector<const Entrant*>& entrants, Method method, int turns) {
+  std::deque<Sampler> samplers;
+  for (const Entrant* entrant : entrants) samplers.emplace_back(*entrant, method, kFinalPassSeconds);
+  const auto count = static_cast<double>(samplers.size());
+  for (Sampler& sampler : samplers) sampler.warm_up(kFinalWarmUpSeconds / count);
+  const Stopwatch watch;
+  for (int turn = 0; turn < turns && watch.seconds() < kMaxSecondsPerEntrant * count; ++turn) {
+    // Nobody always follows the same rival.
+    for (size_t i = 0; i < samplers.size(); ++i) {
+      samplers[turn % 2 == 0 ? i : samplers.size() - 1 - i].sample(kPassesPerTurn);
+    }
+  }
+  std::vector<Timing> timings;
+  for (const Sampler& sampler : samplers) timings.push_back(summarise(sampler.samples()));
+  return timings;
+}
+
+}  // namespace tilewright::tuner

@@ -1,0 +1,136 @@
+// From the search's times to a dispatch table.
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "tuner/session/session.h"
+
+namespace tilewright::tuner {
+namespace {
+
+constexpr double kFinalsEnd = 0.97;       // Of the budget.
+constexpr double kContender = 1.08;       // The search's times are good to about this.
+constexpr double kFirstTolerance = 1.01;  // What a cell may lose for the sake of fewer kernels.
+constexpr double kFirstReach = 1.15;      // A kernel is tried at the next cell if it is within this of the best here.
+constexpr double kHopeless = 1000;
+
+class Chooser {
+ public:
+  explicit Chooser(Session& session) : session_(session) {
+    for (const Cell& cell : session.cells) {
+      // Where every candidate failed, the variant without preconditions may still serve.
+      if (session.visited.contains(cell.point) && session.standings(cell).empty()) {
+        session.referee.time(session.kernels, session.kernels.candidates().general(), cell.point, 0);
+      }
+      if (!session.standings(cell).empty()) cells_.push_back(cell);
+    }
+  }
+
+  // Empty where a contest has disqualified all of a cell's kernels.
+  std::vector<Region> regions() {
+    for (const Cell& cell : cells_) {
+      const Slowdowns slowdowns = rate(cell, session_.standings(cell), cell.is_anchor ? 8 : 4);
+      if (slowdowns.empty()) return {};
+      winners_.insert(fastest(slowdowns, 1)[0]);
+    }
+    std::vector<Slowdowns> rated;
+    std::vector<Config> choices;
+    double reach = 0;
+    for (double tolerance = kFirstTolerance; tolerance < kHopeless; tolerance += (tolerance - 1) / 4) {
+      if (tolerance > reach) {
+        reach = std::max(kFirstReach, tolerance * tolerance);
+        spread(reach);
+        rated.clear();
+        for (const Cell& cell : cells_) {
+          if (rated.emplace_back(rate(cell, winners_at(cell), 6)).empty()) return {};
+        }
+      }
+      choices = cover(rated, tolerance);
+      if (std::set(choices.begin(), choices.end()).size() <= session_.job.max_kernels) break;
+    }
+    return assign(choices);
+  }
+
+  bool has_cells() const { return !cells_.empty(); }
+
+ private:
+  Times winners_at(const Cell& cell) {
+    Times times = session_.standings(cell);
+    std::erase_if(times, [&](const auto& entry) { return !winners_.contains(entry.first); });
+    return times;
+  }
+
+  // Times the contenders in turns. The others keep the search's times, but never rank above the contest's winner.
+  Slowdowns rate(const Cell& cell, Times times, size_t max_contenders) {
+    if (times.empty()) return {};
+    std::vector<Config> contenders = fastest(times, max_contenders);
+    const double best = std::max(times.at(contenders[0]), 1e-3);
+    std::erase_if(contenders, [&](const Config& config) { return times.at(config) > kContender * best; });
+    const int turns = session_.has_spent(kFinalsEnd) ? 0 : session_.cells.size() == 1 ? 15 : 5;
+    const Times finals = session_.referee.contest(session_.kernels, contenders, cell.point, turns);
+    session_.log_progress("timing the finalists");
+
+    const double best_final = finals.empty() ? 0 : std::max(finals.at(fastest(finals, 1)[0]), 1e-3);
+    Slowdowns slowdowns;
+    for (const auto& [config, time] : times) {
+      if (session_.referee.is_disqualified(session_.kernels, config)) continue;
+      slowdowns[config] = finals.contains(config) ? std::max(finals.at(config) / best_final, 1.0)
+                                                  : std::max(time / best, finals.empty() ? 1 : kFirstTolerance + 0.01);
+      session_.best_times[cell.point][config] = finals.contains(config) ? finals.at(config) : time;
+    }
+    if (slowdowns.empty()) return {};
+    const double least = slowdowns.at(fastest(slowdowns, 1)[0]);
+    for (auto& [config, slowdown] : slowdowns) slowdown /= least;
+    return slowdowns;
+  }
+
+  // Times each cell's winner at the cells around, and on outwards for as long as it stays within `reach` of the best.
+  void spread(double reach) {
+    std::set<std::pair<SizePoint, Config>> tried;
+    for (bool is_growing = true; is_growing;) {
+      is_growing = false;
+      for (const Cell& cell : cells_) {
+        const Times times = winners_at(cell);
+        for (const auto& [config, time] : times) {
+          if (time > reach * times.at(fastest(times, 1)[0])) continue;
+          for (const SizePoint& point : adjacent_points(cells_, cell.point)) {
+            if (session_.has_spent(kFinalsEnd)) return;
+            if (!tried.emplace(point, config).second) continue;
+            const Times there = session_.referee.standings(session_.kernels, point);
+            session_.referee.time(session_.kernels, config, point, there.empty() ? 0 : there.at(fastest(there, 1)[0]));
+            session_.log_progress("trying winners at nearby sizes");
+            is_growing = true;
+          }
+        }
+      }
+    }
+  }
+
+  // A cell that was not measured takes the kernel of the nearest that was.
+  std::vector<Region> assign(const std::vector<Config>& choices) const {
+    std::vector<Region> regions;
+    for (const Cell& cell : session_.grid) {
+      const auto nearest =
+          std::ranges::min_element(cells_, {}, [&](const Cell& other) { return distance(cell.point, other.point); });
+      regions.push_back({cell.box, choices[nearest - cells_.begin()]});
+    }
+    return join_regions(std::move(regions));
+  }
+
+  Session& session_;
+  std::vector<Cell> cells_;  // Those where a kernel has passed.
+  std::set<Config> winners_;
+};
+
+}  // namespace
+
+std::vector<Region> choose(Session& session) {
+  while (true) {
+    Chooser chooser(session);
+    if (!chooser.has_cells()) return {};
+    if (std::vector<Region> regions = chooser.regions(); !regions.empty()) return regions;
+  }
+}
+
+}  // namespace tilewright::tuner

@@ -1,0 +1,65 @@
+#include "tuner/session/session.h"
+
+#include <spdlog/spdlog.h>
+
+#include "compiler/error.h"
+
+namespace tilewright::tuner {
+namespace {
+
+constexpr double kSecondsBetweenLogs = 3;
+
+}  // namespace
+
+std::vector<Cell> legal_cells(const Job& job) {
+  std::vector<Cell> cells = grid_over(job.problem.sizes, job.level);
+  std::erase_if(cells, [&](const Cell& cell) { return !is_legal(job.problem.op, cell.point); });
+  if (cells.empty()) {
+    throw UserError(
+        fmt::format("{}: the operator does not allow the largest of these sizes together; narrow a range, "
+                    "or raise --space",
+                    job.title()));
+  }
+  if (std::ranges::none_of(cells, &Cell::is_anchor)) cells.back().is_anchor = true;
+  return cells;
+}
+
+Session::Session(const Job& job, const Workshop& workshop)
+    : job(job),
+      workshop(workshop),
+      kernels(job, job.problem.sizes, workshop.source, workshop.store, workshop.pool),
+      tuning(workshop.store.add_tuning(kernels.problem(), workshop.device, job.method, job.prefetch_const,
+                                       job.inputs_digest)),
+      referee(job, tuning, workshop.store, workshop.worker, workshop.pool),
+      grid(grid_over(job.problem.sizes, job.level)),
+      cells(legal_cells(job)),
+      next_log(kSecondsBetweenLogs) {}
+
+bool Session::has_spent(double share) const {
+  if (!job.budget) return false;
+  // Each interval is checked at two new points, and the variants without preconditions at a few more.
+  const double intervals = cells.size() == 1 ? 0 : std::min<double>(visited.size(), 1.5 * job.max_kernels);
+  const double checking = (2 * intervals + 2) * referee.seconds_per_fixture();
+  return clock.seconds() >= share * (*job.budget - checking);
+}
+
+Times Session::standings(const Cell& cell) {
+  const Times all = referee.standings(kernels, cell.point);
+  Times allowed = all;
+  std::erase_if(allowed, [&](const auto& entry) {
+    return std::ranges::none_of(job.restrictions, [&](const Config& partial) { return matches(entry.first, partial); });
+  });
+  return allowed.empty() ? all : allowed;
+}
+
+void Session::log_progress(std::string_view step) {
+  if (clock.seconds() < next_log) return;
+  next_log = clock.seconds() + std::max(kSecondsBetweenLogs, clock.seconds() / 20);
+  const Times times = standings(cells.back());
+  const std::string best = times.empty() ? ""
+                                         : fmt::format("; best {:.2f} us at {}", times.at(fastest(times, 1)[0]),
+                                                       shape_text(job.problem.op.sizes, cells.back().point));
+  spdlog::info("{}: {} at {:.0f} s, {}{}", job.problem.op.name, step, clock.seconds(), referee.tally(), best);
+}
+
+}  // namespace tilewright::tuner

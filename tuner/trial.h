@@ -1,0 +1,71 @@
+// What is learnt by running a kernel.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace tilewright::tuner {
+
+enum class Method { Graph, Events, Wall };
+enum class Status { Ok, Inapplicable, Wrong, Fault, Timeout };
+enum class Phase { Search, Final, Check };
+
+constexpr auto names_of(Method) { return std::to_array<std::string_view>({"graph", "events", "wall"}); }
+constexpr auto names_of(Phase) { return std::to_array<std::string_view>({"search", "final", "check"}); }
+constexpr auto names_of(Status) {
+  return std::to_array<std::string_view>({"ok", "inapplicable", "wrong", "fault", "timeout"});
+}
+
+template <class Enum>
+std::string text_of(Enum value) {
+  return std::string(names_of(value)[static_cast<size_t>(value)]);
+}
+
+template <class Enum>
+std::optional<Enum> named(std::string_view name) {
+  const auto names = names_of(Enum{});
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (names[i] == name) return static_cast<Enum>(i);
+  }
+  return std::nullopt;
+}
+
+// Microseconds for one call.
+struct Timing {
+  double p20 = 0;
+  double p50 = 0;
+  double p80 = 0;
+  int samples = 0;  // 0 where the kernel was not timed.
+};
+
+// The device's state while it was measuring.
+struct Conditions {
+  int core_mhz = 0;  // 0 where unknown.
+  int memory_mhz = 0;
+  std::string disturbance;  // Empty where there was none.
+};
+
+struct Outcome {
+  Status status = Status::Ok;
+  std::string message;
+  Timing timing;
+  Conditions conditions;
+
+  bool passed() const { return status == Status::Ok; }
+  // A kernel that has failed anywhere is trusted nowhere.
+  bool disqualifies() const { return status != Status::Ok && status != Status::Inapplicable; }
+};
+
+struct DeviceInfo {
+  std::string target;
+  std::string model;
+  int processors = 0;
+  int64_t cache_bytes = 0;  // Of the last level.
+  double peak_gbps = 0;     // 0 where unknown.
+  double peak_tflops = 0;
+};
+
+}  // namespace tilewright::tuner
