@@ -33,8 +33,8 @@ Search::Search(const Candidates& candidates, SizePoint point, int level, Effort 
       point_(std::move(point)),
       effort_(effort),
       restriction_(std::move(restriction)),
-      listed_(untried(candidates.ranked(level, point_))),
       times_all_listed_(effort == Effort::Exhaustive || level < 2) {
+  listed_ = untried(candidates.ranked(level, point_));
   if (listed_.empty()) listed_.push_back(candidates.complete(restriction_));
   patience_ = effort == Effort::Brief ? kBriefPatience : std::clamp<size_t>(listed_.size() / 20, 10, 64);
 }
