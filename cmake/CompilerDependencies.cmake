@@ -7,8 +7,9 @@ find_package(nlohmann_json REQUIRED)
 set(TILEWRIGHT_DEPS ${PROJECT_SOURCE_DIR}/.deps CACHE PATH "Where tools/setup unpacks Halide and the CUDA tools")
 
 # Halide's own CMake package needs a newer CMake than Debian 12 has.
-find_path(HALIDE_INCLUDE_DIR Halide.h HINTS ${TILEWRIGHT_DEPS}/halide/include REQUIRED)
-find_library(HALIDE_LIBRARY Halide HINTS ${TILEWRIGHT_DEPS}/halide/lib64 ${TILEWRIGHT_DEPS}/halide/lib REQUIRED)
+find_path(HALIDE_INCLUDE_DIR Halide.h HINTS ${TILEWRIGHT_DEPS}/halide/include PATH_SUFFIXES halide/include REQUIRED)
+find_library(HALIDE_LIBRARY Halide HINTS ${TILEWRIGHT_DEPS}/halide/lib64 ${TILEWRIGHT_DEPS}/halide/lib
+             PATH_SUFFIXES halide/lib64 halide/lib REQUIRED)
 add_library(Halide SHARED IMPORTED)
 set_target_properties(Halide PROPERTIES IMPORTED_LOCATION ${HALIDE_LIBRARY}
                                         INTERFACE_INCLUDE_DIRECTORIES ${HALIDE_INCLUDE_DIR})

@@ -30,3 +30,9 @@ target_link_libraries(tilewright_runtime_core INTERFACE tilewright_static SQLite
                                                         ${CMAKE_DL_LIBS})
 
 include(package/TilewrightEmbed.cmake)
+include(package/Install.cmake)
+
+option(TILEWRIGHT_PYTHON "Build the Python package; it needs nanobind" OFF)
+if(TILEWRIGHT_PYTHON)
+  add_subdirectory(python)
+endif()

@@ -77,6 +77,16 @@ std::string proc_value(const char* path, std::string_view key) {
   return "";
 }
 
+// Virtual machines give one name to CPUs with different instructions, so the model states those too.
+std::string_view instruction_set_suffix() {
+#if defined(__x86_64__)
+  if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw")) return " (x86-64-v4)";
+  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") ? " (x86-64-v3)" : " (x86-64-v1)";
+#else
+  return "";
+#endif
+}
+
 class HostDevice final : public Device {
  public:
   HostDevice() { info_ = describe_host(); }
@@ -120,7 +130,7 @@ DeviceInfo describe_host() {
   constexpr long kUsualCacheBytes = 8 << 20;
   const long cache_bytes = std::max(sysconf(_SC_LEVEL3_CACHE_SIZE), sysconf(_SC_LEVEL2_CACHE_SIZE));
   const std::string model = proc_value("/proc/cpuinfo", "model name");
-  return {.model = model.empty() ? "unnamed CPU" : model,
+  return {.model = concat(model.empty() ? "unnamed CPU" : model, instruction_set_suffix()),
           .processors = host::thread_count(),
           .cache_bytes = cache_bytes > 0 ? cache_bytes : kUsualCacheBytes,
           .memory_bytes = int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE)};

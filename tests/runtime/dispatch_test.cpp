@@ -101,6 +101,13 @@ TEST_F(Dispatch, AnotherModelsWinnersNeedTheOptIn) {
   EXPECT_EQ(config(open(TW_ALLOW_SIBLING_DEVICE), 5), "own");
 }
 
+TEST_F(Dispatch, CodeForInstructionsThatThisCpuLacksIsNeverOffered) {
+  Tuning newer = scale_tuning();
+  newer.model = "A later CPU (x86-64-v9)";
+  database_.add(newer);
+  EXPECT_FAILURE(config(open(TW_ALLOW_SIBLING_DEVICE), 5), TW_NOT_TUNED, "on A later CPU");
+}
+
 TEST_F(Dispatch, ElementTypesChooseAmongStoredTypes) {
   add_typed("T=f32", ElementType::F32);
   add_typed("T=i4", ElementType::I4);

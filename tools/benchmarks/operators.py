@@ -16,6 +16,7 @@ from harness.timing import Timer, WallTimer
 from torch import Tensor
 
 GROUPS = 4
+CODEBOOK = Tuning("codebook_argmax_embed", "c=8,v=1026,h=1024", given=("delay", "boc"))
 
 
 def silu_and_mul(x: Tensor, y: Tensor) -> Tensor:
@@ -87,7 +88,9 @@ def c_loop(samples: Tensor, delays: Tensor, repeats: int) -> None:
 
 def one_gpu_thread(samples: Tensor, delays: Tensor) -> None:
     stream = ctypes.c_void_p(torch.cuda.current_stream().cuda_stream)
-    if status := native.load("one_thread.cu").launch_delay_line(pointer(samples), pointer(delays), len(samples), stream):
+    if status := native.load("one_thread.cu").launch_delay_line(
+        pointer(samples), pointer(delays), len(samples), stream
+    ):
         raise RuntimeError(f"the one-thread kernel did not launch: CUDA error {status}")
 
 
@@ -155,8 +158,7 @@ def make_rows(options: argparse.Namespace) -> list[Row]:
     def rows() -> Iterator[Row]:
         for function in (silu_and_mul, silu_and_mul_masked):
             yield from (matrix_row(function, name, name, 4096, 4096, 1.03) for name in ("f16", "bf16", "f32"))
-        tuning = Tuning("codebook_argmax_embed", "c=8,v=1026,h=1024", given=("delay", "boc"))
-        yield Row("codebook_argmax_embed", tuning, codebook, {"torch.compile": 1.4}, warms_up=True)
+        yield Row(CODEBOOK.operator, CODEBOOK, codebook, {"torch.compile": 1.4}, warms_up=True)
         yield delay_row("1024", 1024, {"one GPU thread": 25})
         yield delay_row("host", 1024, {"C loop": 1})
         yield delay_row("2^20", scaled(2**20), {"C loop": 10})

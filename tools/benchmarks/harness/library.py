@@ -4,7 +4,7 @@ import ctypes as c
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 
@@ -26,7 +26,7 @@ _DL_TYPES = {
 }
 _TORCH_TYPES = {code: dtype for dtype, code in _DL_TYPES.items()}
 
-Value = torch.Tensor | int | float
+Value: TypeAlias = torch.Tensor | int | float
 
 
 def _struct(**fields: Any) -> Any:
@@ -108,7 +108,7 @@ class Call:
 
 
 class Operator:
-    """A stored operator. It is never closed, because graphs refer to its code."""
+    """A stored operator. It stays open unless `close` is called, because graphs refer to its code."""
 
     def __init__(self, library: Library, database: Path, name: str, types: str, target: str | None) -> None:
         self.library = library
@@ -123,6 +123,9 @@ class Operator:
         signature = library.functions.tw_operator_signature(self.handle).contents
         self.roles = {p.name.decode(): p.role for p in signature.parameters[: signature.parameter_count]}
         self.has_const = _CONST in self.roles.values()
+
+    def close(self) -> None:
+        self.library.functions.tw_operator_close(self.handle)
 
     def bind(self, values: Mapping[str, Value], flags: int = 0) -> Call:
         """Allocates the outputs and the workspace as PyTorch's own operators do. Other names in `values` are sizes."""

@@ -19,7 +19,8 @@ def function_of(peer: Peer) -> Callable[..., Any]:
     return torch.compile(peer.function, mode=peer.compile_mode, dynamic=False, fullgraph=True)
 
 
-def _host_timer(op: Operator, inputs: Mapping[str, Value]) -> Timer:
+def launch_loop(op: Operator, inputs: Mapping[str, Value]) -> Callable[[int], None]:
+    """Repeats tw_launch from C, on the default stream."""
     call = op.bind(copy_of(inputs))
     count = ctypes.c_size_t(len(call.arguments))
 
@@ -28,7 +29,7 @@ def _host_timer(op: Operator, inputs: Mapping[str, Value]) -> Timer:
         if native.load("loops.c").repeat_launch(launch, op.handle, call.arguments, count, options, calls):
             raise RuntimeError(op.library.functions.tw_last_error().decode())
 
-    return WallTimer(repeat)
+    return repeat
 
 
 def time_case(op: Operator, case: Case, on_gpu: bool) -> dict[str, float]:
@@ -42,7 +43,7 @@ def time_case(op: Operator, case: Case, on_gpu: bool) -> dict[str, float]:
         else:
             timers[name] = WallTimer.of_function(functools.partial(function_of(peer), **(peer.inputs or case.inputs)))
     if not on_gpu:
-        return time_in_turns({**timers, table.OURS: _host_timer(op, case.inputs)})
+        return time_in_turns({**timers, table.OURS: WallTimer(launch_loop(op, case.inputs))})
 
     modes = {table.OURS: 0, table.NO_OVERLAP: library.NO_OVERLAP}
     if op.has_const:

@@ -17,7 +17,7 @@ from pathlib import Path
 import torch
 
 from harness import table, tuning
-from harness.library import Library, NotTuned, Operator
+from harness.library import Operator
 from harness.measure import function_of, time_case
 from harness.rows import Case, Peer, Row, Tuning
 
@@ -29,7 +29,6 @@ def _parse(description: str | None) -> argparse.Namespace:
     parser.add_argument("rows", nargs="*", default=["*"], help="names or patterns such as 'int8/*'; default: all")
     parser.add_argument("--list", action="store_true", help="print each row's name and tuning command")
     parser.add_argument("--retune", action="store_true", help="tune even what the database has")
-    parser.add_argument("--no-tune", action="store_true", help="fail a row that the database lacks")
     parser.add_argument("--each-size", action="store_true", help="tune each row's own sizes, not a range")
     parser.add_argument("--row-limit", type=float, default=120, metavar="SECONDS", help="for a row, tuning aside")
     parser.add_argument("--warm", type=int, help=argparse.SUPPRESS)
@@ -43,7 +42,7 @@ class Runner:
         self.options = options
         self.rows = rows
         self.has_gpu = options.target != "host" and torch.cuda.is_available()
-        self.tuned: set[tuple[Tuning, str | None]] = set()
+        self.retuned: set[tuple[Tuning, str | None]] = set()
         self.speeds: dict[str, list[float]] = defaultdict(list)
 
     def on_gpu(self, row: Row) -> bool:
@@ -87,25 +86,11 @@ class Runner:
         return Path(os.environ["TORCHINDUCTOR_CACHE_DIR"]) / f"warm-{self.rows[index].name.replace('/', '-')}"
 
     def open(self, row: Row, case: Case) -> Operator:
-        """The stored operator, once it has a winner for the case."""
-
-        def open_stored() -> Operator:
-            library = Library(self.options.prefix / "lib/libtilewright.so")
-            name = row.tuning.operator.rpartition(":")[2]
-            op = Operator(library, self.options.db, name, row.tuning.types, self.target(row))
-            op.bind(case.inputs)
-            return op
-
         key = row.tuning, self.target(row)
-        try:
-            if key in self.tuned or not self.options.retune:
-                return open_stored()
-        except NotTuned:
-            if key in self.tuned or self.options.no_tune:
-                raise
-        self.tuned.add(key)
-        tuning.tune(self.options, row.tuning, self.target(row), case.inputs)
-        return open_stored()
+        if self.options.retune and key not in self.retuned:
+            self.retuned.add(key)
+            tuning.tune(self.options, *key, case.inputs)
+        return tuning.open_tuned(self.options, *key, case.inputs)
 
     def measure(self, row: Row, case: Case, op: Operator) -> bool:
         verdict = case.check(op)

@@ -12,8 +12,10 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from harness.library import Value
+from harness.library import Library, NotTuned, Operator, Value
 from harness.rows import Tuning
+
+_failed: set[tuple[str, ...]] = set()
 
 
 def _default_prefix() -> Path:
@@ -30,6 +32,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--budget", help="for each `tilewright tune`")
     parser.add_argument("--space", help="for `tilewright tune`")
     parser.add_argument("--tune-options", default="", metavar="TEXT", help="anything else for `tilewright tune`")
+    parser.add_argument("--no-tune", action="store_true", help="fail a row that the database lacks")
     parser.add_argument("--small", action="store_true", help="tiny sizes, to try the benchmark itself")
 
 
@@ -43,6 +46,8 @@ def command(options: argparse.Namespace, tuning: Tuning, target: str | None) -> 
 
 def tune(options: argparse.Namespace, tuning: Tuning, target: str | None, inputs: Mapping[str, Value]) -> None:
     words = command(options, tuning, target)
+    if tuple(words) in _failed:
+        raise RuntimeError("its tuning failed for an earlier row")
     with tempfile.TemporaryDirectory() as folder:
         for name in tuning.given:
             value = inputs[name]
@@ -54,4 +59,28 @@ def tune(options: argparse.Namespace, tuning: Tuning, target: str | None, inputs
         print(shlex.join(words), file=sys.stderr, flush=True)
         # The winners' table goes to standard error too: standard output is for our own.
         if status := subprocess.run(words, stdout=sys.stderr, check=False).returncode:
+            _failed.add(tuple(command(options, tuning, target)))
             raise RuntimeError(f"tilewright tune ended with status {status}")
+
+
+def open_stored(
+    options: argparse.Namespace, tuning: Tuning, target: str | None, inputs: Mapping[str, Value]
+) -> Operator:
+    """Opens the operator, and loads its winner for the inputs."""
+    library = Library(options.prefix / "lib/libtilewright.so")
+    op = Operator(library, options.db, tuning.operator.rpartition(":")[2], tuning.types, target)
+    op.bind(inputs)
+    return op
+
+
+def open_tuned(
+    options: argparse.Namespace, tuning: Tuning, target: str | None, inputs: Mapping[str, Value]
+) -> Operator:
+    """As `open_stored`, after tuning where there is no such winner."""
+    try:
+        return open_stored(options, tuning, target, inputs)
+    except NotTuned:
+        if options.no_tune:
+            raise
+    tune(options, tuning, target, inputs)
+    return open_stored(options, tuning, target, inputs)

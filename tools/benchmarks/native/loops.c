@@ -18,3 +18,12 @@ int repeat_launch(Launch launch, void* op, const void* arguments, size_t count, 
   for (; repeats > 0 && status == 0; --repeats) status = launch(op, arguments, count, NULL, options);
   return status;
 }
+
+typedef int (*LaunchKernel)(void* function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned shared,
+                            void* stream, void** arguments, void** extra);
+
+int repeat_bare_launch(LaunchKernel launch, void* function, int repeats) {
+  int status = 0;
+  for (; repeats > 0 && status == 0; --repeats) status = launch(function, 1, 1, 1, 32, 1, 1, 0, NULL, NULL, NULL);
+  return status;
+}

@@ -1,0 +1,10 @@
+# The command's own shared libraries are installed out of the way of any other copies.
+set(private_libdir ${CMAKE_INSTALL_LIBDIR}/tilewright)
+install(IMPORTED_RUNTIME_ARTIFACTS Halide LIBRARY DESTINATION ${private_libdir})
+foreach(library fmt::fmt spdlog::spdlog)
+  get_target_property(type ${library} TYPE)
+  if(type STREQUAL SHARED_LIBRARY)
+    install(IMPORTED_RUNTIME_ARTIFACTS ${library} LIBRARY DESTINATION ${private_libdir})
+  endif()
+endforeach()
+list(APPEND CMAKE_INSTALL_RPATH "$ORIGIN/../${private_libdir}")

@@ -1,0 +1,181 @@
+#include "runtime/python/native/call.h"
+
+#include <nanobind/stl/string_view.h>
+
+#include <algorithm>
+
+#include "runtime/dispatch/dlpack.h"
+#include "runtime/error.h"
+#include "runtime/plan/validate.h"
+#include "runtime/python/native/views.h"
+
+namespace tilewright::python {
+namespace {
+
+using plan::Role;
+using runtime::fail;
+using runtime::Status;
+
+void wait_for(int ordinal, void* stream) {
+  const cuda::PrimaryContext primary(ordinal);
+  const cuda::ContextScope scope(primary.get());
+  cuda::check(cuda::driver().cuStreamSynchronize(stream), "wait for the GPU");
+}
+
+// Binds the arguments, and allocates the outputs that the caller did not supply.
+class BoundCall {
+ public:
+  BoundCall(runtime::Operator& op, const nb::args& positional, const nb::kwargs& keywords)
+      : op_(op),
+        signature_(op.overloads().front().signature),
+        parameters_(signature_.parameters),
+        input_count_(std::ranges::find(parameters_, Role::Output, &plan::Parameter::role) - parameters_.begin()),
+        values_(parameters_.size()) {
+    if (positional.size() > input_count_) {
+      fail(Status::InvalidArgument, signature_.name, " takes ", input_count_, " inputs, not ", positional.size(),
+           "; outputs go in out=");
+    }
+    for (size_t i = 0; i < positional.size(); ++i) values_[i] = positional[i];
+    for (const auto [name, value] : keywords) take_keyword(nb::cast<std::string_view>(name), value);
+
+    views_.emplace(parameters_.size(), find_first_tensor());
+    for (size_t i = 0; i < parameters_.size(); ++i) {
+      if (is_given(i)) views_->set(i, values_[i], parameters_[i]);
+    }
+    request_.arguments = views_->arguments();
+    request_.sizes = sizes_;
+    request_.stream = views_->stream();
+    allocate_outputs();
+  }
+
+  runtime::Choice select() { return op_.select(request_); }
+
+  nb::object launch() {
+    const int ordinal = runtime::ordinal_of(views_->device(), "a tensor");
+    const bool is_ordered = ordinal != runtime::kHost && views_->framework().has_streams();
+    // The framework's own allocator knows about its streams and graphs.
+    const nb::object workspace = is_ordered ? allocate_workspace() : nb::object();
+    {
+      const nb::gil_scoped_release released;
+      op_.launch(request_);
+      if (ordinal != runtime::kHost && !is_ordered) wait_for(ordinal, request_.stream);
+    }
+    const size_t output_count = parameters_.size() - input_count_;
+    if (output_count <= 1) return output_count == 1 ? values_.back() : nb::none();
+    nb::list outputs;
+    for (size_t i = input_count_; i < parameters_.size(); ++i) outputs.append(values_[i]);
+    return nb::tuple(outputs);
+  }
+
+ private:
+  bool is_given(size_t index) const { return values_[index] && !values_[index].is_none(); }
+
+  void take_keyword(std::string_view name, nb::handle value) {
+    const size_t index = std::ranges::find(parameters_, name, &plan::Parameter::name) - parameters_.begin();
+    const auto size = std::ranges::find(signature_.sizes, name);
+    if (size != signature_.sizes.end()) return take_size(*size, value);
+    if (name == "out" && index >= input_count_) return take_outputs(value);
+    if (index < parameters_.size()) return take(index, value);
+    if (name == "overlap") {
+      request_.overlap = static_cast<bool>(nb::bool_(value));
+    } else if (name == "prefetch_const") {
+      request_.prefetch_const = static_cast<bool>(nb::bool_(value));
+    } else {
+      std::string names;
+      for (const plan::Parameter& parameter : parameters_) runtime::add_to_list(names, parameter.name);
+      for (const std::string& known : signature_.sizes) runtime::add_to_list(names, known);
+      fail(Status::InvalidArgument, signature_.name, " has no parameter or size '", name, "'; it has ", names);
+    }
+  }
+
+  void take(size_t index, nb::handle value) {
+    if (values_[index])
+      fail(Status::InvalidArgument, signature_.name, ": ", parameters_[index].name, " is given twice");
+    values_[index] = nb::borrow(value);
+  }
+
+  void take_size(const std::string& name, nb::handle value) {
+    if (value.is_none()) return;
+    const int64_t number = PyLong_AsLongLong(value.ptr());
+    if (PyErr_Occurred()) {
+      PyErr_Clear();
+      fail(Status::InvalidArgument, signature_.name, ": the size ", name, " must be an integer from 0 to ",
+           plan::kMaxExtent);
+    }
+    sizes_.push_back({name.c_str(), number});
+  }
+
+  void take_outputs(nb::handle given) {
+    if (given.is_none()) return;
+    const bool is_sequence = nb::isinstance<nb::tuple>(given) || nb::isinstance<nb::list>(given);
+    const nb::tuple outputs = is_sequence ? nb::tuple(given) : nb::make_tuple(given);
+    if (outputs.size() != parameters_.size() - input_count_) {
+      fail(Status::InvalidArgument, signature_.name, " has ", parameters_.size() - input_count_,
+           " output(s), but out= holds ", outputs.size());
+    }
+    for (size_t i = 0; i < outputs.size(); ++i) take(input_count_ + i, outputs[i]);
+  }
+
+  nb::handle find_first_tensor() {
+    for (size_t i = 0; i < parameters_.size(); ++i) {
+      if (parameters_[i].role == Role::Scalar || !is_given(i)) continue;
+      if (Framework::of(values_[i])) return first_tensor_ = values_[i];
+      fail(Status::InvalidArgument, parameters_[i].name, " must be a DLPack tensor, not ",
+           nb::inst_name(values_[i]).c_str());
+    }
+    fail(Status::InvalidArgument, signature_.name, " was given no tensor to tell its device; pass its inputs, or out=");
+  }
+
+  void allocate_outputs() {
+    size_t index = input_count_;
+    while (index < parameters_.size() && is_given(index)) ++index;
+    if (index == parameters_.size()) return;
+
+    tw_shape shapes[plan::kMaxParameters];
+    int64_t sizes[plan::kMaxSizes];
+    const runtime::StoredOperator& typed =
+        op_.infer(request_, {shapes, parameters_.size()}, {sizes, signature_.sizes.size()});
+    for (; index < parameters_.size(); ++index) {
+      if (is_given(index)) continue;
+      values_[index] =
+          views_->framework().allocate(shapes[index], typed.signature.parameters[index].type, first_tensor_);
+      views_->set(index, values_[index], parameters_[index], /*is_fresh=*/true);
+    }
+  }
+
+  nb::object allocate_workspace() {
+    const int64_t bytes = select().workspace_bytes;
+    if (bytes == 0) return {};
+    constexpr int64_t kAlignment = runtime::kWorkspaceAlignment;
+    nb::object memory = views_->framework().allocate({{}, 1, {bytes + kAlignment}}, ElementType::U8, first_tensor_);
+    const DLTensor view = views_->view(memory, "the workspace", /*is_written=*/true, /*is_fresh=*/true);
+    const uintptr_t address = reinterpret_cast<uintptr_t>(view.data) + view.byte_offset;
+    request_.workspace = reinterpret_cast<void*>((address + kAlignment - 1) / kAlignment * kAlignment);
+    request_.workspace_bytes = bytes;
+    return memory;
+  }
+
+  runtime::Operator& op_;
+  const plan::Signature& signature_;
+  const std::vector<plan::Parameter>& parameters_;
+  size_t input_count_;
+  std::vector<nb::object> values_;  // One for each parameter.
+  std::vector<tw_size> sizes_;
+  nb::handle first_tensor_;
+  std::optional<Views> views_;
+  runtime::Request request_;
+};
+
+}  // namespace
+
+nb::object call(runtime::Operator& op, const nb::args& positional, const nb::kwargs& keywords) {
+  return BoundCall(op, positional, keywords).launch();
+}
+
+nb::tuple select(runtime::Operator& op, const nb::args& positional, const nb::kwargs& keywords) {
+  const runtime::Choice choice = BoundCall(op, positional, keywords).select();
+  const size_t launches = choice.executable ? choice.executable->plan().launches.size() : 0;
+  return nb::make_tuple(choice.config, choice.interval, launches, choice.workspace_bytes);
+}
+
+}  // namespace tilewright::python

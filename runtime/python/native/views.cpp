@@ -1,0 +1,161 @@
+#include "runtime/python/native/views.h"
+
+#include <unordered_map>
+
+#include "runtime/dispatch/dlpack.h"
+#include "runtime/error.h"
+
+namespace tilewright::python {
+
+using runtime::fail;
+using runtime::Status;
+
+// These two are DLPack 1's DLPackExchangeAPI and DLManagedTensorVersioned, which older headers lack.
+struct ExchangeApi {
+  uint32_t major;
+  uint32_t minor;
+  const ExchangeApi* older;
+  void* unused[3];
+  int (*view)(void* object, DLTensor* out);
+  int (*current_stream)(int device_type, int32_t device_id, void** out);
+};
+
+namespace {
+
+struct VersionedTensor {
+  static constexpr uint64_t kReadOnly = 1;
+  static constexpr uint64_t kIsCopy = 2;
+
+  uint32_t major;
+  uint32_t minor;
+  void* manager;
+  void* deleter;
+  uint64_t flags;
+  DLTensor tensor;
+};
+
+// It reads a tensor in tens of nanoseconds, where __dlpack__ takes microseconds.
+const ExchangeApi* exchange_api_of(nb::handle type) {
+  constexpr const char* kName = "dlpack_exchange_api";
+  const nb::object capsule = nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());
+  if (!PyCapsule_IsValid(capsule.ptr(), kName)) return nullptr;
+  const auto* api = static_cast<const ExchangeApi*>(PyCapsule_GetPointer(capsule.ptr(), kName));
+  while (api && api->major != 1) api = api->older;
+  return api && api->view ? api : nullptr;
+}
+
+bool is_on_gpu(DLDevice device) { return runtime::ordinal_of(device, "a tensor") != runtime::kHost; }
+
+nb::object tuple_of(std::span<const int64_t> numbers) {
+  nb::object tuple = nb::steal(PyTuple_New(std::ssize(numbers)));
+  if (!tuple) throw nb::python_error();
+  for (size_t i = 0; i < numbers.size(); ++i) PyTuple_SetItem(tuple.ptr(), i, nb::int_(numbers[i]).release().ptr());
+  return tuple;
+}
+
+std::string type_name_of(nb::handle value) { return nb::inst_name(value).c_str(); }
+
+}  // namespace
+
+Framework::Framework(nb::handle type) : type_(nb::borrow(type)), exchange_(exchange_api_of(type)) {
+  const nb::object adapter = nb::module_::import_("tilewright.frameworks").attr("framework_of")(type);
+  allocate_ = adapter.attr("allocate");
+  current_stream_ = adapter.attr("current_stream");
+  export_ = adapter.attr("export");
+  has_streams_ = nb::cast<bool>(adapter.attr("has_streams"));
+  is_mutable_ = nb::cast<bool>(adapter.attr("is_mutable"));
+  if (!has_streams_) exchange_ = nullptr;
+}
+
+const Framework* Framework::of(nb::handle object) {
+  // Guarded by the GIL. Never destroyed, because Python has gone by then.
+  static auto& known = *new std::unordered_map<PyObject*, Framework>;
+  const nb::handle type = object.type();
+  if (const auto found = known.find(type.ptr()); found != known.end()) return &found->second;
+  if (!nb::hasattr(type, "__dlpack__")) return nullptr;
+  return &known.emplace(type.ptr(), Framework(type)).first->second;
+}
+
+DLDevice Framework::device_of(nb::handle tensor) const {
+  if (DLTensor view; exchange_) {
+    if (exchange_->view(tensor.ptr(), &view) != 0) throw nb::python_error();
+    return view.device;
+  }
+  const nb::object pair = tensor.attr("__dlpack_device__")();
+  return {static_cast<DLDeviceType>(static_cast<int>(nb::int_(pair[0]))), static_cast<int>(nb::int_(pair[1]))};
+}
+
+void* Framework::current_stream(DLDevice device) const {
+  if (!exchange_) return reinterpret_cast<void*>(nb::cast<uintptr_t>(current_stream_(device.device_id)));
+  void* stream = nullptr;
+  if (exchange_->current_stream(kDLCUDA, device.device_id, &stream) != 0) throw nb::python_error();
+  return stream;
+}
+
+nb::object Framework::allocate(const tw_shape& shape, ElementType type, nb::handle like) const {
+  const auto dense = plan::Operand::tensor(nullptr, {shape.extents, static_cast<size_t>(shape.rank)});
+  return allocate_(tuple_of({shape.extents, static_cast<size_t>(shape.rank)}),
+                   tuple_of({dense.strides.data(), static_cast<size_t>(shape.rank)}), static_cast<int>(type), like);
+}
+
+Views::Views(size_t count, nb::handle first_tensor)
+    : framework_(Framework::of(first_tensor)),
+      device_(framework_->device_of(first_tensor)),
+      arguments_(count),
+      numbers_(count) {
+  if (is_on_gpu(device_)) stream_ = framework_->current_stream(device_);
+}
+
+DLTensor Views::view(nb::handle tensor, std::string_view name, bool is_written, bool is_fresh) {
+  const Framework* owner = Framework::of(tensor);
+  if (!owner) fail(Status::InvalidArgument, name, " must be a DLPack tensor, not ", type_name_of(tensor));
+  if (is_written && !is_fresh && !owner->is_mutable_) {
+    fail(Status::InvalidArgument, name, " is written, but a ", type_name_of(tensor), " is immutable");
+  }
+  if (DLTensor view; owner->exchange_ && owner->exchange_ == framework_->exchange_) {
+    if (owner->exchange_->view(tensor.ptr(), &view) != 0) throw nb::python_error();
+    return view;
+  }
+
+  // The producer orders its pending work before this stream. DLPack calls the default stream 1.
+  nb::object stream = nb::none();
+  if (is_on_gpu(device_) && is_on_gpu(owner->device_of(tensor))) {
+    stream = nb::int_(stream_ ? reinterpret_cast<uintptr_t>(stream_) : 1);
+  }
+  PyObject* capsule = capsules_.emplace_back(owner->export_(tensor, stream)).ptr();
+  if (PyCapsule_IsValid(capsule, "dltensor")) return *static_cast<DLTensor*>(PyCapsule_GetPointer(capsule, "dltensor"));
+
+  const auto* versioned = static_cast<VersionedTensor*>(PyCapsule_GetPointer(capsule, "dltensor_versioned"));
+  if (!versioned) throw nb::python_error();
+  if (versioned->major != 1)
+    fail(Status::InvalidArgument, name, " uses DLPack ", versioned->major, "; we know 0 and 1");
+  if (is_written && !is_fresh && (versioned->flags & (VersionedTensor::kReadOnly | VersionedTensor::kIsCopy))) {
+    fail(Status::InvalidArgument, name, " is written, but is read-only; pass a copy");
+  }
+  return versioned->tensor;
+}
+
+void Views::set(size_t index, nb::handle value, const plan::Parameter& parameter, bool is_fresh) {
+  if (parameter.role != plan::Role::Scalar) {
+    const bool is_written = parameter.role == plan::Role::Output || parameter.role == plan::Role::InOut;
+    arguments_[index] = view(value, parameter.name, is_written, is_fresh);
+    return;
+  }
+
+  Number& number = numbers_[index];
+  number.integer = PyIndex_Check(value.ptr()) ? PyLong_AsLongLong(value.ptr()) : 0;
+  const bool is_integer = PyIndex_Check(value.ptr()) && !PyErr_Occurred();
+  PyErr_Clear();
+  if (!is_integer) number.real = PyFloat_AsDouble(value.ptr());
+  if (PyErr_Occurred()) {
+    PyErr_Clear();
+    fail(Status::InvalidArgument, parameter.name, " must be a number, not ", type_name_of(value));
+  }
+  // NumPy's bool is no index, but is as good as one.
+  const bool is_truth = !is_integer && parameter.type == ElementType::Bool && (number.real == 0 || number.real == 1);
+  if (is_truth) number.integer = static_cast<int64_t>(number.real);
+  const ElementType type = is_integer || is_truth ? ElementType::I64 : ElementType::F64;
+  arguments_[index] = {&number, {kDLCPU, 0}, 0, runtime::dl_type_of(type)};
+}
+
+}  // namespace tilewright::python

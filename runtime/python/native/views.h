@@ -1,0 +1,74 @@
+// Python objects as DLTensors.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <span>
+#include <vector>
+
+#include "runtime/include/tilewright/tilewright.h"
+#include "runtime/plan/plan.h"
+
+namespace tilewright::python {
+
+namespace nb = nanobind;
+
+struct ExchangeApi;
+
+// How to allocate for one library's tensors, and which stream they are on. frameworks.py does the work.
+class Framework {
+ public:
+  // Null where the object is no tensor.
+  static const Framework* of(nb::handle object);
+
+  DLDevice device_of(nb::handle tensor) const;
+  void* current_stream(DLDevice device) const;
+  nb::object allocate(const tw_shape& shape, ElementType type, nb::handle like) const;
+
+  // Whether its allocations and its later work are ordered on `current_stream`. If not, a call must wait for its end.
+  bool has_streams() const { return has_streams_; }
+  bool is_mutable() const { return is_mutable_; }
+
+ private:
+  friend class Views;
+
+  explicit Framework(nb::handle type);
+
+  nb::object type_;
+  nb::object allocate_;
+  nb::object current_stream_;
+  nb::object export_;
+  const ExchangeApi* exchange_ = nullptr;
+  bool has_streams_;
+  bool is_mutable_;
+};
+
+// The arguments of one call. It keeps alive whatever the DLTensors point into.
+class Views {
+ public:
+  // The first tensor decides the framework, the device and the stream.
+  Views(size_t count, nb::handle first_tensor);
+
+  const Framework& framework() const { return *framework_; }
+  DLDevice device() const { return device_; }
+  void* stream() const { return stream_; }
+  std::span<const DLTensor> arguments() const { return arguments_; }
+
+  void set(size_t index, nb::handle value, const plan::Parameter& parameter, bool is_fresh = false);
+  DLTensor view(nb::handle tensor, std::string_view name, bool is_written, bool is_fresh);
+
+ private:
+  union Number {
+    int64_t integer;
+    double real;
+  };
+
+  const Framework* framework_;
+  DLDevice device_;
+  void* stream_ = nullptr;
+  std::vector<DLTensor> arguments_;
+  std::vector<Number> numbers_;
+  std::vector<nb::object> capsules_;
+};
+
+}  // namespace tilewright::python

@@ -1,0 +1,103 @@
+"""How to allocate for each library's tensors, and which stream they are on. No library is imported for this."""
+
+import sys
+from typing import Any
+
+from tilewright._native import ELEMENT_TYPES
+from tilewright.errors import InvalidArgument
+
+Extents = tuple[int, ...]
+
+
+def _dtype_name(element_type: str) -> str:
+    if element_type in ("i4", "u4"):
+        return "uint8"
+    kind = element_type.rstrip("0123456789")
+    return {"f": "float", "bf": "bfloat", "i": "int", "u": "uint"}.get(kind, kind) + element_type[len(kind) :]
+
+
+# As every array library spells them.
+DTYPE_NAMES = tuple(map(_dtype_name, ELEMENT_TYPES))
+
+
+class Framework:
+    """Any library that follows the array API standard, as NumPy does."""
+
+    has_streams = False
+    is_mutable = True
+
+    def allocate(self, shape: Extents, strides: Extents, element_type: int, like: Any) -> Any:
+        namespace = like.__array_namespace__() if hasattr(like, "__array_namespace__") else None
+        dtype = getattr(namespace, DTYPE_NAMES[element_type], None)
+        if namespace is None or dtype is None:
+            raise InvalidArgument(f"cannot make a {type(like).__name__} of {ELEMENT_TYPES[element_type]}; pass out=")
+        return namespace.empty(shape, dtype=dtype, device=like.device)
+
+    def current_stream(self, gpu: int) -> int:
+        return 0
+
+    def export(self, tensor: Any, stream: int | None) -> Any:
+        try:
+            return tensor.__dlpack__(stream=stream, max_version=(1, 0))
+        except TypeError:
+            return tensor.__dlpack__(stream=stream)
+
+
+class NumPy(Framework):
+    """Before version 2, it did not follow the standard."""
+
+    def allocate(self, shape: Extents, strides: Extents, element_type: int, like: Any) -> Any:
+        if ELEMENT_TYPES[element_type] == "bf16":
+            raise InvalidArgument("NumPy has no bf16 for an output; pass out=, or another library's tensors")
+        return sys.modules["numpy"].empty(shape, DTYPE_NAMES[element_type])
+
+
+class Jax(Framework):
+    is_mutable = False
+
+    def allocate(self, shape: Extents, strides: Extents, element_type: int, like: Any) -> Any:
+        # JAX fills it in the background, which must end before we write.
+        return super().allocate(shape, strides, element_type, like).block_until_ready()
+
+
+class CuPy(Framework):
+    has_streams = True
+
+    def allocate(self, shape: Extents, strides: Extents, element_type: int, like: Any) -> Any:
+        with like.device:
+            return sys.modules["cupy"].empty(shape, DTYPE_NAMES[element_type])
+
+    def current_stream(self, gpu: int) -> int:
+        cuda = sys.modules["cupy"].cuda
+        with cuda.Device(gpu):
+            return int(cuda.get_current_stream().ptr)
+
+
+class Torch(Framework):
+    has_streams = True
+
+    def __init__(self) -> None:
+        self.torch = sys.modules["torch"]
+        self.dtypes = [getattr(self.torch, name) for name in DTYPE_NAMES]
+        # What torch.compile's own code allocates with. It skips the dispatcher, and serves only the current GPU.
+        self.allocate_quickly = getattr(self.torch._C._dynamo.guards, "_empty_strided_cuda", None)
+        self.current_gpu: Any = getattr(self.torch._C, "_cuda_getDevice", None)
+
+    def allocate(self, shape: Extents, strides: Extents, element_type: int, like: Any) -> Any:
+        if self.allocate_quickly and like.is_cuda and like.get_device() == self.current_gpu():
+            return self.allocate_quickly(shape, strides, self.dtypes[element_type])
+        return self.torch.empty(shape, dtype=self.dtypes[element_type], device=like.device)
+
+    def current_stream(self, gpu: int) -> int:
+        return int(self.torch.cuda.current_stream(gpu).cuda_stream)
+
+    def export(self, tensor: Any, stream: int | None) -> Any:
+        return super().export(tensor.detach(), stream)
+
+
+_BY_PACKAGE = {"torch": Torch, "numpy": NumPy, "cupy": CuPy, "jax": Jax, "jaxlib": Jax}
+
+
+def framework_of(tensor_type: type) -> Framework:
+    packages = (base.__module__.partition(".")[0] for base in tensor_type.__mro__)
+    return next((_BY_PACKAGE[package] for package in packages if package in _BY_PACKAGE), Framework)()

@@ -1,0 +1,224 @@
+"""Runs on the CPU, and again on a GPU where there is one."""
+
+import copy
+
+import pytest
+
+import tilewright
+
+torch = pytest.importorskip("torch")
+twt = pytest.importorskip("tilewright.torch")
+nn, F = torch.nn, torch.nn.functional
+ops = torch.ops.tilewright
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+on_gpu_only = pytest.mark.parametrize("device", [pytest.param("cuda", marks=needs_gpu)], indirect=True)
+
+
+@pytest.fixture(scope="module", params=["cpu", pytest.param("cuda", marks=needs_gpu)])
+def device(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def db(device, tuned, own_operator):
+    differentiable = [
+        ("segment_sum", "n=1..16,f=1..24,g=1..8", "T=f64"),
+        ("silu_and_mul", "m=1..32,n=1..8", "T=f64"),
+        ("silu_and_mul_masked", "m=1..32,n=1..8", "T=f64"),
+        ("quant_matmul", "m=1..32,k=16,n=16", "T=f32"),
+        (own_operator("gated"), "m=1..8,h=1..8", None),
+    ]
+    database = tuned(
+        *differentiable,
+        *[(f"{name}.grad", *rest) for name, *rest in differentiable],
+        ("delay_line", "n=1..16"),
+        ("codebook_argmax_embed", "c=4,v=10,h=8"),
+        target="host" if device == "cpu" else None,
+    )
+    twt.load(database)
+    return database
+
+
+@pytest.fixture(autouse=True)
+def _defaults(db, device):
+    torch.manual_seed(0)
+    torch.compiler.reset()
+    torch.set_default_device(device)
+    yield
+    torch.set_default_device(None)
+
+
+def leaf(*shape, dtype=torch.float64):
+    return torch.randn(shape, dtype=dtype, requires_grad=True)
+
+
+def integers(*values):
+    return torch.tensor(values, dtype=torch.int32)
+
+
+def compiled(function, backend="aot_eager", **options):
+    return torch.compile(function, fullgraph=True, backend=backend, **options)
+
+
+def codebook_inputs():
+    return torch.randn(4, 10).bfloat16(), torch.randn(4, 10, 8).bfloat16(), 2, 9
+
+
+def test_the_raw_call_returns_torch_tensors(db):
+    logits, book, delay, boc = codebook_inputs()
+    codes, embedding = db["codebook_argmax_embed"](logits, nn.Parameter(book), delay, boc)
+    assert codes.tolist() == [*logits.argmax(1)[:3].tolist(), 9]
+    assert torch.equal(embedding, book[torch.arange(4), codes].sum(0))
+
+
+@pytest.mark.parametrize(
+    ("name", "make_arguments"),
+    [
+        ("segment_sum", lambda: (leaf(3, 4), integers(0, 1, 0), 2)),
+        ("silu_and_mul", lambda: (leaf(3, 4), leaf(4, 3).T)),
+        ("quant_matmul", lambda: (leaf(3, 16, dtype=torch.float32), *twt.quantize(torch.randn(16, 16)))),
+        ("gated", lambda: (leaf(3, 6, dtype=torch.float32),)),
+        ("delay_line", lambda: (torch.randn(8), torch.ones(8))),
+        ("codebook_argmax_embed", codebook_inputs),
+    ],
+)
+def test_opcheck(name, make_arguments):
+    assert set(torch.library.opcheck(twt.operator(name), make_arguments()).values()) == {"SUCCESS"}
+
+
+def test_a_mutation_survives_compilation():
+    def echo(samples):
+        ops.delay_line(samples, torch.ones_like(samples))
+        return samples + 1
+
+    samples = torch.tensor([8.0, 0, 0, 0])
+    assert compiled(echo)(samples).tolist() == [9, 5, 3, 2]
+    assert samples.tolist() == [8, 4, 2, 1]
+
+
+def test_a_solved_size_recompiles_and_a_plain_one_does_not():
+    gated = compiled(lambda x: ops.gated(x) + 1, dynamic=True)
+    for m, h, stance in [(3, 2, "default"), (5, 2, "fail_on_recompile"), (5, 4, "default")]:
+        x = torch.randn(m, 2 * h)
+        with torch.compiler.set_stance(stance):
+            torch.testing.assert_close(gated(x), x[:, :h] * x[:, h:] + 1)
+
+
+def test_reduce_by_key_gives_a_row_for_each_key_in_ascending_order():
+    x = torch.tensor([[1, 11], [2, 22], [3, 33]], dtype=torch.float64)
+    keys = integers([7, 0], [-1, 5], [9, 0])
+    assert twt.reduce_by_key(x, keys, 1).tolist() == [[4, 44], [2, 22]]
+    assert twt.reduce_by_key(x, keys, 0).tolist() == [[2, 22], [1, 11], [3, 33]]
+    assert twt.reduce_by_key(x[:, 0], keys, -1).tolist() == [4, 2]
+    assert twt.reduce_by_key(x, keys, 1, num_groups=3).tolist() == [[4, 44], [2, 22], [0, 0]]
+    assert twt.reduce_by_key(x, keys, 0, num_groups=2).tolist() == [[2, 22], [1, 11]]
+    assert twt.reduce_by_key(x[:0], keys[:0], 0).shape == (0, 2)
+    for wrong_keys, dim in [(keys[:2], 0), (keys.float(), 0), (keys, 2), (keys[:, 0], 0)]:
+        with pytest.raises(tilewright.InvalidArgument):
+            twt.reduce_by_key(x, wrong_keys, dim)
+
+
+@pytest.mark.parametrize("num_groups", [None, 4])
+def test_reduce_by_key_differentiates_and_compiles(num_groups):
+    x, keys = leaf(6, 2, 3, 2), torch.randint(3, (6, 2), dtype=torch.int32)
+
+    def reduce(x):
+        return twt.reduce_by_key(x, keys, 1, num_groups)
+
+    assert torch.autograd.gradcheck(reduce, x)
+    eager, traced = reduce(x), compiled(reduce)(x)
+    torch.testing.assert_close(traced, eager)
+    torch.testing.assert_close(*(torch.autograd.grad(y.square().sum(), x) for y in (traced, eager)))
+
+
+@pytest.mark.parametrize("shapes", [[(), ()], [(5,), (5,)], [(2, 3, 4), (4,)], [(2, 1, 4), (3, 1), (2, 3, 1)]])
+def test_silu_and_mul_broadcasts_and_differentiates(shapes):
+    x, y, *mask = tensors = [leaf(*shape) for shape in shapes]
+    expected = F.silu(x * mask[0] if mask else x) * y
+    torch.testing.assert_close(twt.silu_and_mul(*tensors), expected)
+    torch.testing.assert_close(compiled(twt.silu_and_mul)(*tensors), expected)
+    assert torch.autograd.gradcheck(twt.silu_and_mul, tensors)
+
+
+def test_quantize_is_symmetric_for_each_column():
+    steps, scale = twt.quantize(torch.tensor([[127.0, 0, -254], [-31.6, 0, 100]]))
+    assert steps.tolist() == [[127, 0, -127], [-32, 0, 50]]
+    assert scale.tolist() == [1, 0, 2]
+
+
+def swapped_and_dequantised():
+    shared = nn.Linear(16, 16, bias=False)
+    reference = nn.Sequential(nn.Linear(16, 16), nn.GELU(), nn.Sequential(shared), shared)
+    model = twt.swap_linears(copy.deepcopy(reference))
+    for index in (0, 3):
+        reference[index].weight.data = model[index].weight
+    return model, reference
+
+
+def test_swapped_layers_match_their_dequantised_weights():
+    model, reference = swapped_and_dequantised()
+    assert model[2][0] is model[3]
+    expected_problems = [("quant_matmul", {"m": (1, 32), "k": 16, "n": 16}, {"T": "f32"})]
+    assert twt.linear_problems(model, (1, 32)) == twt.linear_problems(reference, (1, 32)) == expected_problems
+
+    for x in (leaf(16, dtype=torch.float32), leaf(2, 5, 16, dtype=torch.float32)):
+        ours, theirs = model(x), reference(x)
+        torch.testing.assert_close(ours, theirs)
+        torch.testing.assert_close(
+            torch.autograd.grad(ours.sum(), [x, model[0].bias]),
+            torch.autograd.grad(theirs.sum(), [x, reference[0].bias]),
+        )
+
+    restored = twt.QuantizedLinear(16, 16)
+    restored.load_state_dict(model[0].state_dict())
+    assert torch.equal(restored(x), model[0](x))
+
+
+def test_a_swapped_model_compiles_with_inductor():
+    model, reference = swapped_and_dequantised()
+    x = torch.randn(4, 16)
+    with torch.no_grad():
+        torch.testing.assert_close(compiled(model, "inductor")(x), reference(x))
+
+
+def test_what_is_not_tuned_is_named():
+    with pytest.raises(tilewright.NotTuned, match="m=33,k=16,n=16"):
+        twt.QuantizedLinear(16, 16)(torch.randn(33, 16))
+    with pytest.raises(tilewright.NotTuned, match="no loaded database has softmax"):
+        twt.operator("softmax")
+
+
+@on_gpu_only
+def test_a_cuda_graph_replays_with_new_keys():
+    x, keys = torch.randn(6, 4, dtype=torch.float64), integers([3], [3], [1], [1], [9], [3])
+    twt.reduce_by_key(x, keys, 0, 3)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        sums = twt.reduce_by_key(x, keys, 0, 3)
+    keys.copy_(integers([5], [4], [6], [6], [6], [4]))
+    graph.replay()
+    torch.testing.assert_close(sums, twt.reduce_by_key(x, keys, 0))
+
+
+@on_gpu_only
+def test_calls_follow_the_current_stream(db):
+    stream = torch.cuda.Stream()
+    x = torch.zeros(2, 4)
+    db["gated"](x)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
+        torch.cuda._sleep(50_000_000)
+        y = db["gated"](x.fill_(3))
+    stream.synchronize()
+    assert y.tolist() == [[9, 9], [9, 9]]
+
+
+@on_gpu_only
+@pytest.mark.parametrize("library", ["cupy", "jax.numpy"])
+def test_other_libraries_on_the_gpu(db, library, monkeypatch):
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    arrays = pytest.importorskip(library)
+    x = arrays.asarray([[1, 2, 3, 4]], dtype=arrays.float32) + 1
+    y = db["gated"](x)
+    assert type(y) is type(x)
+    assert y.tolist() == [[8, 15]]
