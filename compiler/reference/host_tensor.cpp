@@ -1,6 +1,7 @@
 #include "compiler/reference/host_tensor.h"
 
 #include <fmt/format.h>
+#include <sys/mman.h>
 
 #include <cstdlib>
 #include <cstring>
@@ -12,6 +13,12 @@ namespace tilewright::reference {
 namespace {
 
 constexpr size_t kAlignment = 256;
+
+// Filling a tensor, and walking down its columns, are otherwise mostly page faults and TLB misses.
+void prefer_huge_pages(void* start, size_t bytes) {
+  constexpr size_t kHugePage = 2 << 20;
+  if (std::align(kHugePage, kHugePage, start, bytes)) madvise(start, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+}
 
 template <typename T>
 T load(const std::byte* data, int64_t element) {
@@ -54,6 +61,7 @@ HostTensor::HostTensor(ElementType type, std::vector<int64_t> shape) {
                     "sizes",
                     name_of(type), fmt::join(shape_, ", "), byte_count_));
   }
+  prefer_huge_pages(start, room);
   const std::shared_ptr<void> block(start, std::free);
   bytes_ = {block, static_cast<std::byte*>(std::align(kAlignment, byte_count_, start, room))};
 }

@@ -1,0 +1,3 @@
+add_library(tilewright_test_support STATIC draft.cpp random_case.cpp random_operator.cpp random_expressions.cpp)
+target_link_libraries(tilewright_test_support PUBLIC tilewright_front)
+target_compile_options(tilewright_test_support PRIVATE -O0)
