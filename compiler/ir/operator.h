@@ -64,6 +64,8 @@ struct Operator {
   std::vector<Tensor> tensors;  // Inputs in the order of declaration, then outputs, then lets.
   std::vector<Statement> statements;
   std::vector<std::string> index_names;  // Each loop and each reduction binds an index of its own.
+  // A gradient finds the winner of each `max` by an argmax, which may then be over nothing, and gives 0.
+  bool allows_empty_argmax = false;
 
   int add_index(std::string index_name) {
     index_names.push_back(std::move(index_name));

@@ -1,0 +1,41 @@
+// What the steps of differentiation share: the operator being built, and small expressions.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "compiler/ir/operator.h"
+
+namespace tilewright::gradient {
+
+// The loops and reductions around an expression, outermost first.
+using Context = std::vector<ir::Loop>;
+
+class Builder {
+ public:
+  ir::Operator op;
+
+  // Declares a `let`, named `name` or something like it.
+  int add_let(const std::string& name, ElementType type, std::vector<ir::Expr> shape);
+  Context loops_over(const std::vector<ir::Expr>& shape);
+  void define(int target, const Context& loops, ir::Expr value);
+  ir::Expr read(int tensor, std::vector<ir::Expr> indices) const;
+
+  // Defines a `let` over just the indices that `value` uses, and gives its read.
+  // Gives `value` itself where those indices do not span a box.
+  ir::Expr name_value(const std::string& name, const ir::Expr& value, const Context& context);
+};
+
+inline ir::Expr add(const ir::Expr& a, const ir::Expr& b) { return ir::binary(ir::Op::Add, a, b); }
+inline ir::Expr sub(const ir::Expr& a, const ir::Expr& b) { return ir::binary(ir::Op::Sub, a, b); }
+inline ir::Expr mul(const ir::Expr& a, const ir::Expr& b) { return ir::binary(ir::Op::Mul, a, b); }
+inline ir::Expr divide(const ir::Expr& a, const ir::Expr& b) { return ir::binary(ir::Op::Div, a, b); }
+inline ir::Expr less(const ir::Expr& a, const ir::Expr& b) { return ir::binary(ir::Op::Less, a, b); }
+inline ir::Expr same(const ir::Expr& a, const ir::Expr& b) { return ir::binary(ir::Op::Equal, a, b); }
+
+// `value` where `condition` holds, and else zero.
+inline ir::Expr only_if(const ir::Expr& condition, const ir::Expr& value) {
+  return ir::where(condition, value, ir::number(0, value->type));
+}
+
+}  // namespace tilewright::gradient

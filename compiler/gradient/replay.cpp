@@ -1,0 +1,93 @@
+#include "compiler/gradient/replay.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "compiler/ir/spelling.h"
+
+namespace tilewright::gradient {
+namespace {
+
+using ir::Expr;
+using ir::Op;
+
+// Gives each reduction a `let`, so that its gradient is summed once and not for every use.
+class ReductionNamer {
+ public:
+  ReductionNamer(Builder& builder, Context context) : builder_(builder), context_(std::move(context)) {}
+
+  Expr within(const Expr& expr) {
+    std::vector<Expr> operands;
+    if (ir::is_reduction(expr->op)) {
+      operands.push_back(named(expr->extent()));
+      context_.push_back({expr->id, operands[0]});
+      const bool is_one_sum = expr->op == Op::Sum && expr->term()->op == Op::Sum;
+      operands.push_back(is_one_sum ? within(expr->term()) : named(expr->term()));
+      context_.pop_back();
+    } else {
+      for (const Expr& operand : expr->operands) operands.push_back(named(operand));
+    }
+    return ir::with_operands(expr, std::move(operands));
+  }
+
+  Expr named(const Expr& expr) {
+    if (const auto found = done_.find(expr.get()); found != done_.end()) return found->second;
+    Expr result = within(expr);
+    if (ir::is_reduction(expr->op)) {
+      result = builder_.name_value(std::string(ir::find_spelling(expr->op)->text), result, context_);
+    }
+    return done_[expr.get()] = result;
+  }
+
+ private:
+  Builder& builder_;
+  Context context_;
+  std::unordered_map<const ir::Node*, Expr> done_;
+};
+
+}  // namespace
+
+Replay replay(const ir::Operator& forward, Builder& builder) {
+  constexpr int kUnwritten = -1;
+  Replay result;
+  std::vector<int>& latest = result.latest;
+  for (const ir::Tensor& tensor : forward.tensors) {
+    const bool is_input = tensor.role != ir::Role::Output && tensor.role != ir::Role::Let;
+    latest.push_back(is_input ? static_cast<int>(latest.size()) : kUnwritten);
+  }
+  const auto on_latest = [&](const Expr& root) {
+    return ir::rewrite(root, [&](const Expr& expr) {
+      return expr->op == Op::Read ? builder.read(latest[expr->id], expr->operands) : expr;
+    });
+  };
+
+  for (ir::Statement statement : forward.statements) {
+    const ir::Tensor& tensor = forward.tensors[statement.target];
+    const ElementType value_type = ir::value_type(tensor.type);
+    int& version = latest[statement.target];
+    if (statement.kind == ir::Statement::Kind::Define) {
+      const Expr value = ir::cast(tensor.type, on_latest(statement.value));
+      version = builder.add_let(tensor.name, value_type, tensor.shape);
+      builder.define(version, statement.loops, ReductionNamer(builder, statement.loops).within(value));
+      continue;
+    }
+    const Context everywhere = builder.loops_over(tensor.shape);
+    const Expr start =
+        version == kUnwritten ? ir::number(0, value_type) : builder.read(version, ir::indices_of(everywhere));
+    version = builder.add_let(tensor.name, tensor.type, tensor.shape);
+    builder.define(version, everywhere, start);
+
+    result.source_names[version] = tensor.name;
+    statement.target = version;
+    for (ir::Loop& loop : statement.loops) loop.extent = on_latest(loop.extent);
+    for (Expr& index : statement.indices) index = on_latest(index);
+    statement.value = on_latest(statement.value);
+    if (!ir::reads_tensor(statement.value, version)) {
+      statement.value = ReductionNamer(builder, statement.loops).named(statement.value);
+    }
+    builder.op.statements.push_back(std::move(statement));
+  }
+  return result;
+}
+
+}  // namespace tilewright::gradient

@@ -1,0 +1,161 @@
+#include "compiler/gradient/sweep.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "compiler/error.h"
+#include "compiler/gradient/derivatives.h"
+
+namespace tilewright::gradient {
+namespace {
+
+using ir::Expr;
+using ir::Op;
+using Kind = ir::Statement::Kind;
+
+}  // namespace
+
+Sweep::Sweep(Builder& builder, std::set<int> wanted)
+    : builder_(builder), forward_(builder.op.statements), varying_(std::move(wanted)) {
+  for (const ir::Statement& statement : forward_) {
+    if (varies(statement.value)) varying_.insert(statement.target);
+    known_to_vary_.clear();
+  }
+}
+
+bool Sweep::varies(const Expr& expr) {
+  if (!is_float(expr->type) || expr->op == Op::Floor) return false;
+  if (expr->op == Op::Read) return varying_.contains(expr->id);
+  if (const auto found = known_to_vary_.find(expr); found != known_to_vary_.end()) return found->second;
+  const bool result = std::ranges::any_of(expr->operands, [&](const Expr& operand) { return varies(operand); });
+  return known_to_vary_[expr] = result;
+}
+
+Sweep::Adjoint& Sweep::adjoint_of(int tensor) {
+  const auto [entry, is_new] = adjoints_.try_emplace(tensor);
+  if (is_new) entry->second.element = builder_.loops_over(builder_.op.tensors[tensor].shape);
+  return entry->second;
+}
+
+void Sweep::seed(int tensor, int source) {
+  if (!varying_.contains(tensor)) return;
+  const Context loops = builder_.loops_over(builder_.op.tensors[tensor].shape);
+  contribute(tensor, {loops, ir::indices_of(loops), builder_.read(source, ir::indices_of(loops))});
+}
+
+void Sweep::contribute(int tensor, Scatter scatter) {
+  Adjoint& adjoint = adjoint_of(tensor);
+  const std::optional<Expr> sum = as_sum(builder_, scatter, adjoint.element);
+  if (!sum) return adjoint.scatters.push_back(std::move(scatter));
+  adjoint.sum = adjoint.sum ? add(adjoint.sum, *sum) : *sum;
+}
+
+void Sweep::store(int tensor, int target) {
+  const Adjoint& adjoint = adjoint_of(tensor);
+  const ir::Tensor result = builder_.op.tensors[target];
+  // Each statement would round a 16-bit target again.
+  if (is_half(result.type) && adjoint.scatters.size() + (adjoint.sum != nullptr) > 1) {
+    const Context loops = builder_.loops_over(result.shape);
+    return builder_.define(target, loops, builder_.read(finish(tensor), ir::indices_of(loops)));
+  }
+  const bool starts_at_zero = result.role == ir::Role::Output && !adjoint.scatters.empty();
+  if (adjoint.sum || !starts_at_zero) {
+    builder_.define(target, adjoint.element, adjoint.sum ? adjoint.sum : ir::number(0, ir::value_type(result.type)));
+  }
+  for (const auto& [loops, indices, value] : adjoint.scatters) {
+    builder_.op.statements.push_back({Kind::Accumulate, target, loops, indices, value});
+  }
+  adjoints_.erase(tensor);
+}
+
+// Gives a tensor that holds the adjoint so far, and starts a new one.
+int Sweep::finish(int tensor) {
+  const ir::Tensor value = builder_.op.tensors[tensor];
+  const Adjoint adjoint = adjoint_of(tensor);
+  const bool is_copy = adjoint.scatters.empty() && adjoint.sum->op == Op::Read &&
+                       std::ranges::equal(adjoint.sum->operands, ir::indices_of(adjoint.element), ir::equal) &&
+                       std::ranges::equal(builder_.op.tensors[adjoint.sum->id].shape, value.shape, ir::equal);
+  if (is_copy) {
+    adjoints_.erase(tensor);
+    return adjoint.sum->id;
+  }
+  const int let = builder_.add_let("d_" + value.name, ir::value_type(value.type), value.shape);
+  store(tensor, let);
+  return let;
+}
+
+void Sweep::run(const std::map<int, std::string>& source_names) {
+  for (auto statement = forward_.rbegin(); statement != forward_.rend(); ++statement) {
+    const int target = statement->target;
+    if (!adjoints_.contains(target)) continue;
+    if (std::ranges::any_of(statement->expressions(),
+                            [&](const Expr& root) { return ir::reads_tensor(root, target); })) {
+      throw UserError(
+          fmt::format("`{}` cannot be derived: the `for` that writes `{}` also reads it, and a recurrence has "
+                      "no gradient here; write the backward pass as an operator of its own",
+                      builder_.op.name, source_names.at(target)));
+    }
+    const int adjoint = finish(target);
+    if (statement->kind == Kind::Assign) {
+      reverse_assignments(*statement, adjoint);
+      continue;
+    }
+    propagate(statement->value, builder_.read(adjoint, statement->indices), statement->loops);
+    if (statement->kind == Kind::Accumulate) seed(target, adjoint);
+  }
+}
+
+// Only the last turn that writes an element counts, so the loop is run again to record which that was.
+void Sweep::reverse_assignments(const ir::Statement& statement, int adjoint) {
+  const std::vector<Expr> shape = builder_.op.tensors[statement.target].shape;
+  const Expr never = ir::integer(-1);
+  Expr is_last;
+  int turn = 0;
+  for (const ir::Loop& loop : statement.loops) {
+    turn = builder_.add_let("last_" + builder_.op.index_names[loop.index], ElementType::I64, shape);
+    builder_.define(turn, builder_.loops_over(shape), never);
+    builder_.op.statements.push_back({Kind::Assign, turn, statement.loops, statement.indices, ir::index(loop.index)});
+    const Expr matches = same(builder_.read(turn, statement.indices), ir::index(loop.index));
+    is_last = is_last ? ir::binary(Op::And, is_last, matches) : matches;
+  }
+  propagate(statement.value, only_if(is_last, builder_.read(adjoint, statement.indices)), statement.loops);
+
+  const Context loops = builder_.loops_over(shape);
+  const std::vector<Expr> at = ir::indices_of(loops);
+  contribute(statement.target, {loops, at, only_if(same(builder_.read(turn, at), never), builder_.read(adjoint, at))});
+}
+
+void Sweep::propagate(const Expr& root, const Expr& adjoint, const Context& context) {
+  // Operands before their users, so that in reverse each node has its whole adjoint before passing it on.
+  std::vector<Expr> order;
+  std::unordered_map<Expr, Expr, ir::ExprHash, ir::ExprEqual> adjoints;
+  const std::function<void(const Expr&)> visit = [&](const Expr& expr) {
+    if (!varies(expr) || !adjoints.emplace(expr, nullptr).second) return;
+    if (!ir::is_reduction(expr->op)) std::ranges::for_each(expr->operands, visit);
+    order.push_back(expr);
+  };
+  visit(root);
+  adjoints[root] = adjoint;
+
+  for (auto node = order.rbegin(); node != order.rend(); ++node) {
+    const Expr& expr = *node;
+    const Expr own = adjoints.at(expr);
+    if (expr->op == Op::Read) {
+      contribute(expr->id, {context, expr->operands, own});
+    } else if (ir::is_reduction(expr->op)) {
+      Context inner = context;
+      inner.push_back({expr->id, expr->extent()});
+      propagate(expr->term(), term_adjoint(builder_, expr, own, context), inner);
+    } else {
+      for (size_t i = 0; i < expr->operands.size(); ++i) {
+        if (!varies(expr->operands[i])) continue;
+        Expr& total = adjoints.at(expr->operands[i]);
+        const Expr share = operand_adjoint(expr, i, own);
+        total = total ? add(total, share) : share;
+      }
+    }
+  }
+}
+
+}  // namespace tilewright::gradient

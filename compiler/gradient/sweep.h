@@ -1,0 +1,47 @@
+// The backward half of a gradient: it carries adjoints from the last statement to the first.
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "compiler/gradient/transpose.h"
+
+namespace tilewright::gradient {
+
+class Sweep {
+ public:
+  // `builder` holds the replayed statements; `wanted` are the inputs whose gradients are asked for.
+  Sweep(Builder& builder, std::set<int> wanted);
+
+  // Adds the whole of `source` to the adjoint of `tensor`.
+  void seed(int tensor, int source);
+  // `source_names` names the targets of loops, for refusals.
+  void run(const std::map<int, std::string>& source_names);
+  // Stores the finished adjoint of `tensor` in `target`.
+  void store(int tensor, int target);
+
+ private:
+  struct Adjoint {
+    Context element;
+    ir::Expr sum;  // At `element`; null for nothing yet.
+    std::vector<Scatter> scatters;
+  };
+
+  bool varies(const ir::Expr& expr);
+  Adjoint& adjoint_of(int tensor);
+  int finish(int tensor);
+  void reverse_assignments(const ir::Statement& statement, int adjoint);
+  void propagate(const ir::Expr& root, const ir::Expr& adjoint, const Context& context);
+  void contribute(int tensor, Scatter scatter);
+
+  Builder& builder_;
+  const std::vector<ir::Statement> forward_;
+  std::set<int> varying_;  // The tensors that depend on a wanted input.
+  std::unordered_map<ir::Expr, bool> known_to_vary_;
+  std::map<int, Adjoint> adjoints_;
+};
+
+}  // namespace tilewright::gradient

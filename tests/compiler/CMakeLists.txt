@@ -1,0 +1,1 @@
+add_suite(compiler_tests tilewright_test_support)

@@ -1,0 +1,162 @@
+#include "compiler/gradient/gradient.h"
+
+#include <gmock/gmock.h>
+
+#include <cmath>
+#include <numeric>
+
+#include "compiler/ir/printer.h"
+#include "compiler/ir/signature.h"
+#include "compiler/load.h"
+#include "tests/compiler/helpers.h"
+#include "tests/support/random_case.h"
+
+namespace tilewright {
+namespace {
+
+using gradient::differentiate;
+using reference::Arguments;
+using reference::HostTensor;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::Not;
+
+// The sum over the outputs of each element times its given gradient.
+double loss(const ir::Operator& op, const Arguments& call, const ir::Operator& grad, const Arguments& grad_call) {
+  const std::vector<HostTensor> results = reference::interpret(op, call);
+  double total = 0;
+  for (size_t id = 0; id < results.size(); ++id) {
+    if (!results[id].is_present() || !is_float(results[id].type())) continue;
+    const Values output = values_of(results[id]);
+    const Values weights = values_of(grad_call.tensors[tensor_number(grad, "d_" + op.tensors[id].name)]);
+    total = std::inner_product(output.begin(), output.end(), weights.begin(), total);
+  }
+  return total;
+}
+
+void expect_finite_differences(const ir::Operator& op, Arguments call) {
+  const ir::Operator grad = differentiate(op);
+  SCOPED_TRACE(ir::to_string(op) + ir::to_string(grad));
+  std::map<int, HostTensor> inputs;
+  for (int id = 0; id < call.tensors.size(); ++id) {
+    if (call.tensors[id].is_present()) inputs[id] = call.tensors[id];
+  }
+  const Arguments grad_call = reference::random_arguments(grad, call.sizes, 2, inputs);
+  const std::vector<HostTensor> gradients = reference::interpret(grad, grad_call);
+  for (auto& [id, input] : inputs) {
+    const ir::Tensor& tensor = op.tensors[id];
+    if (!is_float(tensor.type) || tensor.role == ir::Role::Const || tensor.role == ir::Role::Scalar) continue;
+    const HostTensor& gradient = gradients.at(tensor_number(grad, "d_" + tensor.name));
+    for (int64_t at = 0; at < input.element_count(); at += 1 + input.element_count() / 12) {
+      constexpr double kStep = 1e-6;
+      const double value = input.real_at(at);
+      input.set_real(at, value + kStep);
+      const double above = loss(op, call, grad, grad_call);
+      input.set_real(at, value - kStep);
+      const double below = loss(op, call, grad, grad_call);
+      input.set_real(at, value);
+      const double slope = (above - below) / (2 * kStep);
+      if (!std::isfinite(above)) continue;  // A `max` or `min` over nothing.
+      ASSERT_NEAR(gradient.real_at(at), slope, 1e-5 * (1 + std::abs(slope)) + 1e-8 * std::abs(above))
+          << tensor.name << " at " << at;
+    }
+  }
+}
+
+TEST(Gradient, MatchesFiniteDifferencesOnBuiltins) {
+  for (const std::string& name : builtin_names()) {
+    if (name == "delay_line" || name == "codebook_argmax_embed") continue;
+    const ir::Operator op = load_operator(name, {{"T", ElementType::F64}});
+    std::vector<int64_t> sizes = {3, 5, 4};
+    sizes.resize(op.sizes.size());
+    expect_finite_differences(op, call_with(op, sizes));
+  }
+}
+
+TEST(Gradient, MatchesFiniteDifferencesOnEachKindOfIndexAndOperation) {
+  for (const char* body : {
+           "y[i] = sum[r < 3](x[i + r - 1] * w[r])",
+           "y[i] = sum[r < 3](x[2 * i + r] * w[r])",
+           "y[i] = sum[r < 2](x[i * 2 + r] * w[r]) + x[n - 1 - i] * w[i / 3] + x[-i + 2]",
+           "y[i] = sum[r < i + 1](x[r] * w[i - r])",
+           "y[i] = sum[r < 3, s < r + i](x[i + s] * w[r])",
+           "y[i] = x[g[i]] * x[0] * w[(i * i) % n]",
+           "y[i] = sum[r < g[i]](x[r]) * max[r < n, s < n](x[r] * w[s])",
+           "y[i] = prod[r < i](x[r]) + min[r < i + 1](w[r] * w[r])",
+           "y[i] = x[i] % w[i] + pow(x[i], 2) + pow(w[i], 3) + pow(x[i], 0) + floor(x[i])",
+           "for i < n: y[g[i]] = x[i] * w[i]",
+           "y[i] = w[i]; for i < n, j < 2: y[g[i] + j] = sin(x[i + j]); y[i] = y[i] * y[i - 1]",
+           "let t[i < n] = x[i]; for i < n: t[g[i]] += w[i]; y[i] = t[i] * t[i]",
+           "let c[i < n] = 1.0; for i < n: c[i] = c[i - 1] + 1; y[i] = x[i] * c[i]",
+       }) {
+    const ir::Operator op = checked(std::string("op f(x: f64[n], w: f64[n], g: i32[n]) -> (y: f64[n]) {") + body + "}");
+    expect_finite_differences(op, call_with(op, {7}));
+  }
+}
+
+TEST(Gradient, MatchesFiniteDifferencesOnRandomOperators) {
+  int derived = 0;
+  for (uint64_t seed = 0; seed < 200; ++seed) {
+    const test_support::RandomCase random = test_support::random_case(seed, {.max_work = 300, .differentiable = true});
+    if (user_error([&] { differentiate(random.op); }).find("no float tensor input") != std::string::npos) continue;
+    ++derived;
+    expect_finite_differences(random.op, random.calls[0]);
+  }
+  EXPECT_GT(derived, 150);
+}
+
+TEST(Gradient, OfAContractionIsContractions) {
+  const std::string text = ir::to_string(load_operator("matmul.grad"));
+  EXPECT_THAT(text, HasSubstr("d_x[p0 < m, p1 < k] = sum[j < n](d_y[p0, j] * w[p1, j])"));
+  EXPECT_THAT(text, HasSubstr("d_w[p0 < k, p1 < n] = sum[i < m](d_y[i, p1] * x[i, p0])"));
+  EXPECT_THAT(text, Not(HasSubstr("let")));
+}
+
+TEST(Gradient, OfAScatterIsAGatherThatLeavesItsInputOut) {
+  const ir::Operator grad = load_operator("segment_sum.grad");
+  ASSERT_EQ(grad.statements.size(), 1);
+  EXPECT_EQ(ir::to_string(grad, grad.statements[0]), "d_x[p0 < n, p1 < f] = d_y[group[p0], p1]");
+  const plan::Signature signature = ir::signature_of(grad);
+  EXPECT_TRUE(signature.parameters[tensor_number(grad, "x")].optional);
+  EXPECT_FALSE(signature.parameters[tensor_number(grad, "group")].optional);
+}
+
+TEST(Gradient, OfSoftmaxScattersNothingAndTakesEmptyRows) {
+  const ir::Operator grad = load_operator("softmax.grad");
+  EXPECT_THAT(ir::to_string(grad), Not(HasSubstr("for ")));
+  EXPECT_THAT(result_of(grad, "d_x", {2, 0}), ElementsAre());
+}
+
+TEST(Gradient, SkipsConstTensorsAndScalars) {
+  const plan::Signature signature = ir::signature_of(load_operator("quant_matmul.grad"));
+  std::vector<std::string> names(signature.parameters.size());
+  std::ranges::transform(signature.parameters, names.begin(), &plan::Parameter::name);
+  EXPECT_THAT(names, ElementsAre("x", "w", "scale", "d_y", "d_x"));
+}
+
+TEST(Gradient, IsZeroWhereOnlyAnArgmaxReadsTheInput) {
+  EXPECT_THAT(result_of(load_operator("codebook_argmax_embed.grad"), "d_logits", {1, 2, 3}), ElementsAre(0, 0));
+}
+
+TEST(Gradient, HandlesTiesAndZerosAsPyTorchDoes) {
+  const auto gradient_of = [](const std::string& value, const Values& x) {
+    const ir::Operator op = checked("op f(x: f64[3]) -> (y: f64[]) { y[] = " + value + " }");
+    return result_of(differentiate(op), "d_x", {}, {{"x", x}, {"d_y", {1}}});
+  };
+  EXPECT_THAT(gradient_of("max[j < 3](x[j])", {1, 5, 5}), ElementsAre(0, 1, 0));
+  EXPECT_THAT(gradient_of("max(x[0], x[1]) + abs(x[2])", {2, 2, 0}), ElementsAre(0.5, 0.5, 0));
+  EXPECT_THAT(gradient_of("prod[j < 3](x[j])", {2, 0, 3}), ElementsAre(0, 6, 0));
+  EXPECT_THAT(gradient_of("prod[j < 3](x[j])", {0, 0, 3}), ElementsAre(0, 0, 0));
+}
+
+TEST(Gradient, RefusesByName) {
+  const auto refusal = [](const std::string& text) { return user_error([&] { differentiate(checked(text)); }); };
+  EXPECT_THAT(user_error([] { load_operator("delay_line.grad"); }),
+              HasSubstr("`delay_line.grad` cannot be derived: the `for` that writes `samples` also reads it"));
+  EXPECT_THAT(refusal("op f(x: f32[n]) -> (y: i64[]) { y[] = argmax[j < n](x[j]) }"), HasSubstr("no float output"));
+  EXPECT_THAT(refusal("op f(x: const f32[n]) -> (y: f32[n]) { y[i] = x[i] }"), HasSubstr("no float tensor input"));
+  EXPECT_THAT(refusal("op f(x: f32[n], d_x: f32[n]) -> (y: f32[n]) { y[i] = x[i] }"), HasSubstr("called `d_x`"));
+}
+
+}  // namespace
+}  // namespace tilewright
