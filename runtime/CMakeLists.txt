@@ -8,6 +8,8 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp plan/*.cpp cuda/*.cpp host/*.cpp launc
      api/*.cpp)
 add_library(tilewright_runtime_objects OBJECT ${sources})
 target_include_directories(tilewright_runtime_objects PRIVATE ${DLPACK_INCLUDE_DIR} ${SQLite3_INCLUDE_DIRS})
+# -O3 only makes the library larger.
+target_compile_options(tilewright_runtime_objects PRIVATE $<$<CONFIG:Release>:-O2>)
 set_source_files_properties(api/tilewright.cpp PROPERTIES COMPILE_DEFINITIONS TILEWRIGHT_VERSION="${PROJECT_VERSION}")
 
 add_library(tilewright_shared SHARED $<TARGET_OBJECTS:tilewright_runtime_objects>)

@@ -91,12 +91,13 @@ Connection::Connection(const std::string& path, Access access) : name_(path), co
     open(uri_of(path), SQLITE_OPEN_READWRITE | (access == Access::Create ? SQLITE_OPEN_CREATE : 0));
     return;
   }
-  open(uri_of(path), SQLITE_OPEN_READONLY);
+  constexpr int kReadOnly = SQLITE_OPEN_READONLY | SQLITE_OPEN_NOMUTEX;
+  open(uri_of(path), kReadOnly);
   // Reading in write-ahead mode needs a side file. Where none can be made and no log waits, the file is all there is.
   const int code = sqlite3_exec(handle(), "PRAGMA schema_version", nullptr, nullptr, nullptr);
   const bool needs_to_write = code == SQLITE_READONLY || code == SQLITE_CANTOPEN;
   if (needs_to_write && !has_content(path + "-wal") && !has_content(path + "-journal")) {
-    open(uri_of(path) + "?immutable=1", SQLITE_OPEN_READONLY);
+    open(uri_of(path) + "?immutable=1", kReadOnly);
   } else {
     check(code);
   }
@@ -104,7 +105,7 @@ Connection::Connection(const std::string& path, Access access) : name_(path), co
 
 Connection::Connection(const void* image, size_t bytes)
     : name_("the database in memory"), connection_(nullptr, sqlite3_close_v2) {
-  open(":memory:", SQLITE_OPEN_READWRITE);
+  open(":memory:", SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX);
   auto* data = static_cast<unsigned char*>(const_cast<void*>(image));
   unsigned flags = SQLITE_DESERIALIZE_READONLY;
   // SQLite refuses an image whose header says write-ahead mode, so it gets a copy that says otherwise.

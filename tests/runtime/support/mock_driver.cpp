@@ -14,8 +14,12 @@ struct OpaqueContext {
   unsigned long long id;
 };
 
-struct OpaqueModule {
+struct OpaqueFunction {
   Context context;
+};
+
+struct OpaqueModule {
+  OpaqueFunction function;
 };
 
 }  // namespace tilewright::cuda
@@ -119,27 +123,27 @@ Result cuModuleLoadData(Module* module, const void* image) {
     if (text.starts_with("cubin") && text != fitting) return kNoBinaryForGpu;
     state.loaded_images.push_back(text);
     ++state.live_resources;
-    *module = new OpaqueModule{current()};
+    *module = new OpaqueModule{{current()}};
     return kSuccess;
   });
 }
 
 Result cuModuleUnload(Module module) { return delete module, release(); }
-Result cuModuleGetFunction(Module* function, Module module, const char*) { ANSWER(*function = module); }
-Result cuFuncSetAttribute(Module, FunctionAttribute name, int value) {
+Result cuModuleGetFunction(Function* function, Module module, const char*) { ANSWER(*function = &module->function); }
+Result cuFuncSetAttribute(Function, FunctionAttribute name, int value) {
   ANSWER(state.function_attributes[name] = value);
 }
 
-Result cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, Module, int threads, size_t) {
+Result cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, Function, int threads, size_t) {
   ANSWER(*blocks = threads > 1024 ? 0 : MockDriver::kBlocksPerMultiprocessor);
 }
 
-Result cuOccupancyMaxActiveClusters(int* clusters, Module, const LaunchConfig* config) {
+Result cuOccupancyMaxActiveClusters(int* clusters, Function, const LaunchConfig* config) {
   ANSWER(*clusters =
              MockDriver::kMultiprocessors * MockDriver::kBlocksPerMultiprocessor / config->attributes->value[0]);
 }
 
-Result cuLaunchKernelEx(const LaunchConfig* config, Module function, void** arguments, void**) {
+Result cuLaunchKernelEx(const LaunchConfig* config, Function function, void** arguments, void**) {
   return answer(__func__, [&] {
     if (function->context != current()) return kInvalidHandle;
     if (state.on_launch) state.on_launch(*config, arguments);
