@@ -31,7 +31,7 @@ void compile_offers(Kernels& kernels, Store& store, const std::vector<Offer>& of
     since_log = {};
   }
   if (kernels.error_count() > 0) {
-    spdlog::warn("{} candidates did not compile; the first, {}", kernels.error_count(), kernels.first_error());
+    spdlog::warn("{} candidates did not compile. {}", kernels.error_count(), kernels.first_error());
   }
 }
 
@@ -97,7 +97,8 @@ class StoredCandidates final : public Candidates {
 
 }  // namespace
 
-void precompile(const Job& job, const CandidateSource& source, size_t limit, const RunOptions& options) {
+void precompile(const Job& job, const CandidateSource& source, size_t limit, const RunOptions& options,
+                const Shard& shard) {
   spdlog::info("compiling {} for {}", job.title(), job.problem.target.name());
   const std::vector<std::string>& sizes = job.problem.op.sizes;
   Store store(options.database);
@@ -119,8 +120,9 @@ void precompile(const Job& job, const CandidateSource& source, size_t limit, con
       }
     }
   }
+  shard.keep_share(offers, [](const Offer& offer) { return offer.config.text(); });
   compile_offers(kernels, store, offers);
-  if (!job.wants_fallback || sizes.empty()) return;
+  if (!job.wants_fallback || sizes.empty() || shard.index + 1 < shard.count) return;
 
   Kernels widest(job, widest_box(sizes.size()), source, store, pool);
   const std::vector<Config> configs = fallback_configs(job, widest.candidates());

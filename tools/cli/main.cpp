@@ -80,10 +80,10 @@ class CommandLine {
         ->check(CLI::Range(1, 1024));
     CLI::Option* compile_only = command.add_flag("--compile-only", arguments_.compile_only,
                                                  "Store candidates for tilewright-measure; needs no GPU");
-    command.add_option("--limit", arguments_.limit, "With --compile-only: candidates for each point (default 64)")
-        ->check(CLI::PositiveNumber)
-        ->needs(compile_only);
-    command.add_option("--shard", arguments_.shard, "Do only part I of N of the jobs, counting from 0: 2/8");
+    command.add_option("--ray", arguments_.ray, "Run on the Ray cluster at this address")->excludes(compile_only);
+    command.add_option("--limit", arguments_.limit, "With either of those two: candidates for each point (default 64)")
+        ->check(CLI::PositiveNumber);
+    command.add_option("--shard", arguments_.shard, "Do only part I of N of the work, counting from 0: 2/8");
   }
 
   void add_run_and_bench() {

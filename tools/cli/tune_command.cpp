@@ -5,6 +5,7 @@
 #include "compiler/error.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/compiler_candidates.h"
+#include "tools/cli/ray.h"
 #include "tuner/failure.h"
 #include "tuner/input/text.h"
 #include "tuner/job_file.h"
@@ -13,20 +14,14 @@
 namespace tilewright::cli {
 namespace {
 
-// Deals the problems out in turn. The jobs of one problem, which differ in their method, stay together.
-std::vector<tuner::Job> shard_of(std::vector<tuner::Job> jobs, const std::string& text) {
-  unsigned index = 0;
-  unsigned count = 0;
+tuner::Shard parse_shard(const std::string& text) {
+  tuner::Shard shard;
   int length = 0;
-  if (std::sscanf(text.c_str(), "%9u/%9u%n", &index, &count, &length) != 2 || length != text.size() || index >= count ||
-      text.find('-') != std::string::npos) {
-    throw UserError(fmt::format("--shard: '{}' is not I/N with I from 0 to N - 1; write it as in 2/8", text));
-  }
-  std::map<std::string, size_t> numbers;
-  for (const tuner::Job& job : jobs) numbers.try_emplace(job.title(), numbers.size());
-  std::erase_if(jobs, [&](const tuner::Job& job) { return numbers[job.title()] % count != index; });
-  spdlog::info("shard {} has {} jobs", text, jobs.size());
-  return jobs;
+  const bool is_well_formed = text.find_first_not_of("0123456789/") == std::string::npos &&
+                              std::sscanf(text.c_str(), "%9u/%9u%n", &shard.index, &shard.count, &length) == 2 &&
+                              length == text.size();
+  if (text.empty() || (is_well_formed && shard.index < shard.count)) return shard;
+  throw UserError(fmt::format("--shard: '{}' is not I/N with I from 0 to N - 1; write it as in 2/8", text));
 }
 
 }  // namespace
@@ -48,15 +43,21 @@ void tune(const Arguments& arguments) {
       if (!restriction.knobs.empty()) Space(job.problem).complete(restriction);  // Refuses unknown knobs.
     }
   }
-  if (!arguments.shard.empty()) jobs = shard_of(std::move(jobs), arguments.shard);
-  if (jobs.empty()) tuner::Store{options.database};  // An idle shard still leaves a file to merge.
+  const tuner::Shard shard = parse_shard(arguments.shard);
 
-  tuner::catch_interrupts();
   if (arguments.compile_only) {
-    for (const tuner::Job& job : jobs) tuner::precompile(job, CompilerCandidates::of, arguments.limit, options);
+    tuner::catch_interrupts();
+    for (const tuner::Job& job : jobs) tuner::precompile(job, CompilerCandidates::of, arguments.limit, options, shard);
     spdlog::info("measure them with: tilewright-measure --db {}", options.database);
     return;
   }
+
+  // The jobs of one problem, which differ in their method, stay together.
+  shard.keep_share(jobs, &tuner::Job::title);
+  if (jobs.empty()) tuner::Store{options.database};  // An idle shard still leaves a file to merge.
+  if (!arguments.ray.empty())
+    return tuner::conclude(tune_on_ray(jobs, arguments, options), options.database, arguments.format);
+  tuner::catch_interrupts();
   const auto sources = [](const tuner::Job&) { return CompilerCandidates::of; };
   tuner::conclude(tuner::run_jobs(jobs, sources, options), options.database, arguments.format);
 }

@@ -117,7 +117,7 @@ Fixture::Inspection Fixture::inspect(bool thorough) const {
     GuardedTensor::Readback found = tensor.read(expected, whole);
     if (found.wrote_outside) return {fmt::format("it wrote outside '{}'", all.name), true, {}};
     const reference::Comparison comparison = reference::compare_gathered(expected, found.gathered);
-    if (!comparison.passed()) return {comparison.message, false, {}};
+    if (inspection.mistake.empty()) inspection.mistake = comparison.message;
     if (!found.poisoned.empty()) inspection.poisoned[all.name] = std::move(found.poisoned);
   }
   return inspection;

@@ -1,8 +1,5 @@
 // From the search's times to a dispatch table.
-#include <spdlog/spdlog.h>
-
 #include <algorithm>
-#include <numeric>
 
 #include "tuner/session/session.h"
 
@@ -18,13 +15,20 @@ constexpr double kHopeless = 1000;
 class Chooser {
  public:
   explicit Chooser(Session& session) : session_(session) {
+    const auto has_times = [&](const Cell& cell) { return !session.standings(cell).empty(); };
+    std::ranges::copy_if(session.cells, std::back_inserter(cells_), has_times);
+    // Where every candidate failed, a nearby winner may serve, or else the variant without preconditions.
     for (const Cell& cell : session.cells) {
-      // Where every candidate failed, the variant without preconditions may still serve.
-      if (session.visited.contains(cell.point) && session.standings(cell).empty()) {
-        session.referee.time(session.kernels, session.kernels.candidates().general(), cell.point, 0);
+      if (!session.visited.contains(cell.point) || has_times(cell)) continue;
+      std::vector<Config> stand_ins;
+      if (!cells_.empty()) stand_ins = fastest(session.standings(cells_[nearest_to(cell)]), 1);
+      stand_ins.push_back(session.kernels.candidates().general());
+      for (const Config& config : stand_ins) {
+        if (session.referee.time(session.kernels, config, cell.point, 0)) break;
       }
-      if (!session.standings(cell).empty()) cells_.push_back(cell);
     }
+    cells_.clear();
+    std::ranges::copy_if(session.cells, std::back_inserter(cells_), has_times);
   }
 
   // Empty where a contest has disqualified all of a cell's kernels.
@@ -55,6 +59,11 @@ class Chooser {
   bool has_cells() const { return !cells_.empty(); }
 
  private:
+  size_t nearest_to(const Cell& cell) const {
+    const auto remoteness = [&](const Cell& other) { return distance(cell.point, other.point); };
+    return std::ranges::min_element(cells_, {}, remoteness) - cells_.begin();
+  }
+
   Times winners_at(const Cell& cell) {
     Times times = session_.standings(cell);
     std::erase_if(times, [&](const auto& entry) { return !winners_.contains(entry.first); });
@@ -110,11 +119,7 @@ class Chooser {
   // A cell that was not measured takes the kernel of the nearest that was.
   std::vector<Region> assign(const std::vector<Config>& choices) const {
     std::vector<Region> regions;
-    for (const Cell& cell : session_.grid) {
-      const auto nearest =
-          std::ranges::min_element(cells_, {}, [&](const Cell& other) { return distance(cell.point, other.point); });
-      regions.push_back({cell.box, choices[nearest - cells_.begin()]});
-    }
+    for (const Cell& cell : session_.grid) regions.push_back({cell.box, choices[nearest_to(cell)]});
     return join_regions(std::move(regions));
   }
 

@@ -159,7 +159,7 @@ RowId tune(const Job& job, const Workshop& workshop) {
   workshop.store.set_intervals(session.tuning, job.problem.op.sizes, intervals);
 
   if (const size_t errors = session.kernels.error_count(); errors > 0) {
-    spdlog::warn("{} candidates did not compile; the first, {}", errors, session.kernels.first_error());
+    spdlog::warn("{} candidates did not compile. {}", errors, session.kernels.first_error());
   }
   spdlog::info("tuned {} in {:.1f} s: {}", job.title(), session.clock.seconds(), session.referee.tally());
   return session.tuning;

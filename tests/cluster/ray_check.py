@@ -1,0 +1,103 @@
+"""Tunes on a Ray cluster of two nodes, and kills one of them in the middle. Usage: ray_check.py PROGRAM
+
+It runs in a network namespace of its own, with loopback alone, so that Ray can reach nothing else.
+"""
+
+import contextlib
+import importlib.util
+import os
+import signal
+import sqlite3
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+SKIPPED = 77
+ISOLATE = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--mount-proc", "--kill-child"]
+HEAD = "127.0.0.1:6379"
+JOBS = """
+target = "host"
+no_fallback = true
+[[job]]
+op = "silu_and_mul"
+shape = ["m=1..512,n=1024", "m=1..512,n=1000"]
+"""
+
+
+def query(database, sql):
+    with contextlib.closing(sqlite3.connect(f"file:{database}?mode=ro", uri=True, timeout=60)) as connection:
+        return connection.execute(sql).fetchall()
+
+
+def start_node(folder, name, *options):
+    command = [sys.executable, "-m", "ray.scripts.scripts", "start", "--block", "--disable-usage-stats", "--num-cpus=1"]
+    command += ["--node-ip-address=127.0.0.1", "--object-store-memory=100000000", *options]
+    log = folder / f"{name}.log"
+    with log.open("w") as output:
+        node = subprocess.Popen(command, stdout=output, stderr=output, env={**os.environ, "TEST_NODE": name})
+    wait_until(lambda: "Ray runtime started" in log.read_text() or node.poll() is not None)
+    assert node.poll() is None, log.read_text()
+
+
+def processes_of(node):
+    """The command line of each, by process id."""
+    found = {}
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if f"TEST_NODE={node}".encode() in (process / "environ").read_bytes():
+                found[int(process.name)] = (process / "cmdline").read_text()
+            elif (parent := int((process / "stat").read_text().rsplit(")", 1)[1].split()[1])) in found:
+                found[int(process.name)] = f"a child of {parent}"
+    return found
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.05)
+
+
+def check(program, folder):
+    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+    os.environ.update(RAY_USAGE_STATS_ENABLED="0", PYTHONUNBUFFERED="1", RAY_TMPDIR=str(folder), TMPDIR=str(folder))
+    os.environ["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    start_node(folder, "head", "--head", "--port=6379", "--include-dashboard=false")
+    start_node(folder, "second", f"--address={HEAD}")
+
+    database = folder / "t.db"
+    (folder / "jobs.toml").write_text(JOBS)
+    tuner = subprocess.Popen([program, "tune", folder / "jobs.toml", "--ray", HEAD, "--limit=2", "--db", database])
+
+    def has_reported_unfinished_work():
+        assert tuner.poll() is None, "the run ended before the second node measured anything"
+        if not any("tilewright-measure" in command for command in processes_of("second").values()):
+            return False
+        started = "SELECT decided_at ISNULL FROM tunings WHERE id IN (SELECT tuning FROM results)"
+        return query(database, started) in ([(1,), (1,)], [(0,), (1,)], [(1,), (0,)])
+
+    wait_until(has_reported_unfinished_work)
+    for process in processes_of("second"):
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(process, signal.SIGKILL)
+    trials = "SELECT point, kernel, phase, finished_at FROM trials"
+    before = set(query(database, trials))
+
+    assert tuner.wait(timeout=600) == 0
+    assert before and before < set(query(database, trials))
+    assert not query(database, "SELECT 1 FROM trials WHERE phase = 'search' GROUP BY point, kernel HAVING count(*) > 1")
+    checked = "SELECT DISTINCT tuning FROM winners WHERE kernel IN (SELECT kernel FROM trials WHERE phase = 'check')"
+    assert len(query(database, checked)) == 2
+
+
+if __name__ == "__main__":
+    if os.getpid() == 1:
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+            check(sys.argv[1], Path(scratch))
+    elif not importlib.util.find_spec("ray") or subprocess.run([*ISOLATE, "ip", "link"], check=False).returncode != 0:
+        print("skipped: this needs Ray, iproute2 and the right to make namespaces")
+        sys.exit(SKIPPED)
+    else:
+        os.execvp("unshare", [*ISOLATE, sys.executable, *sys.argv])

@@ -1,0 +1,4 @@
+add_suite(tuner_tests tuner_test_support)
+add_dependencies(tuner_tests emulated_cuda_driver)
+target_compile_definitions(tuner_tests PRIVATE EMULATED_DRIVER="$<TARGET_FILE:emulated_cuda_driver>"
+                                               FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")

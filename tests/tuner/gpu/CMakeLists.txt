@@ -1,0 +1,1 @@
+add_suite(tuner_gpu_tests tuner_test_support)

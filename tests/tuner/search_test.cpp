@@ -1,0 +1,180 @@
+#include "tuner/search/search.h"
+
+#include <gmock/gmock.h>
+
+#include <cmath>
+#include <random>
+
+#include "tuner/measure/gpu_monitor.h"
+#include "tuner/measure/statistics.h"
+#include "tuner/search/cover.h"
+#include "tuner/search/replay.h"
+
+namespace tilewright::tuner {
+namespace {
+
+using testing::ElementsAre;
+
+// Four knobs of six values. The estimate misplaces the optimum, and knows nothing of how the knobs interact.
+class Landscape final : public Candidates {
+ public:
+  explicit Landscape(unsigned seed) {
+    std::mt19937 random(seed);
+    for (int& value : optimum_) value = static_cast<int>(random() % 6);
+    for (int i = 0; i < 6 * 6 * 6 * 6; ++i) {
+      const Values values = {i % 6, i / 6 % 6, i / 36 % 6, i / 216};
+      const double twist = (values[0] - optimum_[0]) - (values[1] - optimum_[1]);
+      times[config_of(values)] = 10 * (1 + 0.03 * squared_distance(values, optimum_) + 0.01 * twist * twist) *
+                                 (1 + static_cast<double>(random() % 100) / 5000);
+    }
+  }
+
+  std::vector<Config> ranked(int level, const SizePoint& point) const override {
+    Times estimates;
+    for (const auto& [config, time] : times) estimates[config] = estimate(config, point);
+    return fastest(estimates, level == 2 ? SIZE_MAX : 1 + 7 * level);
+  }
+  std::vector<Config> neighbours(const Config& config, const SizePoint& /*point*/) const override {
+    std::vector<Config> near;
+    for (int move = 0; move < 8; ++move) {
+      Values values = values_of(config);
+      values[move / 2] += move % 2 == 0 ? 1 : -1;
+      if (times.contains(config_of(values))) near.push_back(config_of(values));
+    }
+    return near;
+  }
+  double estimate(const Config& config, const SizePoint& /*point*/) const override {
+    return 5 + 0.1 * squared_distance(values_of(config), {2, 3, 2, 3});
+  }
+  Config general() const override { return {}; }
+  Config complete(const Config& partial) const override { return partial; }
+  Compiled compile(const Config& /*config*/) const override { return {}; }
+
+  Times times;
+
+ private:
+  using Values = std::array<int, 4>;
+
+  static Config config_of(const Values& values) {
+    Config config;
+    for (int i = 0; i < 4; ++i) config.knobs[std::string(1, "abcd"[i])] = std::to_string(values[i]);
+    return config;
+  }
+  static Values values_of(const Config& config) {
+    Values values{};
+    for (const auto& [knob, value] : config.knobs) values[knob[0] - 'a'] = std::stoi(value);
+    return values;
+  }
+  static double squared_distance(const Values& a, const Values& b) {
+    double sum = 0;
+    for (int i = 0; i < 4; ++i) sum += (a[i] - b[i]) * (a[i] - b[i]);
+    return sum;
+  }
+
+  Values optimum_{};
+};
+
+TEST(Search, GetsWithinTwoPercentInAFifthOfTheTrials) {
+  for (unsigned seed = 0; seed < 6; ++seed) {
+    const Landscape space(seed);
+    const Replay found = replay(space, {}, space.times);
+    EXPECT_LE(found.best_us, 1.02 * space.times.at(fastest(space.times, 1)[0])) << seed;
+    EXPECT_LE(found.trials, space.times.size() / 5) << seed;
+  }
+}
+
+TEST(Search, GivesUpWhereEverythingFails) { EXPECT_LE(replay(Landscape(0), {}, {}).trials, 200); }
+
+TEST(Search, ProposesEveryAllowedCandidateOnceWhenExhaustive) {
+  const Landscape space(0);
+  Search search(space, {}, 2, Effort::Exhaustive, Config::parse("a=5"));
+  const std::vector<Config> all = search.propose(SIZE_MAX);
+  EXPECT_EQ(std::set(all.begin(), all.end()).size(), 216);
+  EXPECT_TRUE(std::ranges::all_of(all, [](const Config& config) { return config.knobs.at("a") == "5"; }));
+  EXPECT_TRUE(search.propose(SIZE_MAX).empty());
+}
+
+TEST(CostModel, LearnsThatOneSettingIsSlowerThanEstimated) {
+  const CostModel model({{Config::parse("a=1,b=1"), 10, 20},
+                         {Config::parse("a=2,b=1"), 10, 26},
+                         {Config::parse("a=1,b=2"), 11, 22},
+                         {Config::parse("a=2,b=2"), 11, 29}});
+  EXPECT_LT(model.predict(Config::parse("a=1,b=3"), 10.5), model.predict(Config::parse("a=2,b=3"), 10));
+}
+
+TEST(Grid, TilesAnyBoxWithFewCells) {
+  for (const Box& box : {Box{{1, 4096}, {7, 7}}, Box{{0, 0}}, Box{}, Box{{0, 3}}, Box{{1, 512}, {100, 3000}},
+                         Box{{0, plan::kMaxExtent}}, Box(7, {1, 50})}) {
+    for (int level : {0, 1, 2}) {
+      const auto volume = [](const Box& part) {
+        double product = 1;
+        for (const SizeRange& range : part) product *= static_cast<double>(range.max - range.min + 1);
+        return product;
+      };
+      const std::vector<Cell> cells = grid_over(box, level);
+      double covered = 0;
+      for (const Cell& cell : cells) {
+        covered += volume(cell.box);
+        EXPECT_EQ(std::ranges::count_if(cells, [&](const Cell& other) { return contains(other.box, cell.point); }), 1);
+      }
+      EXPECT_EQ(covered, volume(box));
+      EXPECT_LE(cells.size(), 48);
+      EXPECT_TRUE(cells.back().is_anchor);
+    }
+  }
+}
+
+TEST(Grid, ChecksAtBothEndsAndBetweenOnTheKernelsMultiples) {
+  EXPECT_THAT(check_points({{1, 128}, {64, 64}}, {1, 8}),
+              ElementsAre(SizePoint{128, 64}, SizePoint{55, 64}, SizePoint{1, 64}));
+  EXPECT_THAT(check_points({{9, 70}}, {8}), ElementsAre(SizePoint{64}, SizePoint{40}, SizePoint{16}));
+  EXPECT_THAT(check_points({{9, 15}}, {8}), ElementsAre());
+}
+
+const Config kA = Config::parse("k=a");
+const Config kB = Config::parse("k=b");
+const Config kC = Config::parse("k=c");
+
+TEST(Cover, TradesALittleSpeedForFewerKernels) {
+  const std::vector<Slowdowns> cells = {{{kA, 1}, {kB, 1.02}}, {{kA, 1.5}, {kB, 1}}, {{kB, 1.1}, {kC, 1}}};
+  EXPECT_THAT(cover(cells, 1.01), ElementsAre(kA, kB, kC));
+  EXPECT_THAT(cover(cells, 1.05), ElementsAre(kB, kB, kC));
+  EXPECT_THAT(cover(cells, 1.2), ElementsAre(kB, kB, kB));
+}
+
+TEST(Cover, JoinsRegionsOnlyIntoBoxes) {
+  std::vector<std::string> shapes;
+  for (const Region& region : join_regions(
+           {{{{1, 4}, {1, 8}}, kA}, {{{1, 4}, {9, 16}}, kA}, {{{5, 9}, {1, 8}}, kA}, {{{5, 9}, {9, 16}}, kB}})) {
+    shapes.push_back(shape_text({"m", "n"}, region.box));
+  }
+  EXPECT_THAT(shapes, ElementsAre("m=1..4,n=1..16", "m=5..9,n=1..8", "m=5..9,n=9..16"));
+}
+
+TEST(Statistics, InterpolatesPercentiles) {
+  const Timing timing = summarise({60, 10, 30, 20, 50, 40});
+  EXPECT_THAT(timing, testing::FieldsAre(20, 35, 50, 6));
+}
+
+TEST(StoppingRule, StopsWhenSteadyAndNotBefore) {
+  EXPECT_FALSE(StoppingRule().is_met({10, 10, 10}, 0));
+  EXPECT_TRUE(StoppingRule().is_met({10, 10.01, 10.02, 10, 19, 10}, 0));
+  EXPECT_FALSE(StoppingRule().is_met({10, 11, 12, 10, 13, 11}, 0));
+  EXPECT_TRUE(StoppingRule().is_met({10, 11}, 5));
+}
+
+TEST(StoppingRule, DropsAClearLoserButNotOneWithASingleBadSample) {
+  EXPECT_TRUE(StoppingRule{10}.is_met({13, 13}, 0));
+  EXPECT_FALSE(StoppingRule{10}.is_met({30, 10.1}, 0));
+}
+
+TEST(GpuMonitor, NamesWhatSlowsTheGpu) {
+  constexpr int kIdle = 0x1;
+  EXPECT_EQ(describe_disturbance(kIdle, 1), "");
+  EXPECT_EQ(describe_disturbance(0x4, 1), "throttled by its power limit");
+  EXPECT_EQ(describe_disturbance(0x40 | 0x8, 1), "throttled by heat");
+  EXPECT_EQ(describe_disturbance(0, 2), "busy with another process");
+}
+
+}  // namespace
+}  // namespace tilewright::tuner

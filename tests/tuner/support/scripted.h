@@ -1,0 +1,27 @@
+// Jobs whose candidates are settings of the scripted kernel.
+#pragma once
+
+#include "tests/tuner/support/scripted_kernel.h"
+#include "tuner/run_jobs.h"
+
+namespace tilewright::test {
+
+// Beside `behaviour=N`, a configuration may have `multiple=N` (of the size), or `broken=1`, which does not compile.
+// Other knobs only tell configurations apart.
+Config behaving(Behaviour behaviour, const std::string& more_knobs = "");
+
+struct Script {
+  std::vector<Config> candidates;
+  Config general = behaving(kGood, "general=1");
+};
+
+// So many good candidates.
+Script good_script(int count);
+
+tuner::CandidateSource source_for(const Script& script);
+tuner::Job scripted_job(const std::string& shape, const tuner::Settings& settings = {}, const Target& target = {});
+
+// Throws where the tuner fails.
+void tune_script(const std::string& database, const Script& script, const std::vector<tuner::Job>& jobs);
+
+}  // namespace tilewright::test

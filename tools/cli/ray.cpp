@@ -1,0 +1,116 @@
+#include "tools/cli/ray.h"
+
+#include <fmt/format.h>
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <utility>
+
+#include "compiler/error.h"
+#include "ray_driver.h"
+#include "tuner/database/table.h"
+#include "tuner/input/files.h"
+#include "tuner/search/grid.h"
+
+namespace tilewright::cli {
+namespace {
+
+// No option's value has a space in it.
+std::string shared_options(const tuner::Job& job) {
+  std::string options = fmt::format("--space={}", job.level);
+  for (const Config& config : job.restrictions) options += config.knobs.empty() ? "" : " --config=" + config.text();
+  if (job.is_exhaustive) options += " --exhaustive";
+  return options + (job.wants_fallback ? "" : " --no-fallback");
+}
+
+std::string compile_options(const tuner::Job& job, int limit) {
+  const ir::Operator& op = job.problem.op;
+  std::string options = fmt::format("{} --limit={} --target={}", shared_options(job), limit, job.problem.target.name());
+  if (!op.sizes.empty()) options += " --shape=" + tuner::shape_text(op.sizes, job.problem.sizes);
+  if (!op.type_arguments.empty()) options += " --type=" + tuner::types_text(op);
+  return options + (job.problem.allow_atomics ? " --allow-atomics" : "");
+}
+
+std::string measure_options(const tuner::Job& job, const std::string& methods, std::optional<double> budget) {
+  std::string options = fmt::format("{} --method={} --max-kernels={}", shared_options(job), methods, job.max_kernels);
+  if (budget || job.budget) options += fmt::format(" --budget={}", budget ? *budget : *job.budget);
+  if (job.time_limit) options += fmt::format(" --time-limit={}", *job.time_limit);
+  if (job.prefetch_const) options += " --prefetch-const";
+  return options + (job.retries_failures ? " --retry-failed" : "");
+}
+
+std::string job_list(const std::vector<tuner::Job>& jobs, int limit, std::optional<double> budget) {
+  tuner::Table table{{"name", "types", "content", "source", "shape", "widest_shape", "target", "atomics", "compiler",
+                      "compile_options", "measure_options"}};
+  std::string methods;
+  for (size_t i = 0; i < jobs.size(); ++i) {
+    const tuner::Job& job = jobs[i];
+    const ir::Operator& op = job.problem.op;
+    if (!job.subject.inputs.empty())
+      throw UserError("--ray does not send --in files to the cluster; tune those locally");
+    methods.insert(0, tuner::text_of(job.method) + ",");
+    if (i + 1 < jobs.size() && jobs[i + 1].title() == job.title() && jobs[i + 1].method != job.method) continue;
+    table.rows.push_back({op.name, tuner::types_text(op), tuner::content_key(op), job.subject.source.source.text,
+                          tuner::shape_text(op.sizes, job.problem.sizes),
+                          tuner::shape_text(op.sizes, tuner::widest_box(op.sizes.size())), job.problem.target.name(),
+                          int64_t{job.problem.allow_atomics}, job.compiler, compile_options(job, limit),
+                          measure_options(job, std::exchange(methods, ""), budget)});
+  }
+  return tuner::format_table(table, "json");
+}
+
+// A path that a child process can read, and that leaves nothing behind.
+std::string file_in_memory(std::string_view contents) {
+  const std::string path = fmt::format("/proc/self/fd/{}", memfd_create("tilewright", 0));
+  tuner::write_file(path, {contents});
+  return path;
+}
+
+int run_python(std::vector<std::string> words) {
+  std::vector<char*> arguments;
+  for (std::string& word : words) arguments.push_back(word.data());
+  arguments.push_back(nullptr);
+  pid_t child = 0;
+  if (posix_spawnp(&child, arguments[0], nullptr, nullptr, arguments.data(), environ) != 0) {
+    throw UserError("--ray needs python3 on the PATH, with Ray installed");
+  }
+  int status = 0;
+  waitpid(child, &status, 0);
+  return WIFEXITED(status) ? WEXITSTATUS(status) : 1;
+}
+
+}  // namespace
+
+tuner::RunResult tune_on_ray(const std::vector<tuner::Job>& jobs, const Arguments& arguments,
+                             const tuner::RunOptions& options) {
+  const std::string list = job_list(jobs, arguments.limit, options.budget);
+  const tuner::Store store(options.database);
+  const int status = run_python({"python3",
+                                 "-c",
+                                 {reinterpret_cast<const char*>(ray_driver), ray_driver_size},
+                                 arguments.ray,
+                                 std::filesystem::read_symlink("/proc/self/exe"),
+                                 options.database,
+                                 file_in_memory(list)});
+  if (status == 2) throw UserError("nothing was tuned");
+
+  tuner::RunResult result;
+  for (const tuner::Job& job : jobs) {
+    const ir::Operator& op = job.problem.op;
+    auto tunings =
+        store.connection().query(R"(
+        SELECT tuning FROM current_tunings c JOIN tunings t ON t.id = tuning JOIN problems p ON p.id = t.problem
+        WHERE (name, types, shape, p.target, compiler) = (?, ?, ?, ?, ?))",
+                                 op.name, tuner::types_text(op), tuner::shape_text(op.sizes, job.problem.sizes),
+                                 job.problem.target.name(), job.compiler);
+    while (tunings.step()) result.tunings.push_back(tunings.integer(0));
+  }
+  if (status != 0)
+    result.failure = std::make_exception_ptr(std::runtime_error("not every job was tuned on the cluster"));
+  return result;
+}
+
+}  // namespace tilewright::cli
