@@ -71,6 +71,13 @@ def test_the_raw_call_returns_torch_tensors(db):
     assert torch.equal(embedding, book[torch.arange(4), codes].sum(0))
 
 
+def test_a_lazily_negated_view_is_not_misread(db):
+    x = torch.randn(2, 4, dtype=torch.complex64).conj().imag
+    torch.testing.assert_close(ops.gated(x), x[:, :2] * x[:, 2:])
+    with pytest.raises(tilewright.InvalidArgument, match="resolve_neg"):
+        db["gated"](x)
+
+
 @pytest.mark.parametrize(
     ("name", "make_arguments"),
     [

@@ -110,7 +110,7 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
 
 }  // namespace
 
-NB_MODULE(_native, module) {
+NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   // PyTorch's registry holds operators until after the interpreter has gone.
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate);

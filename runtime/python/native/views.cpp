@@ -62,6 +62,7 @@ Framework::Framework(nb::handle type) : type_(nb::borrow(type)), exchange_(excha
   allocate_ = adapter.attr("allocate");
   current_stream_ = adapter.attr("current_stream");
   export_ = adapter.attr("export");
+  is_negated_ = nb::getattr(type, "is_neg", nb::none());
   has_streams_ = nb::cast<bool>(adapter.attr("has_streams"));
   is_mutable_ = nb::cast<bool>(adapter.attr("is_mutable"));
   if (!has_streams_) exchange_ = nullptr;
@@ -82,7 +83,9 @@ DLDevice Framework::device_of(nb::handle tensor) const {
     return view.device;
   }
   const nb::object pair = tensor.attr("__dlpack_device__")();
-  return {static_cast<DLDeviceType>(static_cast<int>(nb::int_(pair[0]))), static_cast<int>(nb::int_(pair[1]))};
+  // The type is often a member of an IntEnum.
+  const auto number = [&pair](int index) { return nb::cast<int>(pair[index].attr("__int__")()); };
+  return {static_cast<DLDeviceType>(number(0)), number(1)};
 }
 
 void* Framework::current_stream(DLDevice device) const {
@@ -111,6 +114,10 @@ DLTensor Views::view(nb::handle tensor, std::string_view name, bool is_written, 
   if (!owner) fail(Status::InvalidArgument, name, " must be a DLPack tensor, not ", type_name_of(tensor));
   if (is_written && !is_fresh && !owner->is_mutable_) {
     fail(Status::InvalidArgument, name, " is written, but a ", type_name_of(tensor), " is immutable");
+  }
+  // PyTorch can keep a sign beside a view's memory, as in `z.conj().imag`, and DLPack would lose it.
+  if (!is_fresh && !owner->is_negated_.is_none() && owner->is_negated_(tensor).is(nb::bool_(true))) {
+    fail(Status::InvalidArgument, name, " is a lazily negated view; pass its resolve_neg()");
   }
   if (DLTensor view; owner->exchange_ && owner->exchange_ == framework_->exchange_) {
     if (owner->exchange_->view(tensor.ptr(), &view) != 0) throw nb::python_error();

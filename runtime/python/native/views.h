@@ -38,6 +38,7 @@ class Framework {
   nb::object allocate_;
   nb::object current_stream_;
   nb::object export_;
+  nb::object is_negated_;
   const ExchangeApi* exchange_ = nullptr;
   bool has_streams_;
   bool is_mutable_;

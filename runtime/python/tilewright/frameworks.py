@@ -79,13 +79,17 @@ class Torch(Framework):
     def __init__(self) -> None:
         self.torch = sys.modules["torch"]
         self.dtypes = [getattr(self.torch, name) for name in DTYPE_NAMES]
-        # What torch.compile's own code allocates with. It skips the dispatcher, and serves only the current GPU.
-        self.allocate_quickly = getattr(self.torch._C._dynamo.guards, "_empty_strided_cuda", None)
+        # What torch.compile's own code allocates with, where this version has them. They skip the dispatcher.
+        self.empty_on_cpu = getattr(self.torch._C._dynamo.guards, "_empty_strided_cpu", None)
+        self.empty_on_current_gpu = getattr(self.torch._C._dynamo.guards, "_empty_strided_cuda", None)
         self.current_gpu: Any = getattr(self.torch._C, "_cuda_getDevice", None)
 
     def allocate(self, shape: Extents, strides: Extents, element_type: int, like: Any) -> Any:
-        if self.allocate_quickly and like.is_cuda and like.get_device() == self.current_gpu():
-            return self.allocate_quickly(shape, strides, self.dtypes[element_type])
+        gpu = like.get_device()
+        if gpu >= 0 and self.empty_on_current_gpu and gpu == self.current_gpu():
+            return self.empty_on_current_gpu(shape, strides, self.dtypes[element_type])
+        if gpu < 0 and self.empty_on_cpu:
+            return self.empty_on_cpu(shape, strides, self.dtypes[element_type])
         return self.torch.empty(shape, dtype=self.dtypes[element_type], device=like.device)
 
     def current_stream(self, gpu: int) -> int:
