@@ -42,7 +42,8 @@ Table list_tunings(const sqlite::Connection& database, const std::string& name) 
         (SELECT count(*) FROM points x JOIN trials ON point = x.id WHERE x.tuning = t.id) AS trials,
         (SELECT count(*) FROM intervals WHERE tuning = t.id AND tuned) AS intervals,
         CASE WHEN t.id IS NULL THEN 'compiled' WHEN t.decided_at IS NULL THEN 'unfinished'
-          WHEN t.id NOT IN (SELECT tuning FROM current_tunings) THEN 'stale: operator changed'
+          WHEN o.id NOT IN (SELECT operator FROM current_tunings) THEN 'stale: operator changed'
+          WHEN t.id NOT IN (SELECT tuning FROM current_tunings) THEN 'superseded'
           WHEN p.compiler != ?2 THEN 'stale: other compiler' ELSE 'current' END AS state,
         datetime(t.decided_at / 1000000, 'unixepoch') AS tuned_at
       FROM problems p JOIN operators o ON o.id = p.operator LEFT JOIN tunings t ON t.problem = p.id
@@ -127,10 +128,8 @@ Table run_users_query(const sqlite::Connection& database, const std::string& sql
 
 void warn_if_stale(const sqlite::Connection& database, const std::string& name) {
   auto stale = database.query(R"(
-      SELECT group_concat(DISTINCT name), group_concat(DISTINCT compiler) FROM (
-        SELECT name, compiler, max(c.decided_at) FROM current_tunings c JOIN tunings t ON t.id = c.tuning
-          JOIN problems p ON p.id = t.problem WHERE ?1 IN ('', name) GROUP BY c.operator, p.shape, p.target, t.device)
-      WHERE compiler != ?2)",
+      SELECT group_concat(DISTINCT operator), group_concat(DISTINCT compiler) FROM winners
+      WHERE ?1 IN ('', operator) AND compiler != ?2)",
                               name, compiler_version());
   if (!stale.step() || stale.is_null(0)) return;
   spdlog::warn("{} was tuned with compiler {}, and this is {}: those kernels still run, but tune again to renew them",

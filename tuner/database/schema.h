@@ -141,14 +141,17 @@ CREATE TABLE variants (
   PRIMARY KEY (interval, position)
 ) WITHOUT ROWID;
 
--- The tunings in force: those of the text that each operator had when it was last tuned.
+-- The tunings in force: the latest for each shape and device, of the text that the operator had when last tuned.
 CREATE VIEW current_tunings AS
 SELECT t.id AS tuning, o.id AS operator, o.name, o.types, p.target, d.target AS device_target, d.model, t.decided_at
 FROM operators o JOIN problems p ON p.operator = o.id JOIN tunings t ON t.problem = p.id
   JOIN devices d ON d.id = t.device
 WHERE t.decided_at IS NOT NULL AND +o.id IN (SELECT (
   SELECT o2.id FROM operators o2 JOIN problems p2 ON p2.operator = o2.id JOIN tunings t2 ON t2.problem = p2.id
-  WHERE o2.name = o1.name AND o2.types = o1.types ORDER BY t2.decided_at DESC, o2.content LIMIT 1) FROM operators o1);
+  WHERE o2.name = o1.name AND o2.types = o1.types ORDER BY t2.decided_at DESC, o2.content LIMIT 1) FROM operators o1)
+AND NOT EXISTS (
+  SELECT 1 FROM problems p2 CROSS JOIN tunings t2 ON t2.problem = p2.id AND t2.device = t.device
+  WHERE p2.operator = p.operator AND p2.shape = p.shape AND p2.target = p.target AND t2.decided_at > t.decided_at);
 
 CREATE VIEW winners AS
 SELECT c.name AS operator, c.types, c.target, c.model AS device, i.shape, k.config, i.p50_us, x.shape AS timed_at,

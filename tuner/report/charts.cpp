@@ -26,7 +26,7 @@ std::string note_for(double microseconds, const std::string& shape, const std::s
 std::string busiest_point(const sqlite::Connection& database, int64_t tuning) {
   auto row = database.query(R"(
       SELECT shape FROM points x WHERE tuning = ?
-      ORDER BY (SELECT count(*) FROM trials WHERE point = x.id AND phase = 'search') DESC, flops DESC LIMIT 1)",
+      ORDER BY (SELECT count(*) FROM trials WHERE point = x.id AND phase = 'search') DESC, bytes DESC LIMIT 1)",
                             tuning);
   return row.step() ? row.text(0) : "";
 }
