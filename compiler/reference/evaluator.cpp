@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <utility>
 
 #include "compiler/reference/parallel.h"
 
@@ -15,9 +16,17 @@ constexpr double kMostCandidates = 81;
 constexpr int64_t kWorthSharing = 1 << 16;
 constexpr int64_t kTermsSharedAtOnce = 1 << 20;
 
+// A walk down a column would otherwise wait for memory at every element.
+void prefetch_ahead(const HostTensor& tensor, int64_t previous, int64_t position) {
+  const int64_t ahead = position + 8 * (position - previous);
+  if (ahead >= 0 && ahead < tensor.element_count())
+    __builtin_prefetch(tensor.data() + ahead * bits_of(tensor.type()) / 8);
+}
+
 }  // namespace
 
-Evaluator::Evaluator(const Program& program) : slots_(program.slot_count), caches_(program.cache_count) {}
+Evaluator::Evaluator(const Program& program)
+    : slots_(program.slot_count), caches_(program.cache_count), last_positions_(program.read_count) {}
 
 Estimate Evaluator::element(const Version& version, int64_t position) {
   Coordinates at{};
@@ -109,6 +118,7 @@ Estimate Evaluator::read(const Step& step) {
 Estimate Evaluator::load(const Step& step, const Coordinates& at, int64_t position) {
   if (position < 0) return {};
   const Version& source = *step.source;
+  if (source.given) prefetch_ahead(*source.given, std::exchange(last_positions_[step.read_number], position), position);
   return step.reads_own_loop ? in_slice(source, *slots_[source.progress_slot].running, at, position)
                              : stored(source, at, position);
 }

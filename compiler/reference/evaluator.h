@@ -69,6 +69,7 @@ class Evaluator {
 
   std::vector<Slot> slots_;
   std::vector<Cached> caches_;
+  std::vector<int64_t> last_positions_;  // For each Read.
   uint64_t clock_ = 1;
   int64_t work_ = 0;
 };

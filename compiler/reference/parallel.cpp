@@ -15,18 +15,20 @@ namespace {
 constexpr size_t kStackBytes = size_t{128} << 20;
 
 thread_local bool shares_cores = false;
+thread_local bool has_deep_stack = false;
 
 int core_count() {
   cpu_set_t cores;
   return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
 }
 
-// Where no thread can be started, `work` runs here.
+// For a count of 0, or where no thread can be started, `work` runs here.
 void run_on_threads(int64_t count, std::function<void()> work) {
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
   pthread_attr_setstacksize(&attributes, kStackBytes);
   const auto start = [](void* function) -> void* {
+    has_deep_stack = true;
     (*static_cast<std::function<void()>*>(function))();
     return nullptr;
   };
@@ -48,7 +50,7 @@ void parallel_for(int64_t count, int64_t grain, const std::function<void(int64_t
   std::atomic<int64_t> next = 0;
   std::atomic<bool> failed = false;
   std::exception_ptr failure;
-  run_on_threads(threads, [&] {
+  run_on_threads(threads == 1 && has_deep_stack ? 0 : threads, [&] {
     shares_cores = nested || threads > 1;
     try {
       for (int64_t begin = next.fetch_add(grain); begin < count && !failed; begin = next.fetch_add(grain)) {

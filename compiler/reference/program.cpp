@@ -126,6 +126,7 @@ class StatementPreparer {
       }
       case Op::Index: step.slot = slot_of(expr->id); return;
       case Op::Read:
+        step.read_number = program_.read_count++;
         step.source = step.reads_own_loop ? &version_ : program_.latest[expr->id];
         if (!step.reads_own_loop) version_.cost += step.source->cost;
         return;

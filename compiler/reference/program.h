@@ -24,7 +24,8 @@ struct Step {
   Estimate constant{};
   int slot = -1;                    // Of an index, or of the one that a reduction binds.
   const Version* source = nullptr;  // What a Read reads.
-  bool reads_own_loop = false;      // A Read of the tensor that its `for` is changing.
+  int read_number = -1;
+  bool reads_own_loop = false;  // A Read of the tensor that its `for` is changing.
 
   std::vector<int> dependencies;  // The slots that the value depends on.
   int cache = -1;                 // Where each thread keeps the latest value, if that is worth keeping.
@@ -71,6 +72,7 @@ struct Program {
   std::vector<const Version*> latest;  // For each tensor.
   int slot_count = 0;
   int cache_count = 0;
+  int read_count = 0;
 };
 
 }  // namespace tilewright::reference

@@ -15,13 +15,15 @@ namespace {
 // A sample grows in rounds that double it, until one takes this many terms: about a second of one core.
 constexpr int64_t kMostWorkInRound = 1 << 25;
 constexpr int64_t kLeastSample = 16;
+constexpr int64_t kLeastWorkToShare = 2048;
 
 // Fills in the elements at their positions, and gives the work that it took.
-int64_t evaluate_round(const Program& program, const Version& version, std::span<ExpectedElement> elements) {
+int64_t evaluate_round(const Program& program, const Version& version, std::span<ExpectedElement> elements,
+                       int64_t least_grain) {
   std::ranges::sort(elements, {}, &ExpectedElement::position);
   const auto count = static_cast<int64_t>(elements.size());
   std::atomic<int64_t> work = 0;
-  parallel_for(count, count / 64 + 1, [&](int64_t begin, int64_t end) {
+  parallel_for(count, count / 64 + least_grain, [&](int64_t begin, int64_t end) {
     Evaluator evaluator(program);
     for (ExpectedElement& element : elements.subspan(begin, end - begin)) {
       const Estimate estimate = evaluator.element(version, element.position);
@@ -43,9 +45,10 @@ std::vector<ExpectedElement> expected_elements(const Program& program, const Ver
   const bool may_stop = sampling.max_elements != INT64_MAX;
   const auto count = static_cast<int64_t>(elements.size());
   // The first element has all the cores to itself, for what every element depends on.
-  for (int64_t done = 0; done < count;) {
+  for (int64_t done = 0, least_grain = 1; done < count;) {
     const int64_t end = std::min(count, done == 0 ? 1 : may_stop ? std::max(2 * done, kLeastSample) : count);
-    const int64_t work = evaluate_round(program, version, std::span(elements).subspan(done, end - done));
+    const int64_t work = evaluate_round(program, version, std::span(elements).subspan(done, end - done), least_grain);
+    least_grain = 1 + kLeastWorkToShare / (1 + work / (end - done));
     done = end;
     if (!may_stop || done < kLeastSample || work < kMostWorkInRound) continue;
     elements.resize(done);
@@ -65,7 +68,8 @@ Expectation expect(const ir::Operator& op, const Arguments& arguments, const Sam
     const ir::Tensor& tensor = op.tensors[id];
     if (tensor.role != ir::Role::Output && tensor.role != ir::Role::InOut) continue;
     const Version& version = *program.latest[id];
-    expectation.push_back({id, tensor.name, tensor.type, version.shape, expected_elements(program, version, sampling)});
+    expectation.push_back({id, tensor.name, tensor.type, version.shape});
+    on_deep_stack([&] { expectation.back().elements = expected_elements(program, version, sampling); });
   }
   return expectation;
 }

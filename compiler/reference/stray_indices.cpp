@@ -162,9 +162,7 @@ class Search {
       }
       work += evaluator.work();
     });
-    int64_t stray = kInRange;
-    parallel_for(first < count, 1, [&](int64_t, int64_t) { stray = Evaluator(program).element(probe, first).integer; });
-    return stray;
+    return first < count ? Evaluator(program).element(probe, first).integer : kInRange;
   }
 
   const ir::Operator& op_;
@@ -179,7 +177,9 @@ class Search {
 }  // namespace
 
 std::vector<StrayIndex> find_stray_indices(const ir::Operator& op, const Arguments& arguments) {
-  return Search(op, arguments).run();
+  std::vector<StrayIndex> strays;
+  on_deep_stack([&] { strays = Search(op, arguments).run(); });
+  return strays;
 }
 
 }  // namespace tilewright::reference
