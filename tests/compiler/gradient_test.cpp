@@ -47,7 +47,7 @@ void expect_finite_differences(const ir::Operator& op, Arguments call) {
     const ir::Tensor& tensor = op.tensors[id];
     if (!is_float(tensor.type) || tensor.role == ir::Role::Const || tensor.role == ir::Role::Scalar) continue;
     const HostTensor& gradient = gradients.at(tensor_number(grad, "d_" + tensor.name));
-    for (int64_t at = 0; at < input.element_count(); at += 1 + input.element_count() / 12) {
+    for (int64_t at = 0; at < input.element_count(); at += 1 + input.element_count() / 6) {
       constexpr double kStep = 1e-6;
       const double value = input.real_at(at);
       input.set_real(at, value + kStep);

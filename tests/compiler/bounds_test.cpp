@@ -1,0 +1,134 @@
+// The reference's error bounds must pass what a correct kernel may do, and catch what a wrong one does.
+#include <gmock/gmock.h>
+
+#include <cmath>
+
+#include "compiler/load.h"
+#include "compiler/reference/compare.h"
+#include "compiler/reference/rounding.h"
+#include "tests/compiler/helpers.h"
+#include "tests/support/random_case.h"
+
+namespace tilewright {
+namespace {
+
+using namespace reference;
+using testing::HasSubstr;
+
+constexpr int64_t kDepth = 11008;
+constexpr int64_t kColumns = 32;
+
+// One row of a product, summed in f32 in `parts` interleaved parts, without the terms from `end` on.
+Comparison judge_product(const std::string& name, ElementType type, int parts, int64_t end) {
+  const ir::Operator op = load_operator(name, {{"T", type}});
+  const Arguments call = call_with(op, {1, kDepth, kColumns});
+  HostTensor y(type, {1, kColumns});
+  for (int64_t j = 0; j < kColumns; ++j) {
+    std::vector<float> sums(parts);
+    for (int64_t r = 0; r < end; ++r) {
+      double weight = call.tensors[1].real_at(r * kColumns + j);
+      if (name == "int4_matmul") weight = round_to(type, weight * call.tensors[2].real_at(r / 128 * kColumns + j));
+      sums[r % parts] += static_cast<float>(call.tensors[0].real_at(r) * weight);
+    }
+    float total = 0;
+    for (float sum : sums) total += sum;
+    y.set_real(j, total);
+  }
+  return compare(expect(op, call)[0], y);
+}
+
+bool accepts(const std::string& type, const std::string& statements, const Values& x, double actual) {
+  const ir::Operator op = checked("op f(x: f32[n]) -> (y: " + type + "[]) { " + statements + " }");
+  HostTensor y(op.tensors[1].type, {});
+  y.set_real(0, actual);
+  return compare(expect(op, call_with(op, {static_cast<int64_t>(x.size())}, {{"x", x}}))[0], y).passed();
+}
+
+TEST(Bounds, PassAnyOrderOfSummingAndCatchOneLostTerm) {
+  for (ElementType type : {ElementType::F16, ElementType::BF16, ElementType::F32}) {
+    for (int parts : {1, 7, 256}) EXPECT_EQ(judge_product("matmul", type, parts, kDepth).message, "");
+    EXPECT_GT(judge_product("matmul", type, 1, kDepth - 1).wrong, kColumns / 4);
+  }
+}
+
+TEST(Bounds, PassARoundedOperandAndCatchOneLostTile) {
+  for (ElementType type : {ElementType::F16, ElementType::BF16}) {
+    EXPECT_EQ(judge_product("int4_matmul", type, 4, kDepth).message, "");
+    EXPECT_GT(judge_product("int4_matmul", type, 4, kDepth - 64).wrong, kColumns / 4);
+  }
+}
+
+TEST(Bounds, PassALongSumWhoseRoundingsAllLeanOneWay) {
+  float sum = 0;
+  for (int i = 0; i < 10000; ++i) sum += 0.1F;
+  EXPECT_TRUE(accepts("f32", "y[] = sum[j < n](x[j])", Values(10000, 0.1), sum));
+}
+
+TEST(Bounds, AllowOneRoundingToNearestAndNoMore) {
+  EXPECT_TRUE(accepts("f16", "y[] = x[0] * x[1]", {3, 683.25}, 2050));
+  EXPECT_FALSE(accepts("f16", "y[] = x[0] * x[1]", {3, 683.25}, 2048));
+}
+
+TEST(Bounds, RequireNanAndInfinityToMatch) {
+  EXPECT_TRUE(accepts("f32", "y[] = x[0] * x[1]", {0, INFINITY}, NAN));
+  EXPECT_FALSE(accepts("f32", "y[] = x[0] * x[1]", {0, INFINITY}, 0));
+  EXPECT_FALSE(accepts("f32", "y[] = sum[j < n](x[j])", {1, INFINITY}, NAN));
+  EXPECT_FALSE(accepts("f32", "y[] = sum[j < n](x[j])", {1, 2}, NAN));
+  EXPECT_FALSE(accepts("f32", "y[] = x[0] * sigmoid(x[0])", {-INFINITY}, 0));
+}
+
+TEST(Bounds, AllowForTheRangeOfF32) {
+  EXPECT_TRUE(accepts("f32", "y[] = x[0] * x[0] / x[0]", {1e30}, INFINITY));
+  EXPECT_TRUE(accepts("f32", "y[] = x[0] * x[0] / x[0]", {1e-30}, 0));
+  EXPECT_TRUE(accepts("f32", "y[] = exp(x[0]) / exp(x[0])", {200}, NAN));
+}
+
+TEST(Bounds, LetOnlyCloseChoicesBetweenComputedFloatsGoEitherWay) {
+  EXPECT_FALSE(accepts("i64", "y[] = argmax[j < n](x[j])", {2, 2}, 1));
+  EXPECT_TRUE(accepts("i64", "y[] = argmax[j < n](exp(x[j]))", {2, 2}, 1));
+  EXPECT_FALSE(accepts("i64", "y[] = argmax[j < n](exp(x[j]))", {2.001, 2}, 1));
+  EXPECT_TRUE(accepts("f32", "y[] = x[i64(x[0] / x[0]) + 1]", {3, 10, 20}, 10));
+  EXPECT_FALSE(accepts("f32", "y[] = x[i64(x[0] / x[0]) + 1]", {3, 10, 20}, 50));
+  EXPECT_TRUE(accepts("i32", "let c[i < 3] = 0 for i < n: c[i64(x[i] / 3)] += 1 y[] = c[1]", {3, 4, 4}, 2));
+  EXPECT_FALSE(accepts("i32", "let c[i < 3] = 0 for i < n: c[i64(x[i] / 3)] += 1 y[] = c[1]", {3, 4, 4}, 1));
+}
+
+TEST(Sampling, CoversCornersAndNamesAWrongElement) {
+  const ir::Operator op = load_operator("silu_and_mul");
+  const Arguments call = call_with(op, {130, 257});
+  const ExpectedTensor sample = expect(op, call, {500})[0];
+  ASSERT_EQ(sample.elements.size(), 500);
+  HostTensor out = interpret(op, call)[2];
+  HostTensor gathered(sample.type, {500});
+  for (int i = 0; i < 500; ++i) gathered.set_real(i, out.real_at(sample.elements[i].position));
+  EXPECT_TRUE(compare_gathered(sample, gathered).passed());
+  for (int64_t corner : {0, 256, 129 * 257, 130 * 257 - 1}) out.set_real(corner, 99);
+  EXPECT_EQ(compare(sample, out).wrong, 4);
+  EXPECT_THAT(compare(sample, out).message, HasSubstr("out[0, 0] is 99"));
+}
+
+TEST(Sampling, AgreesWithEvaluatingEverything) {
+  for (uint64_t seed = 0; seed < 100; ++seed) {
+    const test_support::RandomCase random = test_support::random_case(seed, {.max_work = 5000});
+    const std::vector<HostTensor> results = interpret(random.op, random.calls[1]);
+    for (const ExpectedTensor& sample : expect(random.op, random.calls[1], {20, seed})) {
+      EXPECT_EQ(compare(sample, results[sample.parameter]).message, "") << random.text;
+    }
+  }
+}
+
+TEST(Sampling, ComputesOnlyWhatTheSampleNeeds) {
+  const ir::Operator op = checked(R"(op f() -> (y: i64[n, n]) {
+    let t[i < n, j < n] = sum[r < 4](i + j)
+    for r < 3, j < n: y[r, j] += t[r, j] + sum[q < n](1)
+  })");
+  const ExpectedTensor sample = expect(op, call_with(op, {1'000'000}), {100})[0];
+  ASSERT_EQ(sample.elements.size(), 100);
+  for (const ExpectedElement& element : sample.elements) {
+    const auto [row, column] = std::div(element.position, int64_t{1'000'000});
+    EXPECT_EQ(element.integer, row < 3 ? 4 * (row + column) + 1'000'000 : 0);
+  }
+}
+
+}  // namespace
+}  // namespace tilewright

@@ -1,0 +1,173 @@
+// Every mistake that a source can hold: its cause, the text under the carets, and its cure.
+#include <fmt/format.h>
+#include <gmock/gmock.h>
+
+#include "tests/compiler/helpers.h"
+
+namespace tilewright {
+namespace {
+
+using testing::HasSubstr;
+
+struct Mistake {
+  std::string text;
+  std::string underlined;
+  std::string cause;
+  std::string cure;
+};
+
+std::string error_in(const std::string& text) {
+  return user_error([&] { language::check_all({"test.tw", text}); });
+}
+
+std::string body(const std::string& statements) {
+  return "op f(x: f32[m, n], g: i32[m], s: f32) -> (y: f32[m]) {\n" + statements + "\n}";
+}
+std::string value(const std::string& expression) { return body("y[i] = " + expression); }
+std::string header(const std::string& parameters) { return "op f(" + parameters + ") -> (y: f32[]) { y[] = 1 }"; }
+
+std::string repeated(const std::string& pattern, int count) {
+  std::string text;
+  for (int i = 0; i < count; ++i) text += fmt::format(fmt::runtime(pattern), i);
+  return text;
+}
+
+void expect_errors(const std::vector<Mistake>& mistakes) {
+  for (const auto& [text, underlined, cause, cure] : mistakes) {
+    std::istringstream message(error_in(text));
+    SCOPED_TRACE(text.substr(0, 200) + "\n" + message.str());
+    std::string first, line, carets, help;
+    for (std::string* part : {&first, &line, &carets, &help}) std::getline(message, *part);
+    EXPECT_THAT(first, testing::ContainsRegex("^test.tw:[0-9]+:[0-9]+: "));
+    EXPECT_THAT(first, HasSubstr(cause));
+    EXPECT_THAT(help, HasSubstr(cure));
+    ASSERT_THAT(carets, HasSubstr("^"));
+    EXPECT_EQ(line.substr(carets.find('^'), std::ranges::count(carets, '^')), underlined);
+  }
+}
+
+TEST(SourceErrors, GiveThePlaceTheLineACaretAndTheCure) {
+  EXPECT_EQ(error_in("# é\r\nop f(scale: f32[n]) -> (y: f32[n]) {\r\n\ty[i] = scael[i]\r\n}"),
+            "test.tw:3:9: unknown tensor `scael`\n"
+            "  \ty[i] = scael[i]\n"
+            "  \t       ^^^^^\n"
+            "  help: did you mean `scale`? declare it as a parameter, or in an earlier `let`");
+  EXPECT_THAT(error_in("\xEF\xBB\xBFoops"), testing::StartsWith("test.tw:1:1: "));
+}
+
+TEST(SourceErrors, InTokens) {
+  expect_errors({
+      {value("s $ 2"), "$", "unexpected character `$`", "remove it"},
+      {value("s \x01"), "?", "unexpected byte 0x01", "ASCII"},
+      {value("s ** 2"), "**", "there is no `**`", "pow(a, b)"},
+      {value("s // half"), "//", "there is no `//`", "comments start with `#`"},
+      {value("where(s > 0 && s < 1, 1, 2)"), "&&", "there is no `&&`", "`and`"},
+      {value("0.5f"), "0.5f", "not a number", "no suffix"},
+      {value("1.2.3"), "1.2.3", "not a number", "like 2"},
+      {value("9223372036854775808"), "9223372036854775808", "out of range", "2^63"},
+      {value("1e999"), "1e999", "out of range", "inf"},
+  });
+  EXPECT_THAT(error_in(value("s × 2")), HasSubstr("test.tw:2:10: unexpected byte 0xC3"));
+  EXPECT_THAT(error_in("\xFF\xFEo"), HasSubstr("save it as UTF-8"));
+}
+
+TEST(SourceErrors, InSyntax) {
+  expect_errors({
+      {"", "", "expected `op`, but found the end of the file", "looks like"},
+      {"def f(x)", "def", "expected `op`", "looks like"},
+      {"op f<T>(", ">", "expected `=`", "<T = f16>"},
+      {"op f(x f32)", "f32", "expected `:`", "x: f32[m, n]"},
+      {"op f(for: f32)", "for", "found the keyword `for`", "x: f32[m, n]"},
+      {"op f(x: f32[m n])", "n", "expected `,` or `]`", "commas"},
+      {"op f(x: inout f32[n]) { x[i] = 1", "", "expected a statement", "`}`"},
+      {value("(s + 1"), "}", "expected `)`", "close"},
+      {value("s + * 2"), "*", "expected a value", "a number"},
+      {value("where(0 < s < 1, 1, 2)"), "<", "do not chain", "and"},
+      {value("sum[j](x[i, j])"), "sum[j]", "need bounds", "sum[j < n]"},
+      {value("sum[j < n] x[i, j]"), "x", "expected `(`", "sum[j < n]"},
+      {value("x[i][0]"), "[", "one bracket", "x[i, j]"},
+      {body("let t[i] = s"), "]", "expected `<`", "i < m"},
+      {body("for i < m y[i] = s"), "y", "expected `:`", "for i < n:"},
+      {value("s") + value("s"), "f", "already an operator `f`", "rename"},
+  });
+}
+
+TEST(SourceErrors, InParameters) {
+  expect_errors({
+      {header("x: f61[n]"), "f61", "unknown type `f61`", "f16, bf16"},
+      {"op f<f32 = f16>() {}", "f32", "already a type", "own name"},
+      {header("x: f32[n], x: f32[n]"), "x", "already declared", "own name"},
+      {header("x: f32[n], n: i64"), "n", "already a size", "own"},
+      {header("n: i64, x: f32[n]"), "n", "integers and sizes", "size name"},
+      {header("x: f32[n * 0.5]"), "n * 0.5", "integers and sizes", "size name"},
+      {header("x: i32[2], z: f32[x[0]]"), "x[0]", "integers and sizes", "size name"},
+      {header("x: f32[1 - 2]"), "1 - 2", "between 0 and", "correct"},
+      {header("s: inout f32"), "inout", "only an input tensor", "rank 0"},
+      {header("s: i4"), "i4", "needs an axis", "i8"},
+      {"op f() -> (y: const f32[n]) {}", "const", "only an input tensor", "remove"},
+      {"op f() -> (y: f32) {}", "f32", "must be a tensor", "y: f32[]"},
+      {body(""), "y", "no statement defines the output `y`", "define it"},
+      {"op f(x: f32[n]) { let t[i < n] = x[i] }", "f", "has no result", "inout"},
+  });
+}
+
+TEST(SourceErrors, InExpressions) {
+  expect_errors({
+      {value("x[i, j]"), "j", "unknown name `j`", "sum[j < n]"},
+      {value("sum[j < n](s) + j"), "j", "unknown name `j`", "reduction"},
+      {value("x[i]"), "x[i]", "has rank 2, but is given 1 index", "x[i, j]"},
+      {value("x"), "x", "has rank 2, but is given 0 indices", "x[i, j]"},
+      {value("s[i]"), "s", "is a scalar, not a tensor", "without brackets"},
+      {value("x[i, s]"), "s", "an index must be an integer, but this is a float", "i64("},
+      {value("sum[j < s](s)"), "s", "a bound must be an integer", "i64("},
+      {value("where(g[i], 1, 2)"), "g[i]", "must be a boolean, but this is an integer", "!= 0"},
+      {value("sigmod(s)"), "sigmod", "unknown function", "did you mean `sigmoid`?"},
+      {value("x(i, 0)"), "x", "unknown function", "square brackets"},
+      {value("sum(s)"), "sum", "unknown function", "sum[j < n]"},
+      {value("max(s)"), "max(s)", "takes 2 arguments, not 1", "max[j < n]"},
+      {value("exp(s, s)"), "exp(s, s)", "takes 1 argument, not 2", "exp(a)"},
+      {value("mean[j < n](s)"), "mean", "unknown reduction", "sum, prod"},
+      {value("sum[i < n](s)"), "i", "already an index", "own"},
+      {value("sum[n < m](s)"), "n", "already a size", "own"},
+      {value("argmax[j < 0](s)"), "0", "over nothing", "at least one"},
+      {value("argmin[a < n, b < a](s)"), "a", "must span a box", "where"},
+      {value("y[i - 1]"), "y[i - 1]", "read before a statement defines it", "for i < n"},
+  });
+}
+
+TEST(SourceErrors, InStatements) {
+  expect_errors({
+      {body("x[i, j] = s"), "x", "is an input", "inout"},
+      {body("z[i] = s"), "z", "unknown tensor `z`", "let"},
+      {body("y[i, j] = s"), "y[i, j]", "has rank 1", "y[i]"},
+      {body("y[g[0]] += s"), "g[0]", "must be a new name", "for i < n"},
+      {body("let t[i < m, j < i] = s"), "i", "integers and sizes", "size name"},
+      {body("let x[i < m] = s"), "x", "already declared", "own name"},
+      {body("let t[i < m] = 0 for i < m: t[g[i]] += s"), "s", "holds i64, but this is a float", "0.0"},
+      {body("let t[i < m] = true t[i] = g[i]"), "g[i]", "holds bool, but this is an integer", "bool("},
+      {body("let t[i < m] = true t[i] += true"), "t[i]", "cannot be added", " or "},
+      {body("for i < i64(y[0]): y[i] = s"), "i64(y[0])", "which the loop changes", "let"},
+  });
+}
+
+TEST(SourceErrors, StateEachLimit) {
+  expect_errors({
+      {value(repeated("(", 100'000)), "(", "limit of 100 levels", "let"},
+      {value(repeated("-", 100'000)), "-", "limit of 100 levels", "let"},
+      {value(repeated("g[", 100'000)), "g", "limit of 100 levels", "let"},
+      {value(repeated("s + ", 100'000)), "+", "limit of 500 operations", "reduction"},
+      {value(repeated("a", 200)), repeated("a", 100), "limit of 128 letters", "shorten"},
+      {value("sum[" + repeated("r{} < 2, ", 40) + "](s)"), "r31", "limit of 32", "let"},
+      {value("sum[j < 4000000000](s)"), "4000000000", "limit of 2130706432", "split"},
+      {header("x: f32[1, 1, 1, 1, 1, 1, 1, 1, 9]"), "9", "rank is above the limit of 8", "merge"},
+      {header("x: f32[4294967296 * 4294967296]"), "4294967296 * 4294967296", "limit of 2130706432", "split"},
+      {header(repeated("x{}: f32, ", 70)), "x64", "parameters than the limit of 64", "split"},
+      {header(repeated("x{0}: f32[n{0}], ", 40)), "n32", "sizes than the limit of 32", "integers"},
+      {"op f<" + repeated("T{} = f32, ", 70) + ">() {}", "T64", "type parameters than the limit of 64", "remove"},
+      {body(repeated("y[i] = s\n", 300)), "y[i]", "statements than the limit of 256", "split"},
+  });
+  EXPECT_THAT(error_in(std::string(2 << 20, ' ')), HasSubstr("limit of 1 MiB"));
+}
+
+}  // namespace
+}  // namespace tilewright
