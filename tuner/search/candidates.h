@@ -25,9 +25,17 @@ class Candidates {
 
 using CandidateSource = std::function<std::shared_ptr<const Candidates>(const Problem&)>;
 
-// Whether `config` has every setting of `partial`.
+// Whether `config` has every setting of `partial`. A knob without a step's number stands for that knob in every step.
 inline bool matches(const Config& config, const Config& partial) {
-  return std::includes(config.knobs.begin(), config.knobs.end(), partial.knobs.begin(), partial.knobs.end());
+  return std::ranges::all_of(partial.knobs, [&](const auto& wanted) {
+    bool is_present = false;
+    for (const auto& [knob, value] : config.knobs) {
+      if (knob != wanted.first && !knob.ends_with("." + wanted.first)) continue;
+      if (value != wanted.second) return false;
+      is_present = true;
+    }
+    return is_present;
+  });
 }
 
 }  // namespace tilewright::tuner

@@ -7,6 +7,7 @@ namespace {
 
 constexpr double kGain = 0.995;  // A smaller step is noise.
 constexpr size_t kBriefPatience = 8;
+constexpr size_t kLeaders = 4;  // Those whose neighbours are tried.
 // A knob's value is worth one look if its best candidate is estimated at no more than this many times the best.
 constexpr double kWorthALook = 2;
 
@@ -31,15 +32,23 @@ std::vector<Config> interleave(const std::vector<std::vector<Config>>& lists, si
 Search::Search(const Candidates& candidates, SizePoint point, int level, Effort effort, Config restriction)
     : candidates_(candidates),
       point_(std::move(point)),
+      level_(level),
       effort_(effort),
-      restriction_(std::move(restriction)),
-      times_all_listed_(effort == Effort::Exhaustive || level < 2) {
+      restriction_(std::move(restriction)) {
   listed_ = untried(candidates.ranked(level, point_));
   if (listed_.empty()) listed_.push_back(candidates.complete(restriction_));
   patience_ = effort == Effort::Brief ? kBriefPatience : std::clamp<size_t>(listed_.size() / 20, 10, 64);
 }
 
-size_t Search::round_size() const { return times_all_listed_ ? 1024 : std::max<size_t>(patience_ / 2, 8); }
+size_t Search::round_size() const {
+  return level_ < 2 || effort_ == Effort::Exhaustive ? 1024 : std::clamp<size_t>(listed_.size() / 20, 8, 32);
+}
+
+std::vector<Config> Search::untried_near(const Config& config) {
+  const auto [place, is_new] = neighbours_.try_emplace(config);
+  if (is_new) place->second = candidates_.neighbours(config, point_);
+  return untried(place->second);
+}
 
 double Search::estimate(const Config& config) {
   const auto [place, is_new] = estimates_.try_emplace(config);
@@ -69,8 +78,9 @@ std::vector<Config> Search::with_unseen_settings() {
   std::set<std::pair<std::string, std::string>> seen;
   for (const Config& config : proposed_) seen.insert(config.knobs.begin(), config.knobs.end());
   std::vector<Config> novel;
-  for (const Config& config : listed_) {
-    if (estimate(config) > kWorthALook * estimate(listed_.front())) break;
+  for (size_t rank = 0; rank < listed_.size(); ++rank) {
+    const Config& config = listed_[rank];
+    if (rank >= patience_ && estimate(config) > kWorthALook * estimate(listed_.front())) continue;
     const size_t known = seen.size();
     seen.insert(config.knobs.begin(), config.knobs.end());
     if (seen.size() > known) novel.push_back(config);
@@ -82,22 +92,28 @@ bool Search::is_over() {
   if (trials_since_gain_ < patience_) return false;
   if (effort_ == Effort::Brief || trials_since_gain_ >= 2 * patience_) return true;
   if (observations_.empty()) return false;
-  return with_unseen_settings().empty() && untried(candidates_.neighbours(observations_[0].config, point_)).empty();
+  return with_unseen_settings().empty() && untried_near(observations_[0].config).empty();
 }
 
 std::vector<Config> Search::propose(size_t count, const std::vector<Config>& hints) {
   std::vector<std::vector<Config>> lists;
-  if (times_all_listed_) {
+  if (level_ < 2) {
     lists = {untried(listed_)};
+  } else if (effort_ == Effort::Exhaustive) {
+    // Neighbours may lie beyond the list.
+    lists = {untried(listed_), untried(hints)};
+    for (const Config& leader : leaders(kLeaders)) lists.push_back(untried_near(leader));
   } else if (is_over()) {
     lists = {untried(hints)};
+  } else if (observations_.empty()) {
+    lists = {untried(hints), untried(listed_), with_unseen_settings()};
   } else {
     const CostModel model(observations_);
     std::vector<Config> near_best;
     std::vector<Config> near_runners_up;
-    for (const Config& leader : leaders(4)) {
+    for (const Config& leader : leaders(kLeaders)) {
       std::vector<Config>& near = leader == observations_[0].config ? near_best : near_runners_up;
-      std::ranges::move(untried(candidates_.neighbours(leader, point_)), std::back_inserter(near));
+      std::ranges::move(untried_near(leader), std::back_inserter(near));
     }
     lists = {untried(hints), by_prediction(model, untried(listed_)), by_prediction(model, near_best),
              with_unseen_settings(), by_prediction(model, near_runners_up)};

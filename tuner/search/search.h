@@ -40,19 +40,21 @@ class Search {
  private:
   double estimate(const Config& config);
   std::vector<Config> untried(std::vector<Config> configs) const;
+  std::vector<Config> untried_near(const Config& config);
   std::vector<Config> by_prediction(const CostModel& model, std::vector<Config> configs);
   std::vector<Config> with_unseen_settings();
   bool is_over();
 
   const Candidates& candidates_;
   SizePoint point_;
+  int level_;
   Effort effort_;
   Config restriction_;
   std::vector<Config> listed_;
-  bool times_all_listed_;  // And nothing else.
-  size_t patience_;        // Trials without a gain before the search may stop.
+  size_t patience_;  // Trials without a gain before the search may stop.
 
   std::map<Config, double> estimates_;
+  std::map<Config, std::vector<Config>> neighbours_;
   std::set<Config> proposed_;
   std::vector<CostModel::Observation> observations_;  // Fastest first.
   double time_at_last_gain_ = 0;
