@@ -2,6 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
+
 #include "compiler/error.h"
 #include "tuner/failure.h"
 #include "tuner/search/search.h"

@@ -1,5 +1,6 @@
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
 #include <deque>
 
 #include "tools/cli/stored_operator.h"

@@ -2,6 +2,8 @@
 #include <spdlog/spdlog.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "compiler/error.h"
 #include "tools/cli/commands.h"
 #include "tuner/database/table.h"

@@ -1,4 +1,6 @@
 // tilewright-measure: the tuner's worker, and a tuner for candidates that were compiled on another machine.
+#include <algorithm>
+
 #include "tools/cli/options.h"
 #include "tuner/failure.h"
 #include "tuner/precompiled.h"

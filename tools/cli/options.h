@@ -5,6 +5,8 @@
 
 #include <CLI/CLI.hpp>
 
+#include <algorithm>
+
 #include "compiler/error.h"
 #include "tuner/run_jobs.h"
 #include "tuner/version.h"

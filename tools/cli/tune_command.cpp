@@ -1,6 +1,8 @@
 #include <spdlog/spdlog.h>
+#include <strings.h>
 
 #include <cstdio>
+#include <filesystem>
 
 #include "compiler/error.h"
 #include "tools/cli/commands.h"
@@ -13,6 +15,10 @@
 
 namespace tilewright::cli {
 namespace {
+
+bool is_job_file(const std::string& path) {
+  return strcasecmp(std::filesystem::path(path).extension().c_str(), ".toml") == 0;
+}
 
 tuner::Shard parse_shard(const std::string& text) {
   tuner::Shard shard;
@@ -32,7 +38,7 @@ void tune(const Arguments& arguments) {
   if (settings.erase("budget") > 0) options.budget = tuner::parse_duration(arguments.setting("budget"), "--budget");
 
   std::vector<tuner::Job> jobs;
-  if (const std::string op = arguments.setting("op"); op.ends_with(".toml")) {
+  if (const std::string op = arguments.setting("op"); is_job_file(op)) {
     settings.erase("op");
     jobs = tuner::read_job_file(op, settings);
   } else {

@@ -3,6 +3,8 @@
 #include <spdlog/spdlog.h>
 #include <sqlite3.h>
 
+#include <algorithm>
+
 #include "compiler/error.h"
 #include "tuner/input/shape.h"
 #include "tuner/version.h"

@@ -1,6 +1,7 @@
 // Runs the searches of all cells in rounds, so that a round's kernels compile together and winners spread.
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
 #include <deque>
 
 #include "compiler/error.h"

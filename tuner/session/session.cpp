@@ -2,6 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
+
 #include "compiler/error.h"
 
 namespace tilewright::tuner {

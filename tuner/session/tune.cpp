@@ -1,6 +1,8 @@
 // One job from start to finish: search, choose, check the winners over their intervals, store the table.
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
+
 #include "tuner/failure.h"
 #include "tuner/session/session.h"
 
