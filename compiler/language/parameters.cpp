@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "compiler/error.h"
 #include "compiler/ir/signature.h"
 #include "compiler/language/expressions.h"

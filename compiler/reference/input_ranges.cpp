@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <optional>
 #include <set>
+#include <tuple>
 
 #include "compiler/ir/integer_math.h"
 #include "compiler/ir/signature.h"

@@ -75,7 +75,8 @@ void fill(HostTensor& tensor, const InputRange& range, uint64_t seed) {
 Arguments random_arguments(const ir::Operator& op, std::vector<int64_t> sizes, uint64_t seed,
                            const std::map<int, HostTensor>& given) {
   ir::check_sizes(op, sizes);
-  const std::vector<InputRange> ranges = input_ranges(op, sizes);
+  std::vector<InputRange> ranges;
+  on_deep_stack([&] { ranges = input_ranges(op, sizes); });
   std::vector<HostTensor> tensors(ranges.size());
   for (int id = 0; id < tensors.size(); ++id) {
     if (given.contains(id)) {

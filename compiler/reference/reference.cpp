@@ -62,15 +62,17 @@ std::vector<ExpectedElement> expected_elements(const Program& program, const Ver
 
 Expectation expect(const ir::Operator& op, const Arguments& arguments, const Sampling& sampling) {
   ir::check_sizes(op, arguments.sizes);
-  const Program program(op, arguments);
   Expectation expectation;
-  for (int id = 0; id < ir::parameter_count(op); ++id) {
-    const ir::Tensor& tensor = op.tensors[id];
-    if (tensor.role != ir::Role::Output && tensor.role != ir::Role::InOut) continue;
-    const Version& version = *program.latest[id];
-    expectation.push_back({id, tensor.name, tensor.type, version.shape});
-    on_deep_stack([&] { expectation.back().elements = expected_elements(program, version, sampling); });
-  }
+  on_deep_stack([&] {
+    const Program program(op, arguments);
+    for (int id = 0; id < ir::parameter_count(op); ++id) {
+      const ir::Tensor& tensor = op.tensors[id];
+      if (tensor.role != ir::Role::Output && tensor.role != ir::Role::InOut) continue;
+      const Version& version = *program.latest[id];
+      expectation.push_back(
+          {id, tensor.name, tensor.type, version.shape, expected_elements(program, version, sampling)});
+    }
+  });
   return expectation;
 }
 
