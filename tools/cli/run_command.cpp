@@ -56,7 +56,7 @@ class DeviceArguments {
       const ir::Tensor& declared = op.tensors[i];
       const HostTensor& given = host.tensors[i];
       Part& part = parts_[i];
-      DLTensor& tensor = tensors_.emplace_back(DLTensor{});
+      DLTensor& tensor = tensors_.emplace_back();
       if (!given.is_present() && declared.role != ir::Role::Output) continue;
       if (declared.role == ir::Role::Scalar) {
         const bool is_real = is_float(declared.type);

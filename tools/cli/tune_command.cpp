@@ -1,7 +1,7 @@
 #include <spdlog/spdlog.h>
 #include <strings.h>
 
-#include <cstdio>
+#include <charconv>
 #include <filesystem>
 
 #include "compiler/error.h"
@@ -22,10 +22,12 @@ bool is_job_file(const std::string& path) {
 
 tuner::Shard parse_shard(const std::string& text) {
   tuner::Shard shard;
-  int length = 0;
-  const bool is_well_formed = text.find_first_not_of("0123456789/") == std::string::npos &&
-                              std::sscanf(text.c_str(), "%9u/%9u%n", &shard.index, &shard.count, &length) == 2 &&
-                              length == text.size();
+  const auto read = [](std::string_view digits, unsigned& number) {
+    const auto [end, error] = std::from_chars(digits.begin(), digits.end(), number);
+    return error == std::errc() && end == digits.end();
+  };
+  const std::vector<std::string_view> parts = tuner::split(text, '/');
+  const bool is_well_formed = parts.size() == 2 && read(parts[0], shard.index) && read(parts[1], shard.count);
   if (text.empty() || (is_well_formed && shard.index < shard.count)) return shard;
   throw UserError(fmt::format("--shard: '{}' is not I/N with I from 0 to N - 1; write it as in 2/8", text));
 }

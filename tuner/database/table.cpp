@@ -57,7 +57,7 @@ std::string csv_field(const Value& value) {
   const auto* string = std::get_if<std::string>(&value);
   if (!string) return display(value);
   // A spreadsheet would take it for a formula.
-  const std::string text = string->find_first_of("=+-@\t\r") == 0 ? "'" + *string : *string;
+  std::string text = string->find_first_of("=+-@\t\r") == 0 ? "'" + *string : *string;
   if (text.find_first_of(",\"\r\n") == std::string::npos) return text;
   std::string quoted = "\"";
   for (char c : text) quoted.append(c == '"' ? 2 : 1, c);

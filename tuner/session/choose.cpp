@@ -1,5 +1,6 @@
 // From the search's times to a dispatch table.
 #include <algorithm>
+#include <cmath>
 
 #include "tuner/session/session.h"
 
@@ -10,7 +11,7 @@ constexpr double kFinalsEnd = 0.97;       // Of the budget.
 constexpr double kContender = 1.08;       // The search's times are good to about this.
 constexpr double kFirstTolerance = 1.01;  // What a cell may lose for the sake of fewer kernels.
 constexpr double kFirstReach = 1.15;      // A kernel is tried at the next cell if it is within this of the best here.
-constexpr double kHopeless = 1000;
+constexpr int kLoosenings = 50;
 
 class Chooser {
  public:
@@ -41,7 +42,8 @@ class Chooser {
     std::vector<Slowdowns> rated;
     std::vector<Config> choices;
     double reach = 0;
-    for (double tolerance = kFirstTolerance; tolerance < kHopeless; tolerance += (tolerance - 1) / 4) {
+    for (int step = 0; step < kLoosenings; ++step) {
+      const double tolerance = 1 + (kFirstTolerance - 1) * std::pow(1.25, step);
       if (tolerance > reach) {
         reach = std::max(kFirstReach, tolerance * tolerance);
         spread(reach);
