@@ -1,0 +1,173 @@
+#include "compiler/lowering/arithmetic.h"
+
+#include <numbers>
+
+#include "compiler/error.h"
+#include "compiler/lowering/calls.h"
+#include "compiler/planning/bounds.h"
+
+namespace tilewright::lowering {
+namespace {
+
+using Halide::cast;
+using Halide::reinterpret;
+using Halide::select;
+using hi::Call;
+using ir::Op;
+
+Expr strict(Call::IntrinsicOp op, const Expr& a, const Expr& b) {
+  const bool compares = op == Call::strict_lt || op == Call::strict_le || op == Call::strict_eq;
+  return Call::make(compares ? Halide::Bool() : a.type(), op, {a, b}, Call::PureIntrinsic);
+}
+
+Expr add(const Expr& a, const Expr& b) { return strict(Call::strict_add, a, b); }
+Expr multiply(const Expr& a, const Expr& b) { return strict(Call::strict_mul, a, b); }
+Expr less(const Expr& a, const Expr& b) { return strict(Call::strict_lt, a, b); }
+
+Expr instruction(const std::string& name, const std::vector<Expr>& arguments) {
+  return ptx(Instruction::Pure, Halide::Float(32), name + (arguments.size() == 1 ? " $0, $1;" : " $0, $1, $2;"), arguments);
+}
+
+Expr bits_of_float(const Expr& value) { return reinterpret(Halide::UInt(value.type().bits()), value); }
+Expr sign_bit(Type type) { return hi::make_const(Halide::UInt(type.bits()), uint64_t{1} << (type.bits() - 1)); }
+Expr magnitude(const Expr& value) { return reinterpret(value.type(), bits_of_float(value) & ~sign_bit(value.type())); }
+
+// The C library's expf would be called once a lane. This is 2^n * p(x - n ln 2), the power applied in two halves
+// so that it overflows and underflows only where the result does.
+Expr vector_exp(const Expr& a) {
+  const Expr x = select(less(a, -104.0F), -104.0F, less(89.0F, a), 89.0F, is_not_a_number(a), 0.0F, a);
+  const Expr n = Halide::floor(add(multiply(x, std::numbers::log2e_v<float>), 0.5F));
+  const Expr rest = add(add(x, multiply(n, -0.693359375F)), multiply(n, 2.12194440e-4F));
+  Expr sum = 1.0F / 5040;
+  for (float factorial : {720.0F, 120.0F, 24.0F, 6.0F, 2.0F, 1.0F, 1.0F}) sum = add(multiply(sum, rest), 1 / factorial);
+  const Expr whole = cast<int>(n);
+  const auto power = [](const Expr& exponent) { return reinterpret<float>((exponent + 127) * (1 << 23)); };
+  return select(is_not_a_number(a), a, multiply(multiply(sum, power(whole / 2)), power(whole - whole / 2)));
+}
+
+// Rounds to odd, so that a second rounding to 16 bits gives what a single one would.
+Expr to_float_for_half(const Expr& value) {
+  if (value.type() != Halide::Float(64)) return cast<float>(value);
+  const Expr nearest = cast<float>(value);
+  const Expr back = cast<double>(nearest);
+  const Expr truncated = bits_of_float(nearest) - cast<uint32_t>(less(magnitude(value), magnitude(back)));
+  return select(less(value, back) || less(back, value), reinterpret<float>(truncated | 1), nearest);
+}
+
+}  // namespace
+
+Type value_type(ElementType type) {
+  if (type == ElementType::Bool) return Halide::Bool();
+  return is_float(type) ? Halide::Float(bits_of(ir::value_type(type))) : Halide::Int(64);
+}
+
+Type stored_type(ElementType type, const Target& target) {
+  // Halide's own conversion to bfloat can turn a NaN into a number.
+  if (type == ElementType::BF16) return target.is_host() ? Halide::UInt(16) : Halide::BFloat(16);
+  if (is_float(type)) return Halide::Float(bits_of(type));
+  const bool is_signed = type == ElementType::I8 || type == ElementType::I32 || type == ElementType::I64;
+  return is_signed ? Halide::Int(bits_of(type)) : Halide::UInt(8);
+}
+
+Expr is_not_a_number(const Expr& value) { return !strict(Call::strict_eq, value, value); }
+
+Expr float_constant(Type type, double value) {
+  if (std::isfinite(value) && (value != 0 || !std::signbit(value))) return hi::make_const(type, value);
+  // As bits, which the simplifier cannot mistake for another constant.
+  const uint64_t bits = type.bits() == 32 ? std::bit_cast<uint32_t>(static_cast<float>(value)) : std::bit_cast<uint64_t>(value);
+  return reinterpret(type, hi::make_const(Halide::UInt(type.bits()), bits));
+}
+
+Expr to_integer(const Expr& value) {
+  const Expr limit = float_constant(value.type(), 0x1p63);
+  const Expr beyond = select(less(hi::make_zero(value.type()), value), Halide::Int(64).max(), is_not_a_number(value),
+                             hi::make_zero(Halide::Int(64)), Halide::Int(64).min());
+  return select(less(magnitude(value), limit), cast<int64_t>(value), beyond);
+}
+
+Expr Arithmetic::library(const std::string& name, const std::vector<Expr>& arguments) const {
+  const Type type = arguments[0].type();
+  return Call::make(type, (target_.is_host() ? "" : "__nv_") + name + (type.bits() == 32 ? "f" : ""), arguments,
+                    Call::PureExtern);
+}
+
+Expr Arithmetic::exp(const Expr& a) const {
+  if (a.type().bits() == 32 && target_.is_host()) return vector_exp(a);
+  if (a.type().bits() == 32 && relaxed_) return instruction("ex2.approx.f32", {multiply(a, std::numbers::log2e_v<float>)});
+  return library("exp", {a});
+}
+
+Expr Arithmetic::unary(Op op, const Expr& a) const {
+  const Expr one = hi::make_one(a.type());
+  const bool approximate = relaxed_ && a.type().bits() == 32;
+  switch (op) {
+    case Op::Neg: return reinterpret(a.type(), bits_of_float(a) ^ sign_bit(a.type()));
+    case Op::Abs: return magnitude(a);
+    case Op::Floor: return library("floor", {a});
+    case Op::Exp: return exp(a);
+    case Op::Log: return library("log", {a});
+    case Op::Sqrt: return approximate ? instruction("sqrt.approx.f32", {a}) : library("sqrt", {a});
+    case Op::Rsqrt: return target_.is_host() ? binary(Op::Div, one, library("sqrt", {a})) : library("rsqrt", {a});
+    case Op::Sin: return library("sin", {a});
+    case Op::Cos: return library("cos", {a});
+    case Op::Tanh: return library("tanh", {a});
+    case Op::Erf: return library("erf", {a});
+    case Op::Sigmoid:
+      if (!approximate) return binary(Op::Div, one, add(one, exp(unary(Op::Neg, a))));
+      return instruction("rcp.approx.ftz.f32",
+                         {add(one, instruction("ex2.approx.ftz.f32", {multiply(a, -std::numbers::log2e_v<float>)}))});
+    default: throw InternalError("not a float operation of one operand");
+  }
+}
+
+Expr Arithmetic::binary(Op op, const Expr& a, const Expr& b) const {
+  const bool is_gpu_float = !target_.is_host() && a.type().bits() == 32;
+  const Expr zero = hi::make_zero(a.type());
+  switch (op) {
+    case Op::Add: return add(a, b);
+    case Op::Sub: return strict(Call::strict_sub, a, b);
+    case Op::Mul: return multiply(a, b);
+    case Op::Div: return relaxed_ && is_gpu_float ? instruction("div.full.f32", {a, b}) : strict(Call::strict_div, a, b);
+    case Op::Mod: {
+      const Expr rest = library("fmod", {a, b});
+      return select((less(rest, zero) && less(zero, b)) || (less(zero, rest) && less(b, zero)), add(rest, b), rest);
+    }
+    case Op::Min: return is_gpu_float ? instruction("min.NaN.f32", {a, b}) : select(less(a, b) || is_not_a_number(a), a, b);
+    case Op::Max: return is_gpu_float ? instruction("max.NaN.f32", {a, b}) : select(less(b, a) || is_not_a_number(a), a, b);
+    case Op::Pow:
+      if (hi::as_const_float(b) == 2.0) return multiply(a, a);
+      return hi::as_const_float(b) == 3.0 ? multiply(multiply(a, a), a) : library("pow", {a, b});
+    case Op::Less: return less(a, b);
+    case Op::LessEqual: return strict(Call::strict_le, a, b);
+    case Op::Equal: return strict(Call::strict_eq, a, b);
+    case Op::NotEqual: return !strict(Call::strict_eq, a, b);
+    default: throw InternalError("not a float operation of two operands");
+  }
+}
+
+Expr Arithmetic::widen(ElementType type, const Expr& unit) const {
+  if (type == ElementType::Bool) return unit != 0;
+  if (type == ElementType::BF16 && target_.is_host()) return reinterpret<float>(cast<uint32_t>(unit) << 16);
+  if (is_float(type)) return cast(value_type(type), unit);
+  return type == ElementType::I64 ? unit : cast<int32_t>(unit);
+}
+
+Expr Arithmetic::narrow(ElementType type, const Expr& value) const {
+  const Type unit = stored_type(type, target_);
+  if (type == ElementType::Bool || (is_float(type) && !is_half(type))) return cast(unit, value);
+  if (is_half(type)) {
+    // An integer that f32 would round goes through f64.
+    const Expr single = to_float_for_half(value.type().is_int() ? cast<double>(value) : value);
+    if (unit != Halide::UInt(16)) return cast(unit, single);
+    const Expr bits = bits_of_float(single);
+    return cast(unit, select(is_not_a_number(single), (bits >> 16) | 0x40, (bits + ((bits >> 16) & 1) + 0x7FFF) >> 16));
+  }
+  const Expr whole = value.type().is_float() ? to_integer(value) : value.type().is_bool() ? cast<int>(value) : value;
+  const Type saturated = is_packed(type) ? Halide::Int(8) : unit;
+  if (bits_of(type) >= whole.type().bits()) return cast(saturated, whole);
+  const planning::Interval limits = planning::Interval::of_type(type);
+  return cast(saturated,
+              Halide::clamp(whole, hi::make_const(whole.type(), limits.min), hi::make_const(whole.type(), limits.max)));
+}
+
+}  // namespace tilewright::lowering

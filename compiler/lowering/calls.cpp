@@ -1,0 +1,136 @@
+#include "compiler/lowering/calls.h"
+
+#include <array>
+
+namespace tilewright::lowering {
+namespace {
+
+using hi::Call;
+using Mode = planning::Store::Mode;
+
+constexpr std::string_view kRead = "read.";
+constexpr std::array<std::string_view, 3> kWrite = {"write.", "atomic_add.", "atomic_max."};
+constexpr std::array<std::string_view, 4> kInstruction = {"ptx_pure:", "ptx_value:", "ptx_update:", "ptx:"};
+
+Expr effect(const std::string& name, const std::vector<Expr>& arguments, Type type = Halide::Int(32)) {
+  return Call::make(type, name, arguments, Call::Extern);
+}
+
+}  // namespace
+
+Expr read_call(const std::string& tensor, Type unit, const std::vector<Expr>& coordinates, bool also_writes) {
+  return Call::make(unit, std::string(kRead) + tensor, coordinates, also_writes ? Call::Extern : Call::PureExtern);
+}
+
+Expr write_call(const std::string& tensor, Mode mode, const Expr& guard, const Expr& value,
+                const std::vector<Expr>& coordinates) {
+  return effect(std::string(kWrite[static_cast<int>(mode)]) + tensor, planning::joined({guard, value}, coordinates));
+}
+
+Expr stores_call(const Expr& result, const std::vector<Expr>& writes) {
+  return effect("stores", planning::joined({result}, writes), result.type());
+}
+
+Expr barrier_call() { return effect("barrier", {}); }
+
+std::optional<Access> as_read(const Expr& expr) {
+  const Call* call = expr.as<Call>();
+  if (!call || !call->name.starts_with(kRead)) return std::nullopt;
+  return Access{call->name.substr(kRead.size()), call->args};
+}
+
+std::optional<Access> as_write(const Expr& expr) {
+  const Call* call = expr.as<Call>();
+  for (size_t mode = 0; call && mode < kWrite.size(); ++mode) {
+    if (!call->name.starts_with(kWrite[mode])) continue;
+    return Access{call->name.substr(kWrite[mode].size()), {call->args.begin() + 2, call->args.end()},
+                  static_cast<Mode>(mode), call->args[0], call->args[1]};
+  }
+  return std::nullopt;
+}
+
+const Call* as_stores(const Expr& expr) {
+  const Call* call = expr.as<Call>();
+  return call && call->name == "stores" ? call : nullptr;
+}
+
+bool is_barrier(const Expr& expr) { return expr.as<Call>() && expr.as<Call>()->name == "barrier"; }
+
+Expr ptx(Instruction kind, Type type, const std::string& text, const std::vector<Expr>& arguments) {
+  return Call::make(type, std::string(kInstruction[static_cast<int>(kind)]) + text, arguments,
+                    kind == Instruction::Pure ? Call::PureExtern : Call::Extern);
+}
+
+Stmt ptx(const std::string& text, const std::vector<Expr>& arguments) {
+  return hi::Evaluate::make(ptx(Instruction::Effect, Halide::Int(32), text, arguments));
+}
+
+std::optional<std::pair<Instruction, std::string>> as_ptx(const Call* call) {
+  for (size_t kind = 0; kind < kInstruction.size(); ++kind) {
+    if (call->name.starts_with(kInstruction[kind])) {
+      return std::pair(static_cast<Instruction>(kind), call->name.substr(kInstruction[kind].size()));
+    }
+  }
+  return std::nullopt;
+}
+
+std::string operand_list(int first, int count) {
+  std::string text = "{";
+  for (int i = 0; i < count; ++i) text += (i == 0 ? "$" : ", $") + std::to_string(first + i);
+  return text + "}";
+}
+
+Expr variable(const std::string& name, Type type) { return hi::Variable::make(type, name); }
+
+Expr load(Type type, const std::string& buffer, const Expr& index, int alignment) {
+  const int lanes = index.type().lanes();
+  return hi::Load::make(type.with_lanes(lanes), buffer, index, {}, {}, hi::const_true(lanes), {alignment, 0});
+}
+
+Stmt store(const std::string& buffer, const Expr& value, const Expr& index, int alignment) {
+  return hi::Store::make(buffer, value, index, {}, hi::const_true(index.type().lanes()), {alignment, 0});
+}
+
+Expr run_of(const Expr& first, int lanes) {
+  return lanes == 1 ? first : hi::Ramp::make(first, hi::make_one(first.type()), lanes);
+}
+
+Stmt when(const Expr& condition, const Stmt& then, const Stmt& otherwise) {
+  return hi::is_const_one(condition) ? then : hi::IfThenElse::make(condition, then, otherwise);
+}
+
+Stmt repeat(const std::string& name, const Expr& extent, const Stmt& body, hi::ForType type) {
+  return hi::For::make(name, 0, extent, type, Halide::Partition::Never, Halide::DeviceAPI::None, body);
+}
+
+Stmt in_registers(const std::string& name, Type type, int count, const Stmt& body) {
+  return hi::Allocate::make(name, type, Halide::MemoryType::Register, {count}, hi::const_true(), body);
+}
+
+Sequence& Sequence::operator<<(const Stmt& statement) {
+  if (statement.defined()) items_.push_back({statement});
+  return *this;
+}
+
+Expr Sequence::let(const std::string& hint, const Expr& value) {
+  if (hi::is_const(value) || value.as<hi::Variable>()) return value;
+  const std::string name = hi::unique_name(hint);
+  let_exactly(name, value);
+  return variable(name, value.type());
+}
+
+void Sequence::let_exactly(const std::string& name, const Expr& value) { items_.push_back({{}, name, value}); }
+
+Stmt Sequence::done() const {
+  Stmt rest;
+  for (auto item = items_.rbegin(); item != items_.rend(); ++item) {
+    if (!item->statement.defined()) {
+      rest = hi::LetStmt::make(item->name, item->value, rest.defined() ? rest : hi::Evaluate::make(0));
+    } else {
+      rest = rest.defined() ? hi::Block::make(item->statement, rest) : item->statement;
+    }
+  }
+  return rest.defined() ? rest : hi::Evaluate::make(0);
+}
+
+}  // namespace tilewright::lowering

@@ -1,0 +1,78 @@
+// The calls by which Funcs reach memory and hardware. Tensors are opaque to Halide's bounds inference:
+// the language defines every access out of range, so tiles may overhang and indices may come from data.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "compiler/lowering/halide.h"
+#include "compiler/planning/nest.h"
+
+namespace tilewright::lowering {
+
+// One addressable unit, unconverted. A read of a tensor that the launch `also_writes` stays where it is.
+Expr read_call(const std::string& tensor, Type unit, const std::vector<Expr>& coordinates, bool also_writes);
+Expr write_call(const std::string& tensor, planning::Store::Mode mode, const Expr& guard, const Expr& value,
+                const std::vector<Expr>& coordinates);
+// Evaluates all of its arguments, then makes the writes, and gives `result`.
+Expr stores_call(const Expr& result, const std::vector<Expr>& writes);
+// All threads of a block meet.
+Expr barrier_call();
+
+struct Access {
+  std::string tensor;
+  std::vector<Expr> coordinates;
+  planning::Store::Mode mode = planning::Store::Mode::Set;
+  Expr guard;  // Of a write.
+  Expr value;
+};
+
+std::optional<Access> as_read(const Expr& expr);
+std::optional<Access> as_write(const Expr& expr);
+const hi::Call* as_stores(const Expr& expr);
+bool is_barrier(const Expr& expr);
+
+// One PTX instruction. Its operands are $0, $1, …: the results, then the arguments, a vector counting once a lane.
+enum class Instruction {
+  Pure,    // Applied to each lane on its own.
+  Value,   // Stays in order with other instructions and with memory accesses.
+  Update,  // Likewise; its first argument and its result are the same registers.
+  Effect,  // Likewise, without a result.
+};
+
+Expr ptx(Instruction kind, Type type, const std::string& text, const std::vector<Expr>& arguments);
+Stmt ptx(const std::string& text, const std::vector<Expr>& arguments = {});
+std::optional<std::pair<Instruction, std::string>> as_ptx(const hi::Call* call);
+// "{$first, …}"
+std::string operand_list(int first, int count);
+
+// Building blocks of statements.
+Expr variable(const std::string& name, Type type = Halide::Int(32));
+Expr load(Type type, const std::string& buffer, const Expr& index, int alignment = 1);
+Stmt store(const std::string& buffer, const Expr& value, const Expr& index, int alignment = 1);
+// The index of `lanes` neighbours.
+Expr run_of(const Expr& first, int lanes);
+Stmt when(const Expr& condition, const Stmt& then, const Stmt& otherwise = {});
+Stmt repeat(const std::string& name, const Expr& extent, const Stmt& body, hi::ForType type = hi::ForType::Serial);
+Stmt in_registers(const std::string& name, Type type, int count, const Stmt& body);
+
+// Statements in order, among which a value can be named for all that follow.
+class Sequence {
+ public:
+  Sequence& operator<<(const Stmt& statement);
+  Expr let(const std::string& hint, const Expr& value);
+  void let_exactly(const std::string& name, const Expr& value);
+  Stmt done() const;
+
+ private:
+  struct Item {
+    Stmt statement;
+    std::string name;
+    Expr value;
+  };
+  std::vector<Item> items_;
+};
+
+}  // namespace tilewright::lowering

@@ -1,0 +1,212 @@
+#include <fmt/format.h>
+
+#include <numeric>
+#include <span>
+
+#include "compiler/lowering/calls.h"
+#include "compiler/lowering/passes.h"
+#include "compiler/planning/bounds.h"
+#include "compiler/planning/layout.h"
+
+namespace tilewright::lowering {
+namespace {
+
+using Mode = planning::Store::Mode;
+
+// The value that all lanes share, if they do.
+Expr uniform(const Expr& expr) {
+  if (expr.type().is_scalar()) return expr;
+  const auto* broadcast = expr.as<hi::Broadcast>();
+  return broadcast ? broadcast->value : Expr();
+}
+
+Expr widened(const Expr& expr, int lanes) {
+  return expr.type().lanes() == lanes ? expr : hi::Broadcast::make(expr, lanes);
+}
+
+Expr or_zero(const Expr& condition, const Expr& value, const Expr& otherwise = {}) {
+  return hi::Call::make(value.type(), hi::Call::if_then_else,
+                        {condition, value, otherwise.defined() ? otherwise : hi::make_zero(value.type())},
+                        hi::Call::PureIntrinsic);
+}
+
+class FlattenAccesses : public hi::IRMutator {
+ public:
+  FlattenAccesses(Symbols& symbols, SharedMemory& shared) : symbols_(symbols), shared_(shared) {}
+
+ private:
+  using IRMutator::visit;
+
+  // Lanes that are neighbours in memory.
+  struct Run {
+    Expr index;
+    Expr inside;    // Every lane is in range.
+    bool is_whole;  // If not every lane, then none.
+    int alignment;  // In units.
+  };
+
+  template <typename Let>
+  auto visit_let(const Let* op) {
+    const Expr value = mutate(op->value);
+    const bool is_index = value.type() == Halide::Int(32);
+    const hi::ScopedBinding binding(is_index, alignments_, op->name,
+                                    is_index ? hi::modulus_remainder(value, alignments_) : hi::ModulusRemainder());
+    return Let::make(op->name, value, mutate(op->body));
+  }
+
+  Expr visit(const hi::Let* op) override { return visit_let(op); }
+  Stmt visit(const hi::LetStmt* op) override { return visit_let(op); }
+
+  int divisor(const Expr& expr) const {
+    constexpr int64_t kEnough = 256;
+    const hi::ModulusRemainder known = hi::modulus_remainder(expr, alignments_);
+    return std::gcd(std::gcd(known.modulus, known.remainder), kEnough);
+  }
+
+  std::string memory(int tensor) {
+    const planning::Program& program = symbols_.program();
+    const std::string name = symbols_.memory(tensor);
+    if (program.storage[tensor].place == planning::Place::Shared) {
+      shared_.reserve(name, planning::Bounds(program).most(planning::bytes_of(program, program.owner(tensor))));
+    }
+    return name;
+  }
+
+  Expr inside(int tensor, const std::vector<Expr>& coordinates, int lanes) {
+    const std::vector<Expr> shape = symbols_.shape(tensor);
+    Expr condition = hi::const_true(lanes);
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      condition = condition && coordinates[axis] >= 0 && coordinates[axis] < shape[axis];
+    }
+    return condition;
+  }
+
+  std::optional<Run> as_run(int tensor, const std::vector<Expr>& coordinates, int lanes) {
+    const auto* ramp = coordinates.empty() ? nullptr : coordinates.back().as<hi::Ramp>();
+    if (!ramp || !hi::is_const_one(ramp->stride) || !symbols_.program().is_dense(tensor)) return std::nullopt;
+    std::vector<Expr> first;
+    int alignment = std::gcd(divisor(ramp->base), kVectorBytes / symbols_.unit_type(tensor).bytes());
+    for (size_t axis = 0; axis + 1 < coordinates.size(); ++axis) {
+      if (!first.emplace_back(uniform(coordinates[axis])).defined()) return std::nullopt;
+      int step = std::gcd(alignment, divisor(first.back()));
+      for (const Expr& factor : symbols_.stride_factors(tensor, axis)) step = std::gcd(alignment, step * divisor(factor));
+      alignment = step;
+    }
+    first.push_back(ramp->base);
+    const Expr length = symbols_.shape(tensor).back();
+    const bool is_whole = divisor(ramp->base) % lanes == 0 && divisor(length) % lanes == 0;
+    // A CPU's vectors need no alignment.
+    if (symbols_.program().target.is_host()) alignment = 1;
+    if (alignment > 1) symbols_.rely_on_alignment(tensor);
+    const Expr all_inside = inside(tensor, first, 1) && (is_whole ? hi::const_true() : ramp->base < length - (lanes - 1));
+    return Run{run_of(symbols_.offset(tensor, first), lanes), all_inside, is_whole, alignment};
+  }
+
+  Expr visit(const hi::Call* op) override {
+    const auto access = as_read(op);
+    if (!access) return IRMutator::visit(op);
+    const int tensor = symbols_.tensor_named(access->tensor);
+    const int lanes = op->type.lanes();
+    // Each coordinate is used twice, so one that reads memory itself gets a name.
+    std::vector<std::pair<std::string, Expr>> lets;
+    std::vector<Expr> coordinates;
+    for (const Expr& coordinate : access->coordinates) coordinates.push_back(named(mutate(coordinate), lets));
+    Expr value = read(tensor, op->type.element_of(), coordinates, lanes);
+    for (auto let = lets.rbegin(); let != lets.rend(); ++let) value = hi::Let::make(let->first, let->second, value);
+    return value;
+  }
+
+  Expr named(const Expr& expr, std::vector<std::pair<std::string, Expr>>& lets) {
+    if (hi::is_pure(expr)) return expr;
+    if (const auto* all = expr.as<hi::Broadcast>()) return hi::Broadcast::make(named(all->value, lets), all->lanes);
+    if (const auto* ramp = expr.as<hi::Ramp>()) {
+      return hi::Ramp::make(named(ramp->base, lets), named(ramp->stride, lets), ramp->lanes);
+    }
+    return variable(lets.emplace_back(hi::unique_name('c'), expr).first, expr.type());
+  }
+
+  Expr read(int tensor, Type unit, const std::vector<Expr>& coordinates, int lanes) {
+    if (lanes > 1 && std::ranges::all_of(coordinates, [](const Expr& c) { return uniform(c).defined(); })) {
+      std::vector<Expr> scalars;
+      std::ranges::transform(coordinates, std::back_inserter(scalars), uniform);
+      return widened(read(tensor, unit, scalars, 1), lanes);
+    }
+    const Expr by_lane = or_zero(inside(tensor, coordinates, lanes), load(unit, memory(tensor), symbols_.offset(tensor, coordinates)));
+    const auto run = as_run(tensor, coordinates, lanes);
+    if (!run) return by_lane;
+    return or_zero(run->inside, load(unit, memory(tensor), run->index, run->alignment), run->is_whole ? Expr() : by_lane);
+  }
+
+  Stmt visit(const hi::Evaluate* op) override {
+    const hi::Call* stores = as_stores(op->value);
+    if (!stores) return IRMutator::visit(op);
+    Sequence sequence;
+    std::vector<Access> writes;
+    for (const Expr& argument : std::span(stores->args).subspan(1)) {
+      if (is_barrier(argument)) return hi::Evaluate::make(argument);
+      // A write that is the same for every lane is not widened.
+      Access& write = writes.emplace_back(*as_write(argument.as<hi::Broadcast>() ? uniform(argument) : argument));
+      std::vector<std::pair<std::string, Expr>> lets;
+      write.guard = named(mutate(write.guard), lets);
+      for (Expr& coordinate : write.coordinates) coordinate = named(mutate(coordinate), lets);
+      for (const auto& [name, value] : lets) sequence.let_exactly(name, value);
+      write.value = sequence.let("stored", mutate(write.value));
+    }
+    for (const Access& access : writes) sequence << (access.mode == Mode::Set ? write(access) : update(access));
+    return hi::ProducerConsumer::make_produce(kStoresMarker, sequence.done());
+  }
+
+  Stmt write(const Access& access) {
+    const int tensor = symbols_.tensor_named(access.tensor);
+    const int lanes = access.value.type().lanes();
+    const Expr index = widened(symbols_.offset(tensor, access.coordinates), lanes);
+    const Expr allowed = access.guard && inside(tensor, access.coordinates, lanes);
+    if (lanes == 1) return when(allowed, store(memory(tensor), access.value, index));
+    Stmt by_lane = hi::Store::make(memory(tensor), access.value, index, {}, allowed, {});
+    const auto run = as_run(tensor, access.coordinates, lanes);
+    if (!run) return by_lane;
+    const Stmt whole = store(memory(tensor), access.value, run->index, run->alignment);
+    if (const Expr guard = uniform(access.guard); guard.defined()) {
+      return when(guard && run->inside, whole, run->is_whole ? Stmt() : by_lane);
+    }
+    return when(hi::VectorReduce::make(hi::VectorReduce::And, access.guard, 1) && run->inside, whole, by_lane);
+  }
+
+  Stmt update(const Access& access) {
+    const int tensor = symbols_.tensor_named(access.tensor);
+    const int lanes = access.value.type().lanes();
+    const auto lane_of = [&](const Expr& expr, int lane) { return lanes == 1 ? expr : hi::extract_lane(expr, lane); };
+    Sequence sequence;
+    for (int lane = 0; lane < lanes; ++lane) {
+      std::vector<Expr> coordinates;
+      for (const Expr& coordinate : access.coordinates) coordinates.push_back(lane_of(coordinate, lane));
+      sequence << when(lane_of(access.guard, lane) && inside(tensor, coordinates, 1),
+                       atomic(access.mode, tensor, symbols_.offset(tensor, coordinates), lane_of(access.value, lane)));
+    }
+    return sequence.done();
+  }
+
+  Stmt atomic(Mode mode, int tensor, const Expr& index, const Expr& value) {
+    const Type type = value.type();
+    const std::string name = memory(tensor);
+    if (symbols_.program().target.is_host()) {
+      const Expr old = load(type, name, index);
+      return hi::Atomic::make(name, "", store(name, mode == Mode::AtomicAdd ? old + value : Halide::max(old, value), index));
+    }
+    const char kind = type.is_float() ? 'f' : mode == Mode::AtomicAdd ? 'u' : 's';
+    return ptx(fmt::format("red.global.{}.{}{} [$0], $1;", mode == Mode::AtomicAdd ? "add" : "max", kind, type.bits()),
+               {variable(name, Halide::Int(64)) + index * type.bytes(), value});
+  }
+
+  Symbols& symbols_;
+  SharedMemory& shared_;
+  hi::Scope<hi::ModulusRemainder> alignments_;
+};
+
+}  // namespace
+
+Stmt flatten_accesses(const Stmt& s, Symbols& symbols, SharedMemory& shared) {
+  return FlattenAccesses(symbols, shared).mutate(s);
+}
+
+}  // namespace tilewright::lowering

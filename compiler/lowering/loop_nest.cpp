@@ -1,0 +1,144 @@
+// Small repairs to the loop nest that Halide builds, for what a Func cannot say.
+#include "compiler/lowering/calls.h"
+#include "compiler/lowering/passes.h"
+
+namespace tilewright::lowering {
+namespace {
+
+constexpr const char* kOverDomain = "over_domain";
+
+class SetLoopExtents : public hi::IRMutator {
+ public:
+  explicit SetLoopExtents(const Kernel& kernel) : kernel_(kernel) {}
+
+ private:
+  using IRMutator::visit;
+
+  Stmt visit(const hi::For* op) override {
+    const auto found = kernel_.loop_extents.find(op->name);
+    if (found == kernel_.loop_extents.end()) return IRMutator::visit(op);
+    return repeat(op->name, found->second, mutate(op->body));
+  }
+
+  Expr visit(const hi::Call* op) override { return op->name == kOverDomain ? op->args[0] : IRMutator::visit(op); }
+
+  const Kernel& kernel_;
+};
+
+constexpr const char* kHiddenSelect = "hidden_select";
+
+class HideSelects : public hi::IRMutator {
+  using IRMutator::visit;
+
+  Expr visit(const hi::Select* op) override {
+    return hi::Call::make(op->type, kHiddenSelect, {mutate(op->condition), mutate(op->true_value), mutate(op->false_value)}, hi::Call::PureExtern);
+  }
+};
+
+class RevealSelects : public hi::IRMutator {
+  using IRMutator::visit;
+
+  Expr visit(const hi::Call* op) override {
+    if (op->name != kHiddenSelect) return IRMutator::visit(op);
+    return hi::Select::make(mutate(op->args[0]), mutate(op->args[1]), mutate(op->args[2]));
+  }
+};
+
+class ExtractStores : public hi::IRMutator {
+ public:
+  explicit ExtractStores(const Kernel& kernel) : root_(kernel.root.name()) {}
+
+ private:
+  using IRMutator::visit;
+
+  Stmt visit(const hi::Provide* op) override {
+    Sequence sequence;
+    Expr value = op->values[0];
+    for (const hi::Let* let = nullptr; (let = value.as<hi::Let>()); value = Expr(let->body)) {
+      sequence.let_exactly(let->name, let->value);
+    }
+    const hi::Call* stores = as_stores(value);
+    if (!stores) return op->name == root_ ? hi::Evaluate::make(0) : op;
+    const auto* previous = stores->args[0].as<hi::Call>();
+    const bool carries = !previous || previous->name != op->name;
+    const Expr result = carries ? sequence.let("carried", stores->args[0]) : Expr();
+    sequence << hi::Evaluate::make(stores_call(0, {stores->args.begin() + 1, stores->args.end()}));
+    if (carries) sequence << hi::Provide::make(op->name, {result}, op->args, op->predicate);
+    return sequence.done();
+  }
+
+  // Halide checks the root's bounds against a buffer that does not exist.
+  Stmt visit(const hi::AssertStmt*) override { return hi::Evaluate::make(0); }
+
+  // It also leaves markers for passes that do not run here.
+  Stmt visit(const hi::Evaluate*) override { return hi::Evaluate::make(0); }
+
+  std::string root_;
+};
+
+class PrivatizeRegisters : public hi::IRMutator {
+ public:
+  explicit PrivatizeRegisters(const Environment& env) : env_(env) {}
+
+ private:
+  using IRMutator::visit;
+
+  template <typename T>
+  std::vector<T> collapsed(const std::string& func, std::vector<T> dimensions, const T& only) const {
+    const std::vector<std::string>& names = env_.at(func).args();
+    for (size_t i = 0; i < names.size(); ++i) {
+      if (names[i] == kLaneArgument || names[i] == kClusterLoop) dimensions[i] = only;
+    }
+    return dimensions;
+  }
+
+  Stmt visit(const hi::Realize* op) override {
+    return hi::Realize::make(op->name, op->types, op->memory_type, collapsed(op->name, op->bounds, Halide::Range(0, 1)),
+                             op->condition, mutate(op->body));
+  }
+
+  Stmt visit(const hi::Provide* op) override {
+    return hi::Provide::make(op->name, mutate(op->values), collapsed(op->name, op->args, Expr(0)), op->predicate);
+  }
+
+  Expr visit(const hi::Call* op) override {
+    if (op->call_type != hi::Call::Halide) return IRMutator::visit(op);
+    return hi::Call::make(op->type, op->name, collapsed(op->name, op->args, Expr(0)), op->call_type, op->func,
+                          op->value_index);
+  }
+
+  const Environment& env_;
+};
+
+}  // namespace
+
+Halide::Func named_func(const std::string& name) { return Halide::Func(hi::Function(name)); }
+
+Halide::RDom named_domain(const std::vector<std::pair<std::string, Expr>>& loops) {
+  std::vector<hi::ReductionVariable> variables;
+  variables.reserve(loops.size());
+  for (const auto& [name, extent] : loops) variables.push_back({name, 0, extent});
+  return {hi::ReductionDomain(variables)};
+}
+
+Expr over_domain(const Halide::RDom& domain, const Expr& value) {
+  return hi::Call::make(value.type(), kOverDomain, {hi::common_subexpression_elimination(value), domain[0]}, hi::Call::PureExtern);
+}
+
+void set_loop_extent(Kernel& kernel, const Halide::Func& func, int update, const Halide::RVar& loop, const Expr& extent) {
+  const std::string prefix = func.name() + ".s" + std::to_string(update + 1) + ".";
+  kernel.loop_extents[prefix + loop.name()] = hi::qualify(prefix, hi::common_subexpression_elimination(extent));
+}
+
+Stmt set_loop_extents(const Stmt& s, const Kernel& kernel) { return SetLoopExtents(kernel).mutate(s); }
+Stmt reveal_selects(const Stmt& s) { return RevealSelects().mutate(s); }
+
+void hide_selects(Environment& env) {
+  HideSelects mutator;
+  for (auto& [name, function] : env) function.mutate(&mutator);
+}
+
+Stmt extract_stores(const Stmt& s, const Kernel& kernel) { return ExtractStores(kernel).mutate(s); }
+Stmt privatize_registers(const Stmt& s, const Environment& env) { return PrivatizeRegisters(env).mutate(s); }
+
+}  // namespace tilewright::lowering

@@ -1,0 +1,62 @@
+// The order of the passes.
+#include "compiler/lowering/calls.h"
+#include "compiler/lowering/passes.h"
+
+namespace tilewright::lowering {
+namespace {
+
+Halide::Target halide_target(const Target& target) {
+  const Halide::Target base = Halide::get_host_target();
+  return target.is_host() ? base : base.with_feature(Halide::Target::CUDA).with_feature(Halide::Target::CUDACapability80);
+}
+
+// Halide's own passes, up to a nest that still has coordinates.
+Stmt build_loop_nest(const Kernel& kernel, const std::vector<hi::Function>& outputs, Environment& env,
+                     const Halide::Target& target) {
+  Halide::Func(outputs[0]).compute_root().store_root();
+  for (auto& [name, function] : env) function.lock_loop_levels();
+  hide_selects(env);
+  const auto [order, fused_groups] = hi::realization_order(outputs, env);
+  bool any_memoized = false;
+  Stmt s = hi::schedule_functions(outputs, fused_groups, env, target, any_memoized);
+  s = set_loop_extents(s, kernel);
+  s = hi::bounds_inference(s, outputs, order, fused_groups, env, {}, target);
+  for (size_t i = 0; i < kernel.extents.size(); ++i) {
+    s = hi::substitute(kernel.root.name() + ".min." + std::to_string(i), 0, s);
+    s = hi::substitute(kernel.root.name() + ".extent." + std::to_string(i), kernel.extents[i], s);
+  }
+  s = hi::simplify(hi::uniquify_variable_names(s), false);
+  s = hi::allocation_bounds_inference(hi::simplify_correlated_differences(s), env, {});
+  return hi::simplify(hi::simplify_correlated_differences(extract_stores(reveal_selects(s), kernel)));
+}
+
+}  // namespace
+
+LoweredKernel lower(const std::string& name, const Kernel& kernel, Symbols& symbols) {
+  const Target& target = symbols.program().target;
+  const std::vector<hi::Function> outputs = {kernel.root.function()};
+  Environment env = hi::build_environment(outputs);
+  Stmt s = build_loop_nest(kernel, outputs, env, halide_target(target));
+
+  LoweredKernel out{.name = name, .threads = kernel.threads, .cluster = kernel.cluster};
+  if (kernel.tensor_cores) {
+    tensorize(s, kernel, env, symbols, out);
+  } else {
+    s = hi::split_tuples(privatize_registers(s, env), env);
+    s = hi::storage_flattening(hi::bound_small_allocations(s), {}, env, Halide::get_host_target());
+    s = hi::bound_constant_extent_loops(hi::simplify(s));
+    // The GPU's emitter unrolls as it goes, which is much quicker.
+    if (target.is_host()) s = hi::unroll_loops(s);
+    s = hi::simplify(hi::vectorize_loops(s, env));
+    s = hi::simplify(flatten_accesses(s, symbols, out.shared));
+    s = bind_grid(hi::remove_dead_allocations(s), symbols, out);
+    out.body = target.is_host() ? s : bind_threads(s, kernel, target, out);
+  }
+  for (const Symbol& symbol : symbols.all()) {
+    if (symbol.type.is_handle() || hi::stmt_uses_var(out.body, symbol.name)) out.arguments.push_back(symbol);
+  }
+  out.aligned = symbols.aligned();
+  return out;
+}
+
+}  // namespace tilewright::lowering

@@ -1,0 +1,40 @@
+// The passes of our own, in the order in which `lower` runs them.
+#pragma once
+
+#include "compiler/lowering/kernel.h"
+
+namespace tilewright::lowering {
+
+using Environment = std::map<std::string, hi::Function>;
+
+// Bounds inference would trim a Func to where a select uses it, and then a thread's tile has no constant size.
+void hide_selects(Environment& env);
+Stmt reveal_selects(const Stmt& s);
+
+// Applies Kernel::loop_extents, and unwraps what `over_domain` wrapped.
+Stmt set_loop_extents(const Stmt& s, const Kernel& kernel);
+
+// Turns the definitions that exist for their stores into statements, and drops the root's own storage.
+Stmt extract_stores(const Stmt& s, const Kernel& kernel);
+
+// Drops the dimensions of register Funcs that run over threads.
+Stmt privatize_registers(const Stmt& s, const Environment& env);
+
+// Replaces the loop nest of a product by a pipeline of copies and tensor-core instructions.
+void tensorize(const Stmt& s, const Kernel& kernel, const Environment& env, Symbols& symbols, LoweredKernel& out);
+
+// Turns reads and writes by coordinates into guarded loads and stores, as wide as their alignment allows.
+Stmt flatten_accesses(const Stmt& s, Symbols& symbols, SharedMemory& shared);
+
+// Replaces the grid's loops by the block's number, and sets `out.blocks`.
+Stmt bind_grid(const Stmt& s, const Symbols& symbols, LoweredKernel& out);
+
+// Replaces thread and cluster loops by the thread's position, and combines the collectives' results.
+Stmt bind_threads(const Stmt& s, const Kernel& kernel, const Target& target, LoweredKernel& out);
+
+// `flatten_accesses` puts each group of stores in a producer node of this name.
+inline constexpr const char* kStoresMarker = "stores";
+
+bool is_cluster_loop(const hi::For* loop);
+
+}  // namespace tilewright::lowering

@@ -1,0 +1,186 @@
+#include "compiler/lowering/values.h"
+
+#include "compiler/error.h"
+#include "compiler/lowering/calls.h"
+#include "compiler/planning/algebra.h"
+
+namespace tilewright::lowering {
+namespace {
+
+using Halide::cast;
+using Halide::select;
+using ir::Op;
+using planning::Interval;
+
+constexpr Interval kInt32{-INT32_MAX, INT32_MAX};
+// Halide assumes that signed arithmetic never overflows, even after it has rearranged it.
+constexpr Interval kSafeInt64{-(int64_t{1} << 61), int64_t{1} << 61};
+
+// Approximate instructions would show in a wider result, or in one that a threshold decides.
+bool keeps_only_halves(const planning::Program& program, const planning::Nest& nest) {
+  const auto decides = [](const ir::Expr& expr) {
+    const bool takes_float = !expr->operands.empty() && is_float(expr->operands.back()->type);
+    if (!takes_float || (is_float(expr->type) && expr->op != Op::Floor && expr->op != Op::Mod)) return false;
+    return ir::any_node(expr, [](const ir::Expr& node) { return node->op == Op::Div || node->op == Op::Sqrt; });
+  };
+  const auto is_narrow = [&](const planning::Phase& phase) {
+    return std::ranges::all_of(phase.stores, [&](const auto& store) { return is_half(program.tensor(store.tensor).type); });
+  };
+  return std::ranges::all_of(nest.phases, is_narrow) && planning::nodes_of(nest, decides).empty();
+}
+
+Expr apply(Op op, const Expr& a, const Expr& b) {
+  switch (op) {
+    case Op::Add: return a + b;
+    case Op::Sub: return a - b;
+    case Op::Mul: return a * b;
+    case Op::Div: return a / b;
+    case Op::Mod: return a % b;
+    case Op::Min: return Halide::min(a, b);
+    case Op::Max: return Halide::max(a, b);
+    case Op::Less: return a < b;
+    case Op::LessEqual: return a <= b;
+    case Op::Equal: return a == b;
+    case Op::NotEqual: return a != b;
+    case Op::And: return a && b;
+    case Op::Or: return a || b;
+    default: throw InternalError("not an integer operation of two operands");
+  }
+}
+
+Expr wrapping(Op op, const Expr& a, const Expr& b) {
+  return cast<int64_t>(apply(op, cast<uint64_t>(cast<int64_t>(a)), cast<uint64_t>(cast<int64_t>(b))));
+}
+
+// Halide's remainder is never negative; the language's takes the divisor's sign.
+Expr floor_division(Op op, const Expr& a, const Expr& b) {
+  const Expr divisor = select(b == -1, hi::make_one(b.type()), b);
+  const Expr rest = a % divisor;
+  const Expr adjusts = b < 0 && rest != 0;
+  if (op == Op::Mod) return select(adjusts, wrapping(Op::Add, rest, b), rest);
+  return select(b == -1, wrapping(Op::Sub, 0, a), wrapping(Op::Sub, a / divisor, cast<int>(adjusts)));
+}
+
+}  // namespace
+
+Values::Values(Symbols& symbols, const planning::Nest& nest)
+    : symbols_(&symbols),
+      nest_(&nest),
+      arithmetic_(symbols.program().target, keeps_only_halves(symbols.program(), nest)),
+      bounds_(symbols.program()) {}
+
+void Values::bind(const ir::Loop& loop, const Expr& value, int64_t overhang) {
+  indices_[loop.index] = value;
+  bounds_.bind(loop.index, {0, std::min<int64_t>(std::max<int64_t>(bounds_.most(loop.extent), 1) - 1 + overhang, INT32_MAX)});
+}
+
+Values Values::fresh() const {
+  Values copy = *this;
+  copy.known_.clear();
+  copy.units_.clear();
+  return copy;
+}
+
+Expr Values::operator()(const ir::Expr& expr) {
+  if (const auto found = known_.find(expr); found != known_.end()) return found->second;
+  Expr value = lower(expr);
+  if (expr->type == ElementType::I64 && bounds_.of(expr).within(kInt32)) value = cast<int32_t>(value);
+  return known_[expr] = value;
+}
+
+Expr Values::position(const ir::Expr& expr) {
+  const Expr value = (*this)(expr);
+  if (value.type().bits() == 32) return value;
+  return cast<int32_t>(Halide::clamp(value, -1, static_cast<int>(plan::kMaxExtent)));
+}
+
+Expr Values::extent(const ir::Expr& expr) {
+  return planning::depends_on_sizes_alone(expr) ? symbols_->extent(expr) : Halide::max(position(expr), 0);
+}
+
+std::vector<Expr> Values::coordinates(const ir::Expr& read) {
+  std::vector<Expr> positions;
+  positions.reserve(read->operands.size());
+  for (const ir::Expr& operand : read->operands) positions.push_back(position(operand));
+  if (is_packed(symbols_->program().tensor(read->id).type)) positions.back() = positions.back() / 2;
+  return positions;
+}
+
+Expr Values::unit(const ir::Expr& read) {
+  if (const auto found = units_.find(read); found != units_.end()) return found->second;
+  return read_call(symbols_->name(read->id), symbols_->unit_type(read->id), coordinates(read),
+                   planning::writes(symbols_->program(), *nest_, read->id));
+}
+
+Expr Values::element(const ir::Expr& read, const Expr& unit) {
+  const ir::Tensor& tensor = symbols_->program().tensor(read->id);
+  if (!is_packed(tensor.type)) return arithmetic_.widen(tensor.type, unit);
+  const Expr column = position(read->operands.back());
+  const Expr nibble = select(column % 2 == 0, cast<int>(unit) % 16, cast<int>(unit) / 16);
+  const Expr value = tensor.type == ElementType::I4 ? (nibble ^ 8) - 8 : nibble;
+  const bool fills_its_bytes = planning::constant_of(tensor.shape.back()).value_or(1) % 2 == 0;
+  return fills_its_bytes ? value : select(column < symbols_->extent(tensor.shape.back()), value, 0);
+}
+
+Expr Values::write(const planning::Store& store, const std::vector<ir::Loop>& overhanging) {
+  const ir::Tensor& tensor = symbols_->program().tensor(store.tensor);
+  Expr guard = (*this)(store.guard);
+  for (const ir::Loop& loop : overhanging) {
+    bool follows_from_shape = false;
+    for (size_t axis = 0; axis < store.indices.size(); ++axis) {
+      follows_from_shape = follows_from_shape || (planning::is_index(store.indices[axis], loop.index) &&
+                                                  planning::same_value(tensor.shape[axis], loop.extent));
+    }
+    if (!follows_from_shape) guard = guard && index(loop.index) < extent(loop.extent);
+  }
+  return write_call(symbols_->name(store.tensor), store.mode, guard, arithmetic_.narrow(tensor.type, (*this)(store.value)),
+                    coordinates(symbols_->program().read(store.tensor, store.indices)));
+}
+
+Expr Values::lower(const ir::Expr& expr) {
+  if (ir::is_reduction(expr->op)) return on_reduction(*this, expr);
+  const auto operand = [&](int i) { return (*this)(expr->operands[i]); };
+  switch (expr->op) {
+    case Op::Integer: return hi::make_const(value_type(expr->type), expr->integer);
+    case Op::Real: return float_constant(value_type(expr->type), expr->real);
+    case Op::Size: return symbols_->extent(expr);
+    case Op::Index: return index(expr->id);
+    case Op::Scalar: return symbols_->scalar(expr->id);
+    case Op::Read: return element(expr, unit(expr));
+    case Op::Cast: return conversion(expr);
+    case Op::Not: return !operand(0);
+    case Op::Where: {
+      const Type type = operand(1).type().bits() > operand(2).type().bits() ? operand(1).type() : operand(2).type();
+      return select(operand(0), cast(type, operand(1)), cast(type, operand(2)));
+    }
+    default: break;
+  }
+  if (!is_float(expr->operands[0]->type)) return integer_operation(expr);
+  return expr->operands.size() == 1 ? arithmetic_.unary(expr->op, operand(0))
+                                    : arithmetic_.binary(expr->op, operand(0), operand(1));
+}
+
+Expr Values::conversion(const ir::Expr& expr) {
+  const Expr unit = arithmetic_.narrow(expr->cast_type, (*this)(expr->operands[0]));
+  return is_packed(expr->cast_type) ? cast<int32_t>(unit) : arithmetic_.widen(expr->cast_type, unit);
+}
+
+Expr Values::integer_operation(const ir::Expr& expr) {
+  const ir::Expr& first = expr->operands[0];
+  if (expr->op == Op::Neg) return (*this)(ir::binary(Op::Sub, ir::integer(0), first));
+  if (expr->op == Op::Abs) return (*this)(ir::where(planning::less(first, ir::integer(0)), ir::unary(Op::Neg, first), first));
+  const ir::Expr& second = expr->operands[1];
+  if (first->type == ElementType::Bool) return apply(expr->op, (*this)(first), (*this)(second));
+  const auto all_within = [&](const Interval& limits) {
+    return bounds_.of(first).within(limits) && bounds_.of(second).within(limits) && bounds_.of(expr).within(limits);
+  };
+  const bool divides = expr->op == Op::Div || expr->op == Op::Mod;
+  if (divides && bounds_.of(second).min < 0) return floor_division(expr->op, wide(first), wide(second));
+  if (all_within(kInt32)) return apply(expr->op, (*this)(first), (*this)(second));
+  if (expr->op <= Op::Mul && !all_within(kSafeInt64)) return wrapping(expr->op, wide(first), wide(second));
+  return apply(expr->op, wide(first), wide(second));
+}
+
+Expr shared_once(const Expr& expr) { return hi::common_subexpression_elimination(expr); }
+
+}  // namespace tilewright::lowering

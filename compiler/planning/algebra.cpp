@@ -1,0 +1,211 @@
+#include "compiler/planning/algebra.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+namespace tilewright::planning {
+namespace {
+
+using ir::Expr;
+using ir::Op;
+
+std::optional<int64_t> fold_integers(Op op, int64_t a, int64_t b) {
+  const auto ua = static_cast<uint64_t>(a);
+  const auto ub = static_cast<uint64_t>(b);
+  const bool rounds_up = b > 0 && a % b < 0;
+  switch (op) {
+    case Op::Add: return static_cast<int64_t>(ua + ub);
+    case Op::Sub: return static_cast<int64_t>(ua - ub);
+    case Op::Mul: return static_cast<int64_t>(ua * ub);
+    case Op::Div: return b > 0 ? std::optional(a / b - (rounds_up ? 1 : 0)) : std::nullopt;
+    case Op::Mod: return b > 0 ? std::optional(a % b + (rounds_up ? b : 0)) : std::nullopt;
+    case Op::Min: return std::min(a, b);
+    case Op::Max: return std::max(a, b);
+    case Op::Less: return a < b;
+    case Op::LessEqual: return a <= b;
+    case Op::Equal: return a == b;
+    case Op::NotEqual: return a != b;
+    default: return std::nullopt;
+  }
+}
+
+Expr folded_binary(const Expr& expr, const Expr& a, const Expr& b) {
+  if (a->op == Op::Integer && b->op == Op::Integer) {
+    if (const auto value = fold_integers(expr->op, a->integer, b->integer)) return ir::number(*value, expr->type);
+  }
+  const bool exact = !is_float(expr->type);
+  switch (expr->op) {
+    case Op::Add: return exact && is_number(a, 0) ? b : exact && is_number(b, 0) ? a : expr;
+    case Op::Sub: return exact && is_number(b, 0) ? a : expr;
+    case Op::Mul:
+      if (is_number(a, 1) || (exact && is_number(b, 0))) return b;
+      return is_number(b, 1) || (exact && is_number(a, 0)) ? a : expr;
+    case Op::Div: return is_number(b, 1) ? a : expr;
+    case Op::Mod: return exact && is_number(b, 1) ? ir::integer(0) : expr;
+    case Op::And: return is_number(a, 1) || is_number(b, 0) ? b : is_number(b, 1) || is_number(a, 0) ? a : expr;
+    case Op::Or: return is_number(a, 0) || is_number(b, 1) ? b : is_number(b, 0) || is_number(a, 1) ? a : expr;
+    default: return expr;
+  }
+}
+
+// A sum of multiples of expressions, in wrapping arithmetic. The constant is the multiple of 1.
+using Linear = std::unordered_map<Expr, uint64_t, ir::ExprHash, ir::ExprEqual>;
+
+void add_multiple(Linear& sum, const Expr& expr, uint64_t factor, int depth = 0) {
+  constexpr int kMaxDepth = 12;  // Shared subexpressions would make a deeper walk exponential.
+  const auto& operands = expr->operands;
+  const Op op = depth < kMaxDepth ? expr->op : Op::Read;
+  if (expr->op == Op::Integer) {
+    sum[ir::integer(1)] += factor * expr->integer;
+  } else if (op == Op::Add || op == Op::Sub) {
+    add_multiple(sum, operands[0], factor, depth + 1);
+    add_multiple(sum, operands[1], op == Op::Add ? factor : -factor, depth + 1);
+  } else if (op == Op::Neg) {
+    add_multiple(sum, operands[0], -factor, depth + 1);
+  } else if (op == Op::Mul && (operands[0]->op == Op::Integer || operands[1]->op == Op::Integer)) {
+    const int constant = operands[0]->op == Op::Integer ? 0 : 1;
+    add_multiple(sum, operands[1 - constant], factor * operands[constant]->integer, depth + 1);
+  } else {
+    sum[expr] += factor;
+  }
+}
+
+}  // namespace
+
+Expr folded(const Expr& expr) {
+  const auto& operands = expr->operands;
+  if (expr->op == Op::Where && operands[0]->op == Op::Integer) return operands[operands[0]->integer != 0 ? 1 : 2];
+  if (expr->op == Op::Where && ir::equal(operands[1], operands[2])) return operands[1];
+  if (expr->op == Op::Not && operands[0]->op == Op::Integer) return ir::boolean(operands[0]->integer == 0);
+  if (expr->op == Op::Neg && operands[0]->op == Op::Integer) return ir::integer(0) - operands[0];
+  if (expr->op >= Op::Add && expr->op <= Op::Or) return folded_binary(expr, operands[0], operands[1]);
+  return expr;
+}
+
+Expr less(const Expr& a, const Expr& b) { return folded(ir::binary(Op::Less, a, b)); }
+Expr equals(const Expr& a, const Expr& b) { return folded(ir::binary(Op::Equal, a, b)); }
+Expr both(const Expr& a, const Expr& b) { return folded(ir::binary(Op::And, a, b)); }
+Expr choose(const Expr& condition, const Expr& a, const Expr& b) { return folded(ir::where(condition, a, b)); }
+Expr least(const Expr& a, const Expr& b) { return folded(ir::binary(Op::Min, a, b)); }
+Expr greatest(const Expr& a, const Expr& b) { return folded(ir::binary(Op::Max, a, b)); }
+Expr ceil_div(const Expr& a, int64_t b) { return (a + (b - 1)) / b; }
+
+Expr product(const std::vector<Expr>& factors) {
+  if (factors.empty()) return ir::integer(1);
+  Expr result = factors[0];
+  for (size_t i = 1; i < factors.size(); ++i) result = result * factors[i];
+  return result;
+}
+
+Expr in_range(const std::vector<Expr>& indices, const std::vector<Expr>& shape) {
+  Expr inside = ir::boolean(true);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    inside = both(inside, both(less(ir::integer(-1), indices[axis]), less(indices[axis], shape[axis])));
+  }
+  return inside;
+}
+
+Expr flatten(const std::vector<Expr>& indices, const std::vector<Expr>& shape) {
+  Expr position = ir::integer(0);
+  for (size_t axis = 0; axis < shape.size(); ++axis) position = position * shape[axis] + indices[axis];
+  return position;
+}
+
+std::vector<Expr> unflatten(Expr position, const std::vector<Expr>& shape) {
+  std::vector<Expr> indices(shape.size());
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    indices[axis] = axis == 0 ? position : position % shape[axis];
+    position = position / shape[axis];
+  }
+  return indices;
+}
+
+std::optional<int64_t> constant_of(const Expr& expr) {
+  return expr->op == Op::Integer ? std::optional(expr->integer) : std::nullopt;
+}
+
+bool is_number(const Expr& expr, double value) {
+  return (expr->op == Op::Integer && static_cast<double>(expr->integer) == value) ||
+         (expr->op == Op::Real && expr->real == value);
+}
+
+bool is_index(const Expr& expr, int index) { return expr->op == Op::Index && expr->id == index; }
+
+bool has_reduction(const Expr& expr) {
+  return ir::any_node(expr, [](const Expr& node) { return ir::is_reduction(node->op); });
+}
+
+bool depends_on_sizes_alone(const Expr& expr) {
+  return !ir::any_node(expr, [](const Expr& node) {
+    return node->op != Op::Integer && node->op != Op::Size && node->op != Op::Neg &&
+           (node->op < Op::Add || node->op > Op::Max);
+  });
+}
+
+size_t node_count(const Expr& expr) {
+  size_t count = 0;
+  ir::for_each_node(expr, [&](const Expr&) { ++count; });
+  return count;
+}
+
+bool same_value(const Expr& a, const Expr& b) {
+  if (ir::equal(a, b)) return true;
+  Linear difference;
+  add_multiple(difference, a, 1);
+  add_multiple(difference, b, ~uint64_t{0});
+  return std::ranges::all_of(difference, [](const auto& term) { return term.second == 0; });
+}
+
+bool same_values(const std::vector<Expr>& a, const std::vector<Expr>& b) { return std::ranges::equal(a, b, same_value); }
+
+std::optional<int64_t> slope(const Expr& expr, int index) {
+  if (!ir::uses_index(expr, index)) return 0;
+  Linear sum;
+  add_multiple(sum, expr, 1);
+  for (const auto& [term, factor] : sum) {
+    if (factor != 0 && !is_index(term, index) && ir::uses_index(term, index)) return std::nullopt;
+  }
+  return static_cast<int64_t>(sum[ir::index(index)]);
+}
+
+void add_distinct(std::vector<Expr>& list, const Expr& expr) {
+  if (std::ranges::none_of(list, [&](const Expr& known) { return ir::equal(known, expr); })) list.push_back(expr);
+}
+
+Expr replace_outermost(const Expr& root, const std::function<Expr(const Expr&)>& replace) {
+  std::unordered_map<const ir::Node*, Expr> rebuilt;
+  const std::function<Expr(const Expr&)> walk = [&](const Expr& expr) -> Expr {
+    if (const auto found = rebuilt.find(expr.get()); found != rebuilt.end()) return found->second;
+    Expr result = replace(expr);
+    if (!result) {
+      std::vector<Expr> operands;
+      operands.reserve(expr->operands.size());
+      for (const Expr& operand : expr->operands) operands.push_back(walk(operand));
+      result = ir::with_operands(expr, std::move(operands));
+    }
+    return rebuilt[expr.get()] = result;
+  };
+  return walk(root);
+}
+
+std::vector<Expr> outermost(const Expr& root, const std::function<bool(const Expr&)>& matches) {
+  std::vector<Expr> found;
+  replace_outermost(root, [&](const Expr& expr) -> Expr {
+    if (!matches(expr)) return nullptr;
+    add_distinct(found, expr);
+    return expr;
+  });
+  return found;
+}
+
+}  // namespace tilewright::planning
+
+namespace tilewright::ir {
+
+Expr operator+(const Expr& a, const Expr& b) { return planning::folded(binary(Op::Add, a, b)); }
+Expr operator-(const Expr& a, const Expr& b) { return planning::folded(binary(Op::Sub, a, b)); }
+Expr operator*(const Expr& a, const Expr& b) { return planning::folded(binary(Op::Mul, a, b)); }
+Expr operator/(const Expr& a, const Expr& b) { return planning::folded(binary(Op::Div, a, b)); }
+Expr operator%(const Expr& a, const Expr& b) { return planning::folded(binary(Op::Mod, a, b)); }
+
+}  // namespace tilewright::ir

@@ -1,0 +1,130 @@
+#include "compiler/planning/bounds.h"
+
+#include <algorithm>
+
+#include "compiler/planning/algebra.h"
+
+namespace tilewright::planning {
+namespace {
+
+using ir::Op;
+using Wide = __int128;
+
+Interval spanning(std::initializer_list<Wide> values) {
+  const auto [low, high] = std::minmax(values);
+  if (low < Interval{}.min || high > Interval{}.max) return {};
+  return {static_cast<int64_t>(low), static_cast<int64_t>(high)};
+}
+
+Wide floor_div(Wide a, Wide b) { return a / b - (a % b < 0 ? 1 : 0); }
+
+Interval of_arithmetic(Op op, const Interval& a, const Interval& b) {
+  const Wide low = a.min;
+  const Wide high = a.max;
+  switch (op) {
+    case Op::Add: return spanning({low + b.min, high + b.max});
+    case Op::Sub: return spanning({low - b.max, high - b.min});
+    case Op::Mul: return spanning({low * b.min, low * b.max, high * b.min, high * b.max});
+    case Op::Min: return {std::min(a.min, b.min), std::min(a.max, b.max)};
+    case Op::Max: return {std::max(a.min, b.min), std::max(a.max, b.max)};
+    case Op::Div:
+      if (b.min <= 0) return b.min == 0 ? spanning({low, high, 0}) : spanning({low, high, -low, -high});
+      return spanning({floor_div(low, b.min), floor_div(low, b.max), floor_div(high, b.min), floor_div(high, b.max)});
+    case Op::Mod: return spanning({0, b.min < 0 ? b.min + 1 : 0, b.max > 0 ? b.max - 1 : 0});
+    default: return {};
+  }
+}
+
+}  // namespace
+
+Interval Interval::of_type(ElementType type) {
+  if (type == ElementType::Bool) return {0, 1};
+  if (type == ElementType::I64 || is_float(type)) return {};
+  const int64_t count = int64_t{1} << bits_of(type);
+  const bool is_unsigned = type == ElementType::U8 || type == ElementType::U4;
+  return is_unsigned ? Interval{0, count - 1} : Interval{-count / 2, count / 2 - 1};
+}
+
+void Bounds::bind(int index, Interval interval) {
+  indices_[index] = interval;
+  known_.clear();
+}
+
+void Bounds::bind(const ir::Loop& loop) {
+  bind(loop.index, {0, std::max<int64_t>(most(loop.extent) - 1, 0)});
+  extents_[loop.index] = loop.extent;
+}
+
+void Bounds::bind(const std::vector<ir::Loop>& loops) {
+  for (const ir::Loop& loop : loops) bind(loop);
+}
+
+int64_t Bounds::most(const ir::Expr& extent) { return std::clamp<int64_t>(of(extent).max, 0, plan::kMaxExtent); }
+
+double Bounds::most(const std::vector<ir::Expr>& extents) {
+  double count = 1;
+  for (const ir::Expr& extent : extents) count *= static_cast<double>(std::max<int64_t>(of(extent).max, 0));
+  return count;
+}
+
+Interval Bounds::of(const ir::Expr& expr) {
+  if (expr->type != ElementType::I64 && expr->op != Op::Integer) return Interval::of_type(expr->type);
+  if (const auto found = known_.find(expr); found != known_.end()) return found->second;
+  const Interval interval = compute(expr);
+  return known_[expr] = interval;
+}
+
+Interval Bounds::compute(const ir::Expr& expr) {
+  if (ir::is_reduction(expr->op)) return of_reduction(expr);
+  const auto operand = [&](int i) { return of(expr->operands[i]); };
+  switch (expr->op) {
+    case Op::Integer: return {expr->integer, expr->integer};
+    case Op::Size: return {sizes_[expr->id].min, sizes_[expr->id].max};
+    case Op::Index: return indices_.contains(expr->id) ? indices_[expr->id] : Interval{0, plan::kMaxExtent};
+    case Op::Scalar: return expr->id >= 0 ? Interval::of_type(program_->tensor(expr->id).type) : Interval{};
+    case Op::Read: return Interval::of_type(program_->tensor(expr->id).type);
+    case Op::Cast: {
+      const Interval limits = Interval::of_type(expr->cast_type);
+      const Interval value = operand(0);
+      return {std::clamp(value.min, limits.min, limits.max), std::clamp(value.max, limits.min, limits.max)};
+    }
+    case Op::Where: return {std::min(operand(1).min, operand(2).min), std::max(operand(1).max, operand(2).max)};
+    case Op::Neg: return of_arithmetic(Op::Sub, {0, 0}, operand(0));
+    case Op::Abs: return spanning({0, std::max(-Wide{operand(0).min}, Wide{operand(0).max})});
+    default: return expr->operands.size() == 2 ? of_arithmetic(expr->op, operand(0), operand(1)) : Interval{};
+  }
+}
+
+Interval Bounds::of_reduction(const ir::Expr& expr) {
+  const int64_t count = most(expr->extent());
+  if (ir::is_arg_reduction(expr->op)) return {0, std::max<int64_t>(count - 1, 0)};
+  if (expr->op != Op::Sum) return {};
+  Bounds inside = *this;
+  inside.bind({expr->id, expr->extent()});
+  return of_arithmetic(Op::Mul, inside.of(expr->term()), {0, count});
+}
+
+ir::Expr Bounds::simplify(const ir::Expr& root) {
+  // Whether a + gap <= b.
+  const auto at_most = [&](const ir::Expr& a, const ir::Expr& b, int gap) {
+    if (a->op == Op::Index && extents_.contains(a->id) && same_value(extents_[a->id], b)) return true;
+    return Wide{of(a).max} + gap <= of(b).min;
+  };
+  return ir::rewrite(root, [&](const ir::Expr& node) {
+    ir::Expr expr = folded(node);
+    if (expr->operands.size() != 2 || expr->operands[0]->type != ElementType::I64) return expr;
+    const ir::Expr& a = expr->operands[0];
+    const ir::Expr& b = expr->operands[1];
+    switch (expr->op) {
+      case Op::Less: return at_most(a, b, 1) ? ir::boolean(true) : at_most(b, a, 0) ? ir::boolean(false) : expr;
+      case Op::LessEqual: return at_most(a, b, 0) ? ir::boolean(true) : at_most(b, a, 1) ? ir::boolean(false) : expr;
+      case Op::Equal:
+      case Op::NotEqual: return at_most(a, b, 1) || at_most(b, a, 1) ? ir::boolean(expr->op == Op::NotEqual) : expr;
+      case Op::Min: return at_most(a, b, 0) ? a : at_most(b, a, 0) ? b : expr;
+      case Op::Max: return at_most(a, b, 0) ? b : at_most(b, a, 0) ? a : expr;
+      default: return expr;
+    }
+  });
+}
+
+}  // namespace tilewright::planning

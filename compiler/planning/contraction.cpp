@@ -1,0 +1,93 @@
+#include "compiler/planning/contraction.h"
+
+#include <algorithm>
+
+#include "compiler/planning/algebra.h"
+
+namespace tilewright::planning {
+namespace {
+
+using ir::Expr;
+using ir::Op;
+
+constexpr int kMaxFactors = 16;
+
+void collect_factors(const Expr& expr, int depth, std::vector<Expr>& factors, int level = 0) {
+  const bool splits = ir::uses_index(expr, depth) && level + factors.size() < kMaxFactors;
+  if (splits && expr->op == Op::Mul) {
+    for (const Expr& operand : expr->operands) collect_factors(operand, depth, factors, level + 1);
+  } else if (splits && expr->op == Op::Div && !ir::uses_index(expr->operands[1], depth)) {
+    collect_factors(expr->operands[0], depth, factors, level + 1);
+    factors.push_back(ir::real(1, expr->type) / expr->operands[1]);
+  } else {
+    factors.push_back(expr);
+  }
+}
+
+std::optional<Contraction> split_factors(const Program& program, const std::vector<Expr>& factors,
+                                         const ir::Loop& depth, const std::array<ir::Loop, 2>& axes) {
+  const Expr one = ir::real(1, ElementType::F32);
+  Contraction found{depth, axes, {one, one}, one, ElementType::F16};
+  for (const Expr& factor : factors) {
+    const bool uses_n = ir::uses_index(factor, axes[1].index);
+    const bool varies = ir::uses_index(factor, depth.index);
+    if (varies && ((uses_n && ir::uses_index(factor, axes[0].index)) || has_reduction(factor))) return std::nullopt;
+    Expr& side = varies ? found.operands[uses_n ? 1 : 0] : found.factor;
+    side = side * factor;
+  }
+  if (!ir::uses_index(found.operands[0], axes[0].index) || !ir::uses_index(found.operands[1], axes[1].index) ||
+      has_reduction(found.factor)) {
+    return std::nullopt;
+  }
+  const auto first = half_type_of(program, found.operands[0]);
+  const auto second = half_type_of(program, found.operands[1]);
+  if ((!first && !second) || (first && second && first != second)) return std::nullopt;
+  found.type = first ? *first : *second;
+  return found;
+}
+
+}  // namespace
+
+std::optional<ElementType> half_type_of(const Program& program, const Expr& expr) {
+  if (expr->op == Op::Where && is_number(expr->operands[2], 0)) return half_type_of(program, expr->operands[1]);
+  if (expr->op != Op::Read && expr->op != Op::Cast) return std::nullopt;
+  const ElementType type = expr->op == Op::Read ? program.tensor(expr->id).type : expr->cast_type;
+  return is_half(type) ? std::optional(type) : std::nullopt;
+}
+
+std::optional<Contraction> match_contraction(const Program& program, const Expr& sum,
+                                             const std::vector<ir::Loop>& rows) {
+  if (sum->op != Op::Sum || sum->type != ElementType::F32 || !depends_on_sizes_alone(sum->extent())) return std::nullopt;
+  std::vector<Expr> factors;
+  collect_factors(sum->term(), sum->id, factors);
+  for (size_t n = rows.size(); n-- > 1;) {
+    for (size_t m = n; m-- > 0;) {
+      if (auto found = split_factors(program, factors, {sum->id, sum->extent()}, {rows[m], rows[n]})) return found;
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Contraction> as_partner(const Contraction& first, Contraction second) {
+  if (first.type != second.type || first.axes[0].index != second.axes[0].index ||
+      first.axes[1].index != second.axes[1].index || !same_value(first.depth.extent, second.depth.extent)) {
+    return std::nullopt;
+  }
+  for (Expr& operand : second.operands) {
+    operand = ir::substitute(operand, {{second.depth.index, ir::index(first.depth.index)}});
+  }
+  second.depth = first.depth;
+  const bool shares = ir::equal(first.operands[0], second.operands[0]) || ir::equal(first.operands[1], second.operands[1]);
+  return shares ? std::optional(second) : std::nullopt;
+}
+
+bool can_share_launch(const Program& program, const std::vector<Expr>& reductions, const std::vector<ir::Loop>& rows) {
+  std::vector<Contraction> products;
+  for (const Expr& reduction : reductions) {
+    if (auto found = match_contraction(program, reduction, rows)) products.push_back(*found);
+  }
+  if (products.empty() || reductions.size() == 1) return true;
+  return reductions.size() == 2 && products.size() == 2 && as_partner(products[0], products[1]).has_value();
+}
+
+}  // namespace tilewright::planning

@@ -1,0 +1,33 @@
+// Recognises a matrix product of 16-bit operands in a sum.
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include "compiler/planning/program.h"
+
+namespace tilewright::planning {
+
+// sum[depth](operands[0] * operands[1]) * factor. The other rows are batches.
+struct Contraction {
+  ir::Loop depth;
+  std::array<ir::Loop, 2> axes;      // m and n: two of the rows, in their order.
+  std::array<ir::Expr, 2> operands;  // Each uses its own axis and not the other one.
+  ir::Expr factor;                   // Does not depend on `depth`.
+  ElementType type;                  // The 16-bit type in which the operands meet.
+};
+
+std::optional<Contraction> match_contraction(const Program& program, const ir::Expr& sum,
+                                             const std::vector<ir::Loop>& rows);
+
+// The 16-bit type that holds `expr` exactly, if it is a read or a cast of one.
+std::optional<ElementType> half_type_of(const Program& program, const ir::Expr& expr);
+
+// `second` in terms of `first`'s depth index, where both have the same shape and one operand in common.
+std::optional<Contraction> as_partner(const Contraction& first, Contraction second);
+
+// Whether reductions over the same rows can run together without keeping a product off the tensor cores.
+bool can_share_launch(const Program& program, const std::vector<ir::Expr>& reductions,
+                      const std::vector<ir::Loop>& rows);
+
+}  // namespace tilewright::planning

@@ -1,0 +1,111 @@
+#include <algorithm>
+
+#include "compiler/planning/algebra.h"
+#include "compiler/planning/bounds.h"
+#include "compiler/planning/contraction.h"
+#include "compiler/planning/normalize.h"
+
+namespace tilewright::planning {
+namespace {
+
+using ir::Expr;
+
+constexpr double kMaxHoistedElements = 0x1p28;
+constexpr int64_t kLongReduction = 32;
+constexpr double kEnoughThreads = 0x1p16;
+
+class Hoister {
+ public:
+  Hoister(Program& program, std::vector<ir::Statement>& out) : program_(program), out_(out) {}
+
+  void add(ir::Statement statement) {
+    const Context context{statement, statement.loops, false};
+    for (ir::Loop& loop : statement.loops) loop.extent = visit(loop.extent, {statement, statement.loops, true});
+    for (Expr& index : statement.indices) index = visit(index, context);
+    statement.value = visit(statement.value, context);
+    out_.push_back(statement);
+  }
+
+ private:
+  struct Context {
+    const ir::Statement& statement;
+    std::vector<ir::Loop> loops;  // The statement's own, then those of enclosing reductions.
+    bool is_bound;                // In a loop's extent.
+  };
+
+  Expr visit(const Expr& root, const Context& context) {
+    return replace_outermost(root, [&](const Expr& expr) -> Expr {
+      if (!ir::is_reduction(expr->op)) return nullptr;
+      std::vector<ir::Loop> used;
+      std::ranges::copy_if(context.loops, std::back_inserter(used),
+                           [&](const ir::Loop& loop) { return ir::uses_index(expr, loop.index); });
+      if (should_hoist(expr, used, context)) return hoisted(expr, used);
+      const Expr extent = visit(expr->extent(), {context.statement, context.loops, true});
+      const Context inside{context.statement, joined(context.loops, {{expr->id, extent}}), context.is_bound};
+      return ir::with_operands(expr, {extent, visit(expr->term(), inside)});
+    });
+  }
+
+  bool should_hoist(const Expr& reduction, const std::vector<ir::Loop>& used, const Context& context) const {
+    const ir::Statement& statement = context.statement;
+    const bool is_definition = statement.kind == ir::Statement::Kind::Define;
+    if (!is_definition && ir::reads_tensor(reduction, statement.target)) return false;
+    if (used.size() > plan::kMaxRank || !std::ranges::all_of(extents_of(used), depends_on_sizes_alone)) return false;
+    Bounds bounds(program_);
+    if (bounds.most(extents_of(used)) > kMaxHoistedElements) return false;
+    if (context.is_bound || used.size() < context.loops.size()) return true;
+    if (is_definition && context.loops.size() == statement.loops.size()) return false;
+    if (bounds.most(reduction->extent()) < kLongReduction) return false;
+    return !is_definition || bounds.most(extents_of(statement.loops)) < kEnoughThreads ||
+           match_contraction(program_, reduction, used).has_value();
+  }
+
+  Expr hoisted(const Expr& reduction, const std::vector<ir::Loop>& used) {
+    const auto loops = program_.loops_over(extents_of(used));
+    std::map<int, Expr> renamed;
+    for (size_t i = 0; i < used.size(); ++i) renamed[used[i].index] = ir::index(loops[i].index);
+    for (const auto& [known, read] : known_) {
+      if (ir::equal(known, reduction)) return read;
+    }
+    const int tensor = program_.add_temporary("reduced", reduction->type, extents_of(used));
+    Hoister(program_, out_).add(program_.define(tensor, loops, ir::substitute(reduction, renamed)));
+    return known_.emplace_back(reduction, program_.read(tensor, indices_of(used))).second;
+  }
+
+  Program& program_;
+  std::vector<ir::Statement>& out_;
+  std::vector<std::pair<Expr, Expr>> known_;
+};
+
+// Two products that share no operand run in launches of their own.
+ir::Statement with_one_launch_of_products(Program& program, ir::Statement statement, std::vector<ir::Statement>& out) {
+  const auto reductions = outermost(statement.value, [](const Expr& expr) { return ir::is_reduction(expr->op); });
+  if (statement.kind != ir::Statement::Kind::Define || can_share_launch(program, reductions, statement.loops)) {
+    return statement;
+  }
+  const auto last = std::find_if(reductions.rbegin(), reductions.rend(), [&](const Expr& reduction) {
+    return match_contraction(program, reduction, statement.loops).has_value();
+  });
+  statement.value = replace_outermost(statement.value, [&](const Expr& expr) -> Expr {
+    if (!ir::is_reduction(expr->op)) return nullptr;
+    if (ir::equal(expr, *last)) return expr;
+    const int tensor = program.add_temporary("reduced", expr->type, extents_of(statement.loops));
+    out.push_back(program.define(tensor, statement.loops, expr));
+    return program.read(tensor, statement.indices);
+  });
+  return statement;
+}
+
+}  // namespace
+
+void hoist_reductions(Program& program) {
+  std::vector<ir::Statement> hoisted;
+  for (const ir::Statement& statement : std::vector(program.op.statements)) Hoister(program, hoisted).add(statement);
+  std::vector<ir::Statement> separated;
+  for (const ir::Statement& statement : hoisted) {
+    separated.push_back(with_one_launch_of_products(program, statement, separated));
+  }
+  program.op.statements = separated;
+}
+
+}  // namespace tilewright::planning

@@ -1,0 +1,107 @@
+#include "compiler/planning/merge_axes.h"
+
+#include <algorithm>
+
+#include "compiler/planning/algebra.h"
+#include "compiler/planning/bounds.h"
+
+namespace tilewright::planning {
+namespace {
+
+using ir::Expr;
+using ir::Op;
+
+class Merger {
+ public:
+  Merger(Program& program, const ir::Loop& outer, const ir::Loop& inner, bool inputs_only)
+      : program_(program), outer_(outer), inner_(inner), inputs_only_(inputs_only) {
+    failed_ = !depends_on_sizes_alone(outer.extent) || !depends_on_sizes_alone(inner.extent) ||
+              Bounds(program).most({outer.extent, inner.extent}) > plan::kMaxExtent;
+    merged_ = program.add_loop("i", outer.extent * inner.extent);
+  }
+
+  Expr merge(const Expr& root) {
+    Expr result = ir::rewrite(root, [&](const Expr& expr) { return expr->op == Op::Read ? merge_read(expr) : expr; });
+    failed_ = failed_ || ir::uses_index(result, outer_.index) || ir::uses_index(result, inner_.index);
+    return result;
+  }
+
+  const ir::Loop& merged() const { return merged_; }
+  bool failed() const { return failed_; }
+
+ private:
+  Expr merge_read(const Expr& read) {
+    const ir::Tensor tensor = program_.tensor(read->id);
+    const bool is_input = tensor.role == ir::Role::Input || tensor.role == ir::Role::Const;
+    if (!program_.is_dense(read->id) || program_.storage[read->id].row_multiple > 1 || is_packed(tensor.type) ||
+        (inputs_only_ && !is_input)) {
+      return read;
+    }
+    for (size_t axis = 0; axis + 1 < tensor.shape.size(); ++axis) {
+      if (!is_index(read->operands[axis], outer_.index) || !is_index(read->operands[axis + 1], inner_.index) ||
+          !same_value(tensor.shape[axis], outer_.extent) || !same_value(tensor.shape[axis + 1], inner_.extent)) {
+        continue;
+      }
+      const auto with_one = [&](std::vector<Expr> list, const Expr& replacement) {
+        list.erase(list.begin() + axis);
+        list[axis] = replacement;
+        return list;
+      };
+      return program_.read(program_.view(read->id, tensor.type, with_one(tensor.shape, merged_.extent)),
+                           with_one(read->operands, ir::index(merged_.index)));
+    }
+    return read;
+  }
+
+  Program& program_;
+  ir::Loop outer_;
+  ir::Loop inner_;
+  ir::Loop merged_;
+  bool inputs_only_;
+  bool failed_ = false;
+};
+
+// `loops_in` finds the same list of loops in a nest and in its copy.
+void merge_neighbours(Program& program, Nest& nest, const std::function<std::vector<ir::Loop>&(Nest&)>& loops_in) {
+  for (size_t inner = loops_in(nest).size(); inner-- > 1;) {
+    Merger merger(program, loops_in(nest)[inner - 1], loops_in(nest)[inner], false);
+    Nest merged = nest;
+    for (Phase& phase : merged.phases) {
+      for (Store& store : phase.stores) {
+        const Expr place = merger.merge(program.read(store.tensor, store.indices));
+        store.tensor = place->id;
+        store.indices = place->operands;
+      }
+    }
+    transform(merged, [&](const Expr& root) { return merger.merge(root); });
+    if (merger.failed()) continue;
+    auto& loops = loops_in(merged);
+    loops.erase(loops.begin() + inner);
+    loops[inner - 1] = merger.merged();
+    nest = merged;
+  }
+}
+
+}  // namespace
+
+void merge_nested_reductions(Program& program) {
+  const auto merge_pair = [&](const Expr& outer) {
+    if (!ir::is_reduction(outer->op) || ir::is_arg_reduction(outer->op) || outer->term()->op != outer->op) return outer;
+    const Expr& inner = outer->term();
+    Merger merger(program, {outer->id, outer->extent()}, {inner->id, inner->extent()}, true);
+    ir::Node merged = *inner;
+    merged.id = merger.merged().index;
+    merged.operands = {merger.merged().extent, merger.merge(inner->term())};
+    return merger.failed() || outer->cast_type != inner->cast_type ? outer : ir::make(merged);
+  };
+  for (ir::Statement& statement : program.op.statements) statement.value = ir::rewrite(statement.value, merge_pair);
+}
+
+void merge_loops(Program& program, Nest& nest) {
+  merge_neighbours(program, nest, [](Nest& in) -> auto& { return in.rows; });
+  for (size_t i = 0; i < nest.phases.size(); ++i) {
+    merge_neighbours(program, nest, [i](Nest& in) -> auto& { return in.phases[i].spread; });
+  }
+}
+
+}  // namespace tilewright::planning

@@ -1,0 +1,28 @@
+// Rewrites of a program's statements that hold for every schedule.
+#pragma once
+
+#include "compiler/planning/program.h"
+
+namespace tilewright::planning {
+
+// Runs the passes below in order.
+void normalize(Program& program);
+
+// Two threads must not write the halves of one byte, so a 4-bit target is computed in bytes and packed at the end.
+void widen_packed_targets(Program& program);
+
+// A `for` that only defines or sums becomes a definition. An output is zeroed before anything else needs it;
+// `starts_at_zero` says where that was left to the `for` that writes it first.
+void simplify_loops(Program& program);
+bool starts_at_zero(const Program& program, size_t statement);
+
+// Substitutes pointwise definitions into their readers, and drops the lets that nothing reads.
+void inline_definitions(Program& program);
+
+// Gives a statement of its own to each reduction that would be repeated, or that deserves its own threads.
+void hoist_reductions(Program& program);
+
+// A definition that reads other elements of its own target goes through a temporary.
+void buffer_in_place_definitions(Program& program);
+
+}  // namespace tilewright::planning

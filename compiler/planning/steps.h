@@ -1,0 +1,20 @@
+// Groups a normalised program's statements into steps, each of which a schedule family compiles on its own.
+#pragma once
+
+#include <variant>
+
+#include "compiler/planning/nest.h"
+
+namespace tilewright::planning {
+
+struct LoopStep {
+  ir::Statement statement;
+  bool starts_at_zero = false;  // Nothing has written the target yet: it stands for zeros and holds garbage.
+};
+
+// Definitions fused over common rows, or one `for`.
+using Step = std::variant<Nest, LoopStep>;
+
+std::vector<Step> group_into_steps(Program& program);
+
+}  // namespace tilewright::planning

@@ -1,0 +1,15 @@
+// Integer weights become 16-bit operands two at a time, without a conversion instruction: put in the mantissa of a
+// suitable power of two, an integer is that number plus itself.
+#pragma once
+
+#include "compiler/tensorize/product_nest.h"
+
+namespace tilewright::tensorize {
+
+// `operand` evaluated on the two integers that lie `shift` bits up in each half of `word`, as a packed pair.
+// `sides` has the f32 value of each other tile that it calls.
+Expr convert_pair(const ProductNest& nest, const Expr& operand, const Expr& word, int shift, const std::map<std::string, Expr>& sides);
+
+Type half_type(const ProductNest& nest);
+
+}  // namespace tilewright::tensorize

@@ -1,0 +1,36 @@
+// What tensor-core kernels need of a multiprocessor. Schedules are pruned by the same figures that size the kernel.
+#pragma once
+
+#include <algorithm>
+
+namespace tilewright::tensorize {
+
+inline constexpr int kWarpgroupThreads = 128;
+// For TMA stores, each warp fills two boxes of 16 by 64 results in turn.
+inline constexpr int kStagingBytesPerWarp = 2 * 16 * 64 * 2;
+
+// A multiprocessor has four register files, and a warp lives in one of them.
+constexpr int registers_for(int warps) { return std::min(512 / ((warps + 3) / 4) / 8 * 8, 255); }
+
+// What the loading warps keep when they give the rest of their registers away.
+constexpr int loader_registers(int warpgroups) { return warpgroups == 2 ? 40 : 32; }
+
+// For each multiplying thread.
+constexpr int most_registers(int warpgroups, bool has_loader) {
+  if (!has_loader || warpgroups == 1) return registers_for(4 * warpgroups);
+  return (registers_for(4 * warpgroups + 4) * (warpgroups + 1) - loader_registers(warpgroups)) / warpgroups / 8 * 8;
+}
+
+// Up to three, by registers and by shared memory.
+constexpr int resident_blocks(int warpgroups, int registers, int shared_bytes) {
+  int blocks = std::clamp(228 * 1024 / (shared_bytes + 1024), 1, 3);
+  while (blocks > 1 && registers_for(blocks * (4 * warpgroups + 1)) < registers) --blocks;
+  return blocks;
+}
+
+// How much of k is converted between two waits, for a warp with so many 16-row fragments.
+constexpr int chunk_depth(int tile_k, int fragments, bool overlaps) {
+  return fragments > 2 || (overlaps && (tile_k == 64 || fragments > 1)) ? 32 : 64;
+}
+
+}  // namespace tilewright::tensorize

@@ -1,0 +1,23 @@
+// Recognises a `for` in which each element is an affine function of one other element of the same row.
+#pragma once
+
+#include "schedules/families/scan.h"
+
+namespace tilewright::schedules {
+
+// In terms of the rows and of `loop`, which counts iterations whichever way they run through the target.
+struct AffineRecurrence {
+  std::vector<ir::Loop> rows;
+  ir::Loop loop;
+  ir::Op combine;
+  Link link;
+  ir::Expr uses_source;  // False where a `where` leaves the other element out.
+  ir::Expr source;       // The iteration that writes the other element; it may lie ahead, or outside the loop.
+  ir::Expr source_is_written;
+  ir::Expr source_before;  // That element as it was before the statement.
+  bool is_scan;            // After the first iteration, the source is always the previous one.
+};
+
+std::optional<AffineRecurrence> match_affine_recurrence(const planning::Program& program, const planning::LoopStep& step);
+
+}  // namespace tilewright::schedules

@@ -1,0 +1,87 @@
+// A small operator in one block: each statement is a phase, and what later ones read stays in shared memory.
+#include <map>
+
+#include "compiler/planning/algebra.h"
+#include "compiler/planning/bounds.h"
+#include "compiler/planning/layout.h"
+#include "schedules/families/families.h"
+#include "schedules/families/tiled_family.h"
+
+namespace tilewright::schedules {
+namespace {
+
+using namespace planning;
+using ir::Expr;
+
+constexpr double kMaxSharedBytes = 40 * 1024;
+constexpr double kMaxWork = 0x1p18;
+constexpr size_t kMaxPhases = 12;
+
+double work_of(Bounds bounds, const ir::Statement& statement) {
+  double inner = 1;
+  bounds.bind(statement.loops);
+  const std::function<void(const Expr&, double)> visit = [&](const Expr& root, double count) {
+    inner = std::max(inner, count);
+    for (const Expr& reduction : outermost(root, [](const Expr& expr) { return ir::is_reduction(expr->op); })) {
+      bounds.bind({reduction->id, reduction->extent()});
+      visit(reduction->term(), count * bounds.most(reduction->extent()));
+    }
+  };
+  visit(statement.value, 1);
+  return inner * bounds.most(extents_of(statement.loops));
+}
+
+class BlockFamily : public TiledFamily {
+ public:
+  BlockFamily(const Program& program, const Nest& nest) : TiledFamily("block", program, nest, true) {
+    std::erase_if(knobs_, [](const Knob<Tiling>& knob) { return knob.name == "cache"; });
+  }
+
+ private:
+  // The model knows nothing of lanes within a phase, and a block this small is bound by latency anyway.
+  Model model_at(const SizePoint& point) const override {
+    double work = 0;
+    for (const ir::Statement& statement : program_.op.statements) work += work_of(Bounds(program_, as_ranges(point)), statement);
+    return [work, phases = nest_.phases.size()](const Tiling& tiling) {
+      const double rounds = work / (tiling.threads * std::sqrt(tiling.vector * tiling.depth));
+      return 1 + 0.5 * phases + work / 20000 + 0.1 * rounds + tiling.threads / 4096.0;
+    };
+  }
+};
+
+}  // namespace
+
+std::optional<Nest> as_one_block(Program& program) {
+  const std::vector<ir::Statement> statements = program.op.statements;
+  if (program.target.is_host() || statements.size() > kMaxPhases) return std::nullopt;
+  Nest nest;
+  std::map<int, int> copies;  // In shared memory.
+  double work = 0;
+  double shared_bytes = 0;
+  for (size_t i = 0; i < statements.size(); ++i) {
+    const ir::Statement& statement = statements[i];
+    if (statement.kind != ir::Statement::Kind::Define) return std::nullopt;
+    work += work_of(Bounds(program), statement);
+    Store store = store_of(statement);
+    store.value = ir::rewrite(store.value, [&](const Expr& expr) {
+      return expr->op == ir::Op::Read && copies.contains(expr->id) ? program.read(copies[expr->id], expr->operands) : expr;
+    });
+    Phase& phase = nest.phases.emplace_back(Phase{.spread = statement.loops});
+    const ir::Tensor target = program.tensor(statement.target);
+    if (target.role != ir::Role::Let) phase.stores.push_back(store);
+    if (std::any_of(statements.begin() + i + 1, statements.end(),
+                    [&](const ir::Statement& later) { return ir::reads_tensor(later.value, statement.target); })) {
+      store.tensor = copies[statement.target] = program.add_temporary(target.name, target.type, target.shape, Place::Shared);
+      shared_bytes += Bounds(program).most(target.shape) * unit_bytes(target.type);
+      phase.stores.push_back(store);
+    }
+  }
+  const bool fits = work <= kMaxWork && shared_bytes <= kMaxSharedBytes && !shareable_loops(program, nest).empty();
+  return fits && has_shared_tensors(program, nest) ? std::optional(nest) : std::nullopt;
+}
+
+void add_block(const Program& program, const Nest& nest, Families& families) {
+  families.push_back(std::make_unique<BlockFamily>(program, nest));
+}
+
+}  // namespace tilewright::schedules

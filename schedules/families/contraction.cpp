@@ -1,0 +1,95 @@
+// One product of 16-bit operands, or two that share one, on tensor cores, with any pointwise epilogue.
+#include "compiler/planning/algebra.h"
+#include "compiler/planning/layout.h"
+#include "schedules/families/families.h"
+#include "schedules/product/product_model.h"
+
+namespace tilewright::schedules {
+namespace {
+
+using namespace planning;
+using ir::Expr;
+using Tiles = ProductTiling;
+
+// Makes the product store each part's sums, and gives the launch that adds them and finishes the nest.
+Launch meet_in_workspace(Program& program, TiledProduct& work) {
+  Nest finish = work.nest;
+  work.part = program.add_loop("part", ir::integer(work.tiling.parts));
+  work.nest = {joined({*work.part}, finish.rows), {{}}};
+  for (size_t i = 0; i < work.sums.size(); ++i) {
+    const int partials = program.add_temporary("partial", ElementType::F32, extents_of(work.nest.rows));
+    work.nest.phases[0].stores.push_back({partials, indices_of(work.nest.rows), work.sums[i]});
+    const ir::Loop part = program.add_loop("part", work.part->extent);
+    const Expr total = ir::reduce(ir::Op::Sum, part.index, part.extent, program.read(partials, indices_of(joined({part}, finish.rows))));
+    const Expr factor = std::exchange(work.products[i].factor, ir::real(1, ElementType::F32));
+    transform(finish, [&](const Expr& root) {
+      return replace_outermost(root, [&](const Expr& expr) { return ir::equal(expr, work.sums[i]) ? total * factor : nullptr; });
+    });
+  }
+  return launch_of(program, finish);
+}
+
+class ContractionFamily : public FamilyOf<Tiles> {
+ public:
+  ContractionFamily(std::unique_ptr<Program> planned, Nest nest, PreparedProduct prepared)
+      : FamilyOf("contraction", *planned), planned_(std::move(planned)), nest_(std::move(nest)), prepared_(std::move(prepared)),
+        model_(program_, prepared_.work) {
+    const std::vector<int> sides = {8, 16, 24, 32, 48, 64, 96, 128, 160, 192, 256};
+    knobs_ = {{"swap", &Tiles::swap, {0, 1}},
+              {"tile_m", &Tiles::tile_m, sides},
+              {"tile_n", &Tiles::tile_n, sides},
+              {"warpgroups", &Tiles::warpgroups, {1, 2, 3, 4}},
+              {"tile_k", &Tiles::tile_k, {64, 128, 256}, {}, true},
+              {"stages", &Tiles::stages, {2, 3, 4, 5, 6, 8, 10, 12, 16}, {}, true},
+              {"store", &Tiles::store, {Tiles::ThroughShared, Tiles::Direct}, {"shared", "direct", "tma"}},
+              {"parts", &Tiles::parts, {1, 2, 3, 4, 5, 6, 7, 8}}};
+    defaults_.store = Tiles::Direct;
+    defaults_.split = Tiles::InWorkspace;
+    if (program_.target.capability < 90) return;
+    knobs_[6].values.push_back(Tiles::ByTma);
+    knobs_.push_back({"split", &Tiles::split, {Tiles::InCluster, Tiles::InWorkspace}, {"cluster", "workspace"}});
+    knobs_.push_back({"cluster_m", &Tiles::cluster_m, {1, 2}});
+    knobs_.push_back({"cluster_n", &Tiles::cluster_n, {1, 2, 4}});
+    knobs_.push_back({"warm", &Tiles::warm, {0, 1, 2}, {}, true});
+    if (model_.converted_side() >= 0) knobs_.push_back({"overlap", &Tiles::overlap, {0, 1}, {}, true});
+  }
+
+ private:
+  const char* object_to(const Tiles& tiling) const override { return model_.objection(tiling); }
+
+  bool may_extend(const Tiles& tiling, size_t chosen) const override {
+    constexpr size_t kShapeKnobs = 4;
+    constexpr size_t kGridKnobs = 9;
+    return chosen < kShapeKnobs || !(chosen < kGridKnobs ? model_.objection_to_shape(tiling) : model_.objection(tiling));
+  }
+
+  Model model_at(const SizePoint& point) const override {
+    return [before = estimate(program_, prepared_.before, point), cost = model_.cost_at(point)](const Tiles& tiling) { return before + cost(tiling); };
+  }
+
+  Launches launches(const Tiles& tiling, Program& program) const override {
+    auto [all, work] = *prepare_product(program, nest_);
+    work.tiling = tiling;
+    Launches after;
+    if (tiling.parts > 1 && tiling.split == Tiles::InWorkspace) after.push_back(meet_in_workspace(program, work));
+    const ir::Tensor& result = program.tensor(work.nest.phases[0].stores[0].tensor);
+    if (tiling.store == Tiles::ByTma) assume_multiple(program, result.shape.back(), 8, work.size_multiples);
+    all.push_back({work});
+    return joined(all, after);
+  }
+
+  std::unique_ptr<Program> planned_;  // Has the temporaries that `prepared_` names.
+  Nest nest_;
+  PreparedProduct prepared_;
+  ProductModel model_;
+};
+
+}  // namespace
+
+void add_contraction(const Program& program, const Nest& nest, Families& families) {
+  if (program.target.is_host() || !program.dense) return;
+  auto planned = std::make_unique<Program>(program);
+  if (auto prepared = prepare_product(*planned, nest)) families.push_back(std::make_unique<ContractionFamily>(std::move(planned), nest, std::move(*prepared)));
+}
+
+}  // namespace tilewright::schedules

@@ -1,0 +1,61 @@
+#include <cfloat>
+
+#include "compiler/planning/algebra.h"
+#include "schedules/families/scan.h"
+
+namespace tilewright::schedules {
+
+using namespace planning;
+using ir::Expr;
+using ir::Op;
+
+Expr LinkAlgebra::reset() const { return is_float(type_) ? ir::real(-0.0, type_) : ir::integer(0); }
+
+Expr LinkAlgebra::ignores_input(const Link& link) const {
+  if (!resets_ || !is_float(type_)) return ir::boolean(false);
+  const Expr zero = ir::real(0, type_);
+  return both(equals(link.scale, zero), less(ir::real(1, type_) / link.scale, zero));
+}
+
+Expr LinkAlgebra::apply(const Link& link, const Expr& x) const {
+  return choose(ignores_input(link), link.offset, ir::binary(combine_, link.scale * x, link.offset));
+}
+
+Link LinkAlgebra::then(const Link& first, const Link& second) const {
+  Expr scale = first.scale * second.scale;
+  if (scales_ && is_float(type_)) {
+    // A product that left the type's range would turn an infinite or a zero input into NaN, as no single step does.
+    const bool is_double = type_ == ElementType::F64;
+    const Expr zero = ir::real(0, type_);
+    const Expr size = greatest(ir::real(is_double ? DBL_TRUE_MIN : FLT_TRUE_MIN, type_),
+                               least(ir::unary(Op::Abs, scale), ir::real(is_double ? DBL_MAX : FLT_MAX, type_)));
+    const Expr flips = ir::binary(Op::NotEqual, ir::cast(ElementType::I64, less(first.scale, zero)),
+                                  ir::cast(ElementType::I64, less(second.scale, zero)));
+    const Expr vanishes = ir::binary(Op::Or, equals(first.scale, zero), equals(second.scale, zero));
+    scale = choose(vanishes, ir::unary(Op::Abs, scale), choose(flips, ir::unary(Op::Neg, size), size));
+    scale = choose(folded(ir::binary(Op::Or, ignores_input(first), ignores_input(second))), reset(), scale);
+  }
+  return {scale, apply(second, first.offset)};
+}
+
+LinkTensors::LinkTensors(Program& program, const LinkAlgebra& algebra, const std::vector<Expr>& shape, Place place)
+    : offset(program.add_temporary("offset", algebra.type(), shape, place)) {
+  if (algebra.has_scale()) scale = program.add_temporary("scale", algebra.type(), shape, place);
+}
+
+Link LinkTensors::read(const Program& program, const std::vector<Expr>& at) const {
+  const Expr value = program.read(offset, at);
+  return {scale < 0 ? ir::number(1, value->type) : program.read(scale, at), value};
+}
+
+std::vector<Store> LinkTensors::write(const std::vector<Expr>& at, const Link& link) const {
+  std::vector<Store> stores = {{offset, at, link.offset}};
+  if (scale >= 0) stores.push_back({scale, at, link.scale});
+  return stores;
+}
+
+Link choose_link(const Expr& condition, const Link& a, const Link& b) {
+  return {choose(condition, a.scale, b.scale), choose(condition, a.offset, b.offset)};
+}
+
+}  // namespace tilewright::schedules

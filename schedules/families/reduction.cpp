@@ -1,0 +1,101 @@
+// Reductions and their consumers. `rows` runs lanes along each reduction; `columns` runs them across the results,
+// and serves any nest at all. `parts` splits a reduction over blocks.
+#include <map>
+
+#include "compiler/planning/bounds.h"
+#include "schedules/families/families.h"
+#include "schedules/families/split_reductions.h"
+#include "schedules/families/tiled_family.h"
+
+namespace tilewright::schedules {
+namespace {
+
+using namespace planning;
+
+constexpr int kLargestCluster = 8;
+constexpr double kMaxPartialResults = 0x1p27;
+
+class ReductionFamily : public TiledFamily {
+ public:
+  ReductionFamily(const Program& program, const Nest& nest, bool along)
+      : TiledFamily(along ? "rows" : "columns", program, nest, along) {
+    Bounds bounds(program);
+    bounds.bind(nest.rows);
+    int64_t longest = 0;
+    for (const ir::Expr& reduction : row_reductions(program, nest)) longest = std::max(longest, bounds.most(reduction->extent()));
+    Knob<Tiling> parts{"parts", &Tiling::parts, {1}};
+    for (int count : {2, 3, 4, 5, 6, 7, 8, 16, 32, 64, 128, 256, 512, 1024}) {
+      const bool in_cluster = along && program.target.capability >= 90 && count <= kLargestCluster;
+      const bool is_long_enough = count <= kLargestCluster || longest >= int64_t{count} * (along ? 256 : 8);
+      if (!in_cluster && (!is_long_enough || bounds.most(extents_of(nest.rows)) * count > kMaxPartialResults)) continue;
+      parts.values.push_back(count);
+      if (!in_cluster) splits_.try_emplace(count, program, nest, count, along);
+    }
+    knobs_.push_back(parts);
+  }
+
+ private:
+  struct Split {
+    Split(Program original, const Nest& nest, int parts, bool along) : program(std::move(original)) {
+      for (SplitNest& launch : split_reductions(program, nest, parts, along)) {
+        if (launch.is_partial) {
+          rules.emplace_back(program, launch.nest);
+          partials.push_back(launch.nest);
+        } else {
+          others.push_back(launch_of(program, launch.nest));
+        }
+      }
+    }
+
+    Program program;
+    std::vector<Nest> partials;
+    std::vector<TilingRules> rules;
+    Launches others;
+  };
+
+  static Tiling for_one_part(Tiling tiling) {
+    tiling.parts = 1;
+    return tiling;
+  }
+
+  const char* object_to(const Tiling& tiling) const override {
+    if (!splits_.contains(tiling.parts)) return TiledFamily::object_to(tiling);
+    const auto& rules = splits_.at(tiling.parts).rules;
+    const auto objects = std::ranges::find_if(rules, [&](const TilingRules& one) { return one.objection(for_one_part(tiling)); });
+    return objects == rules.end() ? nullptr : objects->objection(for_one_part(tiling));
+  }
+
+  Model model_at(const SizePoint& point) const override {
+    std::map<int, std::pair<double, std::vector<TilingCost>>> costs;
+    for (const auto& [parts, split] : splits_) {
+      costs[parts].first = estimate(split.program, split.others, point);
+      for (const Nest& partial : split.partials) costs[parts].second.emplace_back(split.program, partial, point);
+    }
+    return [costs, whole = TiledFamily::model_at(point)](const Tiling& tiling) {
+      if (!costs.contains(tiling.parts)) return whole(tiling);
+      double total = costs.at(tiling.parts).first;
+      for (const TilingCost& partial : costs.at(tiling.parts).second) total += partial.microseconds(for_one_part(tiling));
+      return total;
+    };
+  }
+
+  Launches launches(const Tiling& tiling, Program& program) const override {
+    if (!splits_.contains(tiling.parts)) return TiledFamily::launches(tiling, program);
+    Launches all;
+    for (const SplitNest& launch : split_reductions(program, nest_, tiling.parts, tiling.along != 0)) {
+      all.push_back(launch.is_partial ? Launch{TiledNest{launch.nest, for_one_part(tiling)}} : launch_of(program, launch.nest));
+    }
+    return all;
+  }
+
+  std::map<int, Split> splits_;
+};
+
+}  // namespace
+
+void add_reductions(const Program& program, const Nest& nest, Families& families) {
+  if (shareable_loops(program, nest).empty()) return;
+  for (bool along : {true, false}) families.push_back(std::make_unique<ReductionFamily>(program, nest, along));
+}
+
+}  // namespace tilewright::schedules

@@ -1,0 +1,25 @@
+// Round figures for the cost models. They rank candidates; the tuner measures.
+#pragma once
+
+#include "compiler/problem.h"
+
+namespace tilewright::schedules {
+
+struct Machine {
+  explicit Machine(const Target& target)
+      : processors(target.processors > 0 ? target.processors : target.is_host() ? 8 : target.capability >= 90 ? 132 : 108),
+        cycles_per_microsecond(target.is_host() ? 4000 : 1700),
+        bytes_per_microsecond(target.capability >= 90 ? 3.0e6 : 1.5e6),
+        shared_bytes(target.capability >= 90 ? 227 * 1024 : 99 * 1024) {}
+
+  double processors;
+  double cycles_per_microsecond;
+  double bytes_per_microsecond;        // From device memory.
+  double bytes_per_processor = 6.0e4;  // The most that one multiprocessor takes in a microsecond.
+  double cache_bytes_per_microsecond = 5.5e6;
+  double memory_latency = 0.6;
+  double launch = 1.0;
+  int shared_bytes;  // For one block. Code for sm_80 also runs on its successors, which have less.
+};
+
+}  // namespace tilewright::schedules

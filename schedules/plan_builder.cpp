@@ -1,0 +1,151 @@
+#include "schedules/plan_builder.h"
+
+#include <fmt/format.h>
+
+#include <sstream>
+
+#include "compiler/backend/backend.h"
+#include "compiler/backend/cuda_tools.h"
+#include "compiler/error.h"
+#include "compiler/ir/signature.h"
+#include "compiler/planning/layout.h"
+#include "schedules/product/product_funcs.h"
+#include "schedules/tiling/nest_funcs.h"
+#include "schedules/workspace.h"
+
+namespace tilewright::schedules {
+namespace {
+
+using namespace planning;
+using plan::Formula;
+using Kind = Formula::Kind;
+
+struct Lowered {
+  backend::Kernels kernels;
+  std::vector<int64_t> size_multiples;
+};
+
+// Halide's exceptions are its own types.
+template <typename Work>
+auto with_halide(Work work) {
+  try {
+    return work();
+  } catch (const Halide::Error& error) {
+    throw InternalError(error.what());
+  }
+}
+
+Lowered lower_all(const Program& program, const Launches& launches) {
+  Lowered lowered{{}, std::vector<int64_t>(program.sizes.size(), 1)};
+  std::string prefix = program.op.name;
+  std::ranges::replace(prefix, '.', '_');
+  for (const Launch& launch : launches) {
+    const auto* nest = std::get_if<TiledNest>(&launch.work);
+    const auto* product = std::get_if<TiledProduct>(&launch.work);
+    const std::vector<int64_t> multiples = nest ? size_multiples_for(program, nest->nest, nest->tiling) : product->size_multiples;
+    for (size_t i = 0; i < multiples.size(); ++i) lowered.size_multiples[i] = std::max(lowered.size_multiples[i], multiples[i]);
+    lowering::Symbols symbols(program, multiples);
+    lowered.kernels.push_back(lowering::lower(fmt::format("tw_{}_{}", prefix, lowered.kernels.size()),
+                                              nest ? schedule(*nest, symbols) : schedule(*product, symbols), symbols));
+  }
+  return lowered;
+}
+
+plan::Condition divisible(Formula value, int64_t divisor, std::string message) {
+  return {Formula::binary(Kind::Equal, Formula::binary(Kind::Modulo, std::move(value), Formula::constant(divisor)), Formula::constant(0)),
+          std::move(message)};
+}
+
+std::vector<plan::Condition> preconditions_of(const Program& program, const Lowered& lowered) {
+  std::vector<plan::Condition> conditions;
+  for (size_t size = 0; size < program.sizes.size(); ++size) {
+    if (const int64_t multiple = lowered.size_multiples[size]; multiple > 1) {
+      conditions.push_back(divisible(Formula::leaf(Kind::Size, size), multiple, fmt::format("{} is a multiple of {}", program.op.sizes[size], multiple)));
+    }
+  }
+  std::map<int, bool> needs_alignment;
+  for (const lowering::LoweredKernel& kernel : lowered.kernels) {
+    for (const lowering::Symbol& symbol : kernel.arguments) {
+      if (symbol.tensor < 0 || program.storage[symbol.tensor].place != Place::Parameter || !program.dense) continue;
+      needs_alignment[symbol.tensor] |= kernel.aligned.contains(symbol.tensor);
+    }
+  }
+  for (const auto& [tensor, aligned] : needs_alignment) {
+    const std::string& name = program.tensor(tensor).name;
+    if (aligned) {
+      conditions.push_back(divisible(Formula::leaf(Kind::Address, tensor), lowering::kVectorBytes,
+                                     fmt::format("{} starts at a multiple of {} bytes", name, lowering::kVectorBytes)));
+    }
+    const std::vector<ir::Expr> shape = unit_shape(program, tensor);
+    Formula stride = Formula::constant(1);
+    for (size_t axis = shape.size(); axis-- > 0;) {
+      conditions.push_back({Formula::binary(Kind::Equal, Formula::leaf(Kind::Stride, tensor, axis), stride), name + " is contiguous"});
+      stride = Formula::binary(Kind::Multiply, stride, ir::to_formula(shape[axis]));
+    }
+  }
+  return conditions;
+}
+
+Compiled build(const Program& program, const Launches& launches) {
+  const Lowered lowered = lower_all(program, launches);
+  const bool is_host = program.target.is_host();
+  Compiled compiled;
+  backend::Assembled assembled;
+  if (!is_host) {
+    compiled.code.ptx = backend::gpu_ptx(lowered.kernels, program.target);
+    assembled = backend::assemble(compiled.code.ptx, program.target);
+  }
+  compiled.code.binary = is_host ? backend::host_shared_object(lowered.kernels) : assembled.cubin;
+
+  std::vector<std::vector<int>> uses;
+  for (const lowering::LoweredKernel& kernel : lowered.kernels) {
+    auto& tensors = uses.emplace_back();
+    for (const lowering::Symbol& symbol : kernel.arguments) {
+      if (symbol.tensor >= 0 && program.storage[symbol.tensor].place == Place::Workspace) tensors.push_back(symbol.tensor);
+    }
+  }
+  const Workspace workspace = lay_out_workspace(program, uses);
+  compiled.plan = {preconditions_of(program, lowered), lowered.size_multiples, workspace.bytes, {}};
+  for (const lowering::LoweredKernel& kernel : lowered.kernels) {
+    plan::Launch& launch = compiled.plan.launches.emplace_back(plan::Launch{
+        .entry = is_host ? backend::host_entry(kernel) : kernel.name, .blocks = kernel.blocks, .threads = kernel.threads,
+        .cluster = kernel.cluster, .shared_bytes = kernel.shared.bytes, .overlap = program.target.capability >= 90,
+        .registers = assembled.kernels[kernel.name].registers, .spill_bytes = assembled.kernels[kernel.name].spill_bytes});
+    for (const lowering::Symbol& symbol : kernel.arguments) {
+      plan::Argument& argument = launch.arguments.emplace_back(symbol.argument);
+      if (symbol.tensor < 0) continue;
+      const auto place = workspace.offsets.find(symbol.tensor);
+      argument.pointer = place == workspace.offsets.end() ? plan::Pointer{symbol.tensor, {}} : plan::Pointer{plan::Pointer::kWorkspace, place->second};
+    }
+  }
+  return compiled;
+}
+
+std::string text_of(const Program& program, const backend::Kernels& kernels, Stage stage) {
+  const bool is_host = program.target.is_host();
+  if (stage == Stage::Llvm) return is_host ? backend::host_llvm(kernels) : backend::gpu_llvm(kernels, program.target);
+  if (stage == Stage::Ptx) return backend::gpu_ptx(kernels, program.target);
+  std::ostringstream text;
+  for (const lowering::LoweredKernel& kernel : kernels) {
+    text << fmt::format("kernel {}: {} threads, cluster of {}, {} bytes of shared memory\n", kernel.name, kernel.threads,
+                        kernel.cluster, kernel.shared.bytes)
+         << kernel.body << '\n';
+  }
+  return text.str();
+}
+
+}  // namespace
+
+Compiled compile(const Program& program, const Launches& launches) {
+  return with_halide([&] { return build(program, launches); });
+}
+
+std::string emit(const Program& program, const Launches& launches, Stage stage) {
+  if (program.target.is_host() && (stage == Stage::Ptx || stage == Stage::Cubin)) {
+    throw UserError("the target is host, which has neither PTX nor a cubin; add --target sm_90a, or emit ir, stmt or llvm");
+  }
+  if (stage == Stage::Cubin) return compile(program, launches).code.binary;
+  return with_halide([&] { return text_of(program, lower_all(program, launches).kernels, stage); });
+}
+
+}  // namespace tilewright::schedules

@@ -1,0 +1,52 @@
+// A matrix product on tensor cores, and its schedule.
+#pragma once
+
+#include "compiler/planning/contraction.h"
+#include "compiler/planning/nest.h"
+
+namespace tilewright::schedules {
+
+struct ProductTiling {
+  enum Split { InCluster, InWorkspace };
+  enum Store { ThroughShared, Direct, ByTma };
+
+  int swap = 0;  // The tensor cores' 64-row operand is the one along n, so that a small m wastes nothing.
+  int tile_m = 64;
+  int tile_n = 64;
+  int warpgroups = 1;
+  int tile_k = 64;
+  int stages = 2;
+  int parts = 1;
+  int split = InCluster;
+  int cluster_m = 1;  // Neighbouring tiles whose common operand is loaded once and multicast.
+  int cluster_n = 1;
+  int store = ThroughShared;  // The other two leave the ring alone, so blocks persist and load ahead across tiles.
+  int overlap = 0;            // Integer weights are converted while the product before them runs.
+  int warm = 0;               // Rings' worth of weights hinted into the L2 cache while the previous kernel ends.
+
+  int tile(int side) const { return side == 0 ? tile_m : tile_n; }
+  int cluster(int side) const { return side == 0 ? cluster_m : cluster_n; }
+  int rows() const { return tile(swap); }
+  int columns() const { return tile(1 - swap); }
+};
+
+// A read that the copy engine can fetch a tile of.
+struct TileRead {
+  ir::Expr read;
+  int side = 0;         // 0 for m, 1 for n.
+  int axis = 0;         // Of the tensor: the one that runs along its side,
+  int depth_axis = -1;  // and the one along k, if any.
+  int group = 1;        // How many values of k share an element.
+};
+
+struct TiledProduct {
+  planning::Nest nest;
+  std::vector<ir::Expr> sums;                  // The reductions in `nest`,
+  std::vector<planning::Contraction> products;  // and each one in terms of `tiles`.
+  std::vector<TileRead> tiles;
+  std::optional<ir::Loop> part;  // A row of `nest`, where the parts meet in the workspace.
+  ProductTiling tiling;
+  std::vector<int64_t> size_multiples;
+};
+
+}  // namespace tilewright::schedules

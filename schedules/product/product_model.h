@@ -1,0 +1,54 @@
+// Which tilings of a product are legal, and roughly how long each takes.
+#pragma once
+
+#include "schedules/product/operands.h"
+
+namespace tilewright::schedules {
+
+class ProductModel {
+ public:
+  ProductModel(const planning::Program& program, const TiledProduct& work);
+
+  const char* objection(const ProductTiling& tiling) const;
+  // The part of that which concerns one block's tiles and ring.
+  const char* objection_to_shape(const ProductTiling& tiling) const;
+  std::function<double(const ProductTiling&)> cost_at(const SizePoint& point) const;
+
+  // The side whose operands are converted in registers, or -1.
+  int converted_side() const { return converted_side_; }
+  // The side along which the result is contiguous.
+  int stored_side() const { return stored_side_; }
+  int registers(const ProductTiling& tiling) const;
+
+ private:
+  struct Tile {
+    int side;
+    int bits;
+    int group;  // 0 for all of k.
+    bool is_depth_major;
+    bool is_operand;
+  };
+
+  struct Extents {
+    std::array<double, 2> sides;
+    double depth;
+    double batches;
+  };
+
+  const char* objection_to_grid(const ProductTiling& tiling) const;
+  int stage_bytes(const ProductTiling& tiling, int side) const;
+  int shared_bytes(const ProductTiling& tiling) const;
+  double microseconds(const ProductTiling& tiling, const Extents& extents) const;
+  Extents extents_at(const SizePoint& point) const;
+
+  const planning::Program& program_;
+  const TiledProduct& work_;
+  std::vector<Tile> tiles_;
+  Extents largest_;
+  std::array<int, 2> operands_{};
+  int converted_side_ = -1;
+  int stored_side_ = 1;
+  bool can_store_by_tma_ = false;
+};
+
+}  // namespace tilewright::schedules

@@ -1,0 +1,47 @@
+// How a nest without tensor cores is dealt to threads. Every family but the contraction ends in such launches.
+#pragma once
+
+#include "compiler/planning/nest.h"
+
+namespace tilewright::schedules {
+
+// A block is `lanes` neighbouring threads, in `groups()` groups. On `host` both are loops within one task.
+struct Tiling {
+  // 0: lanes and vectors run across the last row index, and each thread walks its rows' loops.
+  // 1: they run along the loops within a row, and each group takes one row.
+  int along = 0;
+  int vector = 1;
+  int lanes = 1;
+  int threads = 1;
+  int unroll = 1;  // Across: rows a thread takes on the next index.
+  int depth = 1;   // Iterations of an inner loop that are unrolled, so that their loads overlap.
+  int share = 0;   // Across: the groups share the inner loops instead of taking rows of their own.
+  int cache = 0;   // Along: a row is held in registers; 1 for what is read again, 2 for all of it.
+  int parts = 1;   // Along: blocks of a cluster that share a row.
+
+  int groups() const { return threads / lanes; }
+};
+
+// Whether a loop within the nest has an extent that depends on `index`, so that lanes would diverge.
+bool bounds_a_loop(const planning::Nest& nest, int index);
+bool has_serial_loops(const planning::Nest& nest);
+bool has_shared_tensors(const planning::Program& program, const planning::Nest& nest);
+
+// The loops that a row's threads can share: those of its reductions, and the last spread loop of each phase.
+std::vector<ir::Loop> shareable_loops(const planning::Program& program, const planning::Nest& nest);
+
+// Whether successive values of `index` touch neighbouring elements.
+bool is_contiguous(const planning::Program& program, const ir::Expr& access, int index);
+
+// What the sizes must be multiples of, for the tiling's vectors to be aligned.
+std::vector<int64_t> size_multiples_for(const planning::Program& program, const planning::Nest& nest, const Tiling& tiling);
+
+// The widest vector worth using over `loop`, 1 where nothing is contiguous along it.
+int widest_vector(const planning::Program& program, const planning::Nest& nest, const ir::Loop& loop);
+
+// A read within a shareable loop, written without that loop's own index, so that equal reads in two loops compare equal.
+ir::Expr without_index(const ir::Expr& read, int index);
+// The reads, so written, that `cache` holds in registers.
+std::vector<ir::Expr> cached_reads(const planning::Program& program, const planning::Nest& nest, int cache);
+
+}  // namespace tilewright::schedules

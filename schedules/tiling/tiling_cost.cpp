@@ -1,0 +1,159 @@
+#include <algorithm>
+#include <cmath>
+#include <thread>
+
+#include "compiler/planning/algebra.h"
+#include "compiler/planning/bounds.h"
+#include "schedules/machine.h"
+#include "schedules/tiling/tiling_model.h"
+
+namespace tilewright::schedules {
+namespace {
+
+using namespace planning;
+using ir::Expr;
+using ir::Op;
+
+// A loop whose extent comes from data is taken to be this long.
+constexpr double kUnknownExtent = 32;
+
+double length_of(Bounds& bounds, const Expr& extent) {
+  const int64_t most = bounds.most(extent);
+  return most == plan::kMaxExtent && !depends_on_sizes_alone(extent) ? kUnknownExtent : std::max<int64_t>(most, 1);
+}
+
+double instructions_of(const Expr& expr) {
+  if (expr->operands.empty() || (expr->type == ElementType::I64 && expr->op != Op::Read)) return 0;
+  return expr->op == Op::Div || expr->op == Op::Pow || (expr->op >= Op::Exp && expr->op <= Op::Erf) ? 6 : 1;
+}
+
+}  // namespace
+
+TilingCost::TilingCost(const Program& program, const Nest& nest, const SizePoint& point) : target_(program.target) {
+  Bounds bounds(program, as_ranges(point));
+  bounds.bind(nest.rows);
+  for (const ir::Loop& row : nest.rows) rows_.push_back(length_of(bounds, row.extent));
+  const double rows = bounds.most(extents_of(nest.rows));
+  const int last = rows_.empty() ? -1 : nest.rows.back().index;
+  const int second = rows_.size() < 2 ? last : nest.rows[rows_.size() - 2].index;
+  std::map<int, double> touched;
+
+  const auto add_access = [&](Pass& pass, const Expr& access, int loop, double count, bool is_load) {
+    const auto stride = [&](int index) {
+      if (!ir::uses_index(access, index)) return Stride::None;
+      // Tensors of any layout are mostly contiguous all the same.
+      const bool is_unit = slope(access->operands.back(), index) == 1;
+      return is_unit || program.storage[access->id].place == Place::Shared ? Stride::Unit : Stride::Far;
+    };
+    const double bytes = bits_of(program.tensor(access->id).type) / 8.0;
+    pass.accesses.push_back({bytes, count, stride(loop), stride(last), ir::uses_index(access, second), is_load});
+    const double elements = std::min(bounds.most(program.tensor(access->id).shape), rows * pass.length * count);
+    double& total = touched[is_load ? program.owner(access->id) : -1 - program.owner(access->id)];
+    if (program.storage[access->id].place != Place::Shared) total = std::max(total, elements * bytes);
+  };
+  const std::function<void(Pass&, const Expr&, int, double)> add = [&](Pass& pass, const Expr& root, int loop, double count) {
+    pass.inner = std::max(pass.inner, count);
+    replace_outermost(root, [&](const Expr& expr) -> Expr {
+      if (is_row_reduction(program, nest, expr)) return expr;
+      pass.operations += count * instructions_of(expr);
+      if (expr->op == Op::Read) add_access(pass, expr, loop, count, true);
+      if (!ir::is_reduction(expr->op)) return nullptr;
+      bounds.bind({expr->id, expr->extent()});
+      add(pass, expr->term(), loop, count * length_of(bounds, expr->extent()));
+      return expr;
+    });
+  };
+
+  for (const Expr& reduction : row_reductions(program, nest)) {
+    bounds.bind({reduction->id, reduction->extent()});
+    Pass& pass = passes_.emplace_back(Pass{length_of(bounds, reduction->extent()), 1, 1, true});
+    add(pass, reduction->term(), reduction->id, 1);
+  }
+  for (const Phase& phase : nest.phases) {
+    Pass& pass = passes_.emplace_back();
+    const int loop = phase.spread.empty() ? -1 : phase.spread.back().index;
+    double count = 1;
+    for (const ir::Loop& inner : joined(phase.spread, phase.serial)) {
+      (inner.index == loop ? pass.length : count) *= length_of(bounds, inner.extent);
+      bounds.bind(inner);
+    }
+    for (const Store& store : phase.stores) {
+      add(pass, store.value, loop, count);
+      add_access(pass, program.read(store.tensor, store.indices), loop, count, false);
+    }
+  }
+  for (const auto& [tensor, bytes] : touched) bytes_ += bytes;
+}
+
+double TilingCost::blocks(const Tiling& tiling) const {
+  const double width = rows_.empty() ? 1 : rows_.back();
+  double outer = 1;
+  for (size_t i = 0; i + (tiling.along ? 1 : 2) < rows_.size(); ++i) outer *= rows_[i];
+  if (tiling.along) return outer * std::ceil(width / tiling.groups()) * tiling.parts;
+  const double columns = std::ceil(width / (tiling.lanes * tiling.vector));
+  const double tall = tiling.unroll * (tiling.share ? 1 : tiling.groups());
+  return rows_.size() < 2 ? std::ceil(columns / tall) : outer * columns * std::ceil(rows_[rows_.size() - 2] / tall);
+}
+
+TilingCost::Effort TilingCost::effort(const Tiling& tiling) const {
+  const bool is_host = target_.is_host();
+  const double sharers = tiling.along ? tiling.lanes * tiling.parts : tiling.share ? tiling.groups() : 1;
+  const double warp_lanes = is_host ? 1 : std::min(tiling.lanes, 32);
+  Effort total{is_host ? 4.0 : 24.0, 0, 0};
+  bool has_loaded = false;
+  for (const Pass& pass : passes_) {
+    const double vector = tiling.along && pass.length == 1 ? 1 : tiling.vector;
+    const double steps = std::ceil(pass.length / (sharers * (tiling.along ? vector : 1)));
+    const double batches = tiling.cache ? 1 : std::ceil(steps * pass.inner / tiling.depth);
+    const double overhang = tiling.cache ? 1 : std::min(batches * tiling.depth / (steps * pass.inner), 1.3);
+    total.instructions += overhang * steps * tiling.unroll * pass.operations * (is_host ? std::ceil(vector / 8) : vector);
+    total.instructions += 4 * batches;
+    bool loads = false;
+    for (const Access& access : pass.accesses) {
+      const Stride stride = tiling.along ? access.along : access.across;
+      if (tiling.cache && has_loaded && access.is_load && (tiling.cache == 2 || access.uses_second_row)) continue;
+      const double count = steps * access.count * (access.uses_second_row ? tiling.unroll : 1);
+      const double row_bytes = warp_lanes * vector * access.bytes;
+      const double lines = stride == Stride::Far    ? 32 * vector / (tiling.along ? 1 : std::max(tiling.unroll / 2, 1))
+                           : stride == Stride::None ? 1
+                                                    : 32 / warp_lanes * std::max(row_bytes / 128, 0.6);
+      total.instructions += count * (stride == Stride::Far ? 2 * vector : 3);
+      total.transactions += count * lines;
+      loads = loads || (access.is_load && stride != Stride::None) || (access.is_load && pass.inner > 1);
+    }
+    if (loads) total.waits += batches * (has_loaded ? 0.5 : 1);
+    has_loaded = has_loaded || loads;
+    if (pass.is_reduction && sharers > 1) {
+      const double values = tiling.along ? 1 : tiling.vector * tiling.unroll;
+      total.instructions += values * (tiling.along ? 2 * std::log2(sharers) + 8 : tiling.threads / 16.0 + 6);
+      total.waits += 0.1 + (tiling.threads > 32 && sharers > 32 ? 0.1 : 0) + (tiling.parts > 1 ? 0.8 : 0);
+    }
+  }
+  return total;
+}
+
+double TilingCost::microseconds(const Tiling& tiling) const {
+  const Effort each = effort(tiling);
+  const double count = blocks(tiling);
+  const Machine machine(target_);
+  if (target_.is_host()) {
+    const double rounds = std::ceil(count / machine.processors);
+    return 0.1 + (count > 1 ? 4 : 0) + rounds * (0.05 + tiling.threads * each.instructions / machine.cycles_per_microsecond);
+  }
+  double held = tiling.vector * tiling.unroll * tiling.depth / 2.0;
+  for (const Pass& pass : passes_) {
+    if (tiling.cache) held = std::max(held, pass.length / (tiling.lanes * tiling.parts) * (0.5 + 0.5 * tiling.cache));
+  }
+  const double resident = std::clamp(std::floor(65536 / (std::max(20 + held, 32.0) * tiling.threads)), 1.0, 32.0);
+  const double per_processor = std::ceil(count / machine.processors);
+  const double warps = per_processor * tiling.threads / 32;
+  const double issue = (warps * std::max(each.instructions / 3.2, each.transactions) + 40 * per_processor) /
+                       machine.cycles_per_microsecond;
+  const double latency = std::max(per_processor / resident, 1.0) *
+                         (each.waits * machine.memory_latency + 4 * each.instructions / machine.cycles_per_microsecond);
+  const double memory = bytes_ / std::min(machine.bytes_per_microsecond, count * machine.bytes_per_processor);
+  const double slowest = std::max({issue, latency, memory});
+  return machine.launch + slowest + 0.15 * (issue + latency + memory - slowest);
+}
+
+}  // namespace tilewright::schedules

@@ -1,0 +1,1 @@
+add_suite(schedule_tests schedule_test_support)

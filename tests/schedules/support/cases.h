@@ -1,0 +1,25 @@
+// Operators that between them reach every family and every path of the tensor-core kernels.
+#pragma once
+
+#include <map>
+#include <ostream>
+#include <string>
+#include <vector>
+
+namespace tilewright::test_support {
+
+struct Case {
+  std::string name;
+  std::string source;  // A built-in's name, or an operator's text.
+  // Each size's value in each call; a shorter list repeats. The operator is compiled for the ranges that they span.
+  std::map<std::string, std::vector<int64_t>> sizes;
+  std::string types = {};
+  std::vector<std::string> configs = {};  // For sm_90a, in addition to those sampled.
+};
+
+inline void PrintTo(const Case& example, std::ostream* stream) { *stream << example.name; }
+
+const std::vector<Case>& general_cases();
+const std::vector<Case>& product_cases();
+
+}  // namespace tilewright::test_support

@@ -1,0 +1,221 @@
+#include "tests/schedules/support/checker.h"
+
+#include <fmt/format.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cstring>
+#include <random>
+#include <set>
+
+#include "compiler/error.h"
+#include "compiler/gradient/gradient.h"
+#include "compiler/ir/signature.h"
+#include "compiler/load.h"
+#include "compiler/reference/compare.h"
+#include "compiler/reference/random_inputs.h"
+#include "runtime/launch/executable.h"
+#include "runtime/plan/evaluate.h"
+#include "tests/support/random_case.h"
+
+namespace tilewright::test_support {
+namespace {
+
+using reference::HostTensor;
+
+constexpr size_t kGuardBytes = 256;
+constexpr auto kPoison = std::byte{0xFF};  // A NaN in every float type.
+
+struct Trial {
+  reference::Arguments arguments;
+  reference::Expectation expected;
+};
+
+Trial trial_of(const ir::Operator& op, const reference::Arguments& arguments) {
+  return {arguments, reference::expect(op, arguments, {.max_elements = 20'000})};
+}
+
+// A tensor on the device between guard bands. A `scattered` one is misaligned and has a gap after each unit.
+class Placed {
+ public:
+  Placed(runtime::Device& device, const HostTensor& tensor, bool is_poisoned, bool scattered)
+      : device_(device), unit_(unit_bytes(tensor.type())), step_(scattered ? 2 : 1), first_(kGuardBytes + (scattered ? unit_ : 0)),
+        image_(first_ + tensor.byte_count() * step_ + kGuardBytes, kPoison), buffer_(device.allocate(image_.size())) {
+    for (size_t at = 0; !is_poisoned && at < tensor.byte_count(); at += unit_) std::memcpy(&image_[first_ + at * step_], tensor.data() + at, unit_);
+    device.upload(buffer_.get(), image_.data(), image_.size());
+  }
+
+  plan::Operand operand(const std::vector<int64_t>& shape) const {
+    std::vector<int64_t> strides(shape.size(), step_);
+    for (size_t axis = shape.size(); axis-- > 1;) strides[axis - 1] = strides[axis] * shape[axis];
+    return plan::Operand::tensor(buffer_.get() + first_, shape, strides.data());
+  }
+
+  // False where anything but the tensor itself has changed.
+  bool fetch(HostTensor& tensor) {
+    device_.download(image_.data(), buffer_.get(), image_.size());
+    for (size_t at = 0; at < tensor.byte_count(); at += unit_) {
+      std::memcpy(tensor.data() + at, &image_[first_ + at * step_], unit_);
+      std::fill_n(&image_[first_ + at * step_], unit_, kPoison);
+    }
+    return std::ranges::count(image_, kPoison) == static_cast<int64_t>(image_.size());
+  }
+
+ private:
+  runtime::Device& device_;
+  size_t unit_;
+  size_t step_;
+  size_t first_;
+  std::vector<std::byte> image_;
+  runtime::Buffer buffer_;
+};
+
+// False where the plan's preconditions exclude the call.
+bool check_call(const ir::Operator& op, const runtime::Executable& executable, runtime::Device& device, const Trial& trial, bool scattered) {
+  const std::vector<int64_t>& sizes = trial.arguments.sizes;
+  SCOPED_TRACE(fmt::format("sizes {} = {}", fmt::join(op.sizes, ","), fmt::join(sizes, ",")));
+  const plan::Signature signature = ir::signature_of(op);
+  std::map<int, Placed> placed;
+  std::vector<plan::Operand> operands;
+  for (int i = 0; i < ir::parameter_count(op); ++i) {
+    const HostTensor& given = trial.arguments.tensors[i];
+    if (op.tensors[i].role == ir::Role::Scalar) {
+      operands.push_back(is_float(given.type()) ? plan::Operand::real_scalar(given.real_at(0)) : plan::Operand::integer_scalar(given.integer_at(0)));
+      continue;
+    }
+    const HostTensor tensor = given.is_present() ? given : HostTensor(op.tensors[i].type, ir::shape_at(op, i, sizes));
+    const Placed& place = placed.try_emplace(i, device, tensor, !given.is_present(), scattered).first->second;
+    operands.push_back(place.operand(plan::stored_shape(signature.parameters[i], sizes)));
+  }
+  runtime::Call call{.sizes = sizes, .operands = operands, .prefetch_const = !sizes.empty() && sizes[0] % 2 == 1};
+  if (executable.broken_precondition(call)) return false;
+  HostTensor scratch(ElementType::U8, {executable.workspace_bytes(call)});
+  Placed workspace(device, scratch, true, false);
+  call.workspace = workspace.operand({1}).data;
+  executable.launch(call);
+  device.synchronize();
+  EXPECT_TRUE(workspace.fetch(scratch)) << "wrote outside the workspace";
+  for (const reference::ExpectedTensor& expected : trial.expected) {
+    HostTensor actual(expected.type, expected.shape);
+    EXPECT_TRUE(placed.at(expected.parameter).fetch(actual)) << "wrote outside " << expected.name;
+    const reference::Comparison comparison = reference::compare(expected, actual);
+    EXPECT_TRUE(comparison.passed()) << comparison.message;
+  }
+  return true;
+}
+
+// Gives the number of calls that ran.
+int check_config(const Space& space, const Config& config, const Bench& bench, const std::vector<Trial>& trials) {
+  SCOPED_TRACE(config.text());
+  const bool is_general = config.knobs.contains("layout") && config.knobs.at("layout") == "any";
+  Compiled compiled;
+  try {
+    compiled = space.compile(config);
+  } catch (const std::exception& error) {
+    ADD_FAILURE() << error.what();
+    return 0;
+  }
+  EXPECT_FALSE(compiled.code.binary.empty());
+  EXPECT_TRUE(!is_general || compiled.plan.preconditions.empty());
+  if (!bench.device) return 0;
+  const ir::Operator& op = space.problem().op;
+  const runtime::Executable executable(*bench.device, ir::signature_of(op), compiled.plan, compiled.code);
+  // A fault or a hang ends the process, so the culprit is named beforehand.
+  if (setting("TILEWRIGHT_TEST_VERBOSE", 0) != 0) fmt::print(stderr, "running {}\n", config.text());
+  return std::ranges::count_if(trials, [&](const Trial& trial) { return check_call(op, executable, *bench.device, trial, is_general); });
+}
+
+// Greedily, the configurations that bring the most knob values not yet seen.
+std::vector<Config> varied(const std::vector<Config>& candidates, int limit) {
+  std::set<std::string> seen;
+  const auto features = [](const Config& config) {
+    std::vector<std::string> all;
+    for (const auto& [name, value] : config.knobs) {
+      const std::string family = name.substr(0, name.find('.') + 1) + "family";
+      all.push_back(fmt::format("{} {}={}", config.knobs.contains(family) ? config.knobs.at(family) : "", name, value));
+    }
+    return all;
+  };
+  const auto novelty = [&](const Config& config) {
+    int score = 0;
+    for (const std::string& feature : features(config)) score += seen.contains(feature) ? 0 : feature.find("family=") != std::string::npos ? 100 : 1;
+    return score;
+  };
+  std::vector<Config> chosen;
+  while (static_cast<int>(chosen.size()) < limit) {
+    const Config& best = chosen.empty() ? candidates[0] : *std::ranges::max_element(candidates, {}, novelty);
+    if (!chosen.empty() && novelty(best) == 0) break;
+    for (const std::string& feature : features(chosen.emplace_back(best))) seen.insert(feature);
+  }
+  return chosen;
+}
+
+}  // namespace
+
+int setting(const char* name, int otherwise) {
+  const char* text = std::getenv(name);
+  return text ? std::stoi(text) : otherwise;
+}
+
+Problem problem_of(const Case& example, const Target& target) {
+  const TypeBindings types = parse_type_bindings(example.types);
+  const bool is_text = example.source.starts_with("op ");
+  Problem problem{is_text ? language::check({"case.tw", example.source}, "", types) : load_operator(example.source, types), {}, target};
+  for (const std::string& size : problem.op.sizes) {
+    const auto [least, most] = std::ranges::minmax(example.sizes.at(size));
+    problem.sizes.push_back({least, most});
+  }
+  return problem;
+}
+
+void check_case(const Case& example, const Bench& bench, int limit) {
+  const Space space(problem_of(example, bench.target));
+  const ir::Operator& op = space.problem().op;
+  size_t calls = 1;
+  for (const auto& [name, values] : example.sizes) calls = std::max(calls, values.size());
+  std::vector<Trial> trials;
+  for (size_t call = 0; call < calls; ++call) {
+    SizePoint point;
+    for (const std::string& size : op.sizes) point.push_back(example.sizes.at(size)[call % example.sizes.at(size).size()]);
+    trials.push_back(bench.device ? trial_of(op, reference::random_arguments(op, point, call)) : Trial{{point, {}}, {}});
+  }
+  std::vector<Config> configs = varied(space.candidates(2, trials[0].arguments.sizes), limit);
+  configs.push_back(space.general());
+  for (const std::string& text : example.configs) {
+    if (bench.target.capability == 90) configs.push_back(space.complete(Config::parse(text)));
+  }
+  for (const Config& config : configs) {
+    const int ran = check_config(space, config, bench, trials);
+    EXPECT_TRUE(ran > 0 || !bench.device) << config.text() << " takes none of the calls";
+  }
+}
+
+void check_random_case(uint64_t seed, const Bench& bench) {
+  RandomCase example = random_case(seed);
+  SCOPED_TRACE(fmt::format("seed {}\n{}", seed, example.text));
+  try {
+    if (seed % 5 == 4) {
+      example.op = gradient::differentiate(example.op);
+      for (reference::Arguments& call : example.calls) call = reference::random_arguments(example.op, call.sizes, seed);
+    }
+  } catch (const UserError&) {
+    SUCCEED() << "it has no gradient, so the operator itself is checked";
+  }
+  std::vector<Trial> trials;
+  for (const reference::Arguments& call : example.calls) {
+    if (bench.device) trials.push_back(trial_of(example.op, call));
+  }
+  const Space space({example.op, example.ranges, bench.target, seed % 7 == 0});
+  std::mt19937_64 random(seed);
+  const SizePoint& point = example.calls[0].sizes;
+  const std::vector<Config> candidates = varied(space.candidates(2, point), 8);
+  Config config = candidates[random() % candidates.size()];
+  for (int move = 0; move < 3; ++move) {
+    if (const auto near = space.neighbours(config, point); !near.empty()) config = near[random() % near.size()];
+  }
+  if (check_config(space, config, bench, trials) < static_cast<int>(trials.size()) || seed % 3 == 0) {
+    check_config(space, space.general(), bench, trials);
+  }
+}
+
+}  // namespace tilewright::test_support
