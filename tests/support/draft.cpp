@@ -16,7 +16,7 @@ std::string fill(std::string_view pattern, std::initializer_list<std::string> pa
 Dimension random_dimension(Draft& draft) {
   int64_t room = draft.options.max_work;
   for (const Index& index : draft.scope) room /= index.along.most;
-  const Dimension size = draft.dice.pick(draft.sizes);
+  Dimension size = draft.dice.pick(draft.sizes);
   if (size.most > room || draft.dice.chance(8)) {
     const int64_t length = room < 8 ? 2 : draft.dice.pick<int64_t>({1, 2, 3, 4, 8});
     return {std::to_string(length), length};

@@ -35,7 +35,7 @@ std::string index_along(Draft& draft, const Dimension& axis) {
   std::vector<Index> fitting = draft.scope;
   std::erase_if(fitting, [&](const Index& index) { return index.along != axis; });
   if (fitting.empty()) return draft.dice.chance(50) ? gathering_index(draft) : any_index(draft);
-  const std::string own = draft.dice.pick(fitting).name;
+  std::string own = draft.dice.pick(fitting).name;
   switch (draft.dice.below(24)) {
     case 0: return own + draft.dice.pick({" + 1", " - 1", " - 2"});
     case 1: return own + draft.dice.pick({" / 2", " * 2", " * 2 + 1", " % 4", " / 8"});
