@@ -62,9 +62,10 @@ def product(kind: str, transposed: bool, m: int, k: int, n: int) -> Case:
     x = torch.randn(m, k, dtype=TYPES[activation_type(kind)])
     dense = matrix.to(x.dtype)
     inputs = {"x": x, **weights}
+    library = "cuBLAS" if x.is_cuda else "PyTorch"
     peers = {
-        "cuBLAS [k, n]": Peer(lambda x, w: x @ w, {"x": x, "w": dense}),
-        "cuBLAS [n, k]": Peer(lambda x, w: F.linear(x, w), {"x": x, "w": dense.T.contiguous()}),
+        f"{library} [k, n]": Peer(lambda x, w: x @ w, {"x": x, "w": dense}),
+        f"{library} [n, k]": Peer(lambda x, w: F.linear(x, w), {"x": x, "w": dense.T.contiguous()}),
     }
     return Case(inputs, against_f64(lambda x, **_: x @ matrix.double(), inputs), peers)
 

@@ -97,7 +97,7 @@ class Runner:
         choice = op.bind(case.inputs).choice
         times = time_case(op, case, self.on_gpu(row)) if case.peers else {}
         speeds = {peer: found for peer in row.targets if (found := table.speeds_over(peer, times))}
-        if row.mean_group:
+        if row.mean_group and speeds:
             self.speeds[row.mean_group] += [found[0] for found in speeds.values()]
         table.print_row(
             row.name,

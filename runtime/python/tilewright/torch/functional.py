@@ -46,7 +46,8 @@ def reduce_by_key(x: torch.Tensor, keys: torch.Tensor, dim: int, num_groups: int
         raise InvalidArgument(f"dim is {dim}, but keys has {keys.shape[1]} column(s)")
 
     if num_groups is None:
-        distinct, group = torch.unique(keys[:, dim], return_inverse=True)
+        # torch.compile takes the inverse to have the keys' type, and is right only for int64.
+        distinct, group = torch.unique(keys[:, dim].long(), return_inverse=True)
         num_groups = distinct.shape[0]
     else:
         group = _rank_among_distinct(keys[:, dim])
