@@ -1,6 +1,3 @@
-if(NOT TARGET tilewright)
-  return()
-endif()
 add_suite(cli_tests tilewright_tuner)
 add_dependencies(cli_tests tilewright)
 target_compile_definitions(cli_tests PRIVATE PROGRAM_FOLDER="$<TARGET_FILE_DIR:tilewright>"
