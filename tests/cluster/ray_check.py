@@ -6,6 +6,7 @@ It runs in a network namespace of its own, with loopback alone, so that Ray can 
 import contextlib
 import importlib.util
 import os
+import secrets
 import signal
 import sqlite3
 import subprocess
@@ -63,6 +64,7 @@ def wait_until(condition):
 def check(program, folder):
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
     os.environ.update(RAY_USAGE_STATS_ENABLED="0", PYTHONUNBUFFERED="1", RAY_TMPDIR=str(folder), TMPDIR=str(folder))
+    os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex())
     os.environ["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     start_node(folder, "head", "--head", "--port=6379", "--include-dashboard=false")
     start_node(folder, "second", f"--address={HEAD}")
@@ -96,7 +98,10 @@ if __name__ == "__main__":
     if os.getpid() == 1:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
             check(sys.argv[1], Path(scratch))
-    elif not importlib.util.find_spec("ray") or subprocess.run([*ISOLATE, "ip", "link"], check=False).returncode != 0:
+    elif (
+        not importlib.util.find_spec("ray")
+        or subprocess.run([*ISOLATE, "ip", "link", "set", "lo", "up"], check=False).returncode != 0
+    ):
         print("skipped: this needs Ray, iproute2 and the right to make namespaces")
         sys.exit(SKIPPED)
     else:
