@@ -115,6 +115,7 @@ TEST(Grid, TilesAnyBoxWithFewCells) {
       double covered = 0;
       for (const Cell& cell : cells) {
         covered += volume(cell.box);
+        EXPECT_TRUE(contains(cell.box, cell.point));
         EXPECT_EQ(std::ranges::count_if(cells, [&](const Cell& other) { return contains(other.box, cell.point); }), 1);
       }
       EXPECT_EQ(covered, volume(box));

@@ -26,7 +26,7 @@ std::vector<int64_t> marks_in(SizeRange range, int coarseness) {
     }
   }
   // A narrow range needs no second point.
-  if (first * 8 <= range.max * 7) marks.push_back(first);
+  if (first < range.max && first * 8 <= range.max * 7) marks.push_back(first);
   std::ranges::sort(marks);
   return marks;
 }
@@ -111,10 +111,12 @@ std::vector<SizePoint> check_points(const Box& box, const std::vector<int64_t>& 
 SizePoint small_awkward_point(const Box& box) {
   // A few free sizes can afford to pass a tile's edge. Earlier sizes are larger, for the sake of `n - w + 1`.
   const auto ranged = std::ranges::count_if(box, [](const SizeRange& range) { return !range.is_fixed(); });
-  const int64_t smallest = ranged == box.size() && ranged <= 3 ? 131 : 5;
+  const int64_t smallest = ranged == box.size() && ranged <= 3 ? 131 : 3;
   SizePoint point;
-  for (size_t i = 0; i < box.size(); ++i) {
-    point.push_back(std::clamp<int64_t>(smallest + 2 * (box.size() - 1 - i), box[i].min, box[i].max));
+  int64_t later = ranged;
+  for (const SizeRange& range : box) {
+    if (!range.is_fixed()) --later;
+    point.push_back(std::clamp(smallest + 2 * later, range.min, range.max));
   }
   return point;
 }
