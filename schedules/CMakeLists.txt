@@ -17,4 +17,5 @@ target_link_libraries(tilewright_compiler PUBLIC tilewright_front PRIVATE tilewr
                       tilewright_families tilewright_funcs ${CMAKE_DL_LIBS})
 target_link_options(tilewright_compiler PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
                     LINKER:--no-undefined)
-set_target_properties(tilewright_compiler PROPERTIES BUILD_RPATH "$ORIGIN" INSTALL_RPATH "$ORIGIN")
+set_target_properties(tilewright_compiler PROPERTIES BUILD_RPATH "$ORIGIN" INSTALL_RPATH "$ORIGIN/tilewright")
+install(TARGETS tilewright_compiler)
