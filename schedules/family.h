@@ -71,7 +71,8 @@ class FamilyOf : public Family {
     std::vector<Choices> all;
     for (const Knob<Settings>& knob : knobs_) {
       Choices& choices = all.emplace_back(Choices{knob.name, {}, knob.is_minor});
-      for (int value : knob.values) choices.values.push_back(knob.labels.empty() ? std::to_string(value) : knob.labels[value]);
+      for (int value : knob.values)
+        choices.values.push_back(knob.labels.empty() ? std::to_string(value) : knob.labels[value]);
     }
     return all;
   }
@@ -87,7 +88,8 @@ class FamilyOf : public Family {
         setting.push_back(std::ranges::find(knob.values, settings.*knob.field) - knob.values.begin());
       }
     };
-    for_each_setting<Settings>(knobs_, defaults_, add, [&](const Settings& settings, size_t chosen) { return may_extend(settings, chosen); });
+    for_each_setting<Settings>(knobs_, defaults_, add,
+                               [&](const Settings& settings, size_t chosen) { return may_extend(settings, chosen); });
     return legal;
   }
 

@@ -21,7 +21,8 @@ Launch fill(Program& program, int target, const std::function<ir::Expr(const std
 }
 
 Launch fill(Program& program, int target, int64_t value) {
-  return fill(program, target, [&](const auto&) { return ir::number(value, ir::value_type(program.tensor(target).type)); });
+  return fill(program, target,
+              [&](const auto&) { return ir::number(value, ir::value_type(program.tensor(target).type)); });
 }
 
 double estimate(const Program& program, const Launches& launches, const SizePoint& point) {

@@ -7,7 +7,10 @@ namespace tilewright::schedules {
 
 struct Machine {
   explicit Machine(const Target& target)
-      : processors(target.processors > 0 ? target.processors : target.is_host() ? 8 : target.capability >= 90 ? 132 : 108),
+      : processors(target.processors > 0     ? target.processors
+                   : target.is_host()        ? 8
+                   : target.capability >= 90 ? 132
+                                             : 108),
         cycles_per_microsecond(target.is_host() ? 4000 : 1700),
         bytes_per_microsecond(target.capability >= 90 ? 3.0e6 : 1.5e6),
         shared_bytes(target.capability >= 90 ? 227 * 1024 : 99 * 1024) {}

@@ -42,8 +42,10 @@ Lowered lower_all(const Program& program, const Launches& launches) {
   for (const Launch& launch : launches) {
     const auto* nest = std::get_if<TiledNest>(&launch.work);
     const auto* product = std::get_if<TiledProduct>(&launch.work);
-    const std::vector<int64_t> multiples = nest ? size_multiples_for(program, nest->nest, nest->tiling) : product->size_multiples;
-    for (size_t i = 0; i < multiples.size(); ++i) lowered.size_multiples[i] = std::max(lowered.size_multiples[i], multiples[i]);
+    const std::vector<int64_t> multiples =
+        nest ? size_multiples_for(program, nest->nest, nest->tiling) : product->size_multiples;
+    for (size_t i = 0; i < multiples.size(); ++i)
+      lowered.size_multiples[i] = std::max(lowered.size_multiples[i], multiples[i]);
     lowering::Symbols symbols(program, multiples);
     lowered.kernels.push_back(lowering::lower(fmt::format("tw_{}_{}", prefix, lowered.kernels.size()),
                                               nest ? schedule(*nest, symbols) : schedule(*product, symbols), symbols));
@@ -52,7 +54,8 @@ Lowered lower_all(const Program& program, const Launches& launches) {
 }
 
 plan::Condition divisible(Formula value, int64_t divisor, std::string message) {
-  return {Formula::binary(Kind::Equal, Formula::binary(Kind::Modulo, std::move(value), Formula::constant(divisor)), Formula::constant(0)),
+  return {Formula::binary(Kind::Equal, Formula::binary(Kind::Modulo, std::move(value), Formula::constant(divisor)),
+                          Formula::constant(0)),
           std::move(message)};
 }
 
@@ -60,7 +63,8 @@ std::vector<plan::Condition> preconditions_of(const Program& program, const Lowe
   std::vector<plan::Condition> conditions;
   for (size_t size = 0; size < program.sizes.size(); ++size) {
     if (const int64_t multiple = lowered.size_multiples[size]; multiple > 1) {
-      conditions.push_back(divisible(Formula::leaf(Kind::Size, size), multiple, fmt::format("{} is a multiple of {}", program.op.sizes[size], multiple)));
+      conditions.push_back(divisible(Formula::leaf(Kind::Size, size), multiple,
+                                     fmt::format("{} is a multiple of {}", program.op.sizes[size], multiple)));
     }
   }
   std::map<int, bool> needs_alignment;
@@ -79,7 +83,8 @@ std::vector<plan::Condition> preconditions_of(const Program& program, const Lowe
     const std::vector<ir::Expr> shape = unit_shape(program, tensor);
     Formula stride = Formula::constant(1);
     for (size_t axis = shape.size(); axis-- > 0;) {
-      conditions.push_back({Formula::binary(Kind::Equal, Formula::leaf(Kind::Stride, tensor, axis), stride), name + " is contiguous"});
+      conditions.push_back(
+          {Formula::binary(Kind::Equal, Formula::leaf(Kind::Stride, tensor, axis), stride), name + " is contiguous"});
       stride = Formula::binary(Kind::Multiply, stride, ir::to_formula(shape[axis]));
     }
   }
@@ -101,21 +106,28 @@ Compiled build(const Program& program, const Launches& launches) {
   for (const lowering::LoweredKernel& kernel : lowered.kernels) {
     auto& tensors = uses.emplace_back();
     for (const lowering::Symbol& symbol : kernel.arguments) {
-      if (symbol.tensor >= 0 && program.storage[symbol.tensor].place == Place::Workspace) tensors.push_back(symbol.tensor);
+      if (symbol.tensor >= 0 && program.storage[symbol.tensor].place == Place::Workspace)
+        tensors.push_back(symbol.tensor);
     }
   }
   const Workspace workspace = lay_out_workspace(program, uses);
   compiled.plan = {preconditions_of(program, lowered), lowered.size_multiples, workspace.bytes, {}};
   for (const lowering::LoweredKernel& kernel : lowered.kernels) {
-    plan::Launch& launch = compiled.plan.launches.emplace_back(plan::Launch{
-        .entry = is_host ? backend::host_entry(kernel) : kernel.name, .blocks = kernel.blocks, .threads = kernel.threads,
-        .cluster = kernel.cluster, .shared_bytes = kernel.shared.bytes, .overlap = program.target.capability >= 90,
-        .registers = assembled.kernels[kernel.name].registers, .spill_bytes = assembled.kernels[kernel.name].spill_bytes});
+    plan::Launch& launch =
+        compiled.plan.launches.emplace_back(plan::Launch{.entry = is_host ? backend::host_entry(kernel) : kernel.name,
+                                                         .blocks = kernel.blocks,
+                                                         .threads = kernel.threads,
+                                                         .cluster = kernel.cluster,
+                                                         .shared_bytes = kernel.shared.bytes,
+                                                         .overlap = program.target.capability >= 90,
+                                                         .registers = assembled.kernels[kernel.name].registers,
+                                                         .spill_bytes = assembled.kernels[kernel.name].spill_bytes});
     for (const lowering::Symbol& symbol : kernel.arguments) {
       plan::Argument& argument = launch.arguments.emplace_back(symbol.argument);
       if (symbol.tensor < 0) continue;
       const auto place = workspace.offsets.find(symbol.tensor);
-      argument.pointer = place == workspace.offsets.end() ? plan::Pointer{symbol.tensor, {}} : plan::Pointer{plan::Pointer::kWorkspace, place->second};
+      argument.pointer = place == workspace.offsets.end() ? plan::Pointer{symbol.tensor, {}}
+                                                          : plan::Pointer{plan::Pointer::kWorkspace, place->second};
     }
   }
   return compiled;
@@ -127,8 +139,8 @@ std::string text_of(const Program& program, const backend::Kernels& kernels, Sta
   if (stage == Stage::Ptx) return backend::gpu_ptx(kernels, program.target);
   std::ostringstream text;
   for (const lowering::LoweredKernel& kernel : kernels) {
-    text << fmt::format("kernel {}: {} threads, cluster of {}, {} bytes of shared memory\n", kernel.name, kernel.threads,
-                        kernel.cluster, kernel.shared.bytes)
+    text << fmt::format("kernel {}: {} threads, cluster of {}, {} bytes of shared memory\n", kernel.name,
+                        kernel.threads, kernel.cluster, kernel.shared.bytes)
          << kernel.body << '\n';
   }
   return text.str();
@@ -142,7 +154,8 @@ Compiled compile(const Program& program, const Launches& launches) {
 
 std::string emit(const Program& program, const Launches& launches, Stage stage) {
   if (program.target.is_host() && (stage == Stage::Ptx || stage == Stage::Cubin)) {
-    throw UserError("the target is host, which has neither PTX nor a cubin; add --target sm_90a, or emit ir, stmt or llvm");
+    throw UserError(
+        "the target is host, which has neither PTX nor a cubin; add --target sm_90a, or emit ir, stmt or llvm");
   }
   if (stage == Stage::Cubin) return compile(program, launches).code.binary;
   return with_halide([&] { return text_of(program, lower_all(program, launches).kernels, stage); });

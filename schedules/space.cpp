@@ -41,7 +41,8 @@ struct Schedule {
     Config config;
     if (layout->name != "dense") config.knobs[kLayoutKnob] = layout->name;
     for (size_t step = 0; step < choices.size(); ++step) {
-      for (const auto& [name, value] : layout->steps[step].knobs_of(choices[step])) config.knobs[layout->prefix(step) + name] = value;
+      for (const auto& [name, value] : layout->steps[step].knobs_of(choices[step]))
+        config.knobs[layout->prefix(step) + name] = value;
     }
     return config;
   }
@@ -107,7 +108,8 @@ Schedule find_in(const Layout& layout, const Knobs& wanted) {
     if (!is_used && !by_step.empty()) by_step[0][name] = value;
   }
   Schedule found{&layout, {}};
-  for (size_t step = 0; step < by_step.size(); ++step) found.choices.push_back(layout.steps[step].find(by_step[step], largest_sizes(layout.program)));
+  for (size_t step = 0; step < by_step.size(); ++step)
+    found.choices.push_back(layout.steps[step].find(by_step[step], largest_sizes(layout.program)));
   return found;
 }
 
@@ -144,7 +146,8 @@ struct Space::Steps {
     for (const auto& layout : tuned) {
       if (layout->name == (named ? named.mapped() : "dense")) return find_in(*layout, wanted);
     }
-    throw UserError(fmt::format("--config: there is no layout={} here; choose dense{} or any", named.mapped(), tuned.size() > 1 ? ", block" : ""));
+    throw UserError(fmt::format("--config: there is no layout={} here; choose dense{} or any", named.mapped(),
+                                tuned.size() > 1 ? ", block" : ""));
   }
 };
 
@@ -176,7 +179,8 @@ std::vector<Config> Space::neighbours(const Config& config, const SizePoint& poi
   const Schedule centre = steps_->find(config);
   std::vector<Schedule> found;
   for (size_t step = 0; step < centre.choices.size(); ++step) {
-    for (size_t choice : centre.layout->steps[step].neighbours(centre.choices[step], point)) found.push_back(centre.with(step, choice));
+    for (size_t choice : centre.layout->steps[step].neighbours(centre.choices[step], point))
+      found.push_back(centre.with(step, choice));
   }
   std::ranges::stable_sort(found, {}, [&](const Schedule& schedule) { return schedule.estimate(point); });
   std::vector<Config> configs;
@@ -184,12 +188,15 @@ std::vector<Config> Space::neighbours(const Config& config, const SizePoint& poi
   return configs;
 }
 
-double Space::estimate(const Config& config, const SizePoint& point) const { return steps_->find(config).estimate(point); }
+double Space::estimate(const Config& config, const SizePoint& point) const {
+  return steps_->find(config).estimate(point);
+}
 
 Config Space::general() const { return complete({{{kLayoutKnob, "any"}}}); }
 
 Config Space::complete(const Config& partial) const {
-  return partial.knobs.empty() ? candidates(0, largest_sizes(steps_->tuned[0]->program))[0] : steps_->find(partial).config();
+  return partial.knobs.empty() ? candidates(0, largest_sizes(steps_->tuned[0]->program))[0]
+                               : steps_->find(partial).config();
 }
 
 Compiled Space::compile(const Config& config) const {

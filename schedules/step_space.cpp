@@ -19,7 +19,8 @@ constexpr double kFamilySlack = 6;
 constexpr double kDuplicatePenalty = 0.03;
 
 // For each of a family's knobs, the position of the wanted value. Nothing where the family has no such knob or value.
-std::optional<std::vector<int>> pattern_of(const Family& family, const std::vector<Family::Choices>& knobs, const Knobs& wanted) {
+std::optional<std::vector<int>> pattern_of(const Family& family, const std::vector<Family::Choices>& knobs,
+                                           const Knobs& wanted) {
   std::vector<int> pattern(knobs.size(), kAny);
   for (const auto& [name, value] : wanted) {
     if (name == kFamilyKnob && value == family.name()) continue;
@@ -40,7 +41,8 @@ int differences(const Setting& setting, const std::vector<int>& pattern) {
 
 }  // namespace
 
-StepSpace::StepSpace(const planning::Program& program, const planning::Step& step) : families_(families_for(program, step)) {
+StepSpace::StepSpace(const planning::Program& program, const planning::Step& step)
+    : families_(families_for(program, step)) {
   for (const auto& family : families_) {
     knobs_[family.get()] = family->choices();
     const size_t first = choices_.size();
@@ -64,7 +66,9 @@ const StepSpace::Costs& StepSpace::costs_at(const SizePoint& point) const {
   return costs_[point] = std::move(costs);
 }
 
-const std::vector<StepSpace::Ranked>& StepSpace::ranking(const SizePoint& point) const { return costs_at(point).ranking; }
+const std::vector<StepSpace::Ranked>& StepSpace::ranking(const SizePoint& point) const {
+  return costs_at(point).ranking;
+}
 double StepSpace::estimate(size_t choice, const SizePoint& point) const { return costs_at(point).by_choice[choice]; }
 
 std::vector<StepSpace::Ranked> StepSpace::shortlist(const SizePoint& point) const {
@@ -105,7 +109,8 @@ std::vector<StepSpace::Ranked> StepSpace::shortlist(const SizePoint& point) cons
 Knobs StepSpace::knobs_of(size_t choice) const {
   const auto& [family, setting] = choices_[choice];
   Knobs knobs = {{kFamilyKnob, family->name()}};
-  for (size_t i = 0; i < setting.size(); ++i) knobs[knobs_.at(family)[i].knob] = knobs_.at(family)[i].values[setting[i]];
+  for (size_t i = 0; i < setting.size(); ++i)
+    knobs[knobs_.at(family)[i].knob] = knobs_.at(family)[i].values[setting[i]];
   return knobs;
 }
 
@@ -124,12 +129,14 @@ size_t StepSpace::find(const Knobs& wanted, const SizePoint& point) const {
     const auto& [family, pattern] = *patterns.begin();
     const auto [first, end] = ranges_.at(family);
     const Setting setting(pattern.begin(), pattern.end());
-    const auto found = std::ranges::lower_bound(choices_.begin() + first, choices_.begin() + end, setting, {}, &Choice::setting);
+    const auto found =
+        std::ranges::lower_bound(choices_.begin() + first, choices_.begin() + end, setting, {}, &Choice::setting);
     if (found != choices_.begin() + end && found->setting == setting) return found - choices_.begin();
   }
   for (const Ranked& ranked : ranking(point)) {
     const auto pattern = patterns.find(choices_[ranked.choice].family);
-    if (pattern != patterns.end() && differences(choices_[ranked.choice].setting, pattern->second) == 0) return ranked.choice;
+    if (pattern != patterns.end() && differences(choices_[ranked.choice].setting, pattern->second) == 0)
+      return ranked.choice;
   }
   refuse(wanted, point);
 }
@@ -142,7 +149,8 @@ void StepSpace::refuse(const Knobs& wanted, const SizePoint& point) const {
     const auto pattern = pattern_of(*family, knobs_.at(family.get()), wanted);
     for (size_t rank = 0; pattern && rank < choices_.size(); ++rank) {
       const Choice& choice = choices_[ranking(point)[rank].choice];
-      if (choice.family != family.get() || (closest && differences(choice.setting, *pattern) >= closest->first)) continue;
+      if (choice.family != family.get() || (closest && differences(choice.setting, *pattern) >= closest->first))
+        continue;
       Setting setting = choice.setting;
       for (size_t i = 0; i < setting.size(); ++i) setting[i] = (*pattern)[i] == kAny ? setting[i] : (*pattern)[i];
       closest = {differences(choice.setting, *pattern), family->objection(setting)};
@@ -152,7 +160,8 @@ void StepSpace::refuse(const Knobs& wanted, const SizePoint& point) const {
   message += "\nThe choices here are:";
   for (const auto& family : families_) {
     message += fmt::format("\n  family={}", family->name());
-    for (const auto& knob : knobs_.at(family.get())) message += fmt::format(" {}={}", knob.knob, fmt::join(knob.values, "|"));
+    for (const auto& knob : knobs_.at(family.get()))
+      message += fmt::format(" {}={}", knob.knob, fmt::join(knob.values, "|"));
   }
   throw UserError(message);
 }
@@ -179,7 +188,8 @@ std::vector<size_t> StepSpace::neighbours(size_t choice, const SizePoint& point)
     const auto [knob, value] = entry->first;
     const auto middle = nearest.lower_bound({knob, pattern[knob]});
     const auto distance = value > pattern[knob] ? std::distance(middle, entry) + 1 : std::distance(entry, middle);
-    if (distance <= 2 && estimate(entry->second.second, point) < 1.5 * estimate(choice, point)) found.insert(entry->second.second);
+    if (distance <= 2 && estimate(entry->second.second, point) < 1.5 * estimate(choice, point))
+      found.insert(entry->second.second);
   }
   return {found.begin(), found.end()};
 }

@@ -31,7 +31,8 @@ Workspace lay_out_workspace(const Program& program, const std::vector<std::vecto
       const ir::Expr size = Bounds(program).simplify(greatest(bytes_of(program, tensor), ir::integer(0)));
       const ir::Expr bytes = ceil_div(size, kAlignment) * kAlignment;
       auto slot = std::ranges::find_if(slots, [&](const Slot& free) {
-        const bool holds = same_value(free.bytes, bytes) || Bounds(program).of(free.bytes).min >= Bounds(program).of(bytes).max;
+        const bool holds =
+            same_value(free.bytes, bytes) || Bounds(program).of(free.bytes).min >= Bounds(program).of(bytes).max;
         return free.busy_until < launch && holds;
       });
       if (slot == slots.end()) {

@@ -42,7 +42,8 @@ std::string find_in_toolkit(const std::string& file) {
     if (std::error_code ignored; fs::exists(root / file, ignored)) return root / file;
   }
   throw std::runtime_error(fmt::format(
-      "cannot find the CUDA toolkit's {}; run tools/setup, or set TILEWRIGHT_CUDA to a CUDA 13 toolkit's folder", file));
+      "cannot find the CUDA toolkit's {}; run tools/setup, or set TILEWRIGHT_CUDA to a CUDA 13 toolkit's folder",
+      file));
 }
 
 }  // namespace
@@ -55,8 +56,8 @@ const std::string& libdevice() {
 Assembled assemble(const std::string& ptx, const Target& target) {
   static const std::string assembler = find_in_toolkit("bin/ptxas");
   const ScratchFolder scratch;
-  std::istringstream log(scratch.run(
-      {assembler, "-v", "-arch=" + target.name(), scratch.write("kernels.ptx", ptx), "-o", scratch.path("kernels.cubin")}));
+  std::istringstream log(scratch.run({assembler, "-v", "-arch=" + target.name(), scratch.write("kernels.ptx", ptx),
+                                      "-o", scratch.path("kernels.cubin")}));
   Assembled result{read_file(scratch.path("kernels.cubin"))};
   std::string kernel;
   for (std::string line; std::getline(log, line);) {

@@ -115,7 +115,9 @@ Emitter::Lanes Emitter::integer_operation(const Expr& e) {
   const Halide::Type type = operands.first.type();
   const bool never_wraps = !type.can_overflow();
   return each(operands.first, operands.second, [&](Value* a, Value* b) -> Value* {
-    const auto less = [&](Value* x, Value* y) { return type.is_int() ? builder_.CreateICmpSLT(x, y) : builder_.CreateICmpULT(x, y); };
+    const auto less = [&](Value* x, Value* y) {
+      return type.is_int() ? builder_.CreateICmpSLT(x, y) : builder_.CreateICmpULT(x, y);
+    };
     switch (e.node_type()) {
       case IRNodeType::Add: return builder_.CreateAdd(a, b, "", false, never_wraps);
       case IRNodeType::Sub: return builder_.CreateSub(a, b, "", false, never_wraps);
@@ -159,7 +161,8 @@ Value* Emitter::divide(Value* a, Value* b, Halide::Type type) {
 Value* Emitter::convert(Value* value, Halide::Type from, Halide::Type to) {
   if (to.is_bool() && !from.is_float()) return builder_.CreateIsNotNull(value);
   llvm::Type* type = type_of(to);
-  Value* result = builder_.CreateCast(llvm::CastInst::getCastOpcode(value, from.is_int(), type, to.is_int()), value, type);
+  Value* result =
+      builder_.CreateCast(llvm::CastInst::getCastOpcode(value, from.is_int(), type, to.is_int()), value, type);
   // A float out of range is selected away later, and must not poison what is computed from it before that.
   return from.is_float() && !to.is_float() ? builder_.CreateFreeze(result) : result;
 }
@@ -202,7 +205,8 @@ Emitter::Lanes Emitter::intrinsic(const Call* op) {
     return branch(condition[0], [&] { return value(args[1]); }, [&] { return value(otherwise); });
   }
   if (op->is_intrinsic(Call::bitwise_not)) return value(args[0] ^ hi::make_const(op->type, -1));
-  if (op->is_intrinsic(Call::abs)) return value(Halide::cast(op->type, Halide::select(args[0] < 0, 0 - args[0], args[0])));
+  if (op->is_intrinsic(Call::abs))
+    return value(Halide::cast(op->type, Halide::select(args[0] < 0, 0 - args[0], args[0])));
 
   const std::pair<Call::IntrinsicOp, Instruction::BinaryOps> operations[] = {
       {Call::strict_add, Instruction::FAdd},

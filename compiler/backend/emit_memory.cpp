@@ -22,7 +22,9 @@ bool is_always(const Value* condition) {
   return constant && constant->isOne();
 }
 
-llvm::Type* piece_type(llvm::Type* unit, int width) { return width == 1 ? unit : llvm::FixedVectorType::get(unit, width); }
+llvm::Type* piece_type(llvm::Type* unit, int width) {
+  return width == 1 ? unit : llvm::FixedVectorType::get(unit, width);
+}
 
 }  // namespace
 
@@ -32,7 +34,8 @@ std::pair<int, Emitter::Lanes> Emitter::pieces(const std::string& name, Halide::
   const auto* ramp = index.as<hi::Ramp>();
   int width = 1;
   if (ramp && ramp->base.type().is_scalar() && hi::is_const_one(ramp->stride) && buffer.alignment > type.bytes()) {
-    width = std::gcd(std::gcd(alignment.modulus, alignment.remainder), std::gcd(type.lanes(), buffer.alignment / type.bytes()));
+    width = std::gcd(std::gcd(alignment.modulus, alignment.remainder),
+                     std::gcd(type.lanes(), buffer.alignment / type.bytes()));
   }
   const Lanes indices = value(index);
   Lanes addresses;
@@ -79,7 +82,8 @@ void Emitter::store(const hi::Store* op) {
   const Lanes lanes = value(op->value);
   const Lanes predicate = value(op->predicate);
   const Halide::Type type = op->value.type();
-  const auto places = pieces(op->name, type, op->index, llvm::all_equal(predicate) ? op->alignment : hi::ModulusRemainder());
+  const auto places =
+      pieces(op->name, type, op->index, llvm::all_equal(predicate) ? op->alignment : hi::ModulusRemainder());
   const int width = places.first;
   for (size_t first = 0; first < lanes.size(); first += width) {
     Value* piece = width == 1 ? lanes[first] : llvm::PoisonValue::get(piece_type(type_of(type), width));
@@ -108,9 +112,10 @@ Emitter::Lanes Emitter::instruction(Instruction kind, const std::string& text, c
   llvm::Type* result = results.empty()       ? builder_.getVoidTy()
                        : results.size() == 1 ? results[0]
                                              : llvm::StructType::get(builder_.getContext(), results);
-  llvm::CallInst* call = builder_.CreateCall(llvm::InlineAsm::get(llvm::FunctionType::get(result, types, false), text,
-                                                                  fmt::format("{}", fmt::join(constraints, ",")), is_ordered),
-                                             arguments);
+  llvm::CallInst* call =
+      builder_.CreateCall(llvm::InlineAsm::get(llvm::FunctionType::get(result, types, false), text,
+                                               fmt::format("{}", fmt::join(constraints, ",")), is_ordered),
+                          arguments);
   call->setDoesNotThrow();
   if (is_ordered) {
     call->setConvergent();
@@ -119,7 +124,8 @@ Emitter::Lanes Emitter::instruction(Instruction kind, const std::string& text, c
     call->addFnAttr(llvm::Attribute::WillReturn);
   }
   Lanes lanes;
-  for (size_t i = 0; i < results.size(); ++i) lanes.push_back(results.size() == 1 ? call : builder_.CreateExtractValue(call, i));
+  for (size_t i = 0; i < results.size(); ++i)
+    lanes.push_back(results.size() == 1 ? call : builder_.CreateExtractValue(call, i));
   return lanes;
 }
 

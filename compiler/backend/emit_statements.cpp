@@ -15,8 +15,10 @@ constexpr int kTensorMapBytes = 128;
 
 void annotate(llvm::Function* function, const std::string& key, llvm::Metadata* value) {
   llvm::LLVMContext& context = function->getContext();
-  function->getParent()->getOrInsertNamedMetadata("nvvm.annotations")->addOperand(
-      llvm::MDNode::get(context, {llvm::ValueAsMetadata::get(function), llvm::MDString::get(context, key), value}));
+  function->getParent()
+      ->getOrInsertNamedMetadata("nvvm.annotations")
+      ->addOperand(
+          llvm::MDNode::get(context, {llvm::ValueAsMetadata::get(function), llvm::MDString::get(context, key), value}));
 }
 
 llvm::Metadata* number(llvm::LLVMContext& context, int value) {
@@ -38,7 +40,8 @@ void describe(llvm::Function* function, const lowering::LoweredKernel& kernel, c
     function->addParamAttr(map, llvm::Attribute::get(context, "nvvm.grid_constant"));
     positions.push_back(number(context, map + 1));
   }
-  if (LLVM_VERSION_MAJOR < 22 && !maps.empty()) annotate(function, "grid_constant", llvm::MDNode::get(context, positions));
+  if (LLVM_VERSION_MAJOR < 22 && !maps.empty())
+    annotate(function, "grid_constant", llvm::MDNode::get(context, positions));
 }
 
 }  // namespace
@@ -79,7 +82,8 @@ void Emitter::declare() {
     } else if (symbol.type.is_handle()) {
       buffers_.push(symbol.name, {&argument, kernel_.aligned.contains(symbol.tensor) ? lowering::kVectorBytes : 1});
     }
-    variables_.push(symbol.name, {symbol.type.is_handle() ? builder_.CreatePtrToInt(&argument, builder_.getInt64Ty()) : &argument});
+    variables_.push(symbol.name,
+                    {symbol.type.is_handle() ? builder_.CreatePtrToInt(&argument, builder_.getInt64Ty()) : &argument});
   }
 }
 
@@ -200,7 +204,8 @@ void Emitter::allocate(const hi::Allocate* op) {
   const int count = op->constant_allocation_size();
   if (count == 0) throw InternalError("the size of " + op->name + " is not a constant");
   llvm::IRBuilder<> entry(&function_->getEntryBlock(), function_->getEntryBlock().begin());
-  const hi::ScopedBinding binding(buffers_, op->name, Buffer{entry.CreateAlloca(llvm::ArrayType::get(type_of(op->type), count))});
+  const hi::ScopedBinding binding(buffers_, op->name,
+                                  Buffer{entry.CreateAlloca(llvm::ArrayType::get(type_of(op->type), count))});
   statement(op->body);
 }
 

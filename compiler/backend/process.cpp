@@ -14,7 +14,8 @@ namespace tilewright::backend {
 ScratchFolder::ScratchFolder() {
   std::string pattern = std::filesystem::temp_directory_path() / "tilewright-XXXXXX";
   if (!mkdtemp(pattern.data())) {
-    throw std::system_error(errno, std::generic_category(), "cannot create " + pattern + "; set TMPDIR to a writable folder");
+    throw std::system_error(errno, std::generic_category(),
+                            "cannot create " + pattern + "; set TMPDIR to a writable folder");
   }
   folder_ = pattern;
 }
@@ -45,7 +46,8 @@ std::string ScratchFolder::run(const std::vector<std::string>& command) const {
   const int error = posix_spawnp(&child, arguments[0], &actions, nullptr, arguments.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) {
-    throw std::system_error(error, std::generic_category(), "cannot run " + command[0] + ", which tools/setup installs");
+    throw std::system_error(error, std::generic_category(),
+                            "cannot run " + command[0] + ", which tools/setup installs");
   }
   int status = 0;
   while (waitpid(child, &status, 0) < 0 && errno == EINTR) {

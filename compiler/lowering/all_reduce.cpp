@@ -24,7 +24,8 @@ class Reducer {
   Stmt store_to(const std::string& suffix, const State& state, const Expr& index) const {
     Sequence sequence;
     const State values = named(sequence, state);
-    for (size_t i = 0; i < values.size(); ++i) sequence << store(collective_.buffers[i].first + suffix, values[i], index);
+    for (size_t i = 0; i < values.size(); ++i)
+      sequence << store(collective_.buffers[i].first + suffix, values[i], index);
     return sequence.done();
   }
 
@@ -48,8 +49,9 @@ class Reducer {
   // Replaces the accumulator by the combination of `count` slots, in order.
   Stmt gather(const std::string& suffix, const Expr& first, int step, int count) const {
     const Expr later = variable("slot") + 1;
-    return hi::Block::make(store_to("", load_from(suffix, first), element_),
-                           repeat("slot", count - 1, absorb(load_from(suffix, first + later * step)), hi::ForType::Unrolled));
+    return hi::Block::make(
+        store_to("", load_from(suffix, first), element_),
+        repeat("slot", count - 1, absorb(load_from(suffix, first + later * step)), hi::ForType::Unrolled));
   }
 
   void reserve(const std::string& suffix, int slots, SharedMemory& shared) const {
@@ -108,13 +110,14 @@ Stmt reduce_over_cluster(const Collective& collective, LoweredKernel& out) {
   const Expr first = reducer.element() * out.cluster;
   Sequence send;
   for (const auto& [name, type] : collective.buffers) {
-    const Expr slot = shared_address(out.shared.offsets.at(name + suffix) + (first + cluster_rank(out.cluster)) * type.bytes());
+    const Expr slot =
+        shared_address(out.shared.offsets.at(name + suffix) + (first + cluster_rank(out.cluster)) * type.bytes());
     send << ptx(fmt::format("st.shared::cluster.b{} [$0], $1;", type.bits()),
                 {peer_address(slot, thread_number()), load(type, name, reducer.element())});
   }
   Sequence sequence;
-  sequence << when(thread_number() < out.cluster, reducer.for_each(send.done())) << cluster_arrive(true) << cluster_wait()
-           << reducer.for_each(reducer.gather(suffix, first, 1, out.cluster));
+  sequence << when(thread_number() < out.cluster, reducer.for_each(send.done())) << cluster_arrive(true)
+           << cluster_wait() << reducer.for_each(reducer.gather(suffix, first, 1, out.cluster));
   return sequence.done();
 }
 

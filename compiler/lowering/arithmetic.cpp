@@ -25,7 +25,8 @@ Expr multiply(const Expr& a, const Expr& b) { return strict(Call::strict_mul, a,
 Expr less(const Expr& a, const Expr& b) { return strict(Call::strict_lt, a, b); }
 
 Expr instruction(const std::string& name, const std::vector<Expr>& arguments) {
-  return ptx(Instruction::Pure, Halide::Float(32), name + (arguments.size() == 1 ? " $0, $1;" : " $0, $1, $2;"), arguments);
+  return ptx(Instruction::Pure, Halide::Float(32), name + (arguments.size() == 1 ? " $0, $1;" : " $0, $1, $2;"),
+             arguments);
 }
 
 Expr bits_of_float(const Expr& value) { return reinterpret(Halide::UInt(value.type().bits()), value); }
@@ -74,7 +75,8 @@ Expr is_not_a_number(const Expr& value) { return !strict(Call::strict_eq, value,
 Expr float_constant(Type type, double value) {
   if (std::isfinite(value) && (value != 0 || !std::signbit(value))) return hi::make_const(type, value);
   // As bits, which the simplifier cannot mistake for another constant.
-  const uint64_t bits = type.bits() == 32 ? std::bit_cast<uint32_t>(static_cast<float>(value)) : std::bit_cast<uint64_t>(value);
+  const uint64_t bits =
+      type.bits() == 32 ? std::bit_cast<uint32_t>(static_cast<float>(value)) : std::bit_cast<uint64_t>(value);
   return reinterpret(type, hi::make_const(Halide::UInt(type.bits()), bits));
 }
 
@@ -93,7 +95,8 @@ Expr Arithmetic::library(const std::string& name, const std::vector<Expr>& argum
 
 Expr Arithmetic::exp(const Expr& a) const {
   if (a.type().bits() == 32 && target_.is_host()) return vector_exp(a);
-  if (a.type().bits() == 32 && relaxed_) return instruction("ex2.approx.f32", {multiply(a, std::numbers::log2e_v<float>)});
+  if (a.type().bits() == 32 && relaxed_)
+    return instruction("ex2.approx.f32", {multiply(a, std::numbers::log2e_v<float>)});
   return library("exp", {a});
 }
 
@@ -127,13 +130,16 @@ Expr Arithmetic::binary(Op op, const Expr& a, const Expr& b) const {
     case Op::Add: return add(a, b);
     case Op::Sub: return strict(Call::strict_sub, a, b);
     case Op::Mul: return multiply(a, b);
-    case Op::Div: return relaxed_ && is_gpu_float ? instruction("div.full.f32", {a, b}) : strict(Call::strict_div, a, b);
+    case Op::Div:
+      return relaxed_ && is_gpu_float ? instruction("div.full.f32", {a, b}) : strict(Call::strict_div, a, b);
     case Op::Mod: {
       const Expr rest = library("fmod", {a, b});
       return select((less(rest, zero) && less(zero, b)) || (less(zero, rest) && less(b, zero)), add(rest, b), rest);
     }
-    case Op::Min: return is_gpu_float ? instruction("min.NaN.f32", {a, b}) : select(less(a, b) || is_not_a_number(a), a, b);
-    case Op::Max: return is_gpu_float ? instruction("max.NaN.f32", {a, b}) : select(less(b, a) || is_not_a_number(a), a, b);
+    case Op::Min:
+      return is_gpu_float ? instruction("min.NaN.f32", {a, b}) : select(less(a, b) || is_not_a_number(a), a, b);
+    case Op::Max:
+      return is_gpu_float ? instruction("max.NaN.f32", {a, b}) : select(less(b, a) || is_not_a_number(a), a, b);
     case Op::Pow:
       if (hi::as_const_float(b) == 2.0) return multiply(a, a);
       return hi::as_const_float(b) == 3.0 ? multiply(multiply(a, a), a) : library("pow", {a, b});

@@ -24,7 +24,8 @@ class BindGrid : public hi::IRMutator {
       return IRMutator::visit(op);
     }
     Expr extent = op->extent;
-    for (auto let = lets_.rbegin(); let != lets_.rend(); ++let) extent = hi::substitute((*let)->name, (*let)->value, extent);
+    for (auto let = lets_.rbegin(); let != lets_.rend(); ++let)
+      extent = hi::substitute((*let)->name, (*let)->value, extent);
     loops.emplace_back(op->name, extent);
     return mutate(op->body);
   }

@@ -43,8 +43,11 @@ std::optional<Access> as_write(const Expr& expr) {
   const Call* call = expr.as<Call>();
   for (size_t mode = 0; call && mode < kWrite.size(); ++mode) {
     if (!call->name.starts_with(kWrite[mode])) continue;
-    return Access{call->name.substr(kWrite[mode].size()), {call->args.begin() + 2, call->args.end()},
-                  static_cast<Mode>(mode), call->args[0], call->args[1]};
+    return Access{call->name.substr(kWrite[mode].size()),
+                  {call->args.begin() + 2, call->args.end()},
+                  static_cast<Mode>(mode),
+                  call->args[0],
+                  call->args[1]};
   }
   return std::nullopt;
 }

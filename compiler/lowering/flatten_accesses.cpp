@@ -89,7 +89,8 @@ class FlattenAccesses : public hi::IRMutator {
     for (size_t axis = 0; axis + 1 < coordinates.size(); ++axis) {
       if (!first.emplace_back(uniform(coordinates[axis])).defined()) return std::nullopt;
       int step = std::gcd(alignment, divisor(first.back()));
-      for (const Expr& factor : symbols_.stride_factors(tensor, axis)) step = std::gcd(alignment, step * divisor(factor));
+      for (const Expr& factor : symbols_.stride_factors(tensor, axis))
+        step = std::gcd(alignment, step * divisor(factor));
       alignment = step;
     }
     first.push_back(ramp->base);
@@ -98,7 +99,8 @@ class FlattenAccesses : public hi::IRMutator {
     // A CPU's vectors need no alignment.
     if (symbols_.program().target.is_host()) alignment = 1;
     if (alignment > 1) symbols_.rely_on_alignment(tensor);
-    const Expr all_inside = inside(tensor, first, 1) && (is_whole ? hi::const_true() : ramp->base < length - (lanes - 1));
+    const Expr all_inside =
+        inside(tensor, first, 1) && (is_whole ? hi::const_true() : ramp->base < length - (lanes - 1));
     return Run{run_of(symbols_.offset(tensor, first), lanes), all_inside, is_whole, alignment};
   }
 
@@ -131,10 +133,12 @@ class FlattenAccesses : public hi::IRMutator {
       std::ranges::transform(coordinates, std::back_inserter(scalars), uniform);
       return widened(read(tensor, unit, scalars, 1), lanes);
     }
-    const Expr by_lane = or_zero(inside(tensor, coordinates, lanes), load(unit, memory(tensor), symbols_.offset(tensor, coordinates)));
+    const Expr by_lane =
+        or_zero(inside(tensor, coordinates, lanes), load(unit, memory(tensor), symbols_.offset(tensor, coordinates)));
     const auto run = as_run(tensor, coordinates, lanes);
     if (!run) return by_lane;
-    return or_zero(run->inside, load(unit, memory(tensor), run->index, run->alignment), run->is_whole ? Expr() : by_lane);
+    return or_zero(run->inside, load(unit, memory(tensor), run->index, run->alignment),
+                   run->is_whole ? Expr() : by_lane);
   }
 
   Stmt visit(const hi::Evaluate* op) override {
@@ -191,7 +195,8 @@ class FlattenAccesses : public hi::IRMutator {
     const std::string name = memory(tensor);
     if (symbols_.program().target.is_host()) {
       const Expr old = load(type, name, index);
-      return hi::Atomic::make(name, "", store(name, mode == Mode::AtomicAdd ? old + value : Halide::max(old, value), index));
+      return hi::Atomic::make(name, "",
+                              store(name, mode == Mode::AtomicAdd ? old + value : Halide::max(old, value), index));
     }
     const char kind = type.is_float() ? 'f' : mode == Mode::AtomicAdd ? 'u' : 's';
     return ptx(fmt::format("red.global.{}.{}{} [$0], $1;", mode == Mode::AtomicAdd ? "add" : "max", kind, type.bits()),

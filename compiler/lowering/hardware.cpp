@@ -41,8 +41,12 @@ Expr shuffle_xor(const Expr& value, int mask) {
 
 Stmt sync_warp() { return ptx("bar.warp.sync -1;"); }
 Stmt sync_block() { return ptx("bar.sync 0;"); }
-Stmt cluster_arrive(bool ordered) { return ptx(ordered ? "barrier.cluster.arrive.release;" : "barrier.cluster.arrive.relaxed;"); }
+Stmt cluster_arrive(bool ordered) {
+  return ptx(ordered ? "barrier.cluster.arrive.release;" : "barrier.cluster.arrive.relaxed;");
+}
 Stmt cluster_wait() { return ptx("barrier.cluster.wait.acquire;"); }
-Stmt await_predecessor() { return hi::Block::make(ptx("griddepcontrol.wait;"), ptx("griddepcontrol.launch_dependents;")); }
+Stmt await_predecessor() {
+  return hi::Block::make(ptx("griddepcontrol.wait;"), ptx("griddepcontrol.launch_dependents;"));
+}
 
 }  // namespace tilewright::lowering

@@ -31,7 +31,9 @@ class HideSelects : public hi::IRMutator {
   using IRMutator::visit;
 
   Expr visit(const hi::Select* op) override {
-    return hi::Call::make(op->type, kHiddenSelect, {mutate(op->condition), mutate(op->true_value), mutate(op->false_value)}, hi::Call::PureExtern);
+    return hi::Call::make(op->type, kHiddenSelect,
+                          {mutate(op->condition), mutate(op->true_value), mutate(op->false_value)},
+                          hi::Call::PureExtern);
   }
 };
 
@@ -122,10 +124,12 @@ Halide::RDom named_domain(const std::vector<std::pair<std::string, Expr>>& loops
 }
 
 Expr over_domain(const Halide::RDom& domain, const Expr& value) {
-  return hi::Call::make(value.type(), kOverDomain, {hi::common_subexpression_elimination(value), domain[0]}, hi::Call::PureExtern);
+  return hi::Call::make(value.type(), kOverDomain, {hi::common_subexpression_elimination(value), domain[0]},
+                        hi::Call::PureExtern);
 }
 
-void set_loop_extent(Kernel& kernel, const Halide::Func& func, int update, const Halide::RVar& loop, const Expr& extent) {
+void set_loop_extent(Kernel& kernel, const Halide::Func& func, int update, const Halide::RVar& loop,
+                     const Expr& extent) {
   const std::string prefix = func.name() + ".s" + std::to_string(update + 1) + ".";
   kernel.loop_extents[prefix + loop.name()] = hi::qualify(prefix, hi::common_subexpression_elimination(extent));
 }

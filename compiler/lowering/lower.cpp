@@ -7,7 +7,8 @@ namespace {
 
 Halide::Target halide_target(const Target& target) {
   const Halide::Target base = Halide::get_host_target();
-  return target.is_host() ? base : base.with_feature(Halide::Target::CUDA).with_feature(Halide::Target::CUDACapability80);
+  return target.is_host() ? base
+                          : base.with_feature(Halide::Target::CUDA).with_feature(Halide::Target::CUDACapability80);
 }
 
 // Halide's own passes, up to a nest that still has coordinates.

@@ -35,7 +35,8 @@ Expr Symbols::add(Symbol symbol) {
 }
 
 Expr Symbols::formula(const std::string& name, const plan::Formula& formula, Type type) {
-  return add({name, type, {.kind = type.bits() == 32 ? Argument::Kind::Int32 : Argument::Kind::Int64, .value = formula}});
+  return add(
+      {name, type, {.kind = type.bits() == 32 ? Argument::Kind::Int32 : Argument::Kind::Int64, .value = formula}});
 }
 
 Expr Symbols::extent(const ir::Expr& sizes) {
@@ -50,8 +51,8 @@ Expr Symbols::extent(const ir::Expr& sizes) {
   }
   // The kernel gets the count of whole vectors, so that Halide sees the multiple.
   const int multiple = planning::known_multiple(sizes, size_multiples_);
-  std::string name = sizes->op == ir::Op::Size ? "size_" + program_.op.sizes[sizes->id]
-                                               : "extent" + std::to_string(extents_.size());
+  std::string name =
+      sizes->op == ir::Op::Size ? "size_" + program_.op.sizes[sizes->id] : "extent" + std::to_string(extents_.size());
   if (multiple > 1) name += fmt::format(".over_{}", multiple);
   const ir::Expr count = (range.min < 0 ? planning::greatest(sizes, ir::integer(0)) : sizes) / multiple;
   const Expr variable = formula(name, ir::to_formula(count));
@@ -60,7 +61,8 @@ Expr Symbols::extent(const ir::Expr& sizes) {
 
 Expr Symbols::scalar(int parameter) {
   const ElementType type = ir::value_type(program_.tensor(parameter).type);
-  const Expr value = add({"scalar_" + program_.tensor(parameter).name, is_float(type) ? value_type(type) : Halide::Int(64),
+  const Expr value = add({"scalar_" + program_.tensor(parameter).name,
+                          is_float(type) ? value_type(type) : Halide::Int(64),
                           {.kind = Argument::Kind::Scalar, .scalar = parameter}});
   return type == ElementType::Bool ? value != 0 : value;
 }
@@ -121,7 +123,8 @@ Expr Symbols::offset(int tensor, const std::vector<Expr>& coordinates) {
       for (const Expr& factor : stride_factors(tensor, axis)) stride *= Halide::cast(type, factor);
     } else {
       const int owner = program_.owner(tensor);
-      stride = formula(fmt::format("{}.stride{}", name(owner), axis), plan::Formula::leaf(Kind::Stride, owner, axis), type);
+      stride =
+          formula(fmt::format("{}.stride{}", name(owner), axis), plan::Formula::leaf(Kind::Stride, owner, axis), type);
     }
     sum = sum + Halide::cast(type.with_lanes(coordinates[axis].type().lanes()), coordinates[axis]) * stride;
   }

@@ -24,7 +24,8 @@ bool keeps_only_halves(const planning::Program& program, const planning::Nest& n
     return ir::any_node(expr, [](const ir::Expr& node) { return node->op == Op::Div || node->op == Op::Sqrt; });
   };
   const auto is_narrow = [&](const planning::Phase& phase) {
-    return std::ranges::all_of(phase.stores, [&](const auto& store) { return is_half(program.tensor(store.tensor).type); });
+    return std::ranges::all_of(phase.stores,
+                               [&](const auto& store) { return is_half(program.tensor(store.tensor).type); });
   };
   return std::ranges::all_of(nest.phases, is_narrow) && planning::nodes_of(nest, decides).empty();
 }
@@ -71,7 +72,8 @@ Values::Values(Symbols& symbols, const planning::Nest& nest)
 
 void Values::bind(const ir::Loop& loop, const Expr& value, int64_t overhang) {
   indices_[loop.index] = value;
-  bounds_.bind(loop.index, {0, std::min<int64_t>(std::max<int64_t>(bounds_.most(loop.extent), 1) - 1 + overhang, INT32_MAX)});
+  bounds_.bind(loop.index,
+               {0, std::min<int64_t>(std::max<int64_t>(bounds_.most(loop.extent), 1) - 1 + overhang, INT32_MAX)});
 }
 
 Values Values::fresh() const {
@@ -133,7 +135,8 @@ Expr Values::write(const planning::Store& store, const std::vector<ir::Loop>& ov
     }
     if (!follows_from_shape) guard = guard && index(loop.index) < extent(loop.extent);
   }
-  return write_call(symbols_->name(store.tensor), store.mode, guard, arithmetic_.narrow(tensor.type, (*this)(store.value)),
+  return write_call(symbols_->name(store.tensor), store.mode, guard,
+                    arithmetic_.narrow(tensor.type, (*this)(store.value)),
                     coordinates(symbols_->program().read(store.tensor, store.indices)));
 }
 
@@ -168,7 +171,8 @@ Expr Values::conversion(const ir::Expr& expr) {
 Expr Values::integer_operation(const ir::Expr& expr) {
   const ir::Expr& first = expr->operands[0];
   if (expr->op == Op::Neg) return (*this)(ir::binary(Op::Sub, ir::integer(0), first));
-  if (expr->op == Op::Abs) return (*this)(ir::where(planning::less(first, ir::integer(0)), ir::unary(Op::Neg, first), first));
+  if (expr->op == Op::Abs)
+    return (*this)(ir::where(planning::less(first, ir::integer(0)), ir::unary(Op::Neg, first), first));
   const ir::Expr& second = expr->operands[1];
   if (first->type == ElementType::Bool) return apply(expr->op, (*this)(first), (*this)(second));
   const auto all_within = [&](const Interval& limits) {

@@ -156,7 +156,9 @@ bool same_value(const Expr& a, const Expr& b) {
   return std::ranges::all_of(difference, [](const auto& term) { return term.second == 0; });
 }
 
-bool same_values(const std::vector<Expr>& a, const std::vector<Expr>& b) { return std::ranges::equal(a, b, same_value); }
+bool same_values(const std::vector<Expr>& a, const std::vector<Expr>& b) {
+  return std::ranges::equal(a, b, same_value);
+}
 
 std::optional<int64_t> slope(const Expr& expr, int index) {
   if (!ir::uses_index(expr, index)) return 0;

@@ -57,7 +57,8 @@ std::optional<ElementType> half_type_of(const Program& program, const Expr& expr
 
 std::optional<Contraction> match_contraction(const Program& program, const Expr& sum,
                                              const std::vector<ir::Loop>& rows) {
-  if (sum->op != Op::Sum || sum->type != ElementType::F32 || !depends_on_sizes_alone(sum->extent())) return std::nullopt;
+  if (sum->op != Op::Sum || sum->type != ElementType::F32 || !depends_on_sizes_alone(sum->extent()))
+    return std::nullopt;
   std::vector<Expr> factors;
   collect_factors(sum->term(), sum->id, factors);
   for (size_t n = rows.size(); n-- > 1;) {
@@ -77,7 +78,8 @@ std::optional<Contraction> as_partner(const Contraction& first, Contraction seco
     operand = ir::substitute(operand, {{second.depth.index, ir::index(first.depth.index)}});
   }
   second.depth = first.depth;
-  const bool shares = ir::equal(first.operands[0], second.operands[0]) || ir::equal(first.operands[1], second.operands[1]);
+  const bool shares =
+      ir::equal(first.operands[0], second.operands[0]) || ir::equal(first.operands[1], second.operands[1]);
   return shares ? std::optional(second) : std::nullopt;
 }
 

@@ -60,8 +60,8 @@ std::vector<ir::Expr> accesses_of(const Program& program, const Nest& nest) {
 
 bool writes(const Program& program, const Nest& nest, int tensor) {
   return std::ranges::any_of(nest.phases, [&](const Phase& phase) {
-    return std::ranges::any_of(phase.stores,
-                               [&](const Store& store) { return program.owner(store.tensor) == program.owner(tensor); });
+    return std::ranges::any_of(
+        phase.stores, [&](const Store& store) { return program.owner(store.tensor) == program.owner(tensor); });
   });
 }
 

@@ -13,7 +13,8 @@ using Kind = ir::Statement::Kind;
 ir::Statement as_assignment(const Program& program, ir::Statement statement) {
   if (statement.kind != Kind::Accumulate) return statement;
   const ir::Expr old = program.read(statement.target, statement.indices);
-  statement.value = old->type == ElementType::Bool ? ir::binary(ir::Op::Or, old, statement.value) : old + statement.value;
+  statement.value =
+      old->type == ElementType::Bool ? ir::binary(ir::Op::Or, old, statement.value) : old + statement.value;
   statement.kind = Kind::Assign;
   return statement;
 }
@@ -48,8 +49,8 @@ bool covers_target(const Program& program, const ir::Statement& statement) {
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     const auto spans_axis = [&](const ir::Loop& loop) {
       const ir::Expr index = ir::index(loop.index);
-      return same_value(loop.extent, shape[axis]) &&
-             (same_value(statement.indices[axis], index) || same_value(statement.indices[axis], shape[axis] - 1 - index));
+      return same_value(loop.extent, shape[axis]) && (same_value(statement.indices[axis], index) ||
+                                                      same_value(statement.indices[axis], shape[axis] - 1 - index));
     };
     const auto loop = std::ranges::find_if(statement.loops, spans_axis);
     if (loop == statement.loops.end()) return false;

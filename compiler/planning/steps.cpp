@@ -96,9 +96,10 @@ class Region {
       for (size_t axis = 0; consistent && axis < expr->operands.size(); ++axis) {
         const Expr& position = expr->operands[axis];
         const auto loop = std::ranges::find(statement.loops, position->id, &ir::Loop::index);
-        consistent = position->op == Op::Index && loop != statement.loops.end() &&
-                     same_value(loop->extent, program_->tensor(expr->id).shape[axis]) &&
-                     ir::equal(renamed.emplace(position->id, source->indices[axis]).first->second, source->indices[axis]);
+        consistent =
+            position->op == Op::Index && loop != statement.loops.end() &&
+            same_value(loop->extent, program_->tensor(expr->id).shape[axis]) &&
+            ir::equal(renamed.emplace(position->id, source->indices[axis]).first->second, source->indices[axis]);
       }
     });
     if (!reads_region) return match_rows_by_shape(statement);

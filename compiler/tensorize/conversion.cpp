@@ -15,19 +15,29 @@ constexpr int kMaxRoundings = 2;
 
 class Converter {
  public:
-  Converter(const ProductNest& nest, const Tile& codes, const Expr& word, int shift, const std::map<std::string, Expr>& sides)
-      : nest_(nest), codes_(codes), word_(word), shift_(shift), sides_(sides), is_f16_(nest.directives.operand_type == ElementType::F16) {}
+  Converter(const ProductNest& nest, const Tile& codes, const Expr& word, int shift,
+            const std::map<std::string, Expr>& sides)
+      : nest_(nest),
+        codes_(codes),
+        word_(word),
+        shift_(shift),
+        sides_(sides),
+        is_f16_(nest.directives.operand_type == ElementType::F16) {}
 
   Expr convert(const Expr& operand) const {
     if (roundings(operand) <= kMaxRoundings) return packed(operand);
     const Expr pair = integers(0.0F);
-    const auto half = [&](int bits) { return cast<float>(Halide::reinterpret(half_type(nest_), cast<uint16_t>(pair >> bits))); };
+    const auto half = [&](int bits) {
+      return cast<float>(Halide::reinterpret(half_type(nest_), cast<uint16_t>(pair >> bits)));
+    };
     return pack(in_floats(operand, half(0)), in_floats(operand, half(16)));
   }
 
  private:
   bool is_codes(const Expr& e) const { return e.as<Call>() && e.as<Call>()->name == codes_.name; }
-  const Tile* side_of(const Expr& e) const { return e.as<Call>() && sides_.contains(e.as<Call>()->name) ? &nest_.tile(e.as<Call>()->name) : nullptr; }
+  const Tile* side_of(const Expr& e) const {
+    return e.as<Call>() && sides_.contains(e.as<Call>()->name) ? &nest_.tile(e.as<Call>()->name) : nullptr;
+  }
   Expr side_value(const Expr& e) const { return side_of(e) ? sides_.at(side_of(e)->name) : e; }
 
   // An integer that can join the power of two, which the conversion subtracts anyway.
@@ -39,12 +49,19 @@ class Converter {
     return value && *value == std::floor(*value) && std::abs(*value) <= 1 << limit;
   }
 
-  bool subtracts_zero_point(const Call* op) const { return op->is_intrinsic(Call::strict_sub) && is_codes(op->args[0]) && is_zero_point(op->args[1]); }
+  bool subtracts_zero_point(const Call* op) const {
+    return op->is_intrinsic(Call::strict_sub) && is_codes(op->args[0]) && is_zero_point(op->args[1]);
+  }
 
   int roundings(const Expr& e) const {
     constexpr int kTooMany = kMaxRoundings + 1;
-    if (const auto value = hi::as_const_float(e)) return static_cast<double>(Halide::bfloat16_t(*value)) == *value && (*value == 0 || (std::abs(*value) > 0x1p-14 && std::abs(*value) < 0x1p15)) ? 0 : kTooMany;
-    if (const Tile* side = side_of(e)) return side->type == nest_.directives.operand_type || bits_of(side->type) <= 8 ? 0 : kTooMany;
+    if (const auto value = hi::as_const_float(e))
+      return static_cast<double>(Halide::bfloat16_t(*value)) == *value &&
+                     (*value == 0 || (std::abs(*value) > 0x1p-14 && std::abs(*value) < 0x1p15))
+                 ? 0
+                 : kTooMany;
+    if (const Tile* side = side_of(e))
+      return side->type == nest_.directives.operand_type || bits_of(side->type) <= 8 ? 0 : kTooMany;
     const Call* op = e.as<Call>();
     if (!op) return kTooMany;
     if (is_codes(e) || subtracts_zero_point(op)) return 0;
@@ -56,18 +73,21 @@ class Converter {
   }
 
   Expr pack(const Expr& low, const Expr& high) const {
-    return Halide::reinterpret(Halide::UInt(32), cast(half_type(nest_).with_lanes(2), hi::Shuffle::make_concat({low, high})));
+    return Halide::reinterpret(Halide::UInt(32),
+                               cast(half_type(nest_).with_lanes(2), hi::Shuffle::make_concat({low, high})));
   }
   Expr twice(const Expr& value) const { return pack(value, value); }
 
   // sm_80 has no other packed bf16 arithmetic.
   Expr fma(const Expr& a, const Expr& b, const Expr& c) const {
-    return ptx(Instruction::Pure, Halide::UInt(32), fmt::format("fma.rn.{}x2 $0, $1, $2, $3;", name_of(nest_.directives.operand_type)), {a, b, c});
+    return ptx(Instruction::Pure, Halide::UInt(32),
+               fmt::format("fma.rn.{}x2 $0, $1, $2, $3;", name_of(nest_.directives.operand_type)), {a, b, c});
   }
 
   // (word & mask) ^ flip in each half, in one instruction.
   static Expr masked(const Expr& word, uint32_t mask, uint32_t flip) {
-    return ptx(Instruction::Pure, Halide::UInt(32), "lop3.b32 $0, $1, $2, $3, 0x6a;", {word, Expr(mask * 0x10001), Expr(flip * 0x10001)});
+    return ptx(Instruction::Pure, Halide::UInt(32), "lop3.b32 $0, $1, $2, $3, 0x6a;",
+               {word, Expr(mask * 0x10001), Expr(flip * 0x10001)});
   }
 
   Expr integers(const Expr& zero_point) const {
@@ -85,7 +105,8 @@ class Converter {
     }
     const float power = is_f16_ ? 1024 >> raised : 128;
     const Expr biased = masked(word, ((1U << bits) - 1) << raised, (is_f16_ ? 0x6400 : 0x4300) | sign << raised);
-    const Expr bias = Call::make(Halide::Float(32), Call::strict_sub, {-(power + sign), zero_point}, Call::PureIntrinsic);
+    const Expr bias =
+        Call::make(Halide::Float(32), Call::strict_sub, {-(power + sign), zero_point}, Call::PureIntrinsic);
     return fma(biased, twice(1.0F / (1 << raised)), twice(bias));
   }
 
@@ -99,7 +120,8 @@ class Converter {
     if (op->is_intrinsic(Call::strict_mul)) return fma(packed(op->args[0]), other, negative_zero);
     const Expr addend = op->is_intrinsic(Call::strict_sub) ? other ^ negative_zero : other;
     const Call* product = Call::as_intrinsic(op->args[0], {Call::strict_mul});
-    return product ? fma(packed(product->args[0]), packed(product->args[1]), addend) : fma(packed(op->args[0]), twice(1.0F), addend);
+    return product ? fma(packed(product->args[0]), packed(product->args[1]), addend)
+                   : fma(packed(op->args[0]), twice(1.0F), addend);
   }
 
   Expr in_floats(const Expr& e, const Expr& code) const {
@@ -118,9 +140,12 @@ class Converter {
 
 }  // namespace
 
-Type half_type(const ProductNest& nest) { return nest.directives.operand_type == ElementType::F16 ? Halide::Float(16) : Halide::BFloat(16); }
+Type half_type(const ProductNest& nest) {
+  return nest.directives.operand_type == ElementType::F16 ? Halide::Float(16) : Halide::BFloat(16);
+}
 
-Expr convert_pair(const ProductNest& nest, const Expr& operand, const Expr& word, int shift, const std::map<std::string, Expr>& sides) {
+Expr convert_pair(const ProductNest& nest, const Expr& operand, const Expr& word, int shift,
+                  const std::map<std::string, Expr>& sides) {
   return Converter(nest, nest.operand_of(operand), word, shift, sides).convert(operand);
 }
 

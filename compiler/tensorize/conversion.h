@@ -8,7 +8,8 @@ namespace tilewright::tensorize {
 
 // `operand` evaluated on the two integers that lie `shift` bits up in each half of `word`, as a packed pair.
 // `sides` has the f32 value of each other tile that it calls.
-Expr convert_pair(const ProductNest& nest, const Expr& operand, const Expr& word, int shift, const std::map<std::string, Expr>& sides);
+Expr convert_pair(const ProductNest& nest, const Expr& operand, const Expr& word, int shift,
+                  const std::map<std::string, Expr>& sides);
 
 Type half_type(const ProductNest& nest);
 

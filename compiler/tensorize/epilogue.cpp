@@ -16,7 +16,9 @@ std::string sums_of(size_t product) { return "finished." + std::to_string(produc
 
 // Rows of the results in shared memory are padded, so that a warp's stores fall in different banks.
 int pitch(const ProductNest& nest) { return nest.directives.stores_along_rows ? nest.rows + 4 : nest.columns + 8; }
-int floats_of_product(const ProductNest& nest) { return pitch(nest) * (nest.directives.stores_along_rows ? nest.columns : nest.rows); }
+int floats_of_product(const ProductNest& nest) {
+  return pitch(nest) * (nest.directives.stores_along_rows ? nest.columns : nest.rows);
+}
 
 class UseSums : public hi::IRMutator {
  public:
@@ -50,15 +52,18 @@ class FindReads : public hi::IRGraphVisitor {
 Stmt sync_multipliers(const ProductNest& nest) { return ptx(fmt::format("bar.sync 1, {};", nest.threads())); }
 
 int Epilogue::bytes_over_ring(const ProductNest& nest) {
-  return nest.directives.store == Store::Shared ? static_cast<int>(nest.products.size()) * floats_of_product(nest) * 4 : 0;
+  return nest.directives.store == Store::Shared ? static_cast<int>(nest.products.size()) * floats_of_product(nest) * 4
+                                                : 0;
 }
 
 Stmt Epilogue::at(const Run& run, const Stmt& body) {
   // Halide sees that the run is aligned only if its start is written as a multiple.
   Sequence sequence;
-  const Expr start = sequence.let("run", quotient(run.along_rows ? run.row : run.column, run.width)) * run.width + variable(kLane);
+  const Expr start =
+      sequence.let("run", quotient(run.along_rows ? run.row : run.column, run.width)) * run.width + variable(kLane);
   const Expr across = sequence.let("across", run.along_rows ? run.column : run.row);
-  Stmt s = hi::substitute({{nest_.row_loop, run.along_rows ? start : across}, {nest_.column_loop, run.along_rows ? across : start}}, body);
+  Stmt s = hi::substitute(
+      {{nest_.row_loop, run.along_rows ? start : across}, {nest_.column_loop, run.along_rows ? across : start}}, body);
   s = repeat(kLane, run.width, s, run.width > 1 ? hi::ForType::Vectorized : hi::ForType::Serial);
   s = hi::simplify(hi::vectorize_loops(hi::simplify(s), {}));
   return (sequence << hi::simplify(flatten_accesses(s, symbols_, shared_))).done();
@@ -67,11 +72,13 @@ Stmt Epilogue::at(const Run& run, const Stmt& body) {
 Stmt Epilogue::evaluate(const Run& run, const std::vector<Expr>& sums, const Expr& place) {
   Sequence values;
   for (size_t i = 0; i < nest_.writes.size(); ++i) {
-    values << store(values_of(i), UseSums(nest_.sums).mutate(nest_.writes[i].value), place * run.width + variable(kLane));
+    values << store(values_of(i), UseSums(nest_.sums).mutate(nest_.writes[i].value),
+                    place * run.width + variable(kLane));
   }
   Stmt s = at(run, values.done());
   for (size_t i = 0; i < sums.size(); ++i) {
-    s = in_registers(sums_of(i), Halide::Float(32), run.width, hi::Block::make(store(sums_of(i), sums[i], run_of(0, run.width)), s));
+    s = in_registers(sums_of(i), Halide::Float(32), run.width,
+                     hi::Block::make(store(sums_of(i), sums[i], run_of(0, run.width)), s));
   }
   return s;
 }
@@ -87,18 +94,22 @@ Stmt Epilogue::write(const Run& run, const Expr& place) {
 
 Stmt Epilogue::with_values(int count, const Stmt& body) const {
   Stmt s = body;
-  for (size_t i = 0; i < nest_.writes.size(); ++i) s = in_registers(values_of(i), nest_.writes[i].value.type(), count, s);
+  for (size_t i = 0; i < nest_.writes.size(); ++i)
+    s = in_registers(values_of(i), nest_.writes[i].value.type(), count, s);
   return s;
 }
 
 // A thread's four results in eight columns make two pairs, of neighbouring columns or of its two rows.
-std::pair<Epilogue::Run, std::vector<Expr>> Epilogue::pair_in_fragment(const Expr& fragment, const Expr& pair, bool along_rows) const {
+std::pair<Epilogue::Run, std::vector<Expr>> Epilogue::pair_in_fragment(const Expr& fragment, const Expr& pair,
+                                                                       bool along_rows) const {
   const Expr column = fragments_.column(pair / 2);
-  const Run run = along_rows ? Run{fragments_.row(fragment, 0), column + pair % 2, 2, true} : Run{fragments_.row(fragment, pair % 2), column, 2, false};
+  const Run run = along_rows ? Run{fragments_.row(fragment, 0), column + pair % 2, 2, true}
+                             : Run{fragments_.row(fragment, pair % 2), column, 2, false};
   const Expr first = fragment * (nest_.columns / 2) + pair / 2 * 4 + pair % 2 * (along_rows ? 1 : 2);
   std::vector<Expr> sums;
   sums.reserve(nest_.products.size());
-  for (size_t i = 0; i < nest_.products.size(); ++i) sums.push_back(load(Halide::Float(32), Fragments::results(i), hi::Ramp::make(first, along_rows ? 2 : 1, 2)));
+  for (size_t i = 0; i < nest_.products.size(); ++i)
+    sums.push_back(load(Halide::Float(32), Fragments::results(i), hi::Ramp::make(first, along_rows ? 2 : 1, 2)));
   return {run, sums};
 }
 
@@ -112,9 +123,12 @@ Stmt Epilogue::prefetch() {
     const bool along_rows = hi::expr_uses_var(read.coordinates[0], nest_.row_loop);
     const int bytes = symbols_.unit_type(tensor).bytes();
     const Expr own = thread_number() * (32 / bytes);
-    const Expr index = hi::substitute({{nest_.row_loop, along_rows ? own : 0}, {nest_.column_loop, own}}, read.coordinates[0]);
-    const Expr wanted = own < (along_rows ? nest_.rows : nest_.columns) && index >= 0 && index < symbols_.shape(tensor)[0];
-    sequence << when(wanted, ptx("prefetch.global.L2 [$0];", {variable(symbols_.memory(tensor), Halide::Int(64)) + symbols_.offset(tensor, {index}) * bytes}));
+    const Expr index =
+        hi::substitute({{nest_.row_loop, along_rows ? own : 0}, {nest_.column_loop, own}}, read.coordinates[0]);
+    const Expr wanted =
+        own < (along_rows ? nest_.rows : nest_.columns) && index >= 0 && index < symbols_.shape(tensor)[0];
+    sequence << when(wanted, ptx("prefetch.global.L2 [$0];", {variable(symbols_.memory(tensor), Halide::Int(64)) +
+                                                              symbols_.offset(tensor, {index}) * bytes}));
   }
   return flatten_accesses(sequence.done(), symbols_, shared_);
 }
@@ -124,7 +138,9 @@ Stmt Epilogue::store_tile() {
   return store == Store::Shared ? through_shared() : store == Store::Direct ? directly() : by_tma();
 }
 
-Stmt Epilogue::finish() const { return nest_.directives.store == Store::Tma ? ptx("cp.async.bulk.wait_group 0;") : Stmt(); }
+Stmt Epilogue::finish() const {
+  return nest_.directives.store == Store::Tma ? ptx("cp.async.bulk.wait_group 0;") : Stmt();
+}
 
 // Values are evaluated in batches, so that what they read is loaded together.
 Stmt Epilogue::directly() {
@@ -133,8 +149,10 @@ Stmt Epilogue::directly() {
   const Expr own = variable("pair");
   const bool along_rows = nest_.directives.stores_along_rows && fragments_.rows_are_paired();
   const auto [run, sums] = pair_in_fragment(variable("fragment"), variable("batch") * batch + own, along_rows);
-  const Stmt body = hi::Block::make(repeat("pair", batch, evaluate(run, sums, own), kUnrolled), repeat("pair", batch, write(run, own), kUnrolled));
-  return repeat("fragment", nest_.fragments(), repeat("batch", pairs / batch, with_values(2 * batch, body), kUnrolled), kUnrolled);
+  const Stmt body = hi::Block::make(repeat("pair", batch, evaluate(run, sums, own), kUnrolled),
+                                    repeat("pair", batch, write(run, own), kUnrolled));
+  return repeat("fragment", nest_.fragments(), repeat("batch", pairs / batch, with_values(2 * batch, body), kUnrolled),
+                kUnrolled);
 }
 
 // Each part leaves its sums over the ring. Then each takes a share of the tile, adds the parts in order and writes.
@@ -144,10 +162,13 @@ Stmt Epilogue::through_shared() {
   const int floats = floats_of_product(nest_);
   Sequence sequence;
   sequence << sync_multipliers(nest_);
-  const auto [pair, own_sums] = pair_in_fragment(variable("fragment"), variable("pair"), along_rows && fragments_.rows_are_paired());
+  const auto [pair, own_sums] =
+      pair_in_fragment(variable("fragment"), variable("pair"), along_rows && fragments_.rows_are_paired());
   for (size_t i = 0; i < own_sums.size(); ++i) {
-    const Expr first = static_cast<int>(i) * floats + (along_rows ? pair.column * pitch(nest_) + pair.row : pair.row * pitch(nest_) + pair.column);
-    const Stmt leave = store("ring", own_sums[i], hi::Ramp::make(first, pair.along_rows == along_rows ? 1 : pitch(nest_), 2), 2);
+    const Expr first = static_cast<int>(i) * floats +
+                       (along_rows ? pair.column * pitch(nest_) + pair.row : pair.row * pitch(nest_) + pair.column);
+    const Stmt leave =
+        store("ring", own_sums[i], hi::Ramp::make(first, pair.along_rows == along_rows ? 1 : pitch(nest_), 2), 2);
     sequence << repeat("fragment", nest_.fragments(), repeat("pair", nest_.columns / 4, leave, kUnrolled), kUnrolled);
   }
   sequence << (nest_.parts > 1 ? hi::Block::make(cluster_arrive(true), cluster_wait()) : sync_multipliers(nest_));
@@ -156,8 +177,10 @@ Stmt Epilogue::through_shared() {
   const int lines = along_rows ? nest_.columns : nest_.rows;
   const int runs_in_line = (along_rows ? nest_.rows : nest_.columns) / kWidth;
   const int sharers = nest_.parts * nest_.threads();
-  const int batch = std::clamp<int>((lines * runs_in_line + sharers - 1) / sharers, 1, std::max<int>(16 / nest_.parts / own_sums.size(), 1));
-  const Expr count = sequence.let("runs", Halide::min(nest_.extents[across] - nest_.origin[across], lines) * runs_in_line);
+  const int batch = std::clamp<int>((lines * runs_in_line + sharers - 1) / sharers, 1,
+                                    std::max<int>(16 / nest_.parts / own_sums.size(), 1));
+  const Expr count =
+      sequence.let("runs", Halide::min(nest_.extents[across] - nest_.origin[across], lines) * runs_in_line);
   const Expr first = sequence.let("first", variable(nest_.part_loop) * nest_.threads() + thread_number());
   const Expr number = (variable("round") * batch + variable("own")) * sharers + first;
   const Expr valid = Halide::min(number, count - 1);
@@ -171,13 +194,18 @@ Stmt Epilogue::through_shared() {
     if (nest_.parts == 1) sums[i] = load(Halide::Float(32), "ring", run_of(index, kWidth), kWidth);
     for (int part = 0; nest_.parts > 1 && part < nest_.parts; ++part) {
       const Expr address = peer_address(shared_address(index * 4), part * nest_.peers + variable(nest_.peer_loop));
-      const Expr term = gather.let("term", ptx(Instruction::Value, Halide::Float(32, kWidth), "ld.shared::cluster.v4.f32 {$0, $1, $2, $3}, [$4];", {address}));
-      sums[i] = part == 0 ? term : hi::Call::make(term.type(), hi::Call::strict_add, {sums[i], term}, hi::Call::PureIntrinsic);
+      const Expr term = gather.let("term", ptx(Instruction::Value, Halide::Float(32, kWidth),
+                                               "ld.shared::cluster.v4.f32 {$0, $1, $2, $3}, [$4];", {address}));
+      sums[i] = part == 0 ? term
+                          : hi::Call::make(term.type(), hi::Call::strict_add, {sums[i], term}, hi::Call::PureIntrinsic);
     }
   }
   gather << evaluate(run, sums, variable("own"));
-  const Stmt round = hi::Block::make(repeat("own", batch, gather.done(), kUnrolled), repeat("own", batch, when(number < count, write(run, variable("own"))), kUnrolled));
-  sequence << repeat("round", (count - first + (batch * sharers - 1)) / (batch * sharers), with_values(batch * kWidth, round));
+  const Stmt round =
+      hi::Block::make(repeat("own", batch, gather.done(), kUnrolled),
+                      repeat("own", batch, when(number < count, write(run, variable("own"))), kUnrolled));
+  sequence << repeat("round", (count - first + (batch * sharers - 1)) / (batch * sharers),
+                     with_values(batch * kWidth, round));
   return sequence.done();
 }
 
@@ -191,7 +219,8 @@ Stmt Epilogue::by_tma() {
   const Expr fragment = variable("fragment");
   const Expr box = variable("box");
   const bool alternates = boxes * nest_.fragments() % 2 == 0;
-  const Expr buffer = shared_address(shared_.offsets.at("staging") + variable(kWarpNumber) * kStagingBytesPerWarp + (fragment * boxes + box) % 2 * kBoxBytes);
+  const Expr buffer = shared_address(shared_.offsets.at("staging") + variable(kWarpNumber) * kStagingBytesPerWarp +
+                                     (fragment * boxes + box) % 2 * kBoxBytes);
 
   Sequence sequence;
   const auto [run, sums] = pair_in_fragment(fragment, box * 16 + variable("pair"), false);
@@ -201,21 +230,30 @@ Stmt Epilogue::by_tma() {
   const Expr lower = remainder(quotient(lane, 8), 2);
   const Expr line = fragments_.rows_are_paired() ? remainder(lane, 8) * 2 + lower : lower * 8 + remainder(lane, 8);
   for (int sixteen = 0; sixteen < 4; ++sixteen) {
-    const Expr words = Halide::reinterpret(Halide::UInt(32, 4), load(access.value.type(), values_of(0), run_of(sixteen * 8, 8)));
+    const Expr words =
+        Halide::reinterpret(Halide::UInt(32, 4), load(access.value.type(), values_of(0), run_of(sixteen * 8, 8)));
     sequence << ptx("stmatrix.sync.aligned.m8n8.x4.shared.b16 [$0], {$1, $2, $3, $4};",
                     {buffer + line * 128 + ((sixteen * 2 + quotient(lane, 16)) ^ remainder(line, 8)) * 16, words});
   }
   std::vector<int> shape;
   std::vector<Expr> operands;
   for (const Expr& coordinate : access.coordinates) {
-    shape.push_back(hi::expr_uses_var(coordinate, nest_.row_loop) ? 16 : hi::expr_uses_var(coordinate, nest_.column_loop) ? kBoxColumns : 1);
-    operands.insert(operands.begin(), hi::substitute({{nest_.row_loop, fragments_.position(fragment) * 16}, {nest_.column_loop, box * kBoxColumns}}, coordinate));
+    shape.push_back(hi::expr_uses_var(coordinate, nest_.row_loop)      ? 16
+                    : hi::expr_uses_var(coordinate, nest_.column_loop) ? kBoxColumns
+                                                                       : 1);
+    operands.insert(operands.begin(), hi::substitute({{nest_.row_loop, fragments_.position(fragment) * 16},
+                                                      {nest_.column_loop, box * kBoxColumns}},
+                                                     coordinate));
   }
   const int rank = static_cast<int>(shape.size());
   operands.insert(operands.begin(), {symbols_.tensor_map(symbols_.tensor_named(access.tensor), shape, 128), buffer});
-  const Stmt copy = ptx(fmt::format("cp.async.bulk.tensor.{}d.global.shared::cta.bulk_group [$0, {}], [$1];", rank, operand_list(2, rank)), operands);
-  sequence << ptx("fence.proxy.async.shared::cta;") << sync_warp() << when(lane == 0, hi::Block::make(copy, ptx("cp.async.bulk.commit_group;")));
-  return repeat("fragment", nest_.fragments(), repeat("box", boxes, with_values(32, sequence.done()), kUnrolled), kUnrolled);
+  const Stmt copy = ptx(fmt::format("cp.async.bulk.tensor.{}d.global.shared::cta.bulk_group [$0, {}], [$1];", rank,
+                                    operand_list(2, rank)),
+                        operands);
+  sequence << ptx("fence.proxy.async.shared::cta;") << sync_warp()
+           << when(lane == 0, hi::Block::make(copy, ptx("cp.async.bulk.commit_group;")));
+  return repeat("fragment", nest_.fragments(), repeat("box", boxes, with_values(32, sequence.done()), kUnrolled),
+                kUnrolled);
 }
 
 }  // namespace tilewright::tensorize

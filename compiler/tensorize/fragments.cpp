@@ -14,7 +14,8 @@ Expr load_shared(Type type, const Expr& byte) { return load(type, "ring", quotie
 // A scale or a zero point, as f32.
 Expr load_side(const Tile& tile, const Expr& slot, int line, const Expr& row) {
   const Target gpu{80};
-  const Expr unit = load_shared(stored_type(tile.type, gpu), tile.byte(slot, line, quotient(row * bits_of(tile.type), 8)));
+  const Expr unit =
+      load_shared(stored_type(tile.type, gpu), tile.byte(slot, line, quotient(row * bits_of(tile.type), 8)));
   if (!is_packed(tile.type)) return cast<float>(unit);
   const Expr nibble = cast<int>((cast<uint32_t>(unit) >> cast<uint32_t>(remainder(row, 2) * 4)) & 15);
   return cast<float>(tile.type == ElementType::I4 ? (nibble ^ 8) - 8 : nibble);
@@ -24,14 +25,20 @@ Expr load_side(const Tile& tile, const Expr& slot, int line, const Expr& row) {
 
 Expr load_matrices(const Expr& address, int count, bool transposed) {
   return ptx(Instruction::Value, Halide::UInt(32, count),
-             fmt::format("ldmatrix.sync.aligned.m8n8.x{}{}.shared.b16 {}, [${}];", count, transposed ? ".trans" : "", operand_list(0, count), count), {address});
+             fmt::format("ldmatrix.sync.aligned.m8n8.x{}{}.shared.b16 {}, [${}];", count, transposed ? ".trans" : "",
+                         operand_list(0, count), count),
+             {address});
 }
 
 Expr lane_of(const Expr& vector, int lane) { return hi::Shuffle::make_extract_element(vector, lane); }
 
 Fragments::Fragments(const ProductNest& nest, bool rows_from_shared)
-    : nest_(nest), rows_from_shared_(rows_from_shared), warp_(variable(kWarpNumber)), lane_(remainder(thread_number(), kWarpSize)),
-      group_(quotient(lane_, 4)), pair_(remainder(lane_, 4)) {
+    : nest_(nest),
+      rows_from_shared_(rows_from_shared),
+      warp_(variable(kWarpNumber)),
+      lane_(remainder(thread_number(), kWarpSize)),
+      group_(quotient(lane_, 4)),
+      pair_(remainder(lane_, 4)) {
   const Tile& tile = nest.operand_of(nest.products[0].rows);
   if (!tile.is_depth_major()) rows_per_unit_ = 16 / bits_of(tile.type);
 }
@@ -51,20 +58,23 @@ Expr Fragments::row(const Expr& fragment, const Expr& lower) const {
 
 Stmt Fragments::with_results(const Stmt& body) const {
   Stmt result = body;
-  for (size_t i = 0; i < nest_.products.size(); ++i) result = in_registers(results(i), Halide::Float(32), nest_.fragments() * nest_.columns / 2, result);
+  for (size_t i = 0; i < nest_.products.size(); ++i)
+    result = in_registers(results(i), Halide::Float(32), nest_.fragments() * nest_.columns / 2, result);
   return result;
 }
 
 Stmt Fragments::clear_results() const {
   const int count = nest_.fragments() * nest_.columns / 2;
   Sequence sequence;
-  for (size_t i = 0; i < nest_.products.size(); ++i) sequence << store(results(i), hi::make_zero(Halide::Float(32, count)), run_of(0, count));
+  for (size_t i = 0; i < nest_.products.size(); ++i)
+    sequence << store(results(i), hi::make_zero(Halide::Float(32, count)), run_of(0, count));
   return sequence.done();
 }
 
 // In the order of the operand registers: upper and lower row at k, then both at k + 8.
-std::vector<Fragments::Codes> Fragments::load_codes(Sequence& sequence, const Tile& tile, const Expr& slot, int fragment, int first,
-                                                    int count, std::vector<Expr>& words) const {
+std::vector<Fragments::Codes> Fragments::load_codes(Sequence& sequence, const Tile& tile, const Expr& slot,
+                                                    int fragment, int first, int count,
+                                                    std::vector<Expr>& words) const {
   const int bits = bits_of(tile.type);
   std::vector<Codes> codes;
   if (tile.is_depth_major()) {
@@ -72,7 +82,10 @@ std::vector<Fragments::Codes> Fragments::load_codes(Sequence& sequence, const Ti
       for (int lower = 0; lower < 2; ++lower) {
         const Expr at = tile.byte(slot, row(fragment, lower), k * bits / 8 + pair_ * (bits / 4));
         const Expr unit = cast<uint32_t>(load_shared(Halide::UInt(2 * bits), at));
-        codes.push_back({sequence.let("codes", bits == 4 ? unit * 0x1001 : ptx(Instruction::Pure, unit.type(), "prmt.b32 $0, $1, 0, 0x4140;", {unit})), 0});
+        codes.push_back({sequence.let("codes", bits == 4 ? unit * 0x1001
+                                                         : ptx(Instruction::Pure, unit.type(),
+                                                               "prmt.b32 $0, $1, 0, 0x4140;", {unit})),
+                         0});
       }
     }
     return codes;
@@ -83,18 +96,22 @@ std::vector<Fragments::Codes> Fragments::load_codes(Sequence& sequence, const Ti
     words.clear();
     const Expr column = quotient(position(fragment), 8 / bits) * 16;
     for (int k = first; k < first + count; k += 32) {
-      const Expr matrices = sequence.let("matrices", load_matrices(shared_address(tile.byte(slot, lane_, column) + k * tile.line_bytes()), 4, true));
+      const Expr matrices = sequence.let(
+          "matrices", load_matrices(shared_address(tile.byte(slot, lane_, column) + k * tile.line_bytes()), 4, true));
       for (int i = 0; i < 4; ++i) words.push_back(lane_of(matrices, i));
     }
   }
   for (const Expr& word : words) {
-    const Expr own = bits == 4 && !has_both ? sequence.let("codes", word >> cast<uint32_t>(remainder(position(fragment), 2) * 8)) : word;
+    const Expr own = bits == 4 && !has_both
+                         ? sequence.let("codes", word >> cast<uint32_t>(remainder(position(fragment), 2) * 8))
+                         : word;
     for (int lower = 0; lower < 2; ++lower) codes.push_back({own, (has_both ? fragment % 2 * 8 : 0) + lower * bits});
   }
   return codes;
 }
 
-std::vector<std::vector<Expr>> Fragments::load_rows(Sequence& sequence, const Expr& operand, const Expr& slot, int first, int count) const {
+std::vector<std::vector<Expr>> Fragments::load_rows(Sequence& sequence, const Expr& operand, const Expr& slot,
+                                                    int first, int count) const {
   const Tile& tile = nest_.operand_of(operand);
   std::vector<std::vector<Expr>> registers(nest_.fragments());
   if (is_half(tile.type)) {
@@ -104,7 +121,8 @@ std::vector<std::vector<Expr>> Fragments::load_rows(Sequence& sequence, const Ex
     for (int fragment = 0; fragment < nest_.fragments(); ++fragment) {
       for (int k = first; k < first + count; k += kFragmentDepth) {
         const Expr top = position(fragment) * 16 + lower;
-        const Expr at = tile.is_depth_major() ? tile.byte(slot, top + remainder(lane_, 8), (k + deeper) * 2) : tile.byte(slot, k + deeper + remainder(lane_, 8), top * 2);
+        const Expr at = tile.is_depth_major() ? tile.byte(slot, top + remainder(lane_, 8), (k + deeper) * 2)
+                                              : tile.byte(slot, k + deeper + remainder(lane_, 8), top * 2);
         const Expr matrices = sequence.let("matrices", load_matrices(shared_address(at), 4, !tile.is_depth_major()));
         for (int i = 0; i < 4; ++i) registers[fragment].push_back(lane_of(matrices, i));
       }
@@ -133,7 +151,8 @@ std::vector<std::vector<Expr>> Fragments::load_rows(Sequence& sequence, const Ex
   }
   for (int fragment = 0; fragment < nest_.fragments(); ++fragment) {
     for (int i = 0; i < count / 4; ++i) {
-      const Expr pair = convert_pair(nest_, operand, codes[fragment][i].word, codes[fragment][i].shift, sides_at(fragment, i));
+      const Expr pair =
+          convert_pair(nest_, operand, codes[fragment][i].word, codes[fragment][i].shift, sides_at(fragment, i));
       registers[fragment].push_back(sequence.let("operand", pair));
     }
   }

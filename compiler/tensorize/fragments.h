@@ -27,7 +27,8 @@ class Fragments {
   Stmt clear_results() const;
 
   // For each fragment, four registers for each 16 values of k from `first` on.
-  std::vector<std::vector<Expr>> load_rows(Sequence& sequence, const Expr& operand, const Expr& slot, int first, int count) const;
+  std::vector<std::vector<Expr>> load_rows(Sequence& sequence, const Expr& operand, const Expr& slot, int first,
+                                           int count) const;
 
  private:
   // Two integers, `shift` bits up in each half of a word.
@@ -36,8 +37,8 @@ class Fragments {
     int shift;
   };
 
-  std::vector<Codes> load_codes(Sequence& sequence, const Tile& tile, const Expr& slot, int fragment, int first, int count,
-                                std::vector<Expr>& words) const;
+  std::vector<Codes> load_codes(Sequence& sequence, const Tile& tile, const Expr& slot, int fragment, int first,
+                                int count, std::vector<Expr>& words) const;
 
   const ProductNest& nest_;
   bool rows_from_shared_;

@@ -26,20 +26,24 @@ Expr descriptor(const Tile& tile, const Expr& slot, const Expr& start, int k) {
 
 class Multipliers {
  public:
-  Multipliers(const ProductNest& nest, const Barriers& barriers) : nest_(nest), barriers_(barriers), fragments_(nest, !nest.converts()), cursor_(nest.stages) {}
+  Multipliers(const ProductNest& nest, const Barriers& barriers)
+      : nest_(nest), barriers_(barriers), fragments_(nest, !nest.converts()), cursor_(nest.stages) {}
 
   Stmt build(const TileOrder& order, Symbols& symbols, SharedMemory& shared) const {
     Epilogue epilogue(nest_, fragments_, symbols, shared);
     Sequence tile;
-    tile << epilogue.prefetch() << fragments_.clear_results() << repeat(nest_.step_loop, nest_.steps, step()) << wait_for_products(0);
+    tile << epilogue.prefetch() << fragments_.clear_results() << repeat(nest_.step_loop, nest_.steps, step())
+         << wait_for_products(0);
     for (size_t product = 0; product < nest_.products.size(); ++product) {
       const Expr all = run_of(0, nest_.fragments() * nest_.columns / 2);
-      tile << store(Fragments::results(product), pinned(load(Halide::Float(32), Fragments::results(product), all)), all);
+      tile << store(Fragments::results(product), pinned(load(Halide::Float(32), Fragments::results(product), all)),
+                    all);
     }
     if (releases_late()) tile << release_previous(nest_.steps > 0);
     tile << epilogue.store_tile();
     Sequence sequence;
-    sequence << ptx("griddepcontrol.wait;") << cursor_.around(order.for_each(fragments_.with_results(tile.done()))) << epilogue.finish();
+    sequence << ptx("griddepcontrol.wait;") << cursor_.around(order.for_each(fragments_.with_results(tile.done())))
+             << epilogue.finish();
     return sequence.done();
   }
 
@@ -49,19 +53,24 @@ class Multipliers {
 
   Stmt release(const Expr& slot, const Expr& condition) const {
     const Expr lane = remainder(thread_number(), kWarpSize);
-    if (nest_.peers == 1) return when(lane == 0 && condition, ptx("mbarrier.arrive.shared::cta.b64 _, [$0];", {barriers_.empty(slot)}));
+    if (nest_.peers == 1)
+      return when(lane == 0 && condition, ptx("mbarrier.arrive.shared::cta.b64 _, [$0];", {barriers_.empty(slot)}));
     const Expr barrier = peer_address(barriers_.empty(slot), variable(nest_.part_loop) * nest_.peers + lane);
     return when(lane < nest_.peers && condition, ptx("mbarrier.arrive.shared::cluster.b64 _, [$0];", {barrier}));
   }
 
-  Stmt release_previous(const Expr& condition) const { return release(Halide::select(cursor_.slot() == 0, nest_.stages, cursor_.slot()) - 1, condition); }
+  Stmt release_previous(const Expr& condition) const {
+    return release(Halide::select(cursor_.slot() == 0, nest_.stages, cursor_.slot()) - 1, condition);
+  }
 
   Stmt step() const {
     Sequence sequence;
     const Expr slot = sequence.let("slot", cursor_.slot());
     sequence << Barriers::wait(barriers_.full(slot), cursor_.lap());
-    const int operands = std::ranges::count_if(nest_.tiles, [](const Tile& tile) { return tile.is_operand() && tile.is_rows; });
-    const int chunk = nest_.converts() ? chunk_depth(nest_.depth, nest_.fragments() * operands, releases_late()) : nest_.depth;
+    const int operands =
+        std::ranges::count_if(nest_.tiles, [](const Tile& tile) { return tile.is_operand() && tile.is_rows; });
+    const int chunk =
+        nest_.converts() ? chunk_depth(nest_.depth, nest_.fragments() * operands, releases_late()) : nest_.depth;
     for (int first = 0; first < nest_.depth; first += chunk) {
       multiply(sequence, slot, first, chunk);
       sequence << wait_for_products(releases_late() ? 1 : 0);
@@ -75,19 +84,24 @@ class Multipliers {
     std::map<std::string, std::vector<std::vector<Expr>>> converted;
     for (const ProductNest::Product& product : nest_.products) {
       const std::string& name = nest_.operand_of(product.rows).name;
-      if (nest_.converts() && !converted.contains(name)) converted[name] = fragments_.load_rows(sequence, product.rows, slot, first, count);
+      if (nest_.converts() && !converted.contains(name))
+        converted[name] = fragments_.load_rows(sequence, product.rows, slot, first, count);
     }
     for (auto& [name, fragments] : converted) {
-      for (std::vector<Expr>& registers : fragments) registers = {sequence.let("operands", pinned(hi::Shuffle::make_concat(registers)))};
+      for (std::vector<Expr>& registers : fragments)
+        registers = {sequence.let("operands", pinned(hi::Shuffle::make_concat(registers)))};
     }
     sequence << ptx("wgmma.fence.sync.aligned;");
     for (int k = first; k < first + count; k += kFragmentDepth) {
       for (size_t product = 0; product < nest_.products.size(); ++product) {
         const Tile& rows = nest_.operand_of(nest_.products[product].rows);
         for (int fragment = 0; fragment < nest_.fragments(); ++fragment) {
-          const Expr operand = nest_.converts() ? hi::Shuffle::make_slice(converted[rows.name][fragment][0], (k - first) / 4, 1, 4)
-                                                : descriptor(rows, slot, (quotient(variable(kWarpNumber), 4) * nest_.fragments() + fragment) * 64, k);
-          sequence << wgmma(product, fragment, operand, descriptor(nest_.tile(nest_.products[product].columns), slot, 0, k));
+          const Expr operand =
+              nest_.converts()
+                  ? hi::Shuffle::make_slice(converted[rows.name][fragment][0], (k - first) / 4, 1, 4)
+                  : descriptor(rows, slot, (quotient(variable(kWarpNumber), 4) * nest_.fragments() + fragment) * 64, k);
+          sequence << wgmma(product, fragment, operand,
+                            descriptor(nest_.tile(nest_.products[product].columns), slot, 0, k));
         }
       }
     }
@@ -98,12 +112,15 @@ class Multipliers {
     const int count = nest_.columns / 2;
     const auto transposed = [](const Tile& tile) { return tile.is_depth_major() ? ", 0" : ", 1"; };
     const std::string text = fmt::format(
-        "wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {2}, {3}, ${4}, 1, 1, 1{5}{6};", nest_.columns, name_of(nest_.directives.operand_type),
-        operand_list(0, count), nest_.converts() ? operand_list(2 * count, 4) : fmt::format("${}", 2 * count), 2 * count + rows.type().lanes(),
-        nest_.converts() ? "" : transposed(nest_.operand_of(nest_.products[product].rows)), transposed(nest_.tile(nest_.products[product].columns)));
+        "wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {2}, {3}, ${4}, 1, 1, 1{5}{6};", nest_.columns,
+        name_of(nest_.directives.operand_type), operand_list(0, count),
+        nest_.converts() ? operand_list(2 * count, 4) : fmt::format("${}", 2 * count), 2 * count + rows.type().lanes(),
+        nest_.converts() ? "" : transposed(nest_.operand_of(nest_.products[product].rows)),
+        transposed(nest_.tile(nest_.products[product].columns)));
     const Expr index = run_of(fragment * count, count);
     const Expr sums = load(Halide::Float(32), Fragments::results(product), index);
-    return store(Fragments::results(product), ptx(Instruction::Update, sums.type(), text, {sums, rows, columns}), index);
+    return store(Fragments::results(product), ptx(Instruction::Update, sums.type(), text, {sums, rows, columns}),
+                 index);
   }
 
   const ProductNest& nest_;
@@ -115,7 +132,8 @@ class Multipliers {
 }  // namespace
 
 Stmt Barriers::wait(const Expr& barrier, const Expr& parity) {
-  return ptx("{ .reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [$0], $1; @!done bra again; }", {barrier, parity});
+  return ptx("{ .reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [$0], $1; @!done bra again; }",
+             {barrier, parity});
 }
 
 Stmt hopper_pipeline(const ProductNest& nest, const TileOrder& order, Symbols& symbols, LoweredKernel& out) {

@@ -138,10 +138,12 @@ ProductNest recognise(const Stmt& s, const Kernel& kernel, const Environment& en
   ProductNest nest{.directives = *kernel.tensor_cores, .extents = {kernel.extents[0], kernel.extents[1]}};
   Recogniser recogniser(kernel, env, symbols, nest);
   s.accept(&recogniser);
-  expect(!nest.products.empty() && !nest.writes.empty() && nest.grid.size() >= 2, "a grid of products and their stores");
+  expect(!nest.products.empty() && !nest.writes.empty() && nest.grid.size() >= 2,
+         "a grid of products and their stores");
   for (Tile& tile : nest.tiles) {
     tile.depth = tile.depth_axis < 0 ? 1 : std::max(nest.depth / tile.group, 1);
-    tile.is_multicast = nest.peers > 1 && tile.is_operand() && !hi::expr_uses_var(tile.origin[tile.axis], nest.peer_loop);
+    tile.is_multicast =
+        nest.peers > 1 && tile.is_operand() && !hi::expr_uses_var(tile.origin[tile.axis], nest.peer_loop);
   }
   return nest;
 }

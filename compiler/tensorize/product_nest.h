@@ -44,7 +44,7 @@ struct ProductNest {
   const Tile& tile(const std::string& name) const { return *std::ranges::find(tiles, name, &Tile::name); }
   // The tile of operands that an expression calls.
   const Tile& operand_of(const Expr& rows) const;
-  int threads() const;  // That multiply.
+  int threads() const;                                        // That multiply.
   int fragments() const { return rows / (64 * warpgroups); }  // Of 16 rows, in each warp.
   int cluster() const { return parts * peers; }
   bool converts() const;

@@ -31,7 +31,9 @@ Stmt TileOrder::at(const Expr& number, const Stmt& body) const {
   return (sequence << body).done();
 }
 
-Stmt TileOrder::for_first(const Stmt& body) const { return at(quotient(variable(kBlockNumber), nest_.cluster()), body); }
+Stmt TileOrder::for_first(const Stmt& body) const {
+  return at(quotient(variable(kBlockNumber), nest_.cluster()), body);
+}
 
 Stmt TileOrder::for_each(const Stmt& body) const {
   if (!stride_.defined()) return for_first(body);
@@ -42,11 +44,14 @@ Stmt TileOrder::for_each(const Stmt& body) const {
 Stmt RingCursor::advance() const {
   Sequence sequence;
   const Expr wraps = sequence.let("wraps", slot() == stages_ - 1);
-  return (sequence << store("cursor", Halide::select(wraps, 0, slot() + 1), 0) << store("cursor", lap() ^ Halide::cast<int>(wraps), 1)).done();
+  return (sequence << store("cursor", Halide::select(wraps, 0, slot() + 1), 0)
+                   << store("cursor", lap() ^ Halide::cast<int>(wraps), 1))
+      .done();
 }
 
 Stmt RingCursor::around(const Stmt& body) const {
-  return in_registers("cursor", Halide::Int(32), 2, hi::Block::make({store("cursor", 0, 0), store("cursor", 0, 1), body}));
+  return in_registers("cursor", Halide::Int(32), 2,
+                      hi::Block::make({store("cursor", 0, 0), store("cursor", 0, 1), body}));
 }
 
 std::vector<Expr> coordinates_in(const Tile& tile, const Expr& line, const Expr& byte) {
@@ -78,10 +83,12 @@ void tensorize(const Stmt& s, const Kernel& kernel, const Environment& env, Symb
 
   const TileOrder order(nest, is_hopper && nest.directives.store != TensorCoreDirectives::Store::Shared, symbols);
   out.cluster = nest.cluster();
-  out.blocks = plan::Formula::binary(plan::Formula::Kind::Multiply, order.clusters(), plan::Formula::constant(out.cluster));
+  out.blocks =
+      plan::Formula::binary(plan::Formula::Kind::Multiply, order.clusters(), plan::Formula::constant(out.cluster));
   Sequence sequence;
   split_position(sequence, cluster_rank(out.cluster), {{nest.part_loop, nest.parts}, {nest.peer_loop, nest.peers}});
-  sequence.let_exactly(kWarpNumber, ptx(Instruction::Value, Halide::Int(32), "shfl.sync.idx.b32 $0, $1, 0, 31, -1;", {quotient(thread_number(), kWarpSize)}));
+  sequence.let_exactly(kWarpNumber, ptx(Instruction::Value, Halide::Int(32), "shfl.sync.idx.b32 $0, $1, 0, 31, -1;",
+                                        {quotient(thread_number(), kWarpSize)}));
   sequence << (is_hopper ? hopper_pipeline : ampere_pipeline)(nest, order, symbols, out);
   // A tile's origin may come from data.
   out.body = flatten_accesses(sequence.done(), symbols, out.shared);

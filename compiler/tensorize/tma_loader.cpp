@@ -8,7 +8,8 @@ namespace {
 
 class TmaLoader {
  public:
-  TmaLoader(const ProductNest& nest, const Barriers& barriers, Symbols& symbols) : nest_(nest), barriers_(barriers), symbols_(symbols) {}
+  TmaLoader(const ProductNest& nest, const Barriers& barriers, Symbols& symbols)
+      : nest_(nest), barriers_(barriers), symbols_(symbols) {}
 
   Stmt build(const TileOrder& order) {
     const RingCursor cursor(nest_.stages);
@@ -16,15 +17,18 @@ class TmaLoader {
     Sequence sequence;
     for (const Tile& tile : nest_.tiles) sequence << ptx("prefetch.tensormap [$0];", {map_of(tile)});
     for (const char* priority : {"evict_first", "evict_normal"}) {
-      sequence.let_exactly(priority, ptx(Instruction::Pure, Halide::UInt(64), fmt::format("createpolicy.fractional.L2::{}.b64 $0, 1.0;", priority), {}));
+      sequence.let_exactly(priority, ptx(Instruction::Pure, Halide::UInt(64),
+                                         fmt::format("createpolicy.fractional.L2::{}.b64 $0, 1.0;", priority), {}));
     }
 
     // With the caller's promise, the first lap of `const` tiles is loaded before the previous kernel has finished.
     const bool has_early = std::ranges::any_of(nest_.tiles, [&](const Tile& tile) { return is_early(tile); });
-    const Expr promised = has_early ? symbols_.formula("prefetch_const", plan::Formula::leaf(plan::Formula::Kind::PrefetchConst)) : 0;
+    const Expr promised =
+        has_early ? symbols_.formula("prefetch_const", plan::Formula::leaf(plan::Formula::Kind::PrefetchConst)) : 0;
     const Expr ahead = load(Halide::Int(32), "ahead", 0);
     Sequence early;
-    early << store("ahead", Halide::clamp(nest_.steps, 0, promised * nest_.stages), 0) << repeat(nest_.step_loop, ahead, start_stage(step));
+    early << store("ahead", Halide::clamp(nest_.steps, 0, promised * nest_.stages), 0)
+          << repeat(nest_.step_loop, ahead, start_stage(step));
     if (nest_.directives.warm > 0) {
       const Stmt hints = hi::LetStmt::make(nest_.step_loop, ahead + variable("later"), warm());
       early << repeat("later", Halide::min(nest_.steps, nest_.directives.warm * nest_.stages) - ahead, hints);
@@ -35,7 +39,8 @@ class TmaLoader {
 
     Sequence stage;
     const Expr slot = stage.let("slot", cursor.slot());
-    stage << when(ahead > 0, store("ahead", ahead - 1, 0), hi::Block::make(Barriers::wait(barriers_.empty(slot), cursor.lap() ^ 1), start_stage(slot)))
+    stage << when(ahead > 0, store("ahead", ahead - 1, 0),
+                  hi::Block::make(Barriers::wait(barriers_.empty(slot), cursor.lap() ^ 1), start_stage(slot)))
           << copies(slot, false) << cursor.advance();
     sequence << cursor.around(order.for_each(repeat(nest_.step_loop, nest_.steps, stage.done())));
     // The next kernel's early fetches then fill the gap that this one's last ones leave.
@@ -54,14 +59,20 @@ class TmaLoader {
     return !finder.found;
   }
 
-  bool is_early(const Tile& tile) const { return symbols_.program().tensor(tile.tensor).role == ir::Role::Const && has_fixed_place(tile); }
+  bool is_early(const Tile& tile) const {
+    return symbols_.program().tensor(tile.tensor).role == ir::Role::Const && has_fixed_place(tile);
+  }
 
   // Whether no other tile of results needs the same elements.
-  Expr is_read_once(const Tile& tile) const { return tile.is_rows ? nest_.extents[1] <= nest_.columns : nest_.extents[0] <= nest_.rows; }
+  Expr is_read_once(const Tile& tile) const {
+    return tile.is_rows ? nest_.extents[1] <= nest_.columns : nest_.extents[0] <= nest_.rows;
+  }
 
   // Each of the blocks that share a tile loads some of its lines for all of them.
   int lines_loaded(const Tile& tile) const { return tile.lines() / (tile.is_multicast ? nest_.peers : 1); }
-  Expr first_line(const Tile& tile) const { return tile.is_multicast ? variable(nest_.peer_loop) * lines_loaded(tile) : 0; }
+  Expr first_line(const Tile& tile) const {
+    return tile.is_multicast ? variable(nest_.peer_loop) * lines_loaded(tile) : 0;
+  }
 
   Expr map_of(const Tile& tile) {
     std::vector<int> box(tile.origin.size(), 1);
@@ -79,7 +90,9 @@ class TmaLoader {
   Stmt start_stage(const Expr& slot) {
     int bytes = 0;
     for (const Tile& tile : nest_.tiles) bytes += tile.boxes() * tile.box_bytes();
-    return hi::Block::make(ptx(fmt::format("mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], {};", bytes), {barriers_.full(slot)}), copies(slot, true));
+    return hi::Block::make(
+        ptx(fmt::format("mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], {};", bytes), {barriers_.full(slot)}),
+        copies(slot, true));
   }
 
   Stmt copies(const Expr& slot, bool early) {
@@ -87,13 +100,19 @@ class TmaLoader {
     for (const Tile& tile : nest_.tiles) {
       const int rank = static_cast<int>(tile.origin.size());
       const std::string text = fmt::format(
-          "cp.async.bulk.tensor.{}d.shared::cluster.global.mbarrier::complete_tx::bytes{}.L2::cache_hint [$0], [$3, {}], [$1], {}$2;", rank,
-          tile.is_multicast ? ".multicast::cluster" : "", operand_list(4, rank), tile.is_multicast ? fmt::format("${}, ", 4 + rank) : "");
-      const Expr policy = Halide::select(is_read_once(tile), variable("evict_first", Halide::UInt(64)), variable("evict_normal", Halide::UInt(64)));
+          "cp.async.bulk.tensor.{}d.shared::cluster.global.mbarrier::complete_tx::bytes{}.L2::cache_hint [$0], [$3, "
+          "{}], [$1], {}$2;",
+          rank, tile.is_multicast ? ".multicast::cluster" : "", operand_list(4, rank),
+          tile.is_multicast ? fmt::format("${}, ", 4 + rank) : "");
+      const Expr policy = Halide::select(is_read_once(tile), variable("evict_first", Halide::UInt(64)),
+                                         variable("evict_normal", Halide::UInt(64)));
       for (int box = 0; is_early(tile) == early && box < tile.boxes(); ++box) {
-        const Expr to = shared_address(tile.offset + slot * tile.stage_bytes() + box * tile.box_bytes() + first_line(tile) * tile.line_bytes());
+        const Expr to = shared_address(tile.offset + slot * tile.stage_bytes() + box * tile.box_bytes() +
+                                       first_line(tile) * tile.line_bytes());
         std::vector<Expr> operands = planning::joined({to, barriers_.full(slot), policy}, source(tile, box));
-        if (tile.is_multicast) operands.push_back(Halide::cast<uint16_t>(Expr((1U << nest_.peers) - 1) << Halide::cast<uint32_t>(variable(nest_.part_loop) * nest_.peers)));
+        if (tile.is_multicast)
+          operands.push_back(Halide::cast<uint16_t>(
+              Expr((1U << nest_.peers) - 1) << Halide::cast<uint32_t>(variable(nest_.part_loop) * nest_.peers)));
         sequence << ptx(text, operands);
       }
     }
@@ -106,7 +125,9 @@ class TmaLoader {
     for (const Tile& tile : nest_.tiles) {
       const int rank = static_cast<int>(tile.origin.size());
       for (int box = 0; has_fixed_place(tile) && box < tile.boxes(); ++box) {
-        sequence << when(is_read_once(tile), ptx(fmt::format("cp.async.bulk.prefetch.tensor.{}d.L2.global [$0, {}];", rank, operand_list(1, rank)), source(tile, box)));
+        sequence << when(is_read_once(tile), ptx(fmt::format("cp.async.bulk.prefetch.tensor.{}d.L2.global [$0, {}];",
+                                                             rank, operand_list(1, rank)),
+                                                 source(tile, box)));
       }
     }
     return sequence.done();

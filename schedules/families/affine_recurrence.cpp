@@ -23,7 +23,9 @@ struct Affine {
 
 // x may appear once in each branch of a `where`, so that no cancellation between its multiples is lost.
 std::optional<Affine> as_affine(const Expr& expr, const Expr& x) {
-  const auto has_x = [&](const Expr& e) { return ir::reads_tensor(e, x->id) && ir::any_node(e, [&](const Expr& n) { return ir::equal(n, x); }); };
+  const auto has_x = [&](const Expr& e) {
+    return ir::reads_tensor(e, x->id) && ir::any_node(e, [&](const Expr& n) { return ir::equal(n, x); });
+  };
   const Expr zero = ir::number(0, expr->type);
   if (!has_x(expr)) return Affine{ir::boolean(false), zero, expr};
   if (ir::equal(expr, x)) return Affine{ir::boolean(true), ir::number(1, expr->type), zero};
@@ -32,7 +34,9 @@ std::optional<Affine> as_affine(const Expr& expr, const Expr& x) {
     const auto a = as_affine(operands[1], x);
     const auto b = as_affine(operands[2], x);
     if (!a || !b) return std::nullopt;
-    const Expr scale = is_number(a->uses, 0) ? b->scale : is_number(b->uses, 0) ? a->scale : choose(operands[0], a->scale, b->scale);
+    const Expr scale = is_number(a->uses, 0)   ? b->scale
+                       : is_number(b->uses, 0) ? a->scale
+                                               : choose(operands[0], a->scale, b->scale);
     return Affine{choose(operands[0], a->uses, b->uses), scale, choose(operands[0], a->offset, b->offset)};
   }
   if (expr->op == Op::Neg) return as_affine(operands[0] * ir::number(-1, expr->type), x);
@@ -41,7 +45,9 @@ std::optional<Affine> as_affine(const Expr& expr, const Expr& x) {
   const Expr& other = operands[1 - side];
   auto inner = as_affine(operands[side], x);
   if (!inner || (expr->op == Op::Div && (side == 1 || !is_float(expr->type)))) return std::nullopt;
-  const auto with = [&](const Expr& part) { return folded(side == 0 ? ir::binary(expr->op, part, other) : ir::binary(expr->op, other, part)); };
+  const auto with = [&](const Expr& part) {
+    return folded(side == 0 ? ir::binary(expr->op, part, other) : ir::binary(expr->op, other, part));
+  };
   if (expr->op == Op::Add || expr->op == Op::Sub) {
     if (expr->op == Op::Sub && side == 1) inner->scale = inner->scale * ir::number(-1, expr->type);
     inner->offset = expr->op == Op::Add && is_number(inner->offset, 0) ? other : with(inner->offset);
@@ -59,8 +65,8 @@ std::optional<AffineRecurrence> match_affine_recurrence(const Program& program, 
   const ir::Statement statement = as_assignment(program, step.statement);
   const LoopRoles roles = classify_loops(statement);
   const ir::Tensor& target = program.tensor(statement.target);
-  if (roles.ordered.size() != 1 || !depends_on_sizes_alone(roles.ordered[0].extent) || target.type == ElementType::Bool ||
-      has_reduction(statement.value) || node_count(statement.value) > kMaxNodes) {
+  if (roles.ordered.size() != 1 || !depends_on_sizes_alone(roles.ordered[0].extent) ||
+      target.type == ElementType::Bool || has_reduction(statement.value) || node_count(statement.value) > kMaxNodes) {
     return std::nullopt;
   }
   const ir::Loop loop = roles.ordered[0];
@@ -72,7 +78,8 @@ std::optional<AffineRecurrence> match_affine_recurrence(const Program& program, 
   std::optional<size_t> moving;
   for (size_t axis = 0; axis < statement.indices.size(); ++axis) {
     const Expr& position = statement.indices[axis];
-    if (ir::reads_tensor(position, statement.target) || ir::reads_tensor(x->operands[axis], statement.target)) return std::nullopt;
+    if (ir::reads_tensor(position, statement.target) || ir::reads_tensor(x->operands[axis], statement.target))
+      return std::nullopt;
     if (!ir::uses_index(position, loop.index) && same_value(position, x->operands[axis])) continue;
     if (moving || std::abs(slope(position, loop.index).value_or(0)) != 1) return std::nullopt;
     moving = axis;
@@ -81,12 +88,15 @@ std::optional<AffineRecurrence> match_affine_recurrence(const Program& program, 
 
   AffineRecurrence found{roles.independent, loop, Op::Add};
   const Expr& value = statement.value;
-  const bool is_extreme = (value->op == Op::Max || value->op == Op::Min) && ir::equal(value->operands[0], x) != ir::equal(value->operands[1], x);
+  const bool is_extreme = (value->op == Op::Max || value->op == Op::Min) &&
+                          ir::equal(value->operands[0], x) != ir::equal(value->operands[1], x);
   auto affine = as_affine(is_extreme ? ir::binary(Op::Add, value->operands[0], value->operands[1]) : value, x);
   if (!affine) return std::nullopt;
   if (is_extreme) found.combine = value->op;
   const auto from_before = [&](const Expr& root) {
-    return ir::rewrite(root, [&](const Expr& e) { return e->op == Op::Read && e->id == x->id ? value_before(program, step, e->operands) : e; });
+    return ir::rewrite(root, [&](const Expr& e) {
+      return e->op == Op::Read && e->id == x->id ? value_before(program, step, e->operands) : e;
+    });
   };
   found.link = {from_before(affine->scale), from_before(affine->offset)};
   found.uses_source = from_before(affine->uses);
@@ -111,7 +121,9 @@ std::optional<AffineRecurrence> match_affine_recurrence(const Program& program, 
   const Expr last = ir::substitute(written, {{loop.index, loop.extent - 1}});
   const Expr start = ir::substitute(written, {{loop.index, ir::integer(0)}});
   const Expr top = target.shape[*moving] - 1;
-  const auto is_small = [&](const Expr& gap) { return same_value(gap, ir::integer(0)) || same_value(gap, ir::integer(1)) || bounds.of(gap).min >= 0; };
+  const auto is_small = [&](const Expr& gap) {
+    return same_value(gap, ir::integer(0)) || same_value(gap, ir::integer(1)) || bounds.of(gap).min >= 0;
+  };
   const bool stays_inside = is_small(direction > 0 ? start : last) && is_small(top - (direction > 0 ? last : start));
   bounds.bind(loop.index, {1, plan::kMaxExtent});
   found.is_scan = stays_inside && same_value(bounds.simplify(found.source), iteration - 1);

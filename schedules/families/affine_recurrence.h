@@ -18,6 +18,7 @@ struct AffineRecurrence {
   bool is_scan;            // After the first iteration, the source is always the previous one.
 };
 
-std::optional<AffineRecurrence> match_affine_recurrence(const planning::Program& program, const planning::LoopStep& step);
+std::optional<AffineRecurrence> match_affine_recurrence(const planning::Program& program,
+                                                        const planning::LoopStep& step);
 
 }  // namespace tilewright::schedules

@@ -41,7 +41,8 @@ class BlockFamily : public TiledFamily {
   // The model knows nothing of lanes within a phase, and a block this small is bound by latency anyway.
   Model model_at(const SizePoint& point) const override {
     double work = 0;
-    for (const ir::Statement& statement : program_.op.statements) work += work_of(Bounds(program_, as_ranges(point)), statement);
+    for (const ir::Statement& statement : program_.op.statements)
+      work += work_of(Bounds(program_, as_ranges(point)), statement);
     return [work, phases = nest_.phases.size()](const Tiling& tiling) {
       const double rounds = work / (tiling.threads * std::sqrt(tiling.vector * tiling.depth));
       return 1 + 0.5 * phases + work / 20000 + 0.1 * rounds + tiling.threads / 4096.0;
@@ -64,14 +65,16 @@ std::optional<Nest> as_one_block(Program& program) {
     work += work_of(Bounds(program), statement);
     Store store = store_of(statement);
     store.value = ir::rewrite(store.value, [&](const Expr& expr) {
-      return expr->op == ir::Op::Read && copies.contains(expr->id) ? program.read(copies[expr->id], expr->operands) : expr;
+      return expr->op == ir::Op::Read && copies.contains(expr->id) ? program.read(copies[expr->id], expr->operands)
+                                                                   : expr;
     });
     Phase& phase = nest.phases.emplace_back(Phase{.spread = statement.loops});
     const ir::Tensor target = program.tensor(statement.target);
     if (target.role != ir::Role::Let) phase.stores.push_back(store);
     if (std::any_of(statements.begin() + i + 1, statements.end(),
                     [&](const ir::Statement& later) { return ir::reads_tensor(later.value, statement.target); })) {
-      store.tensor = copies[statement.target] = program.add_temporary(target.name, target.type, target.shape, Place::Shared);
+      store.tensor = copies[statement.target] =
+          program.add_temporary(target.name, target.type, target.shape, Place::Shared);
       shared_bytes += Bounds(program).most(target.shape) * unit_bytes(target.type);
       phase.stores.push_back(store);
     }

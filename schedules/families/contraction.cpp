@@ -20,10 +20,12 @@ Launch meet_in_workspace(Program& program, TiledProduct& work) {
     const int partials = program.add_temporary("partial", ElementType::F32, extents_of(work.nest.rows));
     work.nest.phases[0].stores.push_back({partials, indices_of(work.nest.rows), work.sums[i]});
     const ir::Loop part = program.add_loop("part", work.part->extent);
-    const Expr total = ir::reduce(ir::Op::Sum, part.index, part.extent, program.read(partials, indices_of(joined({part}, finish.rows))));
+    const Expr total = ir::reduce(ir::Op::Sum, part.index, part.extent,
+                                  program.read(partials, indices_of(joined({part}, finish.rows))));
     const Expr factor = std::exchange(work.products[i].factor, ir::real(1, ElementType::F32));
     transform(finish, [&](const Expr& root) {
-      return replace_outermost(root, [&](const Expr& expr) { return ir::equal(expr, work.sums[i]) ? total * factor : nullptr; });
+      return replace_outermost(
+          root, [&](const Expr& expr) { return ir::equal(expr, work.sums[i]) ? total * factor : nullptr; });
     });
   }
   return launch_of(program, finish);
@@ -32,7 +34,10 @@ Launch meet_in_workspace(Program& program, TiledProduct& work) {
 class ContractionFamily : public FamilyOf<Tiles> {
  public:
   ContractionFamily(std::unique_ptr<Program> planned, Nest nest, PreparedProduct prepared)
-      : FamilyOf("contraction", *planned), planned_(std::move(planned)), nest_(std::move(nest)), prepared_(std::move(prepared)),
+      : FamilyOf("contraction", *planned),
+        planned_(std::move(planned)),
+        nest_(std::move(nest)),
+        prepared_(std::move(prepared)),
         model_(program_, prepared_.work) {
     const std::vector<int> sides = {8, 16, 24, 32, 48, 64, 96, 128, 160, 192, 256};
     knobs_ = {{"swap", &Tiles::swap, {0, 1}},
@@ -60,11 +65,14 @@ class ContractionFamily : public FamilyOf<Tiles> {
   bool may_extend(const Tiles& tiling, size_t chosen) const override {
     constexpr size_t kShapeKnobs = 4;
     constexpr size_t kGridKnobs = 9;
-    return chosen < kShapeKnobs || !(chosen < kGridKnobs ? model_.objection_to_shape(tiling) : model_.objection(tiling));
+    return chosen < kShapeKnobs ||
+           !(chosen < kGridKnobs ? model_.objection_to_shape(tiling) : model_.objection(tiling));
   }
 
   Model model_at(const SizePoint& point) const override {
-    return [before = estimate(program_, prepared_.before, point), cost = model_.cost_at(point)](const Tiles& tiling) { return before + cost(tiling); };
+    return [before = estimate(program_, prepared_.before, point), cost = model_.cost_at(point)](const Tiles& tiling) {
+      return before + cost(tiling);
+    };
   }
 
   Launches launches(const Tiles& tiling, Program& program) const override {
@@ -89,7 +97,8 @@ class ContractionFamily : public FamilyOf<Tiles> {
 void add_contraction(const Program& program, const Nest& nest, Families& families) {
   if (program.target.is_host() || !program.dense) return;
   auto planned = std::make_unique<Program>(program);
-  if (auto prepared = prepare_product(*planned, nest)) families.push_back(std::make_unique<ContractionFamily>(std::move(planned), nest, std::move(*prepared)));
+  if (auto prepared = prepare_product(*planned, nest))
+    families.push_back(std::make_unique<ContractionFamily>(std::move(planned), nest, std::move(*prepared)));
 }
 
 }  // namespace tilewright::schedules

@@ -18,6 +18,7 @@ void add_recurrence(const planning::Program& program, const planning::LoopStep& 
 std::optional<planning::Nest> as_one_block(planning::Program& program);
 
 // The element at `indices` as it was before a `for`.
-ir::Expr value_before(const planning::Program& program, const planning::LoopStep& step, const std::vector<ir::Expr>& indices);
+ir::Expr value_before(const planning::Program& program, const planning::LoopStep& step,
+                      const std::vector<ir::Expr>& indices);
 
 }  // namespace tilewright::schedules

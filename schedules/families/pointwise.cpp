@@ -5,7 +5,8 @@
 namespace tilewright::schedules {
 
 void add_pointwise(const planning::Program& program, const planning::Nest& nest, Families& families) {
-  if (shareable_loops(program, nest).empty()) families.push_back(std::make_unique<TiledFamily>("pointwise", program, nest, false));
+  if (shareable_loops(program, nest).empty())
+    families.push_back(std::make_unique<TiledFamily>("pointwise", program, nest, false));
 }
 
 }  // namespace tilewright::schedules

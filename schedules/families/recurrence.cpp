@@ -23,11 +23,15 @@ struct RecurrenceSettings {
 class RecurrenceFamily : public FamilyOf<RecurrenceSettings> {
  protected:
   RecurrenceFamily(const std::string& name, const Program& program, LoopStep step, AffineRecurrence recurrence)
-      : FamilyOf(name, program), step_(std::move(step)), recurrence_(std::move(recurrence)),
+      : FamilyOf(name, program),
+        step_(std::move(step)),
+        recurrence_(std::move(recurrence)),
         length_(Bounds(program).most(recurrence_.loop.extent)) {}
 
   ElementType type() const { return recurrence_.link.offset->type; }
-  Expr at(const Expr& expr, const Expr& iteration) const { return ir::substitute(expr, {{recurrence_.loop.index, iteration}}); }
+  Expr at(const Expr& expr, const Expr& iteration) const {
+    return ir::substitute(expr, {{recurrence_.loop.index, iteration}});
+  }
 
   Store result(const Expr& iteration, const Expr& value) const {
     Store store{step_.statement.target, step_.statement.indices, value};
@@ -37,7 +41,8 @@ class RecurrenceFamily : public FamilyOf<RecurrenceSettings> {
 
   // An iteration's value where its source is not written before it.
   Expr standalone(const LinkAlgebra& algebra) const {
-    return choose(recurrence_.uses_source, algebra.apply(recurrence_.link, recurrence_.source_before), recurrence_.link.offset);
+    return choose(recurrence_.uses_source, algebra.apply(recurrence_.link, recurrence_.source_before),
+                  recurrence_.link.offset);
   }
 
   Launches zeroing(Program& program) const {
@@ -55,16 +60,20 @@ class ScanFamily : public RecurrenceFamily {
   ScanFamily(const Program& program, const LoopStep& step, const AffineRecurrence& recurrence)
       : RecurrenceFamily("scan", program, step, recurrence) {
     // Odd runs keep a warp's threads in different banks of shared memory.
-    knobs_ = {{"threads", &RecurrenceSettings::threads, program.target.is_host() ? std::vector{1} : std::vector{1, 32, 64, 128, 256, 512}},
+    knobs_ = {{"threads", &RecurrenceSettings::threads,
+               program.target.is_host() ? std::vector{1} : std::vector{1, 32, 64, 128, 256, 512}},
               {"run", &RecurrenceSettings::run, {5, 9, 17, 33, 64, 256, 4096}}};
   }
 
  private:
   const char* object_to(const RecurrenceSettings& settings) const override {
-    if ((settings.threads == 1) != (settings.run % 2 == 0)) return "threads=1 takes an even run, and a block an odd one";
-    if (settings.threads * (settings.run + 5) * 2 * unit_bytes(type()) > kMaxSharedBytes) return "the tile does not fit shared memory";
+    if ((settings.threads == 1) != (settings.run % 2 == 0))
+      return "threads=1 takes an even run, and a block an odd one";
+    if (settings.threads * (settings.run + 5) * 2 * unit_bytes(type()) > kMaxSharedBytes)
+      return "the tile does not fit shared memory";
     const bool is_smallest = settings.threads == 1 ? settings.run == 64 : settings.threads * settings.run == 32 * 5;
-    return settings.threads * settings.run > 2 * length_ && !is_smallest ? "the tile is longer than the recurrence" : nullptr;
+    return settings.threads * settings.run > 2 * length_ && !is_smallest ? "the tile is longer than the recurrence"
+                                                                         : nullptr;
   }
 
   Launches launches(const RecurrenceSettings& settings, Program& program) const override {
@@ -77,7 +86,10 @@ class ScanFamily : public RecurrenceFamily {
     if (resets) scale = choose(uses, scale + ir::number(0, type()), algebra.reset());
     const Expr first = at(standalone(LinkAlgebra(recurrence_.combine, type(), true, false)), ir::integer(0));
     const Scan scan{recurrence_.rows, recurrence_.loop.extent, algebra,
-                    [&](const Expr& i) { return Link{at(scale, i), choose(equals(i, ir::integer(0)), first, at(recurrence_.link.offset, i))}; },
+                    [&](const Expr& i) {
+                      return Link{at(scale, i),
+                                  choose(equals(i, ir::integer(0)), first, at(recurrence_.link.offset, i))};
+                    },
                     [&](const Expr& i, const Expr& value) { return result(i, value); }};
     return joined(zeroing(program), scan_launches(program, scan, settings.threads, settings.run));
   }
@@ -88,7 +100,8 @@ class JumpFamily : public RecurrenceFamily {
   JumpFamily(const Program& program, const LoopStep& step, const AffineRecurrence& recurrence)
       : RecurrenceFamily("jump", program, step, recurrence) {
     // With threads=1 each round is a launch; otherwise a block keeps a whole row in shared memory.
-    knobs_ = {{"threads", &RecurrenceSettings::threads, program.target.is_host() ? std::vector{1} : std::vector{1, 128, 256, 512, 1024}},
+    knobs_ = {{"threads", &RecurrenceSettings::threads,
+               program.target.is_host() ? std::vector{1} : std::vector{1, 128, 256, 512, 1024}},
               {"radix", &RecurrenceSettings::radix, {2, 3, 4, 6, 11, 16}}};
   }
 
@@ -118,21 +131,28 @@ class JumpFamily : public RecurrenceFamily {
     const auto allocate = [&] {
       const auto shape = joined(extents_of(outer), {recurrence_.loop.extent});
       const Place where = in_block ? Place::Shared : Place::Workspace;
-      return Nodes{LinkTensors(program, algebra, shape, where), program.add_temporary("parent", ElementType::I32, shape, where)};
+      return Nodes{LinkTensors(program, algebra, shape, where),
+                   program.add_temporary("parent", ElementType::I32, shape, where)};
     };
     const Expr own = ir::index(recurrence_.loop.index);
-    const auto read = [&](const Nodes& from, const Expr& i) { return Node{from.links.read(program, place(i)), program.read(from.parents, place(i))}; };
-    const auto write = [&](const Nodes& to, const Node& node) { return joined(to.links.write(place(own), node.link), {{to.parents, place(own), node.parent}}); };
+    const auto read = [&](const Nodes& from, const Expr& i) {
+      return Node{from.links.read(program, place(i)), program.read(from.parents, place(i))};
+    };
+    const auto write = [&](const Nodes& to, const Node& node) {
+      return joined(to.links.write(place(own), node.link), {{to.parents, place(own), node.parent}});
+    };
 
     std::array<Nodes, 2> nodes = {allocate(), allocate()};
     const Expr has_parent = both(recurrence_.uses_source, recurrence_.source_is_written);
-    std::vector<std::vector<Store>> rounds = {write(nodes[0], {{recurrence_.link.scale, choose(has_parent, recurrence_.link.offset, standalone(algebra))},
-                                                               choose(has_parent, recurrence_.source + 1, ir::integer(0))})};
+    std::vector<std::vector<Store>> rounds = {
+        write(nodes[0], {{recurrence_.link.scale, choose(has_parent, recurrence_.link.offset, standalone(algebra))},
+                         choose(has_parent, recurrence_.source + 1, ir::integer(0))})};
     for (int64_t reach = 1; reach < std::max<int64_t>(length_, 2); reach *= settings.radix) {
       Node node = read(nodes[0], own);
       for (int hop = 1; hop < settings.radix && reach * hop < length_; ++hop) {
         const Node parent = read(nodes[0], node.parent - 1);
-        node = {choose_link(equals(node.parent, ir::integer(0)), node.link, algebra.then(parent.link, node.link)), parent.parent};
+        node = {choose_link(equals(node.parent, ir::integer(0)), node.link, algebra.then(parent.link, node.link)),
+                parent.parent};
       }
       const bool is_last = reach * settings.radix >= length_;
       rounds.push_back(is_last ? std::vector{result(own, node.link.offset)} : write(nodes[1], node));
@@ -145,7 +165,9 @@ class JumpFamily : public RecurrenceFamily {
       if (!in_block) all.push_back(launch_of(program, {joined(outer, {recurrence_.loop}), {{.stores = stores}}}));
       block.phases.push_back({.spread = {recurrence_.loop}, .stores = stores});
     }
-    if (in_block) all.push_back({TiledNest{block, {.along = 1, .lanes = settings.threads, .threads = settings.threads, .depth = 4}}});
+    if (in_block)
+      all.push_back(
+          {TiledNest{block, {.along = 1, .lanes = settings.threads, .threads = settings.threads, .depth = 4}}});
     return all;
   }
 };

@@ -22,7 +22,8 @@ class ReductionFamily : public TiledFamily {
     Bounds bounds(program);
     bounds.bind(nest.rows);
     int64_t longest = 0;
-    for (const ir::Expr& reduction : row_reductions(program, nest)) longest = std::max(longest, bounds.most(reduction->extent()));
+    for (const ir::Expr& reduction : row_reductions(program, nest))
+      longest = std::max(longest, bounds.most(reduction->extent()));
     Knob<Tiling> parts{"parts", &Tiling::parts, {1}};
     for (int count : {2, 3, 4, 5, 6, 7, 8, 16, 32, 64, 128, 256, 512, 1024}) {
       const bool in_cluster = along && program.target.capability >= 90 && count <= kLargestCluster;
@@ -61,7 +62,8 @@ class ReductionFamily : public TiledFamily {
   const char* object_to(const Tiling& tiling) const override {
     if (!splits_.contains(tiling.parts)) return TiledFamily::object_to(tiling);
     const auto& rules = splits_.at(tiling.parts).rules;
-    const auto objects = std::ranges::find_if(rules, [&](const TilingRules& one) { return one.objection(for_one_part(tiling)); });
+    const auto objects =
+        std::ranges::find_if(rules, [&](const TilingRules& one) { return one.objection(for_one_part(tiling)); });
     return objects == rules.end() ? nullptr : objects->objection(for_one_part(tiling));
   }
 
@@ -74,7 +76,8 @@ class ReductionFamily : public TiledFamily {
     return [costs, whole = TiledFamily::model_at(point)](const Tiling& tiling) {
       if (!costs.contains(tiling.parts)) return whole(tiling);
       double total = costs.at(tiling.parts).first;
-      for (const TilingCost& partial : costs.at(tiling.parts).second) total += partial.microseconds(for_one_part(tiling));
+      for (const TilingCost& partial : costs.at(tiling.parts).second)
+        total += partial.microseconds(for_one_part(tiling));
       return total;
     };
   }
@@ -83,7 +86,8 @@ class ReductionFamily : public TiledFamily {
     if (!splits_.contains(tiling.parts)) return TiledFamily::launches(tiling, program);
     Launches all;
     for (const SplitNest& launch : split_reductions(program, nest_, tiling.parts, tiling.along != 0)) {
-      all.push_back(launch.is_partial ? Launch{TiledNest{launch.nest, for_one_part(tiling)}} : launch_of(program, launch.nest));
+      all.push_back(launch.is_partial ? Launch{TiledNest{launch.nest, for_one_part(tiling)}}
+                                      : launch_of(program, launch.nest));
     }
     return all;
   }

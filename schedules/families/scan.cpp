@@ -16,8 +16,13 @@ constexpr int kRadix = 4;
 class Scanner {
  public:
   Scanner(Program& program, const Scan& scan, int threads, int run)
-      : program_(program), scan_(scan), algebra_(scan.algebra), threads_(threads), run_(run),
-        tile_(program.add_loop("tile", ceil_div(scan.length, threads * run))), first_(ir::index(tile_.index) * (threads * run)) {}
+      : program_(program),
+        scan_(scan),
+        algebra_(scan.algebra),
+        threads_(threads),
+        run_(run),
+        tile_(program.add_loop("tile", ceil_div(scan.length, threads * run))),
+        first_(ir::index(tile_.index) * (threads * run)) {}
 
   // Each tile's link; then, by a scan of those, the value at each tile's end; then the elements.
   Launches launches() {
@@ -27,7 +32,8 @@ class Scanner {
       const LinkTensors totals(program_, algebra_, place_of(extents_of(scan_.rows), tile_.extent), Place::Workspace);
       const auto at = [&](const Expr& tile) { return place_of(indices_of(scan_.rows), tile); };
       all.push_back(summarise(totals, at(ir::index(tile_.index))));
-      const Scan of_tiles{scan_.rows, tile_.extent, algebra_, [&](const Expr& tile) { return totals.read(program_, at(tile)); },
+      const Scan of_tiles{scan_.rows, tile_.extent, algebra_,
+                          [&](const Expr& tile) { return totals.read(program_, at(tile)); },
                           [&](const Expr& tile, const Expr& value) { return Store{totals.offset, at(tile), value}; }};
       all = joined(all, scan_launches(program_, of_tiles, threads_, run_));
       before = totals.read(program_, at(ir::index(tile_.index) - 1)).offset;
@@ -66,21 +72,28 @@ class Scanner {
     const auto shared = [&](int count) { return LinkTensors(program_, algebra_, {ir::integer(count)}, Place::Shared); };
     const LinkTensors elements = shared(threads_ * run_);
     const ir::Loop element = loop("element", threads_ * run_);
-    phases.push_back({.spread = {element}, .stores = elements.write({ir::index(element.index)}, scan_.link(first_ + ir::index(element.index)))});
+    phases.push_back(
+        {.spread = {element},
+         .stores = elements.write({ir::index(element.index)}, scan_.link(first_ + ir::index(element.index)))});
 
     const ir::Loop thread = loop("thread", threads_);
     const ir::Loop step = loop("step", run_ - 1);
     const Expr own = ir::index(thread.index);
     const Expr at = own * run_ + ir::index(step.index) + 1;
-    phases.push_back({.spread = {thread}, .serial = {step},
-                      .stores = elements.write({at}, algebra_.then(elements.read(program_, {at - 1}), elements.read(program_, {at})))});
+    phases.push_back({.spread = {thread},
+                      .serial = {step},
+                      .stores = elements.write(
+                          {at}, algebra_.then(elements.read(program_, {at - 1}), elements.read(program_, {at})))});
 
-    std::function<Link(const Expr&)> total = [=, this](const Expr& t) { return elements.read(program_, {t * run_ + (run_ - 1)}); };
+    std::function<Link(const Expr&)> total = [=, this](const Expr& t) {
+      return elements.read(program_, {t * run_ + (run_ - 1)});
+    };
     std::optional<LinkTensors> runs;
     for (int reach = 1; reach < threads_; reach *= kRadix) {
       Link joined_runs = total(own);
       for (int back = reach; back < std::min(reach * kRadix, threads_); back += reach) {
-        joined_runs = choose_link(less(own, ir::integer(back)), joined_runs, algebra_.then(total(own - back), joined_runs));
+        joined_runs =
+            choose_link(less(own, ir::integer(back)), joined_runs, algebra_.then(total(own - back), joined_runs));
       }
       runs = shared(threads_);
       phases.push_back({.spread = {thread}, .stores = runs->write({own}, joined_runs)});
@@ -116,7 +129,8 @@ class Scanner {
       const Link link = scan_.link(position);
       const Expr value = choose(equals(ir::index(step.index), ir::integer(0)), value_of(link, before),
                                 algebra_.apply(link, carry(algebra_.type())));
-      return launch_of(program_, {place_of(scan_.rows, tile_), {{.serial = {step}, .stores = {guarded_store(position, value)}, .carried = value}}});
+      return launch_of(program_, {place_of(scan_.rows, tile_),
+                                  {{.serial = {step}, .stores = {guarded_store(position, value)}, .carried = value}}});
     }
     std::vector<Phase> phases;
     const auto [elements, runs] = scan_tile(phases);
@@ -147,10 +161,13 @@ Launches scan_launches(Program& program, const Scan& scan, int threads, int run)
 int running_sum(Program& program, int counts, Launches& launches) {
   const Expr length = program.tensor(counts).shape[0];
   const int sums = program.add_temporary("running_sum", ElementType::I32, {length});
-  const Scan scan{{}, length, LinkAlgebra(ir::Op::Add, ElementType::I64, false, false),
+  const Scan scan{{},
+                  length,
+                  LinkAlgebra(ir::Op::Add, ElementType::I64, false, false),
                   [&](const Expr& at) { return Link{ir::integer(1), program.read(counts, {at})}; },
                   [&](const Expr& at, const Expr& value) { return Store{sums, {at}, value}; }};
-  launches = joined(launches, program.target.is_host() ? scan_launches(program, scan, 1, 4096) : scan_launches(program, scan, 256, 15));
+  launches = joined(launches, program.target.is_host() ? scan_launches(program, scan, 1, 4096)
+                                                       : scan_launches(program, scan, 256, 15));
   return sums;
 }
 

@@ -34,7 +34,8 @@ class LinkAlgebra {
 
 // Links stored in one or two tensors.
 struct LinkTensors {
-  LinkTensors(planning::Program& program, const LinkAlgebra& algebra, const std::vector<ir::Expr>& shape, planning::Place place);
+  LinkTensors(planning::Program& program, const LinkAlgebra& algebra, const std::vector<ir::Expr>& shape,
+              planning::Place place);
 
   Link read(const planning::Program& program, const std::vector<ir::Expr>& at) const;
   std::vector<planning::Store> write(const std::vector<ir::Expr>& at, const Link& link) const;

@@ -31,12 +31,15 @@ struct Scatter {
 std::optional<Scatter> match_scatter(Program& program, const LoopStep& step) {
   const ir::Statement& statement = step.statement;
   const std::vector<Expr> shape = program.tensor(statement.target).shape;
-  if (!reads_of(statement, statement.target).empty() || !std::ranges::all_of(extents_of(statement.loops), depends_on_sizes_alone)) return std::nullopt;
+  if (!reads_of(statement, statement.target).empty() ||
+      !std::ranges::all_of(extents_of(statement.loops), depends_on_sizes_alone))
+    return std::nullopt;
   Scatter found{step};
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     const auto is_column = [&](const ir::Loop& loop) {
       const auto uses = [&](const Expr& position) { return ir::uses_index(position, loop.index); };
-      return is_index(statement.indices[axis], loop.index) && same_value(loop.extent, shape[axis]) && std::ranges::count_if(statement.indices, uses) == 1;
+      return is_index(statement.indices[axis], loop.index) && same_value(loop.extent, shape[axis]) &&
+             std::ranges::count_if(statement.indices, uses) == 1;
     };
     const auto column = std::ranges::find_if(statement.loops, is_column);
     found.is_key_axis.push_back(column == statement.loops.end());
@@ -48,7 +51,9 @@ std::optional<Scatter> match_scatter(Program& program, const LoopStep& step) {
   Bounds bounds(program);
   for (Expr& extent : extents) extent = bounds.simplify(greatest(extent, ir::integer(0)));
   // The sort counts 512 digits for each 256 items.
-  if (classify_loops(statement).ordered.empty() || bounds.most(extents) > plan::kMaxExtent / 4 || bounds.most(found.key_shape) >= plan::kMaxExtent) return std::nullopt;
+  if (classify_loops(statement).ordered.empty() || bounds.most(extents) > plan::kMaxExtent / 4 ||
+      bounds.most(found.key_shape) >= plan::kMaxExtent)
+    return std::nullopt;
 
   found.sum.items = program.add_loop("item", product(extents));
   const std::vector<Expr> positions = unflatten(ir::index(found.sum.items.index), extents);
@@ -84,7 +89,8 @@ class ScatterFamily : public FamilyOf<ScatterSettings> {
     groups_ = bounds.most(scatter.sum.groups);
     columns_ = bounds.most(extents_of(scatter.sum.columns));
     if (strategy == Strategy::Sorted) knobs_ = {{"run", &ScatterSettings::run, {16, 32, 128}}};
-    if (strategy == Strategy::Private) knobs_ = {{"parts", &ScatterSettings::parts, {2, 4, 8, 32, 128, 512, 2048, 8192, 32768}}};
+    if (strategy == Strategy::Private)
+      knobs_ = {{"parts", &ScatterSettings::parts, {2, 4, 8, 32, 128, 512, 2048, 8192, 32768}}};
     if (strategy != Strategy::Masked) return;
     knobs_ = {{"parts", &ScatterSettings::parts, {1, 2, 4, 8, 16, 32, 64, 128, 512, 2048, 8192, 32768}}};
     if (program.target.is_host()) return;
@@ -97,11 +103,17 @@ class ScatterFamily : public FamilyOf<ScatterSettings> {
 
  private:
   const char* object_to(const ScatterSettings& settings) const override {
-    if (settings.vector > widest_ || (settings.vector < widest_ / 2 && settings.vector < 8)) return "the vector does not suit the columns";
-    if (settings.parts <= 8) return settings.parts * groups_ * columns_ > std::max(items_ * columns_, kSmallWorkspace) && settings.parts > 1 ? "the workspace would outgrow the input" : nullptr;
+    if (settings.vector > widest_ || (settings.vector < widest_ / 2 && settings.vector < 8))
+      return "the vector does not suit the columns";
+    if (settings.parts <= 8)
+      return settings.parts * groups_ * columns_ > std::max(items_ * columns_, kSmallWorkspace) && settings.parts > 1
+                 ? "the workspace would outgrow the input"
+                 : nullptr;
     if (settings.parts * 4.0 > items_) return "the parts would be nearly empty";
     const double share = strategy_ == Strategy::Masked ? 0.015 : 0.5;
-    return settings.parts * groups_ * columns_ > std::max(share * items_ * columns_, kSmallWorkspace) ? "the workspace would be too large" : nullptr;
+    return settings.parts * groups_ * columns_ > std::max(share * items_ * columns_, kSmallWorkspace)
+               ? "the workspace would be too large"
+               : nullptr;
   }
 
   Launches launches(const ScatterSettings& settings, Program& program) const override {
@@ -123,25 +135,30 @@ class ScatterFamily : public FamilyOf<ScatterSettings> {
     const std::vector<ir::Loop> keys = program.loops_over(scatter.key_shape);
     std::vector<ir::Loop> loops;
     size_t key = 0;
-    for (bool is_key : scatter.is_key_axis) loops.push_back(is_key ? keys[key++] : scatter.sum.columns[loops.size() - key]);
+    for (bool is_key : scatter.is_key_axis)
+      loops.push_back(is_key ? keys[key++] : scatter.sum.columns[loops.size() - key]);
     Expr value = total(flatten(indices_of(keys), scatter.key_shape));
     if (!scatter.step.starts_at_zero) value = value_before(program, scatter.step, indices_of(loops)) + value;
     return launch_of(program, program.define(scatter.step.statement.target, loops, value));
   }
 
   static int add_partials(Program& program, const KeyedSum& sum, int parts) {
-    return program.add_temporary("partial", sum.term->type, joined({ir::integer(parts), sum.groups}, extents_of(sum.columns)));
+    return program.add_temporary("partial", sum.term->type,
+                                 joined({ir::integer(parts), sum.groups}, extents_of(sum.columns)));
   }
 
   static Launch add_up_parts(Program& program, const Scatter& scatter, int partials) {
     return add_to_target(program, scatter, [&](const Expr& group) {
       const ir::Loop part = program.add_loop("part", program.tensor(partials).shape[0]);
-      return ir::reduce(ir::Op::Sum, part.index, part.extent, program.read(partials, joined({ir::index(part.index), group}, indices_of(scatter.sum.columns))));
+      return ir::reduce(
+          ir::Op::Sum, part.index, part.extent,
+          program.read(partials, joined({ir::index(part.index), group}, indices_of(scatter.sum.columns))));
     });
   }
 
   // Parts take the items in turn, so that neighbouring threads read neighbouring items where there are few columns.
-  static std::pair<ir::Loop, std::map<int, Expr>> items_of_part(Program& program, const KeyedSum& sum, const ir::Loop& part) {
+  static std::pair<ir::Loop, std::map<int, Expr>> items_of_part(Program& program, const KeyedSum& sum,
+                                                                const ir::Loop& part) {
     const int64_t parts = part.extent->integer;
     const ir::Loop turn = program.add_loop("turn", ceil_div(sum.items.extent, parts));
     return {turn, {{sum.items.index, ir::index(turn.index) * parts + ir::index(part.index)}}};
@@ -153,12 +170,15 @@ class ScatterFamily : public FamilyOf<ScatterSettings> {
     const ir::Loop part = program.add_loop("part", ir::integer(parts));
     const ir::Loop group = program.add_loop("group", sum.groups);
     const auto [turn, item] = items_of_part(program, sum, part);
-    const Expr belongs = both(less(ir::index(sum.items.index), sum.items.extent), equals(sum.key, ir::index(group.index)));
+    const Expr belongs =
+        both(less(ir::index(sum.items.index), sum.items.extent), equals(sum.key, ir::index(group.index)));
     const Expr term = ir::substitute(choose(belongs, sum.term, ir::number(0, sum.term->type)), item);
     // The group comes last but one, where a tiling unrolls.
     std::vector<ir::Loop> rows = joined({part}, sum.columns);
     rows.insert(rows.end() - 1, group);
-    return {rows, {{.stores = {{partials, indices_of(joined({part, group}, sum.columns)), ir::reduce(ir::Op::Sum, turn.index, turn.extent, term)}}}}};
+    return {rows,
+            {{.stores = {{partials, indices_of(joined({part, group}, sum.columns)),
+                          ir::reduce(ir::Op::Sum, turn.index, turn.extent, term)}}}}};
   }
 
   Launches masked(Program& program, const Scatter& scatter, const ScatterSettings& settings) const {
@@ -166,7 +186,9 @@ class ScatterFamily : public FamilyOf<ScatterSettings> {
     const Nest nest = masked_nest(program, scatter, settings.parts, partials);
     Tiling tiling = default_tiling(program, nest);
     if (!program.target.is_host() && Bounds(program).most(nest.rows.back().extent) >= 128 * settings.vector) {
-      const int unroll = bounds_a_loop(nest, nest.rows[nest.rows.size() - 2].index) ? 1 : std::clamp<int>(groups_, 1, 32 / std::max(settings.vector, 2));
+      const int unroll = bounds_a_loop(nest, nest.rows[nest.rows.size() - 2].index)
+                             ? 1
+                             : std::clamp<int>(groups_, 1, 32 / std::max(settings.vector, 2));
       tiling = {.vector = settings.vector, .lanes = 128, .threads = 128, .unroll = unroll, .depth = settings.depth};
     }
     return {{TiledNest{nest, tiling}}, add_up_parts(program, scatter, partials)};
@@ -177,9 +199,12 @@ class ScatterFamily : public FamilyOf<ScatterSettings> {
     const int partials = add_partials(program, sum, parts);
     const ir::Loop part = program.add_loop("part", ir::integer(parts));
     const auto [turn, item] = items_of_part(program, sum, part);
-    const std::vector<Expr> place = joined({ir::index(part.index), ir::substitute(sum.key, item)}, indices_of(sum.columns));
-    const Store store{partials, place, program.read(partials, place) + ir::substitute(sum.term, item), less(item.begin()->second, sum.items.extent)};
-    return {fill(program, partials, 0), launch_of(program, {joined({part}, sum.columns), {{.serial = {turn}, .stores = {store}}}}),
+    const std::vector<Expr> place =
+        joined({ir::index(part.index), ir::substitute(sum.key, item)}, indices_of(sum.columns));
+    const Store store{partials, place, program.read(partials, place) + ir::substitute(sum.term, item),
+                      less(item.begin()->second, sum.items.extent)};
+    return {fill(program, partials, 0),
+            launch_of(program, {joined({part}, sum.columns), {{.serial = {turn}, .stores = {store}}}}),
             add_up_parts(program, scatter, partials)};
   }
 
@@ -188,8 +213,11 @@ class ScatterFamily : public FamilyOf<ScatterSettings> {
     const int target = scatter.step.statement.target;
     const bool is_direct = program.tensor(target).type == sum.term->type;
     const int sums = is_direct ? target : add_partials(program, sum, 1);
-    const std::vector<Expr> place = is_direct ? scatter.indices : joined({ir::integer(0), sum.key}, indices_of(sum.columns));
-    const Nest nest{joined({sum.items}, sum.columns), {{.stores = {{.tensor = sums, .indices = place, .value = sum.term, .mode = Store::Mode::AtomicAdd}}}}};
+    const std::vector<Expr> place =
+        is_direct ? scatter.indices : joined({ir::integer(0), sum.key}, indices_of(sum.columns));
+    const Nest nest{
+        joined({sum.items}, sum.columns),
+        {{.stores = {{.tensor = sums, .indices = place, .value = sum.term, .mode = Store::Mode::AtomicAdd}}}}};
     Launches all;
     if (!is_direct || scatter.step.starts_at_zero) all.push_back(fill(program, sums, 0));
     all.push_back(launch_of(program, nest));
@@ -204,8 +232,13 @@ class ScatterFamily : public FamilyOf<ScatterSettings> {
     const Expr item = ir::index(sum.items.index);
     Launches all = {fill(program, last, -1)};
     if (scatter.step.starts_at_zero) all.push_back(fill(program, target, 0));
-    all.push_back(launch_of(program, {{sum.items}, {{.stores = {{.tensor = last, .indices = {sum.key}, .value = item, .mode = Store::Mode::AtomicMax}}}}}));
-    all.push_back(launch_of(program, {joined({sum.items}, sum.columns), {{.stores = {{target, scatter.indices, sum.term, equals(program.read(last, {sum.key}), item)}}}}}));
+    all.push_back(launch_of(
+        program,
+        {{sum.items},
+         {{.stores = {{.tensor = last, .indices = {sum.key}, .value = item, .mode = Store::Mode::AtomicMax}}}}}));
+    all.push_back(launch_of(
+        program, {joined({sum.items}, sum.columns),
+                  {{.stores = {{target, scatter.indices, sum.term, equals(program.read(last, {sum.key}), item)}}}}}));
     return all;
   }
 
@@ -223,7 +256,9 @@ void add_scatter(const Program& program, const LoopStep& step, Families& familie
   Program scratch = program;
   const auto scatter = match_scatter(scratch, step);
   if (!scatter) return;
-  const auto add = [&](const std::string& name, Strategy strategy) { families.push_back(std::make_unique<ScatterFamily>(name, strategy, program, *scatter)); };
+  const auto add = [&](const std::string& name, Strategy strategy) {
+    families.push_back(std::make_unique<ScatterFamily>(name, strategy, program, *scatter));
+  };
   if (step.statement.kind == ir::Statement::Kind::Assign) return add("last_write", Strategy::LastWrite);
   if (!is_reorderable_sum(program, step.statement)) return;
   if (Bounds(program).most(scatter->sum.groups) <= kMaxMaskedGroups) add("masked", Strategy::Masked);

@@ -23,7 +23,8 @@ std::optional<Phase> with_carry(const Program& program, const LoopStep& step, co
                                 const std::vector<ir::Loop>& ordered) {
   const auto moves = [&](const Expr& position) { return std::abs(slope(position, ordered[0].index).value_or(0)) == 1; };
   const auto reads_target = [&](const Expr& expr) { return ir::reads_tensor(expr, statement.target); };
-  if (ordered.size() != 1 || std::ranges::none_of(statement.indices, moves) || std::ranges::any_of(statement.indices, reads_target)) {
+  if (ordered.size() != 1 || std::ranges::none_of(statement.indices, moves) ||
+      std::ranges::any_of(statement.indices, reads_target)) {
     return std::nullopt;
   }
   const Expr iteration = ir::index(ordered[0].index);
@@ -33,7 +34,8 @@ std::optional<Phase> with_carry(const Program& program, const LoopStep& step, co
   later.bind(statement.loops);
   later.bind(ordered[0].index, {1, plan::kMaxExtent});
   const ir::Tensor& target = program.tensor(statement.target);
-  bool is_possible = !ir::any_node(statement.value, [&](const Expr& e) { return ir::is_reduction(e->op) && reads_target(e); });
+  bool is_possible =
+      !ir::any_node(statement.value, [&](const Expr& e) { return ir::is_reduction(e->op) && reads_target(e); });
   const Expr value = replace_outermost(statement.value, [&](const Expr& expr) -> Expr {
     if (expr->op != ir::Op::Read || expr->id != statement.target) return nullptr;
     const Expr old = value_before(program, step, expr->operands);
@@ -68,7 +70,9 @@ SequentialPlan plan_loop(Program& program, const LoopStep& step) {
     plan.after.push_back(fill(program, target, [&](const auto& at) { return program.read(wide, at); }));
     statement.target = wide;
     transform(statement, [&](const Expr& root) {
-      return ir::rewrite(root, [&](const Expr& e) { return e->op == ir::Op::Read && e->id == target ? program.read(wide, e->operands) : e; });
+      return ir::rewrite(root, [&](const Expr& e) {
+        return e->op == ir::Op::Read && e->id == target ? program.read(wide, e->operands) : e;
+      });
     });
   } else if (step.starts_at_zero && (reads_back || !covers_target(program, statement))) {
     plan.before.push_back(fill(program, target, 0));
@@ -80,13 +84,17 @@ SequentialPlan plan_loop(Program& program, const LoopStep& step) {
 class SequentialFamily : public TiledFamily {
  public:
   SequentialFamily(const LoopStep& step, std::unique_ptr<Program> planned, const SequentialPlan& plan)
-      : TiledFamily("sequential", *planned, plan.nest, false), step_(step), planned_(std::move(planned)),
+      : TiledFamily("sequential", *planned, plan.nest, false),
+        step_(step),
+        planned_(std::move(planned)),
         others_(joined(plan.before, plan.after)) {}
 
  private:
   Model model_at(const SizePoint& point) const override {
-    const bool waits_for_stores = !nest_.phases[0].carried && !reads_of(as_assignment(program_, step_.statement), step_.statement.target).empty();
-    return [waits_for_stores, others = estimate(program_, others_, point), loop = TiledFamily::model_at(point)](Tiling tiling) {
+    const bool waits_for_stores =
+        !nest_.phases[0].carried && !reads_of(as_assignment(program_, step_.statement), step_.statement.target).empty();
+    return [waits_for_stores, others = estimate(program_, others_, point),
+            loop = TiledFamily::model_at(point)](Tiling tiling) {
       const double overlapped = loop(tiling);
       tiling.depth = 1;
       return others + (waits_for_stores ? (overlapped + loop(tiling)) / 2 : overlapped);

@@ -18,14 +18,18 @@ constexpr int kVectorGrain = 32;
 
 void replace(Nest& nest, const Replacements& replacements) {
   transform(nest, [&](const Expr& root) {
-    return replace_outermost(root, [&](const Expr& expr) { return replacements.contains(expr) ? replacements.at(expr) : nullptr; });
+    return replace_outermost(
+        root, [&](const Expr& expr) { return replacements.contains(expr) ? replacements.at(expr) : nullptr; });
   });
 }
 
 class Splitter {
  public:
   Splitter(Program& program, const std::vector<ir::Loop>& rows, int parts, bool part_is_last)
-      : program_(program), rows_(rows), part_(program.add_loop("part", ir::integer(parts))), part_is_last_(part_is_last) {
+      : program_(program),
+        rows_(rows),
+        part_(program.add_loop("part", ir::integer(parts))),
+        part_is_last_(part_is_last) {
     partial_ = {with_part(rows, part_), {{}}};
   }
 
@@ -44,7 +48,8 @@ class Splitter {
     const Op extreme = reduction->op == Op::ArgMax ? Op::MaxOver : Op::MinOver;
     const int values = store(ir::reduce(extreme, within.index, within.extent, term));
     const ir::Loop again = program_.add_loop("r", within.extent);
-    const int places = store(first + like(reduction, again, ir::substitute(term, {{within.index, ir::index(again.index)}})));
+    const int places =
+        store(first + like(reduction, again, ir::substitute(term, {{within.index, ir::index(again.index)}})));
     return of_part(places, like(reduction, over, of_part(values, ir::index(over.index))));
   }
 
@@ -88,7 +93,9 @@ std::vector<SplitNest> split_reductions(Program& program, Nest nest, int parts, 
     Replacements stored;
     Nest combination{nest.rows, {{}}};
     for (const Expr& reduction : waiting) {
-      const auto comes_first = [&](const Expr& inner) { return inner != reduction && is_row_reduction(program, nest, inner); };
+      const auto comes_first = [&](const Expr& inner) {
+        return inner != reduction && is_row_reduction(program, nest, inner);
+      };
       if (ir::any_node(reduction, comes_first)) continue;
       const int tensor = program.add_temporary("reduced", reduction->type, extents_of(nest.rows));
       combined[reduction] = splitter.split(reduction);
@@ -103,7 +110,8 @@ std::vector<SplitNest> split_reductions(Program& program, Nest nest, int parts, 
     launches.push_back({combination, false});
     replace(nest, stored);
   }
-  for (const Phase& phase : nest.phases) launches.push_back({{joined(nest.rows, phase.spread), {{.stores = phase.stores}}}, false});
+  for (const Phase& phase : nest.phases)
+    launches.push_back({{joined(nest.rows, phase.spread), {{.stores = phase.stores}}}, false});
   return launches;
 }
 

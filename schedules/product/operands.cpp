@@ -39,7 +39,8 @@ class Preparer {
   Expr prepared(const Expr& operand) {
     if (operand->op == Op::Read && half_type_of(program_, operand) && add_tile(operand, 1)) return operand;
     // A shared operand stays 16-bit, and only one side can come from registers.
-    const bool other_side_converts = std::ranges::any_of(out_.work.tiles, [&](const TileRead& tile) { return tile.side != side_ && is_quantised(program_, tile); });
+    const bool other_side_converts = std::ranges::any_of(
+        out_.work.tiles, [&](const TileRead& tile) { return tile.side != side_ && is_quantised(program_, tile); });
     if (Expr converted = other_side_converts ? nullptr : from_integers(operand)) return converted;
     return copied(operand, product_->type, 1);
   }
@@ -48,7 +49,9 @@ class Preparer {
   bool add_tile(const Expr& read, int group) {
     const ir::Tensor& tensor = program_.tensor(read->id);
     const int rank = static_cast<int>(read->operands.size());
-    if (rank > kMaxTmaRank || bits_of(tensor.type) > 32 || has_reduction(read) || writes(program_, out_.work.nest, read->id)) return false;
+    if (rank > kMaxTmaRank || bits_of(tensor.type) > 32 || has_reduction(read) ||
+        writes(program_, out_.work.nest, read->id))
+      return false;
     TileRead tile{read, side_, -1, -1, std::max(group, 1)};
     for (int i = 0; i < rank; ++i) {
       const Expr& position = read->operands[i];
@@ -68,30 +71,34 @@ class Preparer {
 
     const int grain = kTmaAlignmentBits / bits_of(tensor.type);
     std::vector<int64_t> multiples = out_.work.size_multiples;
-    const Expr start = ir::rewrite(ir::substitute(read->operands.back(), {{axis(), ir::integer(0)}, {depth(), ir::integer(0)}}), folded);
+    const Expr start = ir::rewrite(
+        ir::substitute(read->operands.back(), {{axis(), ir::integer(0)}, {depth(), ir::integer(0)}}), folded);
     const bool is_padded = program_.storage[read->id].row_multiple % grain == 0;
     if (!depends_on_sizes_alone(start) || !assume_multiple(program_, start, grain, multiples) ||
         (!is_padded && !assume_multiple(program_, tensor.shape.back(), grain, multiples))) {
       return false;
     }
     out_.work.size_multiples = multiples;
-    if (std::ranges::none_of(out_.work.tiles, [&](const TileRead& known) { return ir::equal(known.read, read); })) out_.work.tiles.push_back(tile);
+    if (std::ranges::none_of(out_.work.tiles, [&](const TileRead& known) { return ir::equal(known.read, read); }))
+      out_.work.tiles.push_back(tile);
     return true;
   }
 
   // Computes `value` into the workspace, and reads it from there.
   Expr copied(const Expr& value, ElementType type, int group) {
     std::vector<ir::Loop> loops;
-    std::ranges::copy_if(rows_, std::back_inserter(loops), [&](const ir::Loop& row) { return row.index != axis() && ir::uses_index(value, row.index); });
+    std::ranges::copy_if(rows_, std::back_inserter(loops),
+                         [&](const ir::Loop& row) { return row.index != axis() && ir::uses_index(value, row.index); });
     std::vector<Expr> indices = indices_of(loops);
     loops.push_back(product_->axes[side_]);
     indices.push_back(ir::index(axis()));
     Expr element = value;
     if (group > 0) {
       // The copy keeps its source's orientation, so that making it is no transposition.
-      const bool depth_is_last = group == 1 && !ir::any_node(value, [&](const Expr& e) {
-        return e->op == Op::Read && ir::uses_index(e, depth()) && is_contiguous(program_, e, axis());
-      });
+      const bool depth_is_last =
+          group == 1 && !ir::any_node(value, [&](const Expr& e) {
+            return e->op == Op::Read && ir::uses_index(e, depth()) && is_contiguous(program_, e, axis());
+          });
       const ir::Loop along = program_.add_loop("k", ceil_div(product_->depth.extent, group));
       loops.insert(loops.end() - (depth_is_last ? 0 : 1), along);
       indices.insert(indices.end() - (depth_is_last ? 0 : 1), ir::index(depth()) / group);
@@ -109,8 +116,11 @@ class Preparer {
   std::optional<int> group_of(const Expr& expr) const {
     int64_t group = 0;
     const Expr rest = replace_outermost(expr, [&](const Expr& e) -> Expr {
-      const int64_t divisor = e->op == Op::Div && is_index(e->operands[0], depth()) ? constant_of(e->operands[1]).value_or(0) : 0;
-      if (divisor <= 0 || divisor % kFragmentDepth != 0 || divisor > plan::kMaxExtent || (group != 0 && group != divisor)) return nullptr;
+      const int64_t divisor =
+          e->op == Op::Div && is_index(e->operands[0], depth()) ? constant_of(e->operands[1]).value_or(0) : 0;
+      if (divisor <= 0 || divisor % kFragmentDepth != 0 || divisor > plan::kMaxExtent ||
+          (group != 0 && group != divisor))
+        return nullptr;
       group = divisor;
       return ir::integer(0);
     });
@@ -125,23 +135,31 @@ class Preparer {
     const ElementType type = program_.tensor(codes[0]->id).type;
     Bounds bounds(program_);
     const std::function<bool(const Expr&)> is_simple = [&](const Expr& e) {
-      const bool is_exact = e->type == ElementType::F32 || (e->type == ElementType::I64 && bounds.of(e).within({-(1 << 24), 1 << 24}));
+      const bool is_exact =
+          e->type == ElementType::F32 || (e->type == ElementType::I64 && bounds.of(e).within({-(1 << 24), 1 << 24}));
       if (!is_exact || ir::equal(e, codes[0]) || group_of(e)) return is_exact;
-      const bool keeps_value = e->op == Op::Cast && (e->cast_type == ElementType::F32 || (e->cast_type == product_->type && (e == operand || ir::equal(e->operands[0], codes[0]))));
+      const bool keeps_value =
+          e->op == Op::Cast &&
+          (e->cast_type == ElementType::F32 ||
+           (e->cast_type == product_->type && (e == operand || ir::equal(e->operands[0], codes[0]))));
       return (keeps_value || (e->op >= Op::Add && e->op <= Op::Mul)) && std::ranges::all_of(e->operands, is_simple);
     };
     if (!is_integer(type) || bits_of(type) > 8 || !is_simple(operand) || !add_tile(codes[0], 1)) return nullptr;
 
     bool failed = false;
     const std::function<Expr(const Expr&)> in_floats = [&](const Expr& e) -> Expr {
-      if (e->op == Op::Real || e->op == Op::Integer) return e->op == Op::Real ? e : ir::number(e->integer, ElementType::F32);
-      const bool widens = e->op == Op::Cast && e->cast_type == ElementType::F32 && e->operands[0]->type == ElementType::I64;
+      if (e->op == Op::Real || e->op == Op::Integer)
+        return e->op == Op::Real ? e : ir::number(e->integer, ElementType::F32);
+      const bool widens =
+          e->op == Op::Cast && e->cast_type == ElementType::F32 && e->operands[0]->type == ElementType::I64;
       const auto group = group_of(e);
       if (ir::equal(e, codes[0])) return ir::cast(ElementType::F32, e);
       if (e->op == Op::Cast && (widens || !group)) return in_floats(e->operands[0]);
       if (!group) return ir::binary(e->op, in_floats(e->operands[0]), in_floats(e->operands[1]));
-      if (e->op == Op::Read && program_.tensor(e->id).type != ElementType::Bool && add_tile(e, *group)) return ir::cast(ElementType::F32, e);
-      const bool fits_half = half_type_of(program_, e) == product_->type || (e->type == ElementType::I64 && bounds.of(e).within({-256, 256}));
+      if (e->op == Op::Read && program_.tensor(e->id).type != ElementType::Bool && add_tile(e, *group))
+        return ir::cast(ElementType::F32, e);
+      const bool fits_half = half_type_of(program_, e) == product_->type ||
+                             (e->type == ElementType::I64 && bounds.of(e).within({-256, 256}));
       const Expr copy = copied(e, fits_half ? product_->type : ElementType::F32, *group);
       failed = failed || !copy;
       return copy ? copy : ir::real(0, ElementType::F32);
@@ -165,17 +183,23 @@ bool is_quantised(const Program& program, const TileRead& tile) {
 }
 
 std::optional<PreparedProduct> prepare_product(Program& program, const Nest& nest) {
-  PreparedProduct out{{}, {.nest = nest, .sums = row_reductions(program, nest), .size_multiples = std::vector<int64_t>(program.sizes.size(), 1)}};
+  PreparedProduct out{{},
+                      {.nest = nest,
+                       .sums = row_reductions(program, nest),
+                       .size_multiples = std::vector<int64_t>(program.sizes.size(), 1)}};
   TiledProduct& work = out.work;
-  if (nest.phases.size() != 1 || !nest.phases[0].spread.empty() || work.sums.empty() || work.sums.size() > 2) return std::nullopt;
+  if (nest.phases.size() != 1 || !nest.phases[0].spread.empty() || work.sums.empty() || work.sums.size() > 2)
+    return std::nullopt;
   for (const Expr& sum : work.sums) {
     auto product = match_contraction(program, sum, nest.rows);
     if (product && !work.products.empty()) product = as_partner(work.products[0], *product);
-    if (!product || Bounds(program).most(joined(extents_of(nest.rows), {product->depth.extent})) == 0) return std::nullopt;
+    if (!product || Bounds(program).most(joined(extents_of(nest.rows), {product->depth.extent})) == 0)
+      return std::nullopt;
     work.products.push_back(*product);
   }
   Preparer preparer(program, out);
-  if (!std::ranges::all_of(work.products, [&](Contraction& product) { return preparer.prepare(product); })) return std::nullopt;
+  if (!std::ranges::all_of(work.products, [&](Contraction& product) { return preparer.prepare(product); }))
+    return std::nullopt;
   return out;
 }
 

@@ -41,7 +41,7 @@ struct TileRead {
 
 struct TiledProduct {
   planning::Nest nest;
-  std::vector<ir::Expr> sums;                  // The reductions in `nest`,
+  std::vector<ir::Expr> sums;                   // The reductions in `nest`,
   std::vector<planning::Contraction> products;  // and each one in terms of `tiles`.
   std::vector<TileRead> tiles;
   std::optional<ir::Loop> part;  // A row of `nest`, where the parts meet in the workspace.

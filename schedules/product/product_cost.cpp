@@ -16,13 +16,16 @@ double ProductModel::microseconds(const ProductTiling& tiling, const Extents& ex
   const bool persists = is_hopper && tiling.store != ProductTiling::ThroughShared;
   const bool in_workspace = tiling.parts > 1 && tiling.split == ProductTiling::InWorkspace;
   const int cluster = tiling.cluster_m * tiling.cluster_n * (in_workspace ? 1 : tiling.parts);
-  const auto tiles_along = [&](int side) { return std::ceil(extents.sides[side] / (tiling.tile(side) * tiling.cluster(side))) * tiling.cluster(side); };
+  const auto tiles_along = [&](int side) {
+    return std::ceil(extents.sides[side] / (tiling.tile(side) * tiling.cluster(side))) * tiling.cluster(side);
+  };
   const double blocks = tiles_along(0) * tiles_along(1) * extents.batches * tiling.parts;
   const double steps = std::ceil(std::ceil(extents.depth / tiling.tile_k) / tiling.parts);
 
   // A cluster stays within one group of multiprocessors, so large ones leave some idle.
   const int resident = tensorize::resident_blocks(tiling.warpgroups, registers(tiling), shared_bytes(tiling));
-  const double usable = cluster <= 2 || resident > 1 ? machine.processors : std::floor(0.91 * machine.processors / cluster) * cluster;
+  const double usable =
+      cluster <= 2 || resident > 1 ? machine.processors : std::floor(0.91 * machine.processors / cluster) * cluster;
   const double turns = std::ceil(blocks / usable);
   const double together = std::min<double>(turns, resident);
 
@@ -31,35 +34,48 @@ double ProductModel::microseconds(const ProductTiling& tiling, const Extents& ex
   const double products = work_.products.size();
   const double stage = stage_bytes(tiling, 0) + stage_bytes(tiling, 1);
   const double tensor = products * fragments * std::max(tiling.columns() / 2.0, 16.0) * (is_hopper ? 1 : 2);
-  const double feed = (stage + stage_bytes(tiling, tiling.swap) + products * fragments * tiling.columns() * 32 * (is_hopper ? 1 : 2)) / 128;
-  const double conversion = converted_side_ < 0 ? 0 : operands_[tiling.swap] * fragments * (tiles_.size() > 2 ? 22 : 17);
+  const double feed =
+      (stage + stage_bytes(tiling, tiling.swap) + products * fragments * tiling.columns() * 32 * (is_hopper ? 1 : 2)) /
+      128;
+  const double conversion =
+      converted_side_ < 0 ? 0 : operands_[tiling.swap] * fragments * (tiles_.size() > 2 ? 22 : 17);
   // A lone warpgroup cannot hide its own waits.
-  const double exposed = (100 + conversion * (tiling.overlap ? 1 : 2) + (conversion > 0 && !tiling.overlap ? tiling.tile_k : 0)) / std::pow(tiling.warpgroups * together, 1.5);
-  const double compute = turns * steps * (std::max({tensor, feed, conversion * 1.3}) + 0.3 * conversion + exposed) / machine.cycles_per_microsecond;
+  const double exposed =
+      (100 + conversion * (tiling.overlap ? 1 : 2) + (conversion > 0 && !tiling.overlap ? tiling.tile_k : 0)) /
+      std::pow(tiling.warpgroups * together, 1.5);
+  const double compute = turns * steps * (std::max({tensor, feed, conversion * 1.3}) + 0.3 * conversion + exposed) /
+                         machine.cycles_per_microsecond;
 
   double unique = extents.batches * extents.sides[0] * extents.sides[1] * 2;
   double fetched = 0;
   for (int side = 0; side < 2; ++side) {
     const double filled = std::min(extents.sides[side] / tiling.tile(side), 1.0);
-    unique += extents.batches * extents.sides[side] / tiling.tile(side) * extents.depth / tiling.tile_k * stage_bytes(tiling, side);
+    unique += extents.batches * extents.sides[side] / tiling.tile(side) * extents.depth / tiling.tile_k *
+              stage_bytes(tiling, side);
     fetched += steps * stage_bytes(tiling, side) * (0.3 + 0.7 * filled) / tiling.cluster(1 - side);
   }
   double narrowest = 128;
   for (const Tile& tile : tiles_) {
-    if (tile.is_operand) narrowest = std::min(narrowest, (tile.is_depth_major ? tiling.tile_k : tiling.tile(tile.side)) * tile.bits / 8.0);
+    if (tile.is_operand)
+      narrowest = std::min(narrowest, (tile.is_depth_major ? tiling.tile_k : tiling.tile(tile.side)) * tile.bits / 8.0);
   }
   const double memory = unique / machine.bytes_per_microsecond * (1 + 0.06 * (128 / narrowest - 1));
-  const double cache = std::max(blocks * fetched / machine.cache_bytes_per_microsecond, turns * fetched / machine.bytes_per_processor);
+  const double cache =
+      std::max(blocks * fetched / machine.cache_bytes_per_microsecond, turns * fetched / machine.bytes_per_processor);
   const double latency = turns / together * steps * 1.3 * machine.memory_latency / (tiling.stages - 0.8);
   const double slowest = std::max({compute, memory, cache, latency});
 
   const double results = products * std::min<double>(tiling.tile_m, extents.sides[0]) * tiling.tile_n;
-  const double per_result = tiling.store == ProductTiling::ByTma ? 2e-5 : tiling.store == ProductTiling::Direct ? 6e-5 : cluster > 1 ? 12e-5 : 7e-5;
+  const double per_result = tiling.store == ProductTiling::ByTma    ? 2e-5
+                            : tiling.store == ProductTiling::Direct ? 6e-5
+                            : cluster > 1                           ? 12e-5
+                                                                    : 7e-5;
   double ending = turns * results * per_result + (persists ? 1 : turns / together) * 1.2 + (cluster > 1 ? 0.3 : 0);
   if (in_workspace) ending += machine.launch + 0.8 + blocks * results * 6 / machine.cache_bytes_per_microsecond;
   // The next launch overlaps this one only where both fit a multiprocessor.
   const double overlap = is_hopper && resident > together ? (tiling.warm > 0 ? 1.2 : 0.7) : 0;
-  return machine.launch + slowest + 0.08 * (compute + memory + cache + latency - slowest) + ending - overlap + 0.02 * tiling.warm;
+  return machine.launch + slowest + 0.08 * (compute + memory + cache + latency - slowest) + ending - overlap +
+         0.02 * tiling.warm;
 }
 
 }  // namespace tilewright::schedules

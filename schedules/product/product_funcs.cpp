@@ -63,7 +63,8 @@ class ProductFuncs {
     }
     Func& copy = copies_.emplace_back(lowering::named_func("tile" + std::to_string(copies_.size())));
     copy(coordinates) = Halide::cast<float>(copier(symbols_.program().read(tile.read->id, indices)));
-    kernel_.tensor_cores->staged[copy.name()] = {tile.read->id, tile.side == tiling_.swap, tile.axis, tile.depth_axis, tile.group};
+    kernel_.tensor_cores->staged[copy.name()] = {tile.read->id, tile.side == tiling_.swap, tile.axis, tile.depth_axis,
+                                                 tile.group};
     return copy(at);
   }
 
@@ -71,10 +72,12 @@ class ProductFuncs {
   void define_sums() {
     const Expr tiles = (symbols_.extent(product_.depth.extent) + (tiling_.tile_k - 1)) / tiling_.tile_k;
     const Expr steps = (tiles + (tiling_.parts - 1)) / tiling_.parts;
-    depth_ = lowering::named_domain({{"depth", tiling_.tile_k}, {"step", 2}, {lowering::kClusterLoop, work_.part ? 1 : tiling_.parts}});
+    depth_ = lowering::named_domain(
+        {{"depth", tiling_.tile_k}, {"step", 2}, {lowering::kClusterLoop, work_.part ? 1 : tiling_.parts}});
     const Expr first = (work_.part ? values_.index(work_.part->index) : Expr(depth_[2])) * steps;
     Values values = values_.fresh();
-    values.bind(product_.depth, (first + depth_[1]) * tiling_.tile_k + depth_[0], int64_t{tiling_.tile_k} * tiling_.parts);
+    values.bind(product_.depth, (first + depth_[1]) * tiling_.tile_k + depth_[0],
+                int64_t{tiling_.tile_k} * tiling_.parts);
     for (const TileRead& tile : work_.tiles) values.define(ir::cast(ElementType::F32, tile.read), staged(tile, values));
 
     const size_t count = work_.products.size();
@@ -82,19 +85,23 @@ class ProductFuncs {
     std::vector<Expr> updates;
     for (size_t i = 0; i < count; ++i) {
       const auto& operands = work_.products[i].operands;
-      const Expr term = values.arithmetic().binary(ir::Op::Mul, values(operands[tiling_.swap]), values(operands[1 - tiling_.swap]));
+      const Expr term =
+          values.arithmetic().binary(ir::Op::Mul, values(operands[tiling_.swap]), values(operands[1 - tiling_.swap]));
       updates.push_back(values.arithmetic().binary(ir::Op::Add, sum(i), term));
     }
     sums_(vars_) = Halide::Tuple(updates);
     lowering::set_loop_extent(kernel_, sums_, 0, depth_[1], Halide::min(steps, tiles - first));
   }
 
-  Expr sum(size_t which) const { return work_.products.size() == 1 ? Expr(sums_(vars_)) : Expr(sums_(vars_)[static_cast<int>(which)]); }
+  Expr sum(size_t which) const {
+    return work_.products.size() == 1 ? Expr(sums_(vars_)) : Expr(sums_(vars_)[static_cast<int>(which)]);
+  }
 
   void define_stores() {
     for (size_t i = 0; i < work_.sums.size(); ++i) {
       const ir::Expr& factor = work_.products[i].factor;
-      values_.define(work_.sums[i], is_number(factor, 1) ? sum(i) : values_.arithmetic().binary(ir::Op::Mul, sum(i), values_(factor)));
+      values_.define(work_.sums[i],
+                     is_number(factor, 1) ? sum(i) : values_.arithmetic().binary(ir::Op::Mul, sum(i), values_(factor)));
     }
     std::vector<Expr> stores;
     for (const Store& store : work_.nest.phases[0].stores) stores.push_back(values_.write(store, work_.nest.rows));
@@ -126,7 +133,10 @@ class ProductFuncs {
         .gpu_threads(warpgroup)
         .gpu_blocks(depth_[2]);
     for (Func& copy : copies_) {
-      copy.compute_at(sums_, depth_[1]).store_in(Halide::MemoryType::GPUShared).hoist_storage(sums_, depth_[2]).ring_buffer(tiling_.stages);
+      copy.compute_at(sums_, depth_[1])
+          .store_in(Halide::MemoryType::GPUShared)
+          .hoist_storage(sums_, depth_[2])
+          .ring_buffer(tiling_.stages);
     }
   }
 
@@ -144,6 +154,8 @@ class ProductFuncs {
 
 }  // namespace
 
-lowering::Kernel schedule(const TiledProduct& work, lowering::Symbols& symbols) { return ProductFuncs(work, symbols).build(); }
+lowering::Kernel schedule(const TiledProduct& work, lowering::Symbols& symbols) {
+  return ProductFuncs(work, symbols).build();
+}
 
 }  // namespace tilewright::schedules

@@ -35,7 +35,9 @@ ProductModel::Extents ProductModel::extents_at(const SizePoint& point) const {
   const Contraction& product = work_.products[0];
   const auto most = [&](const ir::Loop& loop) { return std::max<double>(bounds.most(loop.extent), 1); };
   const double results = std::max(bounds.most(extents_of(work_.nest.rows)), 1.0);
-  return {{most(product.axes[0]), most(product.axes[1])}, most(product.depth), std::max(results / most(product.axes[0]) / most(product.axes[1]), 1.0)};
+  return {{most(product.axes[0]), most(product.axes[1])},
+          most(product.depth),
+          std::max(results / most(product.axes[0]) / most(product.axes[1]), 1.0)};
 }
 
 int ProductModel::registers(const ProductTiling& tiling) const {
@@ -58,8 +60,10 @@ int ProductModel::stage_bytes(const ProductTiling& tiling, int side) const {
 
 int ProductModel::shared_bytes(const ProductTiling& tiling) const {
   const int ring = tiling.stages * (stage_bytes(tiling, 0) + stage_bytes(tiling, 1));
-  const int partial = static_cast<int>(work_.products.size()) * tiling.tile(1 - stored_side_) * (tiling.tile(stored_side_) + 8) * 4;
-  const int staging = tiling.store == ProductTiling::ByTma ? 4 * tiling.warpgroups * tensorize::kStagingBytesPerWarp : 0;
+  const int partial =
+      static_cast<int>(work_.products.size()) * tiling.tile(1 - stored_side_) * (tiling.tile(stored_side_) + 8) * 4;
+  const int staging =
+      tiling.store == ProductTiling::ByTma ? 4 * tiling.warpgroups * tensorize::kStagingBytesPerWarp : 0;
   return std::max(ring, tiling.store == ProductTiling::ThroughShared ? partial : 0) + staging + 16 * tiling.stages;
 }
 
@@ -73,34 +77,45 @@ const char* ProductModel::objection_to_shape(const ProductTiling& tiling) const 
   if (converted_side_ >= 0 && tiling.swap != converted_side_) return "only the 64-row operand can come from registers";
   if (tiling.rows() % (64 * tiling.warpgroups) != 0) return "each warpgroup takes a multiple of 64 rows";
   for (int side = 0; side < 2; ++side) {
-    if (tiling.tile(side) > std::max<double>(std::bit_ceil<uint64_t>(largest_.sides[side]), 64)) return "the tile is larger than the product";
+    if (tiling.tile(side) > std::max<double>(std::bit_ceil<uint64_t>(largest_.sides[side]), 64))
+      return "the tile is larger than the product";
   }
-  if (registers(tiling) > tensorize::most_registers(tiling.warpgroups, is_hopper)) return "the accumulators do not fit the registers";
+  if (registers(tiling) > tensorize::most_registers(tiling.warpgroups, is_hopper))
+    return "the accumulators do not fit the registers";
   for (const Tile& tile : tiles_) {
-    if (tile.is_operand && !tile.is_depth_major && tiling.tile(tile.side) % 64 != 0) return "an operand that is contiguous across k comes 64 at a time";
-    if (tile.group > 1 && tile.group % tiling.tile_k != 0 && tiling.tile_k % tile.group != 0) return "tile_k and the scales' group must divide one another";
+    if (tile.is_operand && !tile.is_depth_major && tiling.tile(tile.side) % 64 != 0)
+      return "an operand that is contiguous across k comes 64 at a time";
+    if (tile.group > 1 && tile.group % tiling.tile_k != 0 && tiling.tile_k % tile.group != 0)
+      return "tile_k and the scales' group must divide one another";
   }
   if (tiling.tile_k > 64 && tiling.tile_k >= 2 * largest_.depth) return "the tile is deeper than the product";
-  if (tiling.stages > 4 && tiling.stages * tiling.tile_k > 2 * largest_.depth) return "the ring is deeper than the product";
-  return shared_bytes(tiling) > Machine(program_.target).shared_bytes ? "the ring and the results do not fit shared memory" : nullptr;
+  if (tiling.stages > 4 && tiling.stages * tiling.tile_k > 2 * largest_.depth)
+    return "the ring is deeper than the product";
+  return shared_bytes(tiling) > Machine(program_.target).shared_bytes
+             ? "the ring and the results do not fit shared memory"
+             : nullptr;
 }
 
 const char* ProductModel::objection_to_grid(const ProductTiling& tiling) const {
   const bool is_hopper = program_.target.capability >= 90;
   const bool sums_in_cluster = tiling.parts > 1 && tiling.split == ProductTiling::InCluster;
-  if (sums_in_cluster && tiling.store != ProductTiling::ThroughShared) return "a cluster sums its parts through shared memory";
+  if (sums_in_cluster && tiling.store != ProductTiling::ThroughShared)
+    return "a cluster sums its parts through shared memory";
   if (is_hopper && tiling.parts == 1 && tiling.split != ProductTiling::InCluster) return "one part needs no workspace";
-  if (tiling.store == ProductTiling::ByTma && (!can_store_by_tma_ || tiling.parts > 1 || tiling.swap == stored_side_ || tiling.columns() % 64 != 0)) {
+  if (tiling.store == ProductTiling::ByTma &&
+      (!can_store_by_tma_ || tiling.parts > 1 || tiling.swap == stored_side_ || tiling.columns() % 64 != 0)) {
     return "TMA stores one 16-bit result, 64 of the tensor cores' columns at a time";
   }
-  if (tiling.warm > 0 && (tiling.store != ProductTiling::ThroughShared || tiling.tile_m > 128)) return "only a skinny product gains from a warm cache";
+  if (tiling.warm > 0 && (tiling.store != ProductTiling::ThroughShared || tiling.tile_m > 128))
+    return "only a skinny product gains from a warm cache";
   if (tiling.cluster_m * tiling.cluster_n == 1) return nullptr;
   if (tiling.cluster_m > 1 && tiling.cluster_n > 1) return "a cluster runs along m or along n";
   const int side = tiling.cluster_m > 1 ? 0 : 1;
   if (tiling.cluster(side) * (sums_in_cluster ? tiling.parts : 1) > 8) return "a cluster has at most 8 blocks";
   if (tiling.cluster(side) * tiling.tile(side) > largest_.sides[side]) return "the cluster is larger than the product";
   const int shared = tiling.tile(1 - side);
-  return shared < 64 || shared % (16 * tiling.cluster(side)) != 0 ? "the common operand is too small to multicast" : nullptr;
+  return shared < 64 || shared % (16 * tiling.cluster(side)) != 0 ? "the common operand is too small to multicast"
+                                                                  : nullptr;
 }
 
 }  // namespace tilewright::schedules

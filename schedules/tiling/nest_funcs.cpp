@@ -27,7 +27,11 @@ std::vector<Expr> as_exprs(const std::vector<Var>& vars) { return {vars.begin(),
 class NestFuncs {
  public:
   NestFuncs(const TiledNest& work, lowering::Symbols& symbols)
-      : nest_(work.nest), tiling_(work.tiling), program_(symbols.program()), symbols_(symbols), row_values_(symbols, nest_) {}
+      : nest_(work.nest),
+        tiling_(work.tiling),
+        program_(symbols.program()),
+        symbols_(symbols),
+        row_values_(symbols, nest_) {}
 
   lowering::Kernel build() {
     kernel_.root = lowering::named_func("rows");
@@ -37,7 +41,8 @@ class NestFuncs {
     row_level_ = LoopLevel(kernel_.root, element_);
 
     Halide::Type carried = Halide::Int(32);
-    for (const Phase& phase : nest_.phases) carried = phase.carried ? lowering::value_type(phase.carried->type) : carried;
+    for (const Phase& phase : nest_.phases)
+      carried = phase.carried ? lowering::value_type(phase.carried->type) : carried;
     body_ = new_func("phases", row_level_);
     body_(rows_) = Halide::cast(carried, 0);
     unroll_rows(body_, {});
@@ -65,12 +70,14 @@ class NestFuncs {
 
   // Every Func takes `rows_`, innermost first. A lone row index is folded in two, so that it tiles like two.
   void bind_rows() {
-    for (auto row = nest_.rows.rbegin(); row != nest_.rows.rend(); ++row) kernel_.extents.push_back(symbols_.extent(row->extent));
+    for (auto row = nest_.rows.rbegin(); row != nest_.rows.rend(); ++row)
+      kernel_.extents.push_back(symbols_.extent(row->extent));
     kernel_.extents.resize(std::max<size_t>(kernel_.extents.size(), 2), 1);
     for (size_t i = 0; i < kernel_.extents.size(); ++i) rows_.emplace_back("row" + std::to_string(i));
     const int width = tiling_.lanes * tiling_.vector;
     const int64_t overhang = int64_t{tiling_.threads} * tiling_.vector * tiling_.unroll;
-    for (size_t i = 0; i < nest_.rows.size(); ++i) row_values_.bind(nest_.rows[nest_.rows.size() - 1 - i], rows_[i], overhang);
+    for (size_t i = 0; i < nest_.rows.size(); ++i)
+      row_values_.bind(nest_.rows[nest_.rows.size() - 1 - i], rows_[i], overhang);
     if (!tiling_.along && nest_.rows.size() == 1) {
       row_values_.rebind(nest_.rows[0].index, rows_[1] * width + rows_[0]);
       kernel_.extents = {width, (kernel_.extents[0] + (width - 1)) / width};
@@ -105,7 +112,8 @@ class NestFuncs {
     const size_t inner = order.size();
     for (const auto& dimension : stage.get_schedule().dims()) {
       const auto is_same = [&](const Halide::VarOrRVar& loop) { return loop.name() == dimension.var; };
-      if (std::none_of(order.begin(), order.begin() + inner, is_same)) order.emplace_back(dimension.var, dimension.is_rvar());
+      if (std::none_of(order.begin(), order.begin() + inner, is_same))
+        order.emplace_back(dimension.var, dimension.is_rvar());
     }
     stage.reorder(order);
   }
@@ -121,8 +129,13 @@ class NestFuncs {
   // Over `lanes` threads, or where that is 0 over all that share the row.
   Walk shared_walk(const ir::Loop& loop, Values& values, bool is_innermost, bool vectorizes, int lanes = 0) const {
     if (!tiling_.along && !tiling_.share) return serial_walk(loop, values, is_innermost);
-    Walk walk{.loop = loop, .width = lanes > 0 ? lanes : tiling_.along ? tiling_.lanes : tiling_.groups(),
-              .on_lanes = tiling_.along != 0, .parts = tiling_.parts, .cached = tiling_.cache > 0 && lanes == 0};
+    Walk walk{.loop = loop,
+              .width = lanes > 0       ? lanes
+                       : tiling_.along ? tiling_.lanes
+                                       : tiling_.groups(),
+              .on_lanes = tiling_.along != 0,
+              .parts = tiling_.parts,
+              .cached = tiling_.cache > 0 && lanes == 0};
     const int64_t most = values.bounds().most(loop.extent);
     if (tiling_.along && vectorizes) {
       const int fills = std::bit_ceil<uint64_t>(std::clamp<int64_t>(ceil_div(most, walk.tile()), 1, tiling_.vector));
@@ -138,13 +151,16 @@ class NestFuncs {
       const bool is_innermost = !has_reduction(reduction->term());
       const ir::Loop loop{reduction->id, reduction->extent()};
       if (!is_row_reduction(program_, nest_, reduction)) {
-        return define_reduction(reduction, user, level,
-                                lanes > 0 ? shared_walk(loop, user, is_innermost, true, lanes) : serial_walk(loop, user, is_innermost));
+        return define_reduction(
+            reduction, user, level,
+            lanes > 0 ? shared_walk(loop, user, is_innermost, true, lanes) : serial_walk(loop, user, is_innermost));
       }
       if (!row_results_.contains(reduction)) {
         const auto inner = outermost(reduction->term(), [&](const ir::Expr& e) { return ir::is_reduction(e->op); });
-        const bool is_leaf = std::ranges::all_of(inner, [&](const ir::Expr& e) { return is_row_reduction(program_, nest_, e); });
-        const Expr result = define_reduction(reduction, row_values_, row_level_, shared_walk(loop, row_values_, is_leaf, true));
+        const bool is_leaf =
+            std::ranges::all_of(inner, [&](const ir::Expr& e) { return is_row_reduction(program_, nest_, e); });
+        const Expr result =
+            define_reduction(reduction, row_values_, row_level_, shared_walk(loop, row_values_, is_leaf, true));
         row_results_[reduction] = result;
       }
       return row_results_.at(reduction);
@@ -153,7 +169,8 @@ class NestFuncs {
 
   // An extent that holds a reduction is not known when its loop starts, so the loop runs to its limit, masked.
   static Expr known_extent(const ir::Loop& loop, Values& values) {
-    return has_reduction(loop.extent) ? static_cast<int>(values.bounds().most(loop.extent)) : values.extent(loop.extent);
+    return has_reduction(loop.extent) ? static_cast<int>(values.bounds().most(loop.extent))
+                                      : values.extent(loop.extent);
   }
 
   // Two stages, as rfactor would make them: each lane of each thread accumulates, and then they combine.
@@ -167,7 +184,9 @@ class NestFuncs {
       values.rebind(index, outer.emplace_back("index" + std::to_string(index)));
     }
     const lowering::Accumulator accumulator(reduction, values.arithmetic());
-    const auto state_of = [](const Halide::FuncRef& ref) { return Halide::Tuple(ref.size() == 1 ? Halide::Tuple(Expr(ref)) : ref).as_vector(); };
+    const auto state_of = [](const Halide::FuncRef& ref) {
+      return Halide::Tuple(ref.size() == 1 ? Halide::Tuple(Expr(ref)) : ref).as_vector();
+    };
     const auto accumulate = [&](Func& func, const std::vector<Var>& vars, const RDom& domain, const auto& term) {
       func(vars) = Halide::Tuple(accumulator.identity());
       std::vector<Expr> state = accumulator.combine(state_of(func(vars)), term);
@@ -179,7 +198,10 @@ class NestFuncs {
     const Expr rounds = walk.rounds_for(known_extent(walk.loop, values));
     const bool is_chunked = walk.rounds > kRoundsInChunk && reduction->op == ir::Op::Sum && is_float(reduction->type);
     const bool combines = is_chunked || walk.tile() > 1;
-    const RDom across = lowering::named_domain({{"element", walk.vector}, {"chunk", is_chunked ? 2 : 1}, {"thread", walk.width}, {lowering::kClusterLoop, walk.parts}});
+    const RDom across = lowering::named_domain({{"element", walk.vector},
+                                                {"chunk", is_chunked ? 2 : 1},
+                                                {"thread", walk.width},
+                                                {lowering::kClusterLoop, walk.parts}});
     Func total = new_func("total", level);
     Func partial = new_func("partial", combines ? LoopLevel(total, across[1]) : level);
 
@@ -201,8 +223,10 @@ class NestFuncs {
     if (walk.vector > 1) partial.vectorize(element_).update().vectorize(element_);
     if (!combines) return accumulator.result(state_of(partial(joined<Expr>({0, 0, 0, 0}, at))));
 
-    accumulate(total, outer, across, state_of(partial(joined<Expr>({across[0], across[1], across[2], across[3]}, as_exprs(outer)))));
-    if (is_chunked) lowering::set_loop_extent(kernel_, total, 0, across[1], (rounds + (kRoundsInChunk - 1)) / kRoundsInChunk);
+    accumulate(total, outer, across,
+               state_of(partial(joined<Expr>({across[0], across[1], across[2], across[3]}, as_exprs(outer)))));
+    if (is_chunked)
+      lowering::set_loop_extent(kernel_, total, 0, across[1], (rounds + (kRoundsInChunk - 1)) / kRoundsInChunk);
     unroll_rows(total, {});
     unroll_rows(total.update(), {across[0], across[1], across[2], across[3]});
     walk.spread(total.update().unroll(across[0]), across[2], across[3]);
@@ -276,7 +300,8 @@ class NestFuncs {
       Values loader = row_values_.fresh();
       loader.bind(walk.loop, walk.position(element_, Var("thread"), Var("rank"), own_step), walk.tile() * walk.depth);
       Func staged = new_func("staged", level);
-      staged(joined<Var>({element_, own_step, Var("thread"), Var("rank")}, rows_)) = lowering::shared_once(loader.unit(read));
+      staged(joined<Var>({element_, own_step, Var("thread"), Var("rank")}, rows_)) =
+          lowering::shared_once(loader.unit(read));
       unroll_rows(staged.unroll(own_step), {element_, own_step});
       if (walk.vector > 1) staged.vectorize(element_);
       const RDom& domain = domain_;
@@ -294,7 +319,8 @@ class NestFuncs {
       return ir::is_reduction(expr->op) && !is_row_reduction(program_, nest_, expr) &&
              bounds.most(expr->extent()) >= std::max(kLongReduction, count / 4);
     };
-    const bool any_long = std::ranges::any_of(expressions_of(phase), [&](const ir::Expr& e) { return ir::any_node(e, is_long); });
+    const bool any_long =
+        std::ranges::any_of(expressions_of(phase), [&](const ir::Expr& e) { return ir::any_node(e, is_long); });
     return any_long ? std::max<int>(tiling_.threads / std::bit_ceil<uint64_t>(std::max<int64_t>(count, 1)), 32) : 0;
   }
 
@@ -302,8 +328,11 @@ class NestFuncs {
     Values values = row_values_.fresh();
     const int update = body_.num_update_definitions();
     const int lanes = lanes_for_reductions(phase);
-    const auto is_inner = [&](const ir::Expr& e) { return ir::is_reduction(e->op) && !is_row_reduction(program_, nest_, e); };
-    const bool is_leaf = std::ranges::none_of(expressions_of(phase), [&](const ir::Expr& e) { return ir::any_node(e, is_inner); });
+    const auto is_inner = [&](const ir::Expr& e) {
+      return ir::is_reduction(e->op) && !is_row_reduction(program_, nest_, e);
+    };
+    const bool is_leaf =
+        std::ranges::none_of(expressions_of(phase), [&](const ir::Expr& e) { return ir::any_node(e, is_inner); });
     const std::vector<ir::Loop> loops = joined(phase.spread, phase.serial);
 
     // Innermost first, five variables for each loop.
@@ -313,14 +342,18 @@ class NestFuncs {
     for (size_t i = 0; i < loops.size(); ++i) {
       const bool is_innermost = is_leaf && i + 1 == loops.size();
       const bool is_shared = i + 1 == phase.spread.size();
-      Walk walk = is_shared ? shared_walk(loops[i], measure, is_innermost, phase.serial.empty() && lanes == 0, lanes > 0 ? tiling_.threads / lanes : 0)
+      Walk walk = is_shared ? shared_walk(loops[i], measure, is_innermost, phase.serial.empty() && lanes == 0,
+                                          lanes > 0 ? tiling_.threads / lanes : 0)
                             : serial_walk(loops[i], measure, is_innermost);
       if (is_shared && lanes > 0) walk.on_lanes = false;
       measure.bind(loops[i], 0);
       const std::string name = "loop" + std::to_string(i);
       if (i == 0) variables.clear();
-      variables.insert(variables.begin(), {{name + "_element", walk.vector}, {name + "_step", walk.depth}, {name + "_round", walk.placeholder_rounds()},
-                                           {name + "_thread", walk.width}, {is_shared ? lowering::kClusterLoop : name + "_part", walk.parts}});
+      variables.insert(variables.begin(), {{name + "_element", walk.vector},
+                                           {name + "_step", walk.depth},
+                                           {name + "_round", walk.placeholder_rounds()},
+                                           {name + "_thread", walk.width},
+                                           {is_shared ? lowering::kClusterLoop : name + "_part", walk.parts}});
       walks.push_back(walk);
     }
     const RDom domain = domain_ = lowering::named_domain(variables);
@@ -333,10 +366,13 @@ class NestFuncs {
       const Walk& walk = walks[i];
       const int first = 5 * static_cast<int>(walks.size() - 1 - i);
       const Expr step = domain[first + 2] * walk.depth + domain[first + 1];
-      lowering::set_loop_extent(kernel_, body_, update, domain[first + 2], walk.rounds_for(known_extent(walk.loop, values)));
-      values.bind(walk.loop, walk.position(domain[first], domain[first + 3], domain[first + 4], step), walk.tile() * walk.depth);
+      lowering::set_loop_extent(kernel_, body_, update, domain[first + 2],
+                                walk.rounds_for(known_extent(walk.loop, values)));
+      values.bind(walk.loop, walk.position(domain[first], domain[first + 3], domain[first + 4], step),
+                  walk.tile() * walk.depth);
       overhanging.push_back(walk.loop);
-      if (walk.cached) use_cache(walk, expressions_of(phase), values, {domain[first], step, domain[first + 3], domain[first + 4]});
+      if (walk.cached)
+        use_cache(walk, expressions_of(phase), values, {domain[first], step, domain[first + 3], domain[first + 4]});
       if (!walk.cached && walks.size() == 1 && walk.depth > 1) {
         stage_round(phase, walk, LoopLevel(body_, domain[2]), step, domain[3], values);
       }
@@ -344,7 +380,8 @@ class NestFuncs {
     std::vector<Expr> stores;
     stores.reserve(phase.stores.size());
     for (const Store& store : phase.stores) stores.push_back(values.write(store, overhanging));
-    body_(rows_) = lowering::over_domain(domain, lowering::stores_call(phase.carried ? values.wide(phase.carried) : Expr(body_(rows_)), stores));
+    body_(rows_) = lowering::over_domain(
+        domain, lowering::stores_call(phase.carried ? values.wide(phase.carried) : Expr(body_(rows_)), stores));
 
     Halide::Stage stage = body_.update(update).allow_race_conditions();
     std::vector<Halide::VarOrRVar> order;
@@ -377,6 +414,8 @@ class NestFuncs {
 
 }  // namespace
 
-lowering::Kernel schedule(const TiledNest& work, lowering::Symbols& symbols) { return NestFuncs(work, symbols).build(); }
+lowering::Kernel schedule(const TiledNest& work, lowering::Symbols& symbols) {
+  return NestFuncs(work, symbols).build();
+}
 
 }  // namespace tilewright::schedules

@@ -22,7 +22,9 @@ bool align_rows(const Program& program, const Expr& access, int vector, std::vec
 }  // namespace
 
 bool bounds_a_loop(const Nest& nest, int index) {
-  const auto is_bounded = [&](const Expr& expr) { return ir::is_reduction(expr->op) && ir::uses_index(expr->extent(), index); };
+  const auto is_bounded = [&](const Expr& expr) {
+    return ir::is_reduction(expr->op) && ir::uses_index(expr->extent(), index);
+  };
   return !nodes_of(nest, is_bounded).empty() || std::ranges::any_of(nest.phases, [&](const Phase& phase) {
     return std::ranges::any_of(joined(phase.spread, phase.serial),
                                [&](const ir::Loop& loop) { return ir::uses_index(loop.extent, index); });
@@ -50,7 +52,8 @@ std::vector<ir::Loop> shareable_loops(const Program& program, const Nest& nest) 
 bool is_contiguous(const Program& program, const Expr& access, int index) {
   const auto& indices = access->operands;
   return !indices.empty() && program.is_dense(access->id) && slope(indices.back(), index) == 1 &&
-         std::none_of(indices.begin(), indices.end() - 1, [&](const Expr& outer) { return ir::uses_index(outer, index); });
+         std::none_of(indices.begin(), indices.end() - 1,
+                      [&](const Expr& outer) { return ir::uses_index(outer, index); });
 }
 
 int widest_vector(const Program& program, const Nest& nest, const ir::Loop& loop) {
@@ -59,7 +62,8 @@ int widest_vector(const Program& program, const Nest& nest, const ir::Loop& loop
   for (const Expr& access : accesses_of(program, nest)) {
     if (!is_contiguous(program, access, loop.index)) continue;
     int vector = program.target.is_host() ? 32 : 16 / unit_bytes(program.tensor(access->id).type);
-    for (std::vector<int64_t> multiples(program.sizes.size(), 1); !align_rows(program, access, vector, multiples);) vector /= 2;
+    for (std::vector<int64_t> multiples(program.sizes.size(), 1); !align_rows(program, access, vector, multiples);)
+      vector /= 2;
     widest = std::max(widest, vector);
   }
   return widest;
@@ -86,10 +90,12 @@ std::vector<Expr> cached_reads(const Program& program, const Nest& nest, int cac
   for (const ir::Loop& loop : shareable_loops(program, nest)) {
     const auto is_cacheable = [&](const Expr& expr) {
       return expr->op == ir::Op::Read && ir::uses_index(expr, loop.index) && !has_reduction(expr) &&
-             !ir::any_node(expr, [&](const Expr& node) {
-               return node->op == ir::Op::Read && program.storage[node->id].place == Place::Shared;
-             }) &&
-             std::ranges::all_of(expr->free_indices, [&](int i) { return i == loop.index || is_loop_of(nest.rows, i); });
+             !ir::any_node(expr,
+                           [&](const Expr& node) {
+                             return node->op == ir::Op::Read && program.storage[node->id].place == Place::Shared;
+                           }) &&
+             std::ranges::all_of(expr->free_indices,
+                                 [&](int i) { return i == loop.index || is_loop_of(nest.rows, i); });
     };
     for (const Expr& read : nodes_of(nest, is_cacheable)) {
       const Expr key = without_index(read, loop.index);

@@ -34,12 +34,14 @@ std::vector<ir::Loop> shareable_loops(const planning::Program& program, const pl
 bool is_contiguous(const planning::Program& program, const ir::Expr& access, int index);
 
 // What the sizes must be multiples of, for the tiling's vectors to be aligned.
-std::vector<int64_t> size_multiples_for(const planning::Program& program, const planning::Nest& nest, const Tiling& tiling);
+std::vector<int64_t> size_multiples_for(const planning::Program& program, const planning::Nest& nest,
+                                        const Tiling& tiling);
 
 // The widest vector worth using over `loop`, 1 where nothing is contiguous along it.
 int widest_vector(const planning::Program& program, const planning::Nest& nest, const ir::Loop& loop);
 
-// A read within a shareable loop, written without that loop's own index, so that equal reads in two loops compare equal.
+// A read within a shareable loop, written without that loop's own index, so that equal reads in two loops compare
+// equal.
 ir::Expr without_index(const ir::Expr& read, int index);
 // The reads, so written, that `cache` holds in registers.
 std::vector<ir::Expr> cached_reads(const planning::Program& program, const planning::Nest& nest, int cache);

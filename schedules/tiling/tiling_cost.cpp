@@ -51,7 +51,8 @@ TilingCost::TilingCost(const Program& program, const Nest& nest, const SizePoint
     double& total = touched[is_load ? program.owner(access->id) : -1 - program.owner(access->id)];
     if (program.storage[access->id].place != Place::Shared) total = std::max(total, elements * bytes);
   };
-  const std::function<void(Pass&, const Expr&, int, double)> add = [&](Pass& pass, const Expr& root, int loop, double count) {
+  const std::function<void(Pass&, const Expr&, int, double)> add = [&](Pass& pass, const Expr& root, int loop,
+                                                                       double count) {
     pass.inner = std::max(pass.inner, count);
     replace_outermost(root, [&](const Expr& expr) -> Expr {
       if (is_row_reduction(program, nest, expr)) return expr;
@@ -106,7 +107,8 @@ TilingCost::Effort TilingCost::effort(const Tiling& tiling) const {
     const double steps = std::ceil(pass.length / (sharers * (tiling.along ? vector : 1)));
     const double batches = tiling.cache ? 1 : std::ceil(steps * pass.inner / tiling.depth);
     const double overhang = tiling.cache ? 1 : std::min(batches * tiling.depth / (steps * pass.inner), 1.3);
-    total.instructions += overhang * steps * tiling.unroll * pass.operations * (is_host ? std::ceil(vector / 8) : vector);
+    total.instructions +=
+        overhang * steps * tiling.unroll * pass.operations * (is_host ? std::ceil(vector / 8) : vector);
     total.instructions += 4 * batches;
     bool loads = false;
     for (const Access& access : pass.accesses) {
@@ -138,7 +140,8 @@ double TilingCost::microseconds(const Tiling& tiling) const {
   const Machine machine(target_);
   if (target_.is_host()) {
     const double rounds = std::ceil(count / machine.processors);
-    return 0.1 + (count > 1 ? 4 : 0) + rounds * (0.05 + tiling.threads * each.instructions / machine.cycles_per_microsecond);
+    return 0.1 + (count > 1 ? 4 : 0) +
+           rounds * (0.05 + tiling.threads * each.instructions / machine.cycles_per_microsecond);
   }
   double held = tiling.vector * tiling.unroll * tiling.depth / 2.0;
   for (const Pass& pass : passes_) {

@@ -44,11 +44,13 @@ TilingRules::TilingRules(const Program& program, const Nest& nest)
 std::vector<Knob<Tiling>> TilingRules::knobs(bool along) const {
   std::vector<Knob<Tiling>> knobs = {
       {"vector", &Tiling::vector, is_host_ ? std::vector{1, 4, 8, 16, 32} : std::vector{1, 2, 4, 8, 16}},
-      {"threads", &Tiling::threads, is_host_ ? std::vector{1, 16, 256, 4096} : std::vector{32, 64, 128, 256, 512, 1024}}};
+      {"threads", &Tiling::threads,
+       is_host_ ? std::vector{1, 16, 256, 4096} : std::vector{32, 64, 128, 256, 512, 1024}}};
   if (!is_host_) knobs.push_back({"lanes", &Tiling::lanes, {1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024}});
   if (is_host_ && !along) knobs.push_back({"lanes", &Tiling::lanes, {1, 16, 256, 4096}});
   if (!along) knobs.push_back({"unroll", &Tiling::unroll, {1, 2, 4, 8}});
-  if (has_loops_) knobs.push_back({"depth", &Tiling::depth, is_host_ ? std::vector{1, 2} : std::vector{1, 2, 4, 8, 16}, {}, true});
+  if (has_loops_)
+    knobs.push_back({"depth", &Tiling::depth, is_host_ ? std::vector{1, 2} : std::vector{1, 2, 4, 8, 16}, {}, true});
   if (!is_host_ && !along && longest_shared_ > 0) knobs.push_back({"share", &Tiling::share, {0, 1}});
   if (!is_host_ && along) knobs.push_back({"cache", &Tiling::cache, {0, 1, 2}});
   return knobs;
@@ -57,7 +59,8 @@ std::vector<Knob<Tiling>> TilingRules::knobs(bool along) const {
 const char* TilingRules::objection(const Tiling& tiling) const {
   if (tiling.lanes > tiling.threads) return "a block cannot have more lanes than threads";
   const size_t copies = (is_host_ ? std::max(tiling.vector / 8, 1) : tiling.vector) * tiling.unroll * tiling.depth;
-  if (copies > 1 && (copies * nodes_ > kMaxUnrolledNodes || copies > 128)) return "the unrolled code would be too large";
+  if (copies > 1 && (copies * nodes_ > kMaxUnrolledNodes || copies > 128))
+    return "the unrolled code would be too large";
   return tiling.along ? objection_along(tiling) : objection_across(tiling);
 }
 
@@ -70,7 +73,8 @@ const char* TilingRules::objection_across(const Tiling& tiling) const {
   if (tiling.unroll > 1 && (!can_unroll_ || tiling.unroll > rounded_up(height))) return "there are no rows to unroll";
   if (tiling.share) {
     if (has_serial_) return "a sequential loop cannot be shared";
-    if (tiling.groups() == 1 || tiling.groups() > rounded_up(longest_shared_)) return "the groups have nothing to share";
+    if (tiling.groups() == 1 || tiling.groups() > rounded_up(longest_shared_))
+      return "the groups have nothing to share";
     if (tiling.threads * tiling.vector * tiling.unroll > 4096) return "the partial results would not fit shared memory";
     return tiling.lanes > vectors ? "the lanes outnumber the rows" : nullptr;
   }
@@ -92,7 +96,8 @@ const char* TilingRules::objection_along(const Tiling& tiling) const {
   const bool overhangs = tiling.lanes > rounded_up(ceil_div(longest_shared_, tiling.vector * tiling.parts));
   if (overhangs && !has_shared_tensors_ && !(needs_block && is_smallest)) return "the lanes outnumber a row's elements";
   if (tiling.cache == 0) return nullptr;
-  if (cached_reads_[tiling.cache] == cached_reads_[tiling.cache - 1]) return "there is nothing more to keep in registers";
+  if (cached_reads_[tiling.cache] == cached_reads_[tiling.cache - 1])
+    return "there is nothing more to keep in registers";
   if (tiling.depth > 1) return "a cached row is unrolled whole";
   const int64_t values = steps * tiling.vector;
   const int64_t room = std::min<int64_t>(kMaxCachedValues * 2, 65536 / tiling.threads - 24);

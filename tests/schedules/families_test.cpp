@@ -10,7 +10,9 @@ TEST_P(Schedules, MatchTheReferenceOnTheHost) {
   check_case(GetParam(), {Target::parse("host"), runtime::open_host().get()}, setting("TILEWRIGHT_TEST_CONFIGS", 4));
 }
 
-TEST_P(Schedules, AssembleForHopper) { check_case(GetParam(), {Target::parse("sm_90a")}, setting("TILEWRIGHT_TEST_CONFIGS", 2)); }
+TEST_P(Schedules, AssembleForHopper) {
+  check_case(GetParam(), {Target::parse("sm_90a")}, setting("TILEWRIGHT_TEST_CONFIGS", 2));
+}
 TEST_P(Schedules, AssembleForAmpere) { check_case(GetParam(), {Target::parse("sm_80")}, 1); }
 
 INSTANTIATE_TEST_SUITE_P(General, Schedules, testing::ValuesIn(general_cases()), testing::PrintToStringParamName());
@@ -30,7 +32,8 @@ TEST_P(RandomOperators, AssembleForHopper) {
   for (int i = 0; i < kSeedsInTest; ++i) check_random_case(GetParam() + i, {Target::parse("sm_90a")});
 }
 
-INSTANTIATE_TEST_SUITE_P(Seeds, RandomOperators, testing::Range(0, setting("TILEWRIGHT_TEST_SEEDS", 100), kSeedsInTest), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Seeds, RandomOperators, testing::Range(0, setting("TILEWRIGHT_TEST_SEEDS", 100), kSeedsInTest),
+                         testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace tilewright::test_support

@@ -39,7 +39,9 @@ TEST_P(GpuRandomOperators, MatchTheReference) {
   for (int i = 0; i < kSeedsInTest; ++i) check_random_case(GetParam() + i, native());
 }
 
-INSTANTIATE_TEST_SUITE_P(Seeds, GpuRandomOperators, testing::Range(0, setting("TILEWRIGHT_TEST_SEEDS", 600), kSeedsInTest), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Seeds, GpuRandomOperators,
+                         testing::Range(0, setting("TILEWRIGHT_TEST_SEEDS", 600), kSeedsInTest),
+                         testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace tilewright::test_support

@@ -39,9 +39,14 @@ Trial trial_of(const ir::Operator& op, const reference::Arguments& arguments) {
 class Placed {
  public:
   Placed(runtime::Device& device, const HostTensor& tensor, bool is_poisoned, bool scattered)
-      : device_(device), unit_(unit_bytes(tensor.type())), step_(scattered ? 2 : 1), first_(kGuardBytes + (scattered ? unit_ : 0)),
-        image_(first_ + tensor.byte_count() * step_ + kGuardBytes, kPoison), buffer_(device.allocate(image_.size())) {
-    for (size_t at = 0; !is_poisoned && at < tensor.byte_count(); at += unit_) std::memcpy(&image_[first_ + at * step_], tensor.data() + at, unit_);
+      : device_(device),
+        unit_(unit_bytes(tensor.type())),
+        step_(scattered ? 2 : 1),
+        first_(kGuardBytes + (scattered ? unit_ : 0)),
+        image_(first_ + tensor.byte_count() * step_ + kGuardBytes, kPoison),
+        buffer_(device.allocate(image_.size())) {
+    for (size_t at = 0; !is_poisoned && at < tensor.byte_count(); at += unit_)
+      std::memcpy(&image_[first_ + at * step_], tensor.data() + at, unit_);
     device.upload(buffer_.get(), image_.data(), image_.size());
   }
 
@@ -71,7 +76,8 @@ class Placed {
 };
 
 // False where the plan's preconditions exclude the call.
-bool check_call(const ir::Operator& op, const runtime::Executable& executable, runtime::Device& device, const Trial& trial, bool scattered) {
+bool check_call(const ir::Operator& op, const runtime::Executable& executable, runtime::Device& device,
+                const Trial& trial, bool scattered) {
   const std::vector<int64_t>& sizes = trial.arguments.sizes;
   SCOPED_TRACE(fmt::format("sizes {} = {}", fmt::join(op.sizes, ","), fmt::join(sizes, ",")));
   const plan::Signature signature = ir::signature_of(op);
@@ -80,7 +86,8 @@ bool check_call(const ir::Operator& op, const runtime::Executable& executable, r
   for (int i = 0; i < ir::parameter_count(op); ++i) {
     const HostTensor& given = trial.arguments.tensors[i];
     if (op.tensors[i].role == ir::Role::Scalar) {
-      operands.push_back(is_float(given.type()) ? plan::Operand::real_scalar(given.real_at(0)) : plan::Operand::integer_scalar(given.integer_at(0)));
+      operands.push_back(is_float(given.type()) ? plan::Operand::real_scalar(given.real_at(0))
+                                                : plan::Operand::integer_scalar(given.integer_at(0)));
       continue;
     }
     const HostTensor tensor = given.is_present() ? given : HostTensor(op.tensors[i].type, ir::shape_at(op, i, sizes));
@@ -122,7 +129,8 @@ int check_config(const Space& space, const Config& config, const Bench& bench, c
   const runtime::Executable executable(*bench.device, ir::signature_of(op), compiled.plan, compiled.code);
   // A fault or a hang ends the process, so the culprit is named beforehand.
   if (setting("TILEWRIGHT_TEST_VERBOSE", 0) != 0) fmt::print(stderr, "running {}\n", config.text());
-  return std::ranges::count_if(trials, [&](const Trial& trial) { return check_call(op, executable, *bench.device, trial, is_general); });
+  return std::ranges::count_if(
+      trials, [&](const Trial& trial) { return check_call(op, executable, *bench.device, trial, is_general); });
 }
 
 // Greedily, the configurations that bring the most knob values not yet seen.
@@ -138,7 +146,8 @@ std::vector<Config> varied(const std::vector<Config>& candidates, int limit) {
   };
   const auto novelty = [&](const Config& config) {
     int score = 0;
-    for (const std::string& feature : features(config)) score += seen.contains(feature) ? 0 : feature.find("family=") != std::string::npos ? 100 : 1;
+    for (const std::string& feature : features(config))
+      score += seen.contains(feature) ? 0 : feature.find("family=") != std::string::npos ? 100 : 1;
     return score;
   };
   std::vector<Config> chosen;
@@ -160,7 +169,10 @@ int setting(const char* name, int otherwise) {
 Problem problem_of(const Case& example, const Target& target) {
   const TypeBindings types = parse_type_bindings(example.types);
   const bool is_text = example.source.starts_with("op ");
-  Problem problem{is_text ? language::check({"case.tw", example.source}, "", types) : load_operator(example.source, types), {}, target};
+  Problem problem{
+      is_text ? language::check({"case.tw", example.source}, "", types) : load_operator(example.source, types),
+      {},
+      target};
   for (const std::string& size : problem.op.sizes) {
     const auto [least, most] = std::ranges::minmax(example.sizes.at(size));
     problem.sizes.push_back({least, most});
@@ -176,8 +188,10 @@ void check_case(const Case& example, const Bench& bench, int limit) {
   std::vector<Trial> trials;
   for (size_t call = 0; call < calls; ++call) {
     SizePoint point;
-    for (const std::string& size : op.sizes) point.push_back(example.sizes.at(size)[call % example.sizes.at(size).size()]);
-    trials.push_back(bench.device ? trial_of(op, reference::random_arguments(op, point, call)) : Trial{{point, {}}, {}});
+    for (const std::string& size : op.sizes)
+      point.push_back(example.sizes.at(size)[call % example.sizes.at(size).size()]);
+    trials.push_back(bench.device ? trial_of(op, reference::random_arguments(op, point, call))
+                                  : Trial{{point, {}}, {}});
   }
   std::vector<Config> configs = varied(space.candidates(2, trials[0].arguments.sizes), limit);
   configs.push_back(space.general());
