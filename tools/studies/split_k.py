@@ -29,7 +29,7 @@ def main() -> None:
         print(f"{operator}: microseconds by {', '.join(METHODS)}")
         for parts, config in best.items():
             print(f"  parts={parts}", *(f"{times[config, method]:8.2f}" for method in METHODS), "", config, flush=True)
-        plot = re.findall(r'<svg[^>]*"Latency against parts.*?</svg>', study.run("report", "--db", database))[0]
+        plot = re.findall(r'(?s)<svg[^>]*"Latency against parts.*?</svg>', study.run("report", "--db", database))[0]
         (study.folder / f"split_k_{operator}.svg").write_text(plot + "\n", encoding="utf-8")
 
 

@@ -2,13 +2,18 @@
 #include <algorithm>
 #include <cmath>
 
+#include "tuner/measure/statistics.h"
 #include "tuner/session/session.h"
 
 namespace tilewright::tuner {
 namespace {
 
-constexpr double kFinalsEnd = 0.97;       // Of the budget.
-constexpr double kContender = 1.08;       // The search's times are good to about this.
+constexpr double kFinalsEnd = 0.97;  // Of the budget.
+constexpr double kInstant = 1e-3;    // Microseconds: an empty problem may measure 0.
+// Ratios of times.
+constexpr double kContender = 1.06;       // To the third fastest. The search's times are good to about this.
+constexpr double kOutsider = 1.5;         // To the fastest: beyond any luck.
+constexpr double kUncontested = 1.02;     // The least that a kernel outside the contest is taken to lose.
 constexpr double kFirstTolerance = 1.01;  // What a cell may lose for the sake of fewer kernels.
 constexpr double kFirstReach = 1.15;      // A kernel is tried at the next cell if it is within this of the best here.
 constexpr int kLoosenings = 50;
@@ -76,19 +81,24 @@ class Chooser {
   Slowdowns rate(const Cell& cell, Times times, size_t max_contenders) {
     if (times.empty()) return {};
     std::vector<Config> contenders = fastest(times, max_contenders);
-    const double best = std::max(times.at(contenders[0]), 1e-3);
-    std::erase_if(contenders, [&](const Config& config) { return times.at(config) > kContender * best; });
+    // One lucky time, from a moment of high clocks, must not shut the others out.
+    const double third = times.at(contenders[std::min<size_t>(2, contenders.size() - 1)]);
+    const double cutoff = std::min(kContender * third, kOutsider * times.at(contenders[0]));
+    std::erase_if(contenders, [&](const Config& config) { return times.at(config) > cutoff; });
     const int turns = session_.has_spent(kFinalsEnd) ? 0 : session_.cells.size() == 1 ? 15 : 5;
     const Times finals = session_.referee.contest(session_.kernels, contenders, cell.point, turns);
     session_.log_progress("timing the finalists");
 
-    const double best_final = finals.empty() ? 0 : std::max(finals.at(fastest(finals, 1)[0]), 1e-3);
+    std::vector<double> drifts;
+    for (const auto& [config, time] : finals) drifts.push_back(time / std::max(times.at(config), kInstant));
+    const double drift = finals.empty() ? 1 : summarise(drifts).p50;
+    const double floor = finals.empty() ? 0 : kUncontested * finals.at(fastest(finals, 1)[0]);
     Slowdowns slowdowns;
     for (const auto& [config, time] : times) {
       if (session_.referee.is_disqualified(session_.kernels, config)) continue;
-      slowdowns[config] = finals.contains(config) ? std::max(finals.at(config) / best_final, 1.0)
-                                                  : std::max(time / best, finals.empty() ? 1 : kFirstTolerance + 0.01);
-      session_.best_times[cell.point][config] = finals.contains(config) ? finals.at(config) : time;
+      const bool was_contender = finals.contains(config);
+      slowdowns[config] = std::max(was_contender ? finals.at(config) : std::max(drift * time, floor), kInstant);
+      session_.best_times[cell.point][config] = was_contender ? finals.at(config) : time;
     }
     if (slowdowns.empty()) return {};
     const double least = slowdowns.at(fastest(slowdowns, 1)[0]);
