@@ -3,11 +3,20 @@
 
 import argparse
 import re
+from pathlib import Path
 
-from driver import Study
+from driver import Row, Study
 
 PARTS = range(1, 6)
 METHODS = ["graph", "events", "wall"]
+
+
+def fastest(study: Study, database: Path) -> dict[tuple[int, str], Row]:
+    """The best trial for each number of parts and each method."""
+    trials = "SELECT config, method, p50_us FROM results WHERE phase = 'search' AND status = 'ok' ORDER BY p50_us DESC"
+    return {
+        (int(re.findall(r"parts=(\d+)", row["config"])[0]), row["method"]): row for row in study.query(database, trials)
+    }
 
 
 def main() -> None:
@@ -20,15 +29,18 @@ def main() -> None:
         tune = ["tune", operator, "--shape", study.options.shape, "--db", database, "--no-fallback"]
         study.run(*tune, "--budget", study.options.budget, *(f"--config=parts={parts}" for parts in PARTS))
 
-        timed = "SELECT config, method, p50_us FROM results WHERE phase = 'search' AND status = 'ok' ORDER BY p50_us"
-        by_graph = [row["config"] for row in study.query(database, timed) if row["method"] == "graph"]
-        best = {p: next(config for config in by_graph if f"parts={p}" in config.split(",")) for p in PARTS}
-        study.run(*tune, "--space=0", "--method", ",".join(METHODS), *(f"--config={c}" for c in best.values()))
+        # The other methods time the winners alone.
+        found = fastest(study, database)
+        configs = [
+            found[parts, "graph"]["config"] if (parts, "graph") in found else f"parts={parts}" for parts in PARTS
+        ]
+        study.run(*tune, "--space=0", "--method", ",".join(METHODS), *(f"--config={config}" for config in configs))
 
-        times = {(row["config"], row["method"]): row["p50_us"] for row in study.query(database, timed)}
+        found = fastest(study, database)
         print(f"{operator}: microseconds by {', '.join(METHODS)}")
-        for parts, config in best.items():
-            print(f"  parts={parts}", *(f"{times[config, method]:8.2f}" for method in METHODS), "", config, flush=True)
+        for parts in PARTS:
+            times = (f"{found[parts, method]['p50_us']:8.2f}" for method in METHODS)
+            print(f"  parts={parts}", *times, "", found[parts, "graph"]["config"], flush=True)
         plot = re.findall(r'(?s)<svg[^>]*"Latency against parts.*?</svg>', study.run("report", "--db", database))[0]
         (study.folder / f"split_k_{operator}.svg").write_text(plot + "\n", encoding="utf-8")
 

@@ -64,9 +64,9 @@ class Explorer {
         lanes_.push_back({&*cell, {session_.kernels.candidates(), cell->point, job.level, effort, restriction}, hints});
       }
     }
-    // With several cells, a first round of one each gives them all a kernel soon.
+    // With several searches, a first round of one each gives them all a kernel soon.
     for (bool is_first = true; !must_stop(end); is_first = false) {
-      const std::vector<Proposal> round = propose(first, is_first && session_.cells.size() > 1);
+      const std::vector<Proposal> round = propose(first, is_first && lanes_.size() > 1);
       if (round.empty()) break;
       run(round, end);
     }
