@@ -29,7 +29,7 @@ use_python_packages() {
   if [[ ! -x $environment/bin/pip ]]; then python3 -m venv "$environment"; fi
   if ! grep -qsxF -- "$*" "$environment/installed"; then
     say "Installing Python packages: $*"
-    "$environment/bin/pip" install --quiet --disable-pip-version-check "$@"
+    "$environment/bin/pip" install --quiet --disable-pip-version-check --constraint tools/constraints.txt "$@"
     echo "$*" >>"$environment/installed"
   fi
   PATH=$environment/bin:$PATH
