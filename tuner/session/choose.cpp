@@ -77,6 +77,13 @@ class Chooser {
     return times;
   }
 
+  int turns_for(double microseconds) const {
+    const bool is_only_cell = session_.cells.size() == 1;
+    if (!session_.has_spent(kFinalsEnd)) return is_only_cell ? 15 : 5;
+    // One short contest of quick kernels is worth a moment past the budget.
+    return is_only_cell && microseconds < 1000 ? 3 : 0;
+  }
+
   // Times the contenders in turns. The others keep the search's times, but never rank above the contest's winner.
   Slowdowns rate(const Cell& cell, Times times, size_t max_contenders) {
     if (times.empty()) return {};
@@ -85,7 +92,7 @@ class Chooser {
     const double third = times.at(contenders[std::min<size_t>(2, contenders.size() - 1)]);
     const double cutoff = std::min(kContender * third, kOutsider * times.at(contenders[0]));
     std::erase_if(contenders, [&](const Config& config) { return times.at(config) > cutoff; });
-    const int turns = session_.has_spent(kFinalsEnd) ? 0 : session_.cells.size() == 1 ? 15 : 5;
+    const int turns = turns_for(times.at(contenders[0]));
     const Times finals = session_.referee.contest(session_.kernels, contenders, cell.point, turns);
     session_.log_progress("timing the finalists");
 

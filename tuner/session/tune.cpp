@@ -155,8 +155,9 @@ RowId tune(const Job& job, const Workshop& workshop) {
   Session session(job, workshop);
   session.kernels.request(session.kernels.candidates().general());
   Fallback fallback(session);
-  // This check can be slow. Made first, it comes out of the search's share of the budget, not on top.
-  if (job.budget) holds_without_preconditions(session, session.kernels, job.problem.sizes);
+  // On the host this check can be slow. Made first, it comes out of the search's share of the budget, not on top.
+  if (job.budget && job.problem.target.is_host())
+    holds_without_preconditions(session, session.kernels, job.problem.sizes);
   explore(session);
   std::vector<IntervalRow> intervals = tuned_intervals(session);
   fallback.append_to(intervals);
