@@ -51,7 +51,7 @@ std::optional<Scatter> match_scatter(Program& program, const LoopStep& step) {
   Bounds bounds(program);
   for (Expr& extent : extents) extent = bounds.simplify(greatest(extent, ir::integer(0)));
   // The sort counts 512 digits for each 256 items.
-  if (classify_loops(statement).ordered.empty() || bounds.most(extents) > plan::kMaxExtent / 4 ||
+  if (classify_loops(statement).ordered.empty() || bounds.most(extents) > plan::kMaxExtent / 4.0 ||
       bounds.most(found.key_shape) >= plan::kMaxExtent)
     return std::nullopt;
 
