@@ -127,14 +127,23 @@ class FlattenAccesses : public hi::IRMutator {
     return variable(lets.emplace_back(hi::unique_name('c'), expr).first, expr.type());
   }
 
+  Expr gather(int tensor, Type unit, const std::vector<Expr>& coordinates, int lanes) {
+    const Expr wanted = inside(tensor, coordinates, lanes);
+    const Expr offset = symbols_.offset(tensor, coordinates);
+    if (lanes == 1 || !symbols_.program().target.is_host()) return or_zero(wanted, load(unit, memory(tensor), offset));
+    // A CPU would branch for each lane. Those out of range read the first element instead, where there is one.
+    const Expr has_elements = inside(tensor, std::vector<Expr>(coordinates.size(), 0), 1);
+    const Expr value = load(unit, memory(tensor), Halide::select(wanted, offset, hi::make_zero(offset.type())));
+    return or_zero(has_elements, Halide::select(wanted, value, hi::make_zero(value.type())));
+  }
+
   Expr read(int tensor, Type unit, const std::vector<Expr>& coordinates, int lanes) {
     if (lanes > 1 && std::ranges::all_of(coordinates, [](const Expr& c) { return uniform(c).defined(); })) {
       std::vector<Expr> scalars;
       std::ranges::transform(coordinates, std::back_inserter(scalars), uniform);
       return widened(read(tensor, unit, scalars, 1), lanes);
     }
-    const Expr by_lane =
-        or_zero(inside(tensor, coordinates, lanes), load(unit, memory(tensor), symbols_.offset(tensor, coordinates)));
+    const Expr by_lane = gather(tensor, unit, coordinates, lanes);
     const auto run = as_run(tensor, coordinates, lanes);
     if (!run) return by_lane;
     return or_zero(run->inside, load(unit, memory(tensor), run->index, run->alignment),

@@ -153,9 +153,9 @@ Stmt hopper_pipeline(const ProductNest& nest, const TileOrder& order, Symbols& s
   loader << when(thread == nest.threads(), load_by_tma(nest, order, barriers, symbols)) << sync_warp();
   multipliers << Multipliers(nest, barriers).build(order, symbols, out.shared);
   if (nest.parts > 1) loader << cluster_arrive(false) << cluster_wait();
-  // No block may leave while another can still read its sums or arrive at its barriers.
+  // No block may leave while another can still read its sums.
   for (Sequence* role : {&loader, &multipliers}) {
-    if (out.cluster > 1) *role << cluster_arrive(false) << cluster_wait();
+    if (nest.parts > 1) *role << cluster_arrive(false) << cluster_wait();
   }
 
   Sequence set_up;

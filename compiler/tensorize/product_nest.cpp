@@ -64,6 +64,22 @@ class Recogniser : public hi::IRVisitor {
     op->body.accept(this);
   }
 
+  // Halide turns a loop of at most one step into a condition.
+  void visit(const hi::IfThenElse* op) override {
+    expect(!op->else_case.defined(), "no alternative to a step");
+    op->then_case.accept(this);
+    nest_.steps = Halide::select(closed(op->condition), nest_.steps, 0);
+  }
+
+  // Bounds inference gives only the range of a position that comes from data; the call has the position itself.
+  void visit(const hi::Call* op) override {
+    const auto tile = std::ranges::find(nest_.tiles, op->name, &Tile::name);
+    if (tile == nest_.tiles.end()) return IRVisitor::visit(op);
+    for (int axis = 0; axis < static_cast<int>(op->args.size()); ++axis) {
+      if (axis != tile->axis && axis != tile->depth_axis) tile->origin[axis] = op->args[axis];
+    }
+  }
+
   void visit(const hi::Realize* op) override {
     if (op->memory_type == Halide::MemoryType::Register) {
       nest_.sums = op->name;
@@ -90,6 +106,7 @@ class Recogniser : public hi::IRVisitor {
       const auto* columns = term ? term->args[1].as<hi::Call>() : nullptr;
       expect(columns && nest_.directives.staged.contains(columns->name), "a sum of products of tiles");
       nest_.products.push_back({term->args[0], columns->name});
+      update.accept(this);
     }
   }
 

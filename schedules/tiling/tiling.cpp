@@ -15,8 +15,11 @@ constexpr int kAnyLoop = 1 << 30;
 
 // An access to a tensor of several rows is aligned only where the length of a row is a multiple of the vector.
 bool align_rows(const Program& program, const Expr& access, int vector, std::vector<int64_t>& multiples) {
-  return program.target.is_host() || access->operands.size() == 1 ||
-         assume_multiple(program, padded_shape(program, access->id).back(), vector, multiples);
+  if (program.target.is_host() || access->operands.size() == 1) return true;
+  const Expr length = padded_shape(program, access->id).back();
+  // A temporary is no reason to turn sizes away.
+  if (program.storage[access->id].place != Place::Parameter) return known_multiple(length, multiples) % vector == 0;
+  return assume_multiple(program, length, vector, multiples);
 }
 
 }  // namespace

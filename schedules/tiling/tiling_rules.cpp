@@ -59,7 +59,7 @@ std::vector<Knob<Tiling>> TilingRules::knobs(bool along) const {
 const char* TilingRules::objection(const Tiling& tiling) const {
   if (tiling.lanes > tiling.threads) return "a block cannot have more lanes than threads";
   const size_t copies = (is_host_ ? std::max(tiling.vector / 8, 1) : tiling.vector) * tiling.unroll * tiling.depth;
-  if (copies > 1 && (copies * nodes_ > kMaxUnrolledNodes || copies > 128))
+  if (copies > 1 && (copies * nodes_ * (is_host_ ? 16 : 1) > kMaxUnrolledNodes || copies > 128))
     return "the unrolled code would be too large";
   return tiling.along ? objection_along(tiling) : objection_across(tiling);
 }
