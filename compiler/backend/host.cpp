@@ -21,7 +21,7 @@ Halide::Target portable_host_target() {
 
 Halide::Module module_of(const Kernels& kernels) {
   Halide::Target target = portable_host_target();
-  target.set_features({Halide::Target::NoRuntime, Halide::Target::NoAsserts, Halide::Target::LargeBuffers});
+  target.set_features({Halide::Target::NoRuntime, Halide::Target::NoAsserts, Halide::Target::LargeBuffers, Halide::Target::StrictFloat});
   Halide::Module module("kernels", target);
   module.set_any_strict_float(true);
   for (const lowering::LoweredKernel& kernel : kernels) {
