@@ -160,6 +160,10 @@ Value* Emitter::divide(Value* a, Value* b, Halide::Type type) {
 
 Value* Emitter::convert(Value* value, Halide::Type from, Halide::Type to) {
   if (to.is_bool() && !from.is_float()) return builder_.CreateIsNotNull(value);
+  // LLVM would take f16 and bf16 for one type.
+  if (from.is_float() && to.is_float() && from.bits() == 16 && to.bits() == 16) {
+    value = builder_.CreateFPExt(value, builder_.getFloatTy());
+  }
   llvm::Type* type = type_of(to);
   Value* result =
       builder_.CreateCast(llvm::CastInst::getCastOpcode(value, from.is_int(), type, to.is_int()), value, type);

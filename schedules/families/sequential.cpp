@@ -91,13 +91,8 @@ class SequentialFamily : public TiledFamily {
 
  private:
   Model model_at(const SizePoint& point) const override {
-    const bool waits_for_stores =
-        !nest_.phases[0].carried && !reads_of(as_assignment(program_, step_.statement), step_.statement.target).empty();
-    return [waits_for_stores, others = estimate(program_, others_, point),
-            loop = TiledFamily::model_at(point)](Tiling tiling) {
-      const double overlapped = loop(tiling);
-      tiling.depth = 1;
-      return others + (waits_for_stores ? (overlapped + loop(tiling)) / 2 : overlapped);
+    return [others = estimate(program_, others_, point), loop = TiledFamily::model_at(point)](const Tiling& tiling) {
+      return others + loop(tiling);
     };
   }
 

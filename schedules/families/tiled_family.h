@@ -12,7 +12,6 @@ class TiledFamily : public FamilyOf<Tiling> {
       : FamilyOf(std::move(name), program), nest_(std::move(nest)), rules_(program, nest_) {
     knobs_ = rules_.knobs(along);
     defaults_.along = along ? 1 : 0;
-    if (!program.dense) knobs_[0].values = {1};
   }
 
  protected:

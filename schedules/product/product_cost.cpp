@@ -24,8 +24,7 @@ double ProductModel::microseconds(const ProductTiling& tiling, const Extents& ex
 
   // A cluster stays within one group of multiprocessors, so large ones leave some idle.
   const int resident = tensorize::resident_blocks(tiling.warpgroups, registers(tiling), shared_bytes(tiling));
-  const double usable =
-      cluster <= 2 || resident > 1 ? machine.processors : std::floor(0.91 * machine.processors / cluster) * cluster;
+  const double usable = cluster <= 2 ? machine.processors : std::floor(0.91 * machine.processors / cluster) * cluster;
   const double turns = std::ceil(blocks / usable);
   const double together = std::min<double>(turns, resident);
 
@@ -63,7 +62,9 @@ double ProductModel::microseconds(const ProductTiling& tiling, const Extents& ex
   const double cache =
       std::max(blocks * fetched / machine.cache_bytes_per_microsecond, turns * fetched / machine.bytes_per_processor);
   const double latency = turns / together * steps * 1.3 * machine.memory_latency / (tiling.stages - 0.8);
-  const double slowest = std::max({compute, memory, cache, latency});
+  // Multiprocessors that get one block more than others finish late.
+  const double imbalance = turns > 1 ? turns * usable / blocks : std::max(0.9 * machine.processors / blocks, 1.0);
+  const double slowest = std::max({compute, memory * (0.8 + 0.2 * imbalance), cache, latency});
 
   const double results = products * std::min<double>(tiling.tile_m, extents.sides[0]) * tiling.tile_n;
   const double per_result = tiling.store == ProductTiling::ByTma    ? 2e-5
@@ -71,7 +72,7 @@ double ProductModel::microseconds(const ProductTiling& tiling, const Extents& ex
                             : cluster > 1                           ? 12e-5
                                                                     : 7e-5;
   double ending = turns * results * per_result + (persists ? 1 : turns / together) * 1.2 + (cluster > 1 ? 0.3 : 0);
-  if (in_workspace) ending += machine.launch + 0.8 + blocks * results * 6 / machine.cache_bytes_per_microsecond;
+  if (in_workspace) ending += 0.6 + blocks * results * 4 / machine.cache_bytes_per_microsecond;
   // The next launch overlaps this one only where both fit a multiprocessor.
   const double overlap = is_hopper && resident > together ? (tiling.warm > 0 ? 1.2 : 0.7) : 0;
   return machine.launch + slowest + 0.08 * (compute + memory + cache + latency - slowest) + ending - overlap +

@@ -82,6 +82,9 @@ const char* ProductModel::objection_to_shape(const ProductTiling& tiling) const 
   }
   if (registers(tiling) > tensorize::most_registers(tiling.warpgroups, is_hopper))
     return "the accumulators do not fit the registers";
+  if (is_hopper && tiling.columns() / 2 + 32 > tensorize::registers_for(4 * tiling.warpgroups + 4)) {
+    return "the assembler needs one instruction's registers to fit those of the launch";
+  }
   for (const Tile& tile : tiles_) {
     if (tile.is_operand && !tile.is_depth_major && tiling.tile(tile.side) % 64 != 0)
       return "an operand that is contiguous across k comes 64 at a time";

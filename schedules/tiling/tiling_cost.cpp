@@ -49,7 +49,10 @@ TilingCost::TilingCost(const Program& program, const Nest& nest, const SizePoint
     pass.accesses.push_back({bytes, count, stride(loop), stride(last), ir::uses_index(access, second), is_load});
     const double elements = std::min(bounds.most(program.tensor(access->id).shape), rows * pass.length * count);
     double& total = touched[is_load ? program.owner(access->id) : -1 - program.owner(access->id)];
-    if (program.storage[access->id].place != Place::Shared) total = std::max(total, elements * bytes);
+    if (program.storage[access->id].place == Place::Shared) return;
+    bytes_read_again_ += std::min(total, elements * bytes);
+    total = std::max(total, elements * bytes);
+    if (is_load && count > 1 && writes(program, nest, access->id)) pass.reads_own_stores = true;
   };
   const std::function<void(Pass&, const Expr&, int, double)> add = [&](Pass& pass, const Expr& root, int loop,
                                                                        double count) {
@@ -123,7 +126,8 @@ TilingCost::Effort TilingCost::effort(const Tiling& tiling) const {
       total.transactions += count * lines;
       loads = loads || (access.is_load && stride != Stride::None) || (access.is_load && pass.inner > 1);
     }
-    if (loads) total.waits += batches * (has_loaded ? 0.5 : 1);
+    if (loads) total.waits += batches * (has_loaded ? 0.5 : 1) + (pass.reads_own_stores ? 0.4 * pass.inner : 0);
+    if (pass.reads_own_stores) total.transactions *= 2;
     has_loaded = has_loaded || loads;
     if (pass.is_reduction && sharers > 1) {
       const double values = tiling.along ? 1 : tiling.vector * tiling.unroll;
@@ -154,7 +158,8 @@ double TilingCost::microseconds(const Tiling& tiling) const {
                        machine.cycles_per_microsecond;
   const double latency = std::max(per_processor / resident, 1.0) *
                          (each.waits * machine.memory_latency + 4 * each.instructions / machine.cycles_per_microsecond);
-  const double memory = bytes_ / std::min(machine.bytes_per_microsecond, count * machine.bytes_per_processor);
+  const double bytes = bytes_ + (tiling.cache ? 0 : 0.5 * bytes_read_again_);
+  const double memory = bytes / std::min(machine.bytes_per_microsecond, count * machine.bytes_per_processor);
   const double slowest = std::max({issue, latency, memory});
   return machine.launch + slowest + 0.15 * (issue + latency + memory - slowest);
 }

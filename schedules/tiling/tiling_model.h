@@ -14,6 +14,7 @@ class TilingRules {
   std::vector<Knob<Tiling>> knobs(bool along) const;
   // Why a tiling is illegal or pointless; null where it is neither.
   const char* objection(const Tiling& tiling) const;
+  size_t nodes() const { return nodes_; }
   bool has_shareable_loops() const { return longest_shared_ > 0; }
 
  private:
@@ -59,6 +60,7 @@ class TilingCost {
     double inner = 1;   // Iterations in order within each.
     double operations = 0;
     bool is_reduction = false;
+    bool reads_own_stores = false;
     std::vector<Access> accesses;
   };
 
@@ -76,6 +78,7 @@ class TilingCost {
   std::vector<double> rows_;
   std::vector<Pass> passes_;
   double bytes_ = 0;
+  double bytes_read_again_ = 0;  // By later passes over a row, unless registers hold it.
 };
 
 // The best legal tiling by the cost model, at the largest sizes.

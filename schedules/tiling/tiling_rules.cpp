@@ -12,6 +12,7 @@ using namespace planning;
 
 // Copies of the nest's expressions in one thread's code; more would be slow to compile and spill.
 constexpr size_t kMaxUnrolledNodes = 6000;
+constexpr size_t kMaxDefaultNodes = 200;
 constexpr int64_t kMaxCachedValues = 96;
 
 int64_t rounded_up(int64_t count) { return std::bit_ceil<uint64_t>(std::max<int64_t>(count, 1)); }
@@ -111,8 +112,9 @@ Tiling default_tiling(const Program& program, const Nest& nest) {
   std::optional<std::pair<double, Tiling>> best;
   for (int along = 0; along <= (rules.has_shareable_loops() ? 1 : 0); ++along) {
     for_each_setting<Tiling>(rules.knobs(along), {.along = along}, [&](const Tiling& tiling) {
-      // Its caller has no other variant to offer for the sizes that a vector would exclude.
-      if (rules.objection(tiling) || (!program.dense && tiling.vector > 1)) return;
+      // Nothing measures this choice, so it stays modest.
+      const size_t copies = static_cast<size_t>(tiling.vector) * tiling.unroll;
+      if (rules.objection(tiling) || (copies > 1 && copies * rules.nodes() > kMaxDefaultNodes)) return;
       const double time = cost.microseconds(tiling);
       if (!best || time < best->first) best = {time, tiling};
     });
