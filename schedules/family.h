@@ -19,8 +19,8 @@ struct Knob {
   std::string name;
   int Settings::* field;
   std::vector<int> values;
-  std::vector<std::string> labels = {};  // For a knob whose values are words, by value.
-  bool is_minor = false;                 // Settings that differ only in such knobs are near duplicates.
+  std::vector<std::string> labels;  // For a knob whose values are words, by value.
+  bool is_minor = false;            // Settings that differ only in such knobs are near duplicates.
 };
 
 // `may_extend` sees a setting whose first so many knobs are chosen.
