@@ -19,9 +19,46 @@ Halide::Target portable_host_target() {
   return level;
 }
 
+Halide::Expr renamed(const hi::Load* load, const std::string& name, const Halide::Expr& index) {
+  return hi::Load::make(load->type, name, index, load->image, load->param, load->predicate, load->alignment);
+}
+
+// Gives each load that is an arm of a condition a buffer name of its own.
+class MarkGuardedLoads : public hi::IRGraphMutator {
+  using IRGraphMutator::visit;
+
+  Halide::Expr visit(const hi::Call* call) override {
+    Halide::Expr result = IRGraphMutator::visit(call);
+    call = hi::Call::as_intrinsic(result, {hi::Call::if_then_else});
+    if (!call) return result;
+    std::vector<Halide::Expr> arguments = call->args;
+    for (size_t arm = 1; arm < arguments.size(); ++arm) {
+      const auto* load = arguments[arm].as<hi::Load>();
+      if (load) arguments[arm] = renamed(load, load->name + "#" + std::to_string(marks_++), load->index);
+    }
+    return hi::Call::make(call->type, call->name, arguments, call->call_type);
+  }
+
+  int marks_ = 0;
+};
+
+class UnmarkLoads : public hi::IRMutator {
+  using IRMutator::visit;
+
+  Halide::Expr visit(const hi::Load* load) override {
+    return renamed(load, load->name.substr(0, load->name.find('#')), mutate(load->index));
+  }
+};
+
+// Halide's pass alone would hoist a load that two arms share out of the conditions that keep it in range.
+hi::Stmt share_subexpressions(const hi::Stmt& body) {
+  return UnmarkLoads().mutate(hi::common_subexpression_elimination(MarkGuardedLoads().mutate(body)));
+}
+
 Halide::Module module_of(const Kernels& kernels) {
   Halide::Target target = portable_host_target();
-  target.set_features({Halide::Target::NoRuntime, Halide::Target::NoAsserts, Halide::Target::LargeBuffers, Halide::Target::StrictFloat});
+  target.set_features({Halide::Target::NoRuntime, Halide::Target::NoAsserts, Halide::Target::LargeBuffers,
+                       Halide::Target::StrictFloat});
   Halide::Module module("kernels", target);
   module.set_any_strict_float(true);
   for (const lowering::LoweredKernel& kernel : kernels) {
@@ -31,7 +68,7 @@ Halide::Module module_of(const Kernels& kernels) {
     };
     for (const lowering::Symbol& symbol : kernel.arguments) add(symbol.name, symbol.type);
     add(lowering::kBlockNumber, Halide::Int(32));
-    module.append(hi::LoweredFunc(kernel.name, arguments, hi::common_subexpression_elimination(kernel.body),
+    module.append(hi::LoweredFunc(kernel.name, arguments, share_subexpressions(kernel.body),
                                   Halide::LinkageType::ExternalPlusArgv));
   }
   return module;
