@@ -1,0 +1,126 @@
+// What the planner and the families decide, without running anything.
+#include <algorithm>
+#include <set>
+
+#include "compiler/error.h"
+#include "tests/schedules/support/checker.h"
+
+namespace tilewright::test_support {
+namespace {
+
+using testing::HasSubstr;
+using testing::IsSupersetOf;
+using testing::ThrowsMessage;
+
+Space space_of(const Case& example, const std::string& target = "sm_90a") {
+  return Space(problem_of(example, Target::parse(target)));
+}
+
+Case named(const std::string& name) {
+  for (const auto* cases : {&general_cases(), &product_cases()}) {
+    if (const auto found = std::ranges::find(*cases, name, &Case::name); found != cases->end()) return *found;
+  }
+  throw std::invalid_argument(name);
+}
+
+Case down_projection() { return {"", "quant_matmul", {{"m", {1, 128}}, {"k", {11008}}, {"n", {4096}}}}; }
+
+std::set<std::string> values_of(const Space& space, const std::string& knob) {
+  SizePoint point;
+  for (const SizeRange& range : space.problem().sizes) point.push_back(range.max);
+  std::set<std::string> values;
+  for (const Config& config : space.candidates(2, point)) {
+    if (config.knobs.contains(knob)) values.insert(config.knobs.at(knob));
+  }
+  return values;
+}
+
+size_t launches(const Space& space, const std::string& config = "") {
+  return space.compile(space.complete(Config::parse(config))).plan.launches.size();
+}
+
+TEST(Space, ListsEveryCountOfParts) {
+  EXPECT_THAT(values_of(space_of(down_projection()), "parts"), IsSupersetOf({"1", "2", "3", "4", "5", "6", "7", "8"}));
+}
+
+TEST(Space, LevelsGrow) {
+  const Space space = space_of(down_projection());
+  const SizePoint point = {16, 11008, 4096};
+  EXPECT_EQ(space.candidates(0, point).size(), 1);
+  EXPECT_GT(space.candidates(1, point).size(), 1);
+  EXPECT_GT(space.candidates(2, point).size(), space.candidates(1, point).size());
+}
+
+TEST(Space, KnobsReachTheCode) {
+  const Space space = space_of(down_projection());
+  const Config config =
+      space.complete(Config::parse("tile_m=48,tile_n=128,warpgroups=2,parts=3,split=cluster,cluster_n=1"));
+  const std::string ptx = space.emit(config, Stage::Ptx);
+  EXPECT_THAT(ptx, HasSubstr("wgmma.mma_async.sync.aligned.m64n48k16.f32.f16.f16"));
+  EXPECT_THAT(ptx, HasSubstr("cp.async.bulk.tensor.2d"));
+  EXPECT_EQ(ptx, space.emit(config, Stage::Ptx));
+  const plan::Launch launch = space.compile(config).plan.launches.at(0);
+  EXPECT_EQ(launch.cluster, 3);
+  EXPECT_EQ(launch.spill_bytes, 0);
+  EXPECT_GT(launch.registers, 0);
+}
+
+TEST(Space, ARefusalGivesTheReasonAndTheChoices) {
+  const Space space = space_of(down_projection());
+  EXPECT_THAT([&] { space.complete(Config::parse("tile_n=64,warpgroups=2")); },
+              ThrowsMessage<UserError>(HasSubstr("multiple of 64 rows")));
+  EXPECT_THAT([&] { space.complete(Config::parse("prats=2")); }, ThrowsMessage<UserError>(HasSubstr("parts=1|2|3")));
+  EXPECT_THAT([&] { space.complete(Config::parse("layout=tall")); }, ThrowsMessage<UserError>(HasSubstr("dense")));
+}
+
+TEST(Space, AnExtentBeyondTheLimitIsRefused) {
+  const Space space =
+      space_of({"", "op f(x: f32[n]) -> (y: f32[]) { y[] = sum[i < n * n](x[i % n]) }", {{"n", {100000}}}});
+  EXPECT_THAT([&] { launches(space, "parts=1"); }, ThrowsMessage<UserError>(HasSubstr("the limit is")));
+}
+
+TEST(Space, TheHostHasNoPtx) {
+  const Space space = space_of(named("Pointwise"), "host");
+  EXPECT_THAT([&] { space.emit(space.general(), Stage::Ptx); }, ThrowsMessage<UserError>(HasSubstr("--target")));
+}
+
+TEST(Fusion, RowsAndTheirConsumersShareALaunch) {
+  for (const char* name : {"Softmax", "LongRows", "ShortRows"}) {
+    EXPECT_EQ(launches(space_of(named(name)), "parts=1"), 1) << name;
+  }
+}
+
+TEST(Fusion, ACachedRowIsReadOnce) {
+  const Space space = space_of({"", "softmax", {{"m", {64}}, {"n", {2048}}}});
+  const std::string ptx =
+      space.emit(space.complete(Config::parse("cache=1,lanes=256,threads=256,vector=8,parts=1")), Stage::Ptx);
+  EXPECT_THAT(ptx, HasSubstr("ld.global.v4"));
+  EXPECT_EQ(ptx.find("ld.global"), ptx.rfind("ld.global"));
+}
+
+TEST(Fusion, ASmallOperatorRunsInOneBlock) { EXPECT_EQ(launches(space_of(named("Codebook")), "layout=block"), 1); }
+
+TEST(Fusion, ProductsThatShareAnOperandShareALaunch) { EXPECT_EQ(launches(space_of(named("Gated")), "parts=1"), 1); }
+
+TEST(Families, ProductsInsideALargerOperatorReachTensorCores) {
+  const Space space = space_of(named("Attention"));
+  EXPECT_THAT(space.emit(space.complete({}), Stage::Ptx), HasSubstr("wgmma"));
+}
+
+TEST(Families, RecurrencesAreRecognisedByTheirForm) {
+  EXPECT_TRUE(values_of(space_of(named("RunningSum")), "family").contains("scan"));
+  EXPECT_TRUE(values_of(space_of(named("GatedScan")), "family").contains("scan"));
+  EXPECT_TRUE(values_of(space_of(named("DelayLine")), "family").contains("jump"));
+  EXPECT_EQ(values_of(space_of(named("Nonlinear")), "family"), std::set<std::string>{"sequential"});
+}
+
+TEST(Families, FloatAtomicsNeedPermission) {
+  Problem problem = problem_of(named("ManyGroups"), Target::parse("sm_90a"));
+  EXPECT_THROW(Space(problem).complete(Config::parse("family=atomic")), UserError);
+  problem.allow_atomics = true;
+  const Space space(problem);
+  EXPECT_THAT(space.emit(space.complete(Config::parse("family=atomic")), Stage::Ptx), HasSubstr("red.global.add.f32"));
+}
+
+}  // namespace
+}  // namespace tilewright::test_support
