@@ -81,6 +81,9 @@ Store::Store(const std::string& path) : connection_(path, sqlite::Connection::Ac
 
 // The last writer to leave makes it one plain file again, which can be copied or mounted read-only.
 Store::~Store() {
+  // While an application has it open it stays in write-ahead mode, but the file alone must still hold every result.
+  sqlite3_busy_timeout(connection_.handle(), 1000);
+  sqlite3_exec(connection_.handle(), "PRAGMA wal_checkpoint(TRUNCATE)", nullptr, nullptr, nullptr);
   sqlite3_busy_timeout(connection_.handle(), 0);
   sqlite3_exec(connection_.handle(), "PRAGMA journal_mode = DELETE", nullptr, nullptr, nullptr);
 }
