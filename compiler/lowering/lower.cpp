@@ -28,7 +28,8 @@ Stmt build_loop_nest(const Kernel& kernel, const std::vector<hi::Function>& outp
   }
   s = hi::simplify(hi::uniquify_variable_names(s), false);
   s = hi::allocation_bounds_inference(hi::simplify_correlated_differences(s), env, {});
-  return hi::simplify(hi::simplify_correlated_differences(extract_stores(reveal_selects(s), kernel)));
+  s = hi::remove_likelies(hi::lower_safe_promises(extract_stores(reveal_selects(s), kernel)));
+  return hi::simplify(hi::simplify_correlated_differences(s));
 }
 
 }  // namespace

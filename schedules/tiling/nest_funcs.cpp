@@ -86,17 +86,18 @@ class NestFuncs {
 
   void schedule_rows() {
     constexpr auto kOverhang = Halide::TailStrategy::RoundUp;
-    const Var tile("tile");
+    // A GPU's threads must all reach its barriers; a CPU can skip the rows that overhang.
+    const auto tail = is_host() ? Halide::TailStrategy::GuardWithIf : kOverhang;
     const Var group("group");
     const Var own("own");
     Func& root = kernel_.root;
     if (tiling_.along) {
-      root.split(rows_[0], rows_[0], tile, tiling_.groups(), kOverhang).split(tile, group, element_, 1, kOverhang);
+      root.split(rows_[0], rows_[0], element_, 1, kOverhang).split(rows_[0], rows_[0], group, tiling_.groups(), tail);
     } else {
-      root.split(rows_[0], rows_[0], tile, tiling_.lanes * tiling_.vector, kOverhang)
-          .split(tile, lane_, element_, tiling_.vector, kOverhang)
-          .split(rows_[1], rows_[1], tile, rows_in_group() * tiling_.unroll, kOverhang)
-          .split(tile, group, own, tiling_.unroll, kOverhang)
+      root.split(rows_[0], rows_[0], element_, tiling_.vector, kOverhang)
+          .split(rows_[0], rows_[0], lane_, tiling_.lanes, tail)
+          .split(rows_[1], rows_[1], own, tiling_.unroll, kOverhang)
+          .split(rows_[1], rows_[1], group, rows_in_group(), tail)
           .reorder(own, element_, lane_, group, rows_[0], rows_[1]);
       if (tiling_.vector > 1) root.vectorize(element_);
       if (!is_host()) root.gpu_lanes(lane_);
