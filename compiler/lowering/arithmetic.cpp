@@ -145,7 +145,8 @@ Expr Arithmetic::binary(Op op, const Expr& a, const Expr& b) const {
       return hi::as_const_float(b) == 3.0 ? multiply(multiply(a, a), a) : library("pow", {a, b});
     case Op::Less: return less(a, b);
     // Halide's x86 back end takes a <= b for not a > b, even when strict.
-    case Op::LessEqual: return target_.is_host() ? less(a, b) || strict(Call::strict_eq, a, b) : strict(Call::strict_le, a, b);
+    case Op::LessEqual:
+      return target_.is_host() ? less(a, b) || strict(Call::strict_eq, a, b) : strict(Call::strict_le, a, b);
     case Op::Equal: return strict(Call::strict_eq, a, b);
     case Op::NotEqual: return !strict(Call::strict_eq, a, b);
     default: throw InternalError("not a float operation of two operands");

@@ -47,7 +47,8 @@ class TmaLoader {
     // The next kernel's early fetches then fill the gap that this one's last ones leave.
     if (nest_.directives.warm > 0) laps << signal;
     // The block must outlive its peers' last arrivals at its barriers.
-    const Stmt drain = hi::Block::make(Barriers::wait(barriers_.empty(cursor.slot()), cursor.lap() ^ 1), cursor.advance());
+    const Stmt drain =
+        hi::Block::make(Barriers::wait(barriers_.empty(cursor.slot()), cursor.lap() ^ 1), cursor.advance());
     if (nest_.peers > 1) laps << repeat("drained", nest_.stages, drain);
     sequence << cursor.around(laps.done());
     return in_registers("ahead", Halide::Int(32), 1, sequence.done());

@@ -102,7 +102,8 @@ class JumpFamily : public RecurrenceFamily {
     // With threads=1 each round is a launch; otherwise a block keeps a whole row in shared memory.
     knobs_ = {{"threads", &RecurrenceSettings::threads,
                program.target.is_host() ? std::vector{1} : std::vector{1, 128, 256, 512, 1024}},
-              {"radix", &RecurrenceSettings::radix, program.target.is_host() ? std::vector{2, 4} : std::vector{2, 3, 4, 6, 11, 16}}};
+              {"radix", &RecurrenceSettings::radix,
+               program.target.is_host() ? std::vector{2, 4} : std::vector{2, 3, 4, 6, 11, 16}}};
   }
 
  private:
