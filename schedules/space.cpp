@@ -166,7 +166,10 @@ const Problem& Space::problem() const { return steps_->problem; }
 
 std::vector<Config> Space::candidates(int level, const SizePoint& point) const {
   std::vector<std::pair<double, Schedule>> found;
-  for (const auto& layout : steps_->tuned) add_candidates(*layout, point, found);
+  // Where one block is expected to keep up, it has no rivals: timing a graph hides what each launch costs the CPU.
+  const auto& layouts = steps_->tuned;
+  const bool one_block_suffices = best_at(*layouts.back(), point).estimate(point) < best_at(*layouts[0], point).estimate(point);
+  for (size_t i = one_block_suffices ? 1 : 0; i < layouts.size(); ++i) add_candidates(*layouts[i], point, found);
   std::ranges::stable_sort(found, {}, &std::pair<double, Schedule>::first);
   std::vector<Config> configs;
   for (size_t i = 0; i < (level == 2 ? found.size() : std::min(found.size(), level == 1 ? kShortList : 1)); ++i) {

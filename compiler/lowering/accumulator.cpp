@@ -38,13 +38,21 @@ Accumulator::State Accumulator::combine(const State& a, const State& b) const {
     case Op::MinOver: return {is_real ? arithmetic_.binary(Op::Min, a[0], b[0]) : Halide::min(a[0], b[0])};
     default: break;
   }
-  const auto beats = [&](const Expr& x, const Expr& y) {
-    const Expr& low = op_ == Op::ArgMax ? y : x;
-    const Expr& high = op_ == Op::ArgMax ? x : y;
-    return is_real ? !arithmetic_.binary(Op::LessEqual, high, low) && !is_not_a_number(y) : low < high;
-  };
   const Expr takes_b = beats(b[0], a[0]) || (!beats(a[0], b[0]) && b[1] < a[1]);
   return {Halide::select(takes_b, b[0], a[0]), Halide::select(takes_b, b[1], a[1])};
+}
+
+// A term that only equals the identity is never taken; if all are such, `result` gives 0, the first of them.
+Accumulator::State Accumulator::extend(const State& state, const State& later) const {
+  if (!ir::is_arg_reduction(op_)) return combine(state, later);
+  const Expr takes = beats(later[0], state[0]);
+  return {Halide::select(takes, later[0], state[0]), Halide::select(takes, later[1], state[1])};
+}
+
+Expr Accumulator::beats(const Expr& x, const Expr& y) const {
+  const Expr& low = op_ == Op::ArgMax ? y : x;
+  const Expr& high = op_ == Op::ArgMax ? x : y;
+  return type_.is_float() ? !arithmetic_.binary(Op::LessEqual, high, low) && !is_not_a_number(y) : low < high;
 }
 
 Expr Accumulator::result(const State& state) const {

@@ -14,9 +14,13 @@ class Accumulator {
   State identity() const;
   State of_term(const Expr& term, const Expr& index) const;
   State combine(const State& a, const State& b) const;
+  // Cheaper where `later` is a term with a higher index than any in `state`.
+  State extend(const State& state, const State& later) const;
   Expr result(const State& state) const;
 
  private:
+  Expr beats(const Expr& x, const Expr& y) const;
+
   ir::Op op_;
   Type type_;
   ElementType empty_type_;

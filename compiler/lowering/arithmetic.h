@@ -35,6 +35,6 @@ class Arithmetic {
 Expr is_not_a_number(const Expr& value);
 Expr float_constant(Type type, double value);
 // Truncates and saturates; NaN gives 0.
-Expr to_integer(const Expr& value);
+Expr to_integer(const Expr& value, const Target& target);
 
 }  // namespace tilewright::lowering

@@ -85,12 +85,14 @@ class BindThreads : public hi::IRMutator {
 
 }  // namespace
 
-Stmt bind_threads(const Stmt& s, const Kernel& kernel, const Target& target, LoweredKernel& out) {
+Stmt bind_threads(const Stmt& s, const Kernel& kernel, Symbols& symbols, LoweredKernel& out) {
+  const Stmt body = BindThreads(kernel, out).mutate(s);
   Sequence sequence;
+  if (kernel.warms_cache) sequence << warm_cache(body, symbols);
   // A block's shared memory exists only once it has started.
   if (out.cluster > 1) sequence << cluster_arrive(false) << cluster_wait();
-  if (target.capability >= 90) sequence << await_predecessor();
-  return (sequence << BindThreads(kernel, out).mutate(s)).done();
+  if (symbols.program().target.capability >= 90) sequence << await_predecessor();
+  return (sequence << body).done();
 }
 
 }  // namespace tilewright::lowering

@@ -30,6 +30,10 @@ Expr peer_address(const Expr& address, const Expr& rank) {
   return ptx(Instruction::Pure, Halide::Int(32), "mapa.shared::cluster.u32 $0, $1, $2;", {address, rank});
 }
 
+Stmt prefetch_to_cache(const std::string& memory, const Expr& byte_offset) {
+  return ptx("prefetch.global.L2 [$0];", {variable(memory, Halide::Int(64)) + byte_offset});
+}
+
 Expr shuffle_xor(const Expr& value, int mask) {
   if (value.type().bits() == 32) {
     return ptx(Instruction::Value, value.type(), fmt::format("shfl.sync.bfly.b32 $0, $1, {}, 31, -1;", mask), {value});

@@ -20,6 +20,8 @@ Expr shared_address(const Expr& byte_offset);
 // The same place in another block of the cluster.
 Expr peer_address(const Expr& address, const Expr& rank);
 
+Stmt prefetch_to_cache(const std::string& memory, const Expr& byte_offset);
+
 // A value from the lane whose number differs in the bits of `mask`.
 Expr shuffle_xor(const Expr& value, int mask);
 Stmt sync_warp();

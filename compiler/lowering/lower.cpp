@@ -52,7 +52,7 @@ LoweredKernel lower(const std::string& name, const Kernel& kernel, Symbols& symb
     s = hi::simplify(hi::vectorize_loops(s, env));
     s = hi::simplify(flatten_accesses(s, symbols, out.shared));
     s = bind_grid(hi::remove_dead_allocations(s), symbols, out);
-    out.body = target.is_host() ? s : bind_threads(s, kernel, target, out);
+    out.body = target.is_host() ? s : bind_threads(s, kernel, symbols, out);
   }
   for (const Symbol& symbol : symbols.all()) {
     if (symbol.type.is_handle() || hi::stmt_uses_var(out.body, symbol.name)) out.arguments.push_back(symbol);

@@ -30,7 +30,11 @@ Stmt flatten_accesses(const Stmt& s, Symbols& symbols, SharedMemory& shared);
 Stmt bind_grid(const Stmt& s, const Symbols& symbols, LoweredKernel& out);
 
 // Replaces thread and cluster loops by the thread's position, and combines the collectives' results.
-Stmt bind_threads(const Stmt& s, const Kernel& kernel, const Target& target, LoweredKernel& out);
+Stmt bind_threads(const Stmt& s, const Kernel& kernel, Symbols& symbols, LoweredKernel& out);
+
+// Hints to the L2 cache for the first loads of `s`. That cache is coherent, so they may precede the wait for the
+// previous kernel.
+Stmt warm_cache(const Stmt& s, Symbols& symbols);
 
 // `flatten_accesses` puts each group of stores in a producer node of this name.
 inline constexpr const char* kStoresMarker = "stores";

@@ -127,8 +127,7 @@ Stmt Epilogue::prefetch() {
         hi::substitute({{nest_.row_loop, along_rows ? own : 0}, {nest_.column_loop, own}}, read.coordinates[0]);
     const Expr wanted =
         own < (along_rows ? nest_.rows : nest_.columns) && index >= 0 && index < symbols_.shape(tensor)[0];
-    sequence << when(wanted, ptx("prefetch.global.L2 [$0];", {variable(symbols_.memory(tensor), Halide::Int(64)) +
-                                                              symbols_.offset(tensor, {index}) * bytes}));
+    sequence << when(wanted, prefetch_to_cache(symbols_.memory(tensor), symbols_.offset(tensor, {index}) * bytes));
   }
   return flatten_accesses(sequence.done(), symbols_, shared_);
 }

@@ -40,10 +40,10 @@ class ContractionFamily : public FamilyOf<Tiles> {
         prepared_(std::move(prepared)),
         model_(program_, prepared_.work) {
     const std::vector<int> sides = {8, 16, 24, 32, 48, 64, 96, 128, 160, 192, 256};
-    knobs_ = {{"swap", &Tiles::swap, {0, 1}},
+    knobs_ = {{"swap", &Tiles::swap, {0, 1}, {}, true},
               {"tile_m", &Tiles::tile_m, sides},
               {"tile_n", &Tiles::tile_n, sides},
-              {"warpgroups", &Tiles::warpgroups, {1, 2, 3, 4}},
+              {"warpgroups", &Tiles::warpgroups, {1, 2, 3, 4}, {}, true},
               {"tile_k", &Tiles::tile_k, {64, 128, 256}, {}, true},
               {"stages", &Tiles::stages, {2, 3, 4, 5, 6, 8, 10, 12, 16}, {}, true},
               {"store", &Tiles::store, {Tiles::ThroughShared, Tiles::Direct}, {"shared", "direct", "tma"}},

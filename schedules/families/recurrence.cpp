@@ -103,7 +103,7 @@ class JumpFamily : public RecurrenceFamily {
     knobs_ = {{"threads", &RecurrenceSettings::threads,
                program.target.is_host() ? std::vector{1} : std::vector{1, 128, 256, 512, 1024}},
               {"radix", &RecurrenceSettings::radix,
-               program.target.is_host() ? std::vector{2, 4} : std::vector{2, 3, 4, 6, 11, 16}}};
+               {2, 3, 4}}};
   }
 
  private:

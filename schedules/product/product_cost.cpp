@@ -64,7 +64,7 @@ double ProductModel::microseconds(const ProductTiling& tiling, const Extents& ex
   const double latency = turns / together * steps * 1.3 * machine.memory_latency / (tiling.stages - 0.8);
   // Multiprocessors that get one block more than others finish late.
   const double imbalance = turns > 1 ? turns * usable / blocks : std::max(0.9 * machine.processors / blocks, 1.0);
-  const double slowest = std::max({compute, memory * (0.8 + 0.2 * imbalance), cache, latency});
+  const double slowest = std::max({compute, memory * (0.9 + 0.1 * imbalance), cache, latency});
 
   const double results = products * std::min<double>(tiling.tile_m, extents.sides[0]) * tiling.tile_n;
   const double per_result = tiling.store == ProductTiling::ByTma    ? 2e-5
@@ -72,7 +72,7 @@ double ProductModel::microseconds(const ProductTiling& tiling, const Extents& ex
                             : cluster > 1                           ? 12e-5
                                                                     : 7e-5;
   double ending = turns * results * per_result + (persists ? 1 : turns / together) * 1.2 + (cluster > 1 ? 0.3 : 0);
-  if (in_workspace) ending += 0.6 + blocks * results * 4 / machine.cache_bytes_per_microsecond;
+  if (in_workspace) ending += 0.7 + blocks * results * 7 / machine.cache_bytes_per_microsecond;
   // The next launch overlaps this one only where both fit a multiprocessor.
   const double overlap = is_hopper && resident > together ? (tiling.warm > 0 ? 1.2 : 0.7) : 0;
   return machine.launch + slowest + 0.08 * (compute + memory + cache + latency - slowest) + ending - overlap +

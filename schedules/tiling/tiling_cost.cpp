@@ -52,7 +52,10 @@ TilingCost::TilingCost(const Program& program, const Nest& nest, const SizePoint
     if (program.storage[access->id].place == Place::Shared) return;
     bytes_read_again_ += std::min(total, elements * bytes);
     total = std::max(total, elements * bytes);
-    if (is_load && count > 1 && writes(program, nest, access->id)) pass.reads_own_stores = true;
+    if (is_load && count > 1 && writes(program, nest, access->id)) {
+      pass.reads_own_stores = true;
+      bytes_read_again_ += 2 * rows * pass.length * count * bytes;
+    }
   };
   const std::function<void(Pass&, const Expr&, int, double)> add = [&](Pass& pass, const Expr& root, int loop,
                                                                        double count) {
