@@ -168,7 +168,8 @@ std::vector<Config> Space::candidates(int level, const SizePoint& point) const {
   std::vector<std::pair<double, Schedule>> found;
   // Where one block is expected to keep up, it has no rivals: timing a graph hides what each launch costs the CPU.
   const auto& layouts = steps_->tuned;
-  const bool one_block_suffices = best_at(*layouts.back(), point).estimate(point) < best_at(*layouts[0], point).estimate(point);
+  const bool one_block_suffices =
+      best_at(*layouts.back(), point).estimate(point) < best_at(*layouts[0], point).estimate(point);
   for (size_t i = one_block_suffices ? 1 : 0; i < layouts.size(); ++i) add_candidates(*layouts[i], point, found);
   std::ranges::stable_sort(found, {}, &std::pair<double, Schedule>::first);
   std::vector<Config> configs;

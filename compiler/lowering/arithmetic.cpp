@@ -82,7 +82,8 @@ Expr float_constant(Type type, double value) {
 
 Expr to_integer(const Expr& value, const Target& target) {
   if (target.is_host()) {
-    return Call::make(Halide::Int(64), "llvm.fptosi.sat.i64.f" + std::to_string(value.type().bits()), {value}, Call::PureExtern);
+    return Call::make(Halide::Int(64), "llvm.fptosi.sat.i64.f" + std::to_string(value.type().bits()), {value},
+                      Call::PureExtern);
   }
   const Expr limit = float_constant(value.type(), 0x1p63);
   const Expr beyond = select(less(hi::make_zero(value.type()), value), Halide::Int(64).max(), is_not_a_number(value),
@@ -173,7 +174,9 @@ Expr Arithmetic::narrow(ElementType type, const Expr& value) const {
     const Expr bits = bits_of_float(single);
     return cast(unit, select(is_not_a_number(single), (bits >> 16) | 0x40, (bits + ((bits >> 16) & 1) + 0x7FFF) >> 16));
   }
-  const Expr whole = value.type().is_float() ? to_integer(value, target_) : value.type().is_bool() ? cast<int>(value) : value;
+  const Expr whole = value.type().is_float()  ? to_integer(value, target_)
+                     : value.type().is_bool() ? cast<int>(value)
+                                              : value;
   const Type saturated = is_packed(type) ? Halide::Int(8) : unit;
   if (bits_of(type) >= whole.type().bits()) return cast(saturated, whole);
   const planning::Interval limits = planning::Interval::of_type(type);

@@ -36,7 +36,8 @@ class WarmCache : public hi::IRVisitor {
 
   void visit(const hi::For* op) override {
     if (op->for_type == hi::ForType::Unrolled) {
-      hints_ << hi::For::make(op->name, op->min, op->extent, op->for_type, op->partition_policy, op->device_api, hints_for(op->body));
+      hints_ << hi::For::make(op->name, op->min, op->extent, op->for_type, op->partition_policy, op->device_api,
+                              hints_for(op->body));
     }
   }
 
@@ -48,7 +49,8 @@ class WarmCache : public hi::IRVisitor {
     if (!op->is_intrinsic(hi::Call::if_then_else)) return IRVisitor::visit(op);
     const auto* uniform = op->args[0].as<hi::Broadcast>();
     const Expr& condition = uniform ? uniform->value : op->args[0];
-    if (condition.type().is_scalar() && is_known(condition)) hints_ << when(condition, hints_for(hi::Evaluate::make(op->args[1])));
+    if (condition.type().is_scalar() && is_known(condition))
+      hints_ << when(condition, hints_for(hi::Evaluate::make(op->args[1])));
   }
 
   void visit(const hi::Load* op) override {

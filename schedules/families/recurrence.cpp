@@ -102,8 +102,7 @@ class JumpFamily : public RecurrenceFamily {
     // With threads=1 each round is a launch; otherwise a block keeps a whole row in shared memory.
     knobs_ = {{"threads", &RecurrenceSettings::threads,
                program.target.is_host() ? std::vector{1} : std::vector{1, 128, 256, 512, 1024}},
-              {"radix", &RecurrenceSettings::radix,
-               {2, 3, 4}}};
+              {"radix", &RecurrenceSettings::radix, {2, 3, 4}}};
   }
 
  private:

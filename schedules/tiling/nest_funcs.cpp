@@ -189,7 +189,8 @@ class NestFuncs {
     const auto state_of = [](const Halide::FuncRef& ref) {
       return Halide::Tuple(ref.size() == 1 ? Halide::Tuple(Expr(ref)) : ref).as_vector();
     };
-    const auto accumulate = [&](Func& func, const std::vector<Var>& vars, const RDom& domain, const auto& term, auto join) {
+    const auto accumulate = [&](Func& func, const std::vector<Var>& vars, const RDom& domain, const auto& term,
+                                auto join) {
       func(vars) = Halide::Tuple(accumulator.identity());
       std::vector<Expr> state = (accumulator.*join)(state_of(func(vars)), term);
       for (Expr& part : state) part = lowering::over_domain(domain, part);
@@ -216,7 +217,8 @@ class NestFuncs {
     if (walk.cached) use_cache(walk, {reduction->term()}, values, {element_, step, lane_, part_});
     std::vector<Expr> term = accumulator.of_term(values(reduction->term()), index);
     for (size_t i = 0; i < term.size(); ++i) term[i] = Halide::select(inside, term[i], accumulator.identity()[i]);
-    accumulate(partial, joined<Var>({element_, chunk, lane_, part_}, outer), steps, term, &lowering::Accumulator::extend);
+    accumulate(partial, joined<Var>({element_, chunk, lane_, part_}, outer), steps, term,
+               &lowering::Accumulator::extend);
     lowering::set_loop_extent(kernel_, partial, 0, steps[1],
                               is_chunked ? Halide::min(rounds - chunk * kRoundsInChunk, kRoundsInChunk) : rounds);
     unroll_rows(partial, {element_});
@@ -226,7 +228,8 @@ class NestFuncs {
     if (!combines) return accumulator.result(state_of(partial(joined<Expr>({0, 0, 0, 0}, at))));
 
     accumulate(total, outer, across,
-               state_of(partial(joined<Expr>({across[0], across[1], across[2], across[3]}, as_exprs(outer)))), &lowering::Accumulator::combine);
+               state_of(partial(joined<Expr>({across[0], across[1], across[2], across[3]}, as_exprs(outer)))),
+               &lowering::Accumulator::combine);
     if (is_chunked)
       lowering::set_loop_extent(kernel_, total, 0, across[1], (rounds + (kRoundsInChunk - 1)) / kRoundsInChunk);
     unroll_rows(total, {});
