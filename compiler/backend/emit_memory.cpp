@@ -71,7 +71,7 @@ Value* Emitter::guarded_load(llvm::Type* type, Value* address, Value* predicate)
                                        words > 1 ? lowering::operand_list(0, words) : "$0", 2 * words + 1);
   Lanes operands(words, llvm::ConstantInt::get(word, 0));
   operands.append({predicate, builder_.CreatePtrToInt(address, builder_.getIntNTy(is_global ? 64 : 32))});
-  const Lanes loaded = instruction(Instruction::Update, text, std::vector(words, word), operands);
+  const Lanes loaded = instruction(Instruction::Update, text, std::vector(words, word), operands, true);
   if (words == 1) return builder_.CreateBitCast(builder_.CreateTrunc(loaded[0], builder_.getIntNTy(bits)), type);
   Value* packed = llvm::PoisonValue::get(piece_type(word, words));
   for (int i = 0; i < words; ++i) packed = builder_.CreateInsertElement(packed, loaded[i], i);
@@ -97,7 +97,7 @@ void Emitter::store(const hi::Store* op) {
 }
 
 Emitter::Lanes Emitter::instruction(Instruction kind, const std::string& text, const std::vector<llvm::Type*>& results,
-                                    const Lanes& arguments) {
+                                    const Lanes& arguments, bool only_reads) {
   std::vector<std::string> constraints;
   std::vector<llvm::Type*> types;
   constraints.reserve(results.size());
@@ -112,15 +112,15 @@ Emitter::Lanes Emitter::instruction(Instruction kind, const std::string& text, c
   llvm::Type* result = results.empty()       ? builder_.getVoidTy()
                        : results.size() == 1 ? results[0]
                                              : llvm::StructType::get(builder_.getContext(), results);
-  llvm::CallInst* call =
-      builder_.CreateCall(llvm::InlineAsm::get(llvm::FunctionType::get(result, types, false), text,
-                                               fmt::format("{}", fmt::join(constraints, ",")), is_ordered),
-                          arguments);
+  llvm::CallInst* call = builder_.CreateCall(
+      llvm::InlineAsm::get(llvm::FunctionType::get(result, types, false), text,
+                           fmt::format("{}", fmt::join(constraints, ",")), is_ordered && !only_reads),
+      arguments);
   call->setDoesNotThrow();
-  if (is_ordered) {
+  if (is_ordered && !only_reads) {
     call->setConvergent();
   } else {
-    call->setDoesNotAccessMemory();
+    only_reads ? call->setOnlyReadsMemory() : call->setDoesNotAccessMemory();
     call->addFnAttr(llvm::Attribute::WillReturn);
   }
   Lanes lanes;

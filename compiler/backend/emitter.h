@@ -54,8 +54,9 @@ class Emitter {
   std::pair<int, Lanes> pieces(const std::string& buffer, Halide::Type type, const Halide::Expr& index,
                                const hi::ModulusRemainder& alignment);
   llvm::Value* guarded_load(llvm::Type* type, llvm::Value* address, llvm::Value* predicate);
+  // LLVM merges equal instructions that `only_reads` memory, where nothing between them writes it.
   Lanes instruction(lowering::Instruction kind, const std::string& text, const std::vector<llvm::Type*>& results,
-                    const Lanes& arguments);
+                    const Lanes& arguments, bool only_reads = false);
 
   llvm::Module& module_;
   const lowering::LoweredKernel& kernel_;

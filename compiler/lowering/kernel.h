@@ -40,6 +40,7 @@ struct Kernel {
   std::vector<Expr> extents;  // Of `root`, which is evaluated only for its stores.
   int threads = 1;
   int cluster = 1;
+  int blocks_per_processor = 0;  // As in LoweredKernel.
   bool warms_cache = false;
   // By name: loops whose extent depends on outer loops or on data, which an RDom cannot say.
   std::map<std::string, Expr> loop_extents;

@@ -40,7 +40,10 @@ LoweredKernel lower(const std::string& name, const Kernel& kernel, Symbols& symb
   Environment env = hi::build_environment(outputs);
   Stmt s = build_loop_nest(kernel, outputs, env, halide_target(target));
 
-  LoweredKernel out{.name = name, .threads = kernel.threads, .cluster = kernel.cluster};
+  LoweredKernel out{.name = name,
+                    .threads = kernel.threads,
+                    .cluster = kernel.cluster,
+                    .blocks_per_processor = kernel.blocks_per_processor};
   if (kernel.tensor_cores) {
     tensorize(s, kernel, env, symbols, out);
   } else {

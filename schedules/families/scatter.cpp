@@ -88,7 +88,7 @@ class ScatterFamily : public FamilyOf<ScatterSettings> {
     items_ = bounds.most(scatter.sum.items.extent);
     groups_ = bounds.most(scatter.sum.groups);
     columns_ = bounds.most(extents_of(scatter.sum.columns));
-    if (strategy == Strategy::Sorted) knobs_ = {{"run", &ScatterSettings::run, {16, 32, 128}}};
+    if (strategy == Strategy::Sorted) knobs_ = {{"run", &ScatterSettings::run, {16, 32, 128, 512}}};
     if (strategy == Strategy::Private)
       knobs_ = {{"parts", &ScatterSettings::parts, {2, 4, 8, 32, 128, 512, 2048, 8192, 32768}}};
     if (strategy != Strategy::Masked) return;
@@ -98,7 +98,7 @@ class ScatterFamily : public FamilyOf<ScatterSettings> {
     const Nest nest = masked_nest(scratch, *match_scatter(scratch, step_), 1, -1);
     widest_ = program.dense ? widest_vector(scratch, nest, nest.rows.back()) : 1;
     knobs_.push_back({"vector", &ScatterSettings::vector, {1, 2, 4, 8}});
-    knobs_.push_back({"depth", &ScatterSettings::depth, {4, 8}});
+    knobs_.push_back({"depth", &ScatterSettings::depth, {4, 8, 16}});
   }
 
  private:

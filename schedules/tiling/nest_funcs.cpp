@@ -37,6 +37,8 @@ class NestFuncs {
     kernel_.root = lowering::named_func("rows");
     kernel_.threads = is_host() ? 1 : tiling_.threads;
     kernel_.cluster = tiling_.parts;
+    // Left to itself the assembler saves registers, by starting each load just before its use.
+    if (tiling_.depth >= 8) kernel_.blocks_per_processor = std::max(512 / tiling_.threads, 1);
     kernel_.warms_cache = tiling_.warm != 0;
     bind_rows();
     row_level_ = LoopLevel(kernel_.root, element_);
