@@ -3,9 +3,85 @@
 
 #include "compiler/lowering/kernel.h"
 #include "schedules/launch.h"
+#include "schedules/tiling/walk.h"
 
 namespace tilewright::schedules {
 
-lowering::Kernel schedule(const TiledNest& work, lowering::Symbols& symbols);
+class NestFuncs {
+ public:
+  NestFuncs(const TiledNest& work, lowering::Symbols& symbols)
+      : nest_(work.nest),
+        tiling_(work.tiling),
+        program_(symbols.program()),
+        symbols_(symbols),
+        row_values_(symbols, nest_) {}
+
+  lowering::Kernel build();
+
+ private:
+  bool is_host() const { return program_.target.is_host(); }
+  int rows_in_group() const { return tiling_.share ? 1 : tiling_.groups(); }
+
+  // nest_funcs.cpp
+  Halide::Func new_func(const std::string& name, const Halide::LoopLevel& level);
+  // Every Func takes `rows_`, innermost first. A lone row index is folded in two, so that it tiles like two.
+  void bind_rows();
+  void schedule_rows();
+  // A thread's several rows go innermost, so that they share what they read.
+  void unroll_rows(Halide::Stage stage, const std::vector<Halide::VarOrRVar>& loops) const;
+  Walk serial_walk(const ir::Loop& loop, lowering::Values& values, bool is_innermost) const;
+  // Over `lanes` threads, or where that is 0 over all that share the row.
+  Walk shared_walk(const ir::Loop& loop, lowering::Values& values, bool is_innermost, bool vectorizes,
+                   int lanes = 0) const;
+  // An extent that holds a reduction is not known when its loop starts, so the loop runs to its limit, masked.
+  static Halide::Expr known_extent(const ir::Loop& loop, lowering::Values& values);
+
+  // reduction_funcs.cpp
+  // Reductions that `values` meets are computed at `level`, with `lanes` threads each where that is not 0.
+  void compute_reductions_at(lowering::Values& values, const Halide::LoopLevel& level, int lanes = 0);
+  // Two stages, as rfactor would make them: each lane of each thread accumulates, and then they combine.
+  Halide::Expr define_reduction(const ir::Expr& reduction, lowering::Values& user, const Halide::LoopLevel& level,
+                                const Walk& walk);
+
+  // staging_funcs.cpp
+  // Makes the reads in `roots` that the row holds in registers come from there.
+  void use_cache(const Walk& walk, const std::vector<ir::Expr>& roots, lowering::Values& values,
+                 const std::vector<Halide::Expr>& at);
+  // The reads of a phase that no store of this launch can change.
+  std::vector<ir::Expr> movable_reads(const planning::Phase& phase) const;
+  // Loads a thread's whole tile before its first store. A transposed tensor is loaded in vectors of its own.
+  void stage_tile(const planning::Phase& phase, lowering::Values& values);
+  // Loads for all the steps of a round before the first one's store.
+  void stage_round(const planning::Phase& phase, const Walk& walk, const Halide::LoopLevel& level,
+                   const Halide::Expr& step, const Halide::Expr& lane, lowering::Values& values);
+
+  // phase_funcs.cpp
+  // How many lanes each reduction of a phase gets, in a block that has only one row; 0 for one thread each.
+  int lanes_for_reductions(const planning::Phase& phase);
+  void define_phase(const planning::Phase& phase);
+
+  const planning::Nest& nest_;
+  const Tiling& tiling_;
+  const planning::Program& program_;
+  lowering::Symbols& symbols_;
+  lowering::Kernel kernel_;
+  lowering::Values row_values_;
+  std::vector<Halide::Var> rows_;
+  Halide::Var element_{"element"};
+  Halide::Var lane_{lowering::kLaneArgument};
+  Halide::Var part_{lowering::kClusterLoop};
+  Halide::LoopLevel row_level_;
+  Halide::Func body_;
+  Halide::RDom domain_;
+  int funcs_ = 0;
+  std::unordered_map<ir::Expr, Halide::Expr, ir::ExprHash, ir::ExprEqual> row_results_;
+  std::unordered_map<ir::Expr, Halide::Func, ir::ExprHash, ir::ExprEqual> caches_;
+};
+
+inline std::vector<Halide::Expr> as_exprs(const std::vector<Halide::Var>& vars) { return {vars.begin(), vars.end()}; }
+
+inline lowering::Kernel schedule(const TiledNest& work, lowering::Symbols& symbols) {
+  return NestFuncs(work, symbols).build();
+}
 
 }  // namespace tilewright::schedules

@@ -1,0 +1,87 @@
+// Reads that go to registers ahead of their use.
+#include "compiler/planning/algebra.h"
+#include "schedules/tiling/nest_funcs.h"
+
+namespace tilewright::schedules {
+
+using namespace planning;
+using Halide::Expr;
+using Halide::Func;
+using Halide::LoopLevel;
+using Halide::RDom;
+using Halide::Var;
+using lowering::Values;
+
+void NestFuncs::use_cache(const Walk& walk, const std::vector<ir::Expr>& roots, Values& values,
+                          const std::vector<Expr>& at) {
+  const std::vector<ir::Expr> cached = cached_reads(program_, nest_, tiling_.cache);
+  const auto is_cached = [&](const ir::Expr& expr) {
+    return expr->op == ir::Op::Read && std::ranges::any_of(cached, [&](const ir::Expr& key) {
+             return ir::equal(key, without_index(expr, walk.loop.index));
+           });
+  };
+  for (const ir::Expr& root : roots) {
+    for (const ir::Expr& read : outermost(root, is_cached)) {
+      const ir::Expr key = ir::binary(ir::Op::Add, ir::cast(ElementType::F64, without_index(read, walk.loop.index)),
+                                      ir::real(walk.vector, ElementType::F64));
+      if (!caches_.contains(key)) {
+        const Var step("step");
+        Values loader = row_values_.fresh();
+        loader.bind(walk.loop, walk.position(element_, lane_, part_, step), INT32_MAX);
+        Func cache = caches_[key] = new_func("cached", row_level_);
+        cache(joined<Var>({element_, step, lane_, part_}, rows_)) = lowering::shared_once(loader.unit(read));
+        walk.spread(cache.unroll(step), lane_, part_);
+        if (walk.vector > 1) cache.vectorize(element_);
+      }
+      values.define_unit(read, caches_.at(key)(joined(at, as_exprs(rows_))));
+    }
+  }
+}
+
+std::vector<ir::Expr> NestFuncs::movable_reads(const Phase& phase) const {
+  const auto is_fixed = [&](const ir::Expr& read) {
+    return !ir::any_node(read, [&](const ir::Expr& node) {
+      return ir::is_reduction(node->op) || (node->op == ir::Op::Scalar && node->id < 0) ||
+             (node->op == ir::Op::Read && !phase.serial.empty() && writes(program_, nest_, node->id));
+    });
+  };
+  std::vector<ir::Expr> reads;
+  for (const ir::Expr& root : expressions_of(phase)) {
+    for (const ir::Expr& expr : outermost(root, [&](const ir::Expr& e) {
+           return ir::is_reduction(e->op) || (e->op == ir::Op::Read && is_fixed(e));
+         })) {
+      if (expr->op == ir::Op::Read) add_distinct(reads, expr);
+    }
+  }
+  return reads;
+}
+
+void NestFuncs::stage_tile(const Phase& phase, Values& values) {
+  for (const ir::Expr& read : movable_reads(phase)) {
+    const bool is_transposed = nest_.rows.size() > 1 && ir::uses_index(read, nest_.rows.back().index) &&
+                               is_contiguous(program_, read, nest_.rows[nest_.rows.size() - 2].index);
+    Func staged = new_func("staged", is_transposed ? LoopLevel(kernel_.root, lane_) : row_level_);
+    staged(rows_) = lowering::shared_once(row_values_.fresh().unit(read));
+    is_transposed ? staged.reorder(rows_[1], rows_[0]).vectorize(rows_[1]).unroll(rows_[0]) : staged.unroll(rows_[1]);
+    values.define_unit(read, staged(rows_));
+  }
+}
+
+void NestFuncs::stage_round(const Phase& phase, const Walk& walk, const LoopLevel& level, const Expr& step,
+                            const Expr& lane, Values& values) {
+  for (const ir::Expr& read : movable_reads(phase)) {
+    if (!ir::uses_index(read, walk.loop.index)) continue;
+    const Var own_step("step");
+    Values loader = row_values_.fresh();
+    loader.bind(walk.loop, walk.position(element_, Var("thread"), Var("rank"), own_step), walk.tile() * walk.depth);
+    Func staged = new_func("staged", level);
+    staged(joined<Var>({element_, own_step, Var("thread"), Var("rank")}, rows_)) =
+        lowering::shared_once(loader.unit(read));
+    unroll_rows(staged.unroll(own_step), {element_, own_step});
+    if (walk.vector > 1) staged.vectorize(element_);
+    const RDom& domain = domain_;
+    values.define_unit(read, staged(joined<Expr>({domain[0], step, lane, domain[4]}, as_exprs(rows_))));
+  }
+}
+
+}  // namespace tilewright::schedules
