@@ -23,7 +23,19 @@ Halide::Expr renamed(const hi::Load* load, const std::string& name, const Halide
   return hi::Load::make(load->type, name, index, load->image, load->param, load->predicate, load->alignment);
 }
 
-// Gives each load that is an arm of a condition a buffer name of its own.
+class MarkLoads : public hi::IRGraphMutator {
+ public:
+  explicit MarkLoads(int mark) : suffix_("#" + std::to_string(mark)) {}
+
+ private:
+  using IRGraphMutator::visit;
+
+  Halide::Expr visit(const hi::Load* load) override { return renamed(load, load->name + suffix_, mutate(load->index)); }
+
+  std::string suffix_;
+};
+
+// Gives the loads in each arm of a condition buffer names of their own.
 class MarkGuardedLoads : public hi::IRGraphMutator {
   using IRGraphMutator::visit;
 
@@ -32,10 +44,7 @@ class MarkGuardedLoads : public hi::IRGraphMutator {
     call = hi::Call::as_intrinsic(result, {hi::Call::if_then_else});
     if (!call) return result;
     std::vector<Halide::Expr> arguments = call->args;
-    for (size_t arm = 1; arm < arguments.size(); ++arm) {
-      const auto* load = arguments[arm].as<hi::Load>();
-      if (load) arguments[arm] = renamed(load, load->name + "#" + std::to_string(marks_++), load->index);
-    }
+    for (size_t arm = 1; arm < arguments.size(); ++arm) arguments[arm] = MarkLoads(marks_++).mutate(arguments[arm]);
     return hi::Call::make(call->type, call->name, arguments, call->call_type);
   }
 
