@@ -1,6 +1,7 @@
 #include "compiler/lowering/values.h"
 
 #include "compiler/error.h"
+#include "compiler/ir/signature.h"
 #include "compiler/lowering/calls.h"
 #include "compiler/planning/algebra.h"
 
@@ -97,7 +98,7 @@ Expr Values::position(const ir::Expr& expr) {
 }
 
 Expr Values::extent(const ir::Expr& expr) {
-  return planning::depends_on_sizes_alone(expr) ? symbols_->extent(expr) : Halide::max(position(expr), 0);
+  return ir::is_size_expr(expr) ? symbols_->extent(expr) : Halide::max(position(expr), 0);
 }
 
 std::vector<Expr> Values::coordinates(const ir::Expr& read) {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "compiler/ir/integer_math.h"
+
 namespace tilewright::planning {
 namespace {
 
@@ -10,15 +12,12 @@ using ir::Expr;
 using ir::Op;
 
 std::optional<int64_t> fold_integers(Op op, int64_t a, int64_t b) {
-  const auto ua = static_cast<uint64_t>(a);
-  const auto ub = static_cast<uint64_t>(b);
-  const bool rounds_up = b > 0 && a % b < 0;
   switch (op) {
-    case Op::Add: return static_cast<int64_t>(ua + ub);
-    case Op::Sub: return static_cast<int64_t>(ua - ub);
-    case Op::Mul: return static_cast<int64_t>(ua * ub);
-    case Op::Div: return b > 0 ? std::optional(a / b - (rounds_up ? 1 : 0)) : std::nullopt;
-    case Op::Mod: return b > 0 ? std::optional(a % b + (rounds_up ? b : 0)) : std::nullopt;
+    case Op::Add: return ir::wrapping_add(a, b);
+    case Op::Sub: return ir::wrapping_sub(a, b);
+    case Op::Mul: return ir::wrapping_mul(a, b);
+    case Op::Div: return b > 0 ? std::optional(ir::floor_div(a, b)) : std::nullopt;
+    case Op::Mod: return b > 0 ? std::optional(ir::floor_mod(a, b)) : std::nullopt;
     case Op::Min: return std::min(a, b);
     case Op::Max: return std::max(a, b);
     case Op::Less: return a < b;
@@ -133,13 +132,6 @@ bool is_index(const Expr& expr, int index) { return expr->op == Op::Index && exp
 
 bool has_reduction(const Expr& expr) {
   return ir::any_node(expr, [](const Expr& node) { return ir::is_reduction(node->op); });
-}
-
-bool depends_on_sizes_alone(const Expr& expr) {
-  return !ir::any_node(expr, [](const Expr& node) {
-    return node->op != Op::Integer && node->op != Op::Size && node->op != Op::Neg &&
-           (node->op < Op::Add || node->op > Op::Max);
-  });
 }
 
 size_t node_count(const Expr& expr) {

@@ -45,7 +45,6 @@ std::optional<int64_t> constant_of(const ir::Expr& expr);
 bool is_number(const ir::Expr& expr, double value);
 bool is_index(const ir::Expr& expr, int index);
 bool has_reduction(const ir::Expr& expr);
-bool depends_on_sizes_alone(const ir::Expr& expr);
 size_t node_count(const ir::Expr& expr);
 
 // Whether two integer expressions are provably equal.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/ir/integer_math.h"
 #include "compiler/planning/algebra.h"
 
 namespace tilewright::planning {
@@ -38,11 +39,8 @@ Interval of_arithmetic(Op op, const Interval& a, const Interval& b) {
 }  // namespace
 
 Interval Interval::of_type(ElementType type) {
-  if (type == ElementType::Bool) return {0, 1};
-  if (type == ElementType::I64 || is_float(type)) return {};
-  const int64_t count = int64_t{1} << bits_of(type);
-  const bool is_unsigned = type == ElementType::U8 || type == ElementType::U4;
-  return is_unsigned ? Interval{0, count - 1} : Interval{-count / 2, count / 2 - 1};
+  const auto [lowest, highest] = ir::integer_limits(type);
+  return {lowest, highest};
 }
 
 void Bounds::bind(int index, Interval interval) {

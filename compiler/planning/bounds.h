@@ -15,8 +15,6 @@ struct Interval {
 
   static Interval of_type(ElementType type);
   bool within(const Interval& other) const { return min >= other.min && max <= other.max; }
-  // An expression with such bounds may have wrapped around.
-  bool is_everything() const { return Interval{}.within(*this); }
 };
 
 class Bounds {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/ir/signature.h"
 #include "compiler/planning/algebra.h"
 
 namespace tilewright::planning {
@@ -57,8 +58,7 @@ std::optional<ElementType> half_type_of(const Program& program, const Expr& expr
 
 std::optional<Contraction> match_contraction(const Program& program, const Expr& sum,
                                              const std::vector<ir::Loop>& rows) {
-  if (sum->op != Op::Sum || sum->type != ElementType::F32 || !depends_on_sizes_alone(sum->extent()))
-    return std::nullopt;
+  if (sum->op != Op::Sum || sum->type != ElementType::F32 || !ir::is_size_expr(sum->extent())) return std::nullopt;
   std::vector<Expr> factors;
   collect_factors(sum->term(), sum->id, factors);
   for (size_t n = rows.size(); n-- > 1;) {

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "compiler/ir/signature.h"
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
 #include "compiler/planning/contraction.h"
@@ -50,7 +51,7 @@ class Hoister {
     const ir::Statement& statement = context.statement;
     const bool is_definition = statement.kind == ir::Statement::Kind::Define;
     if (!is_definition && ir::reads_tensor(reduction, statement.target)) return false;
-    if (used.size() > plan::kMaxRank || !std::ranges::all_of(extents_of(used), depends_on_sizes_alone)) return false;
+    if (used.size() > plan::kMaxRank || !std::ranges::all_of(extents_of(used), ir::is_size_expr)) return false;
     Bounds bounds(program_);
     if (bounds.most(extents_of(used)) > kMaxHoistedElements) return false;
     if (context.is_bound || used.size() < context.loops.size()) return true;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/ir/signature.h"
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
 
@@ -15,7 +16,7 @@ class Merger {
  public:
   Merger(Program& program, const ir::Loop& outer, const ir::Loop& inner, bool inputs_only)
       : program_(program), outer_(outer), inner_(inner), inputs_only_(inputs_only) {
-    failed_ = !depends_on_sizes_alone(outer.extent) || !depends_on_sizes_alone(inner.extent) ||
+    failed_ = !ir::is_size_expr(outer.extent) || !ir::is_size_expr(inner.extent) ||
               Bounds(program).most({outer.extent, inner.extent}) > plan::kMaxExtent;
     merged_ = program.add_loop("i", outer.extent * inner.extent);
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/ir/signature.h"
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
 #include "compiler/planning/nest.h"
@@ -71,8 +72,7 @@ LoopRoles classify_loops(const ir::Statement& statement) {
     const bool never_repeats = step != 0 && step > -plan::kMaxExtent && step < plan::kMaxExtent;
     const bool keeps_to_itself =
         std::ranges::all_of(reads, [&](const ir::Expr& read) { return same_value(read->operands[axis], position); });
-    if (never_repeats && keeps_to_itself && depends_on_sizes_alone(loop.extent) &&
-        !is_loop_of(roles.independent, index)) {
+    if (never_repeats && keeps_to_itself && ir::is_size_expr(loop.extent) && !is_loop_of(roles.independent, index)) {
       roles.independent.push_back(loop);
     }
   }

@@ -1,5 +1,6 @@
 #include "schedules/families/affine_recurrence.h"
 
+#include "compiler/ir/signature.h"
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
 #include "compiler/planning/sequential_loop.h"
@@ -65,8 +66,8 @@ std::optional<AffineRecurrence> match_affine_recurrence(const Program& program, 
   const ir::Statement statement = as_assignment(program, step.statement);
   const LoopRoles roles = classify_loops(statement);
   const ir::Tensor& target = program.tensor(statement.target);
-  if (roles.ordered.size() != 1 || !depends_on_sizes_alone(roles.ordered[0].extent) ||
-      target.type == ElementType::Bool || has_reduction(statement.value) || node_count(statement.value) > kMaxNodes) {
+  if (roles.ordered.size() != 1 || !ir::is_size_expr(roles.ordered[0].extent) || target.type == ElementType::Bool ||
+      has_reduction(statement.value) || node_count(statement.value) > kMaxNodes) {
     return std::nullopt;
   }
   const ir::Loop loop = roles.ordered[0];

@@ -3,6 +3,7 @@
 // `atomic` is for integers, or for users who allow it. `last_write` finds each element's final assignment.
 #include <bit>
 
+#include "compiler/ir/signature.h"
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
 #include "compiler/planning/sequential_loop.h"
@@ -32,7 +33,7 @@ std::optional<Scatter> match_scatter(Program& program, const LoopStep& step) {
   const ir::Statement& statement = step.statement;
   const std::vector<Expr> shape = program.tensor(statement.target).shape;
   if (!reads_of(statement, statement.target).empty() ||
-      !std::ranges::all_of(extents_of(statement.loops), depends_on_sizes_alone))
+      !std::ranges::all_of(extents_of(statement.loops), ir::is_size_expr))
     return std::nullopt;
   Scatter found{step};
   for (size_t axis = 0; axis < shape.size(); ++axis) {
@@ -74,7 +75,6 @@ struct ScatterSettings {
   int parts = 1;
   int run = 32;
   int vector = 1;
-  int threads = 256;
   int depth = 4;
 };
 

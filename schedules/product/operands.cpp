@@ -1,5 +1,6 @@
 #include "schedules/product/operands.h"
 
+#include "compiler/ir/signature.h"
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
 #include "compiler/planning/layout.h"
@@ -74,7 +75,7 @@ class Preparer {
     const Expr start = ir::rewrite(
         ir::substitute(read->operands.back(), {{axis(), ir::integer(0)}, {depth(), ir::integer(0)}}), folded);
     const bool is_padded = program_.storage[read->id].row_multiple % grain == 0;
-    if (!depends_on_sizes_alone(start) || !assume_multiple(program_, start, grain, multiples) ||
+    if (!ir::is_size_expr(start) || !assume_multiple(program_, start, grain, multiples) ||
         (!is_padded && !assume_multiple(program_, tensor.shape.back(), grain, multiples))) {
       return false;
     }

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <thread>
 
+#include "compiler/ir/signature.h"
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
 #include "schedules/machine.h"
@@ -19,7 +20,7 @@ constexpr double kUnknownExtent = 32;
 
 double length_of(Bounds& bounds, const Expr& extent) {
   const int64_t most = bounds.most(extent);
-  return most == plan::kMaxExtent && !depends_on_sizes_alone(extent) ? kUnknownExtent : std::max<int64_t>(most, 1);
+  return most == plan::kMaxExtent && !ir::is_size_expr(extent) ? kUnknownExtent : std::max<int64_t>(most, 1);
 }
 
 double instructions_of(const Expr& expr) {
