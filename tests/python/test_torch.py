@@ -31,6 +31,7 @@ def db(device, tuned, own_operator):
     database = tuned(
         *differentiable,
         *[(f"{name}.grad", *rest) for name, *rest in differentiable],
+        ("quant_matmul", "m=1..4,k=512,n=256", "T=f16"),
         ("delay_line", "n=1..16"),
         ("codebook_argmax_embed", "c=4,v=10,h=8"),
         target="host" if device == "cpu" else None,
@@ -101,6 +102,35 @@ def test_a_mutation_survives_compilation():
     samples = torch.tensor([8.0, 0, 0, 0])
     assert compiled(echo)(samples).tolist() == [9, 5, 3, 2]
     assert samples.tolist() == [8, 4, 2, 1]
+
+
+def test_autograd_is_told_of_a_mutation():
+    samples, gain = torch.ones(4), leaf(4, dtype=torch.float32)
+    product = samples * gain
+    ops.delay_line(samples, torch.ones(4))
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        product.sum().backward()
+    with pytest.raises(tilewright.InvalidArgument, match="writes samples in place"):
+        ops.delay_line(gain * 2, torch.ones(4))
+
+
+def test_the_short_path_leaves_modes_and_meta_tensors_to_the_dispatcher():
+    from torch.utils._python_dispatch import TorchDispatchMode
+
+    seen = []
+
+    class Recorder(TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, arguments=(), keywords=None):
+            seen.append(function)
+            return function(*arguments, **(keywords or {}))
+
+    x = torch.tensor([[1.0, 2, 3, 4]])
+    with Recorder():
+        y = ops.gated(x)
+    assert (seen, y.tolist()) == ([ops.gated.default], [[3, 8]])
+    assert ops.gated(x.to("meta")).shape == (1, 2)
+    with torch.inference_mode():
+        assert ops.gated(x + 1).tolist() == [[8, 15]]
 
 
 def test_a_solved_size_recompiles_and_a_plain_one_does_not():
@@ -205,6 +235,46 @@ def test_a_cuda_graph_replays_with_new_keys():
     keys.copy_(integers([5], [4], [6], [6], [6], [4]))
     graph.replay()
     torch.testing.assert_close(sums, twt.reduce_by_key(x, keys, 0))
+
+
+@on_gpu_only
+def test_a_half_layer_runs_in_the_graphs_of_torch_compile():
+    layer = twt.QuantizedLinear.from_linear(nn.Linear(512, 256, dtype=torch.float16))
+    replayed = compiled(layer, "inductor", mode="reduce-overhead")
+    with torch.no_grad():
+        for _ in range(4):
+            x = torch.randn(3, 512, dtype=torch.float16)
+            torch.testing.assert_close(replayed(x), F.linear(x, layer.weight, layer.bias), atol=4e-3, rtol=4e-3)
+
+
+@on_gpu_only
+def test_a_first_call_may_be_captured(db):
+    op, graph = db.operator("delay_line"), torch.cuda.CUDAGraph()
+    samples, delays = torch.tensor([8.0, 0, 0, 0]), torch.ones(4)
+    with torch.cuda.graph(graph):
+        op(samples, delays)
+    graph.replay()
+    assert samples.tolist() == [8, 4, 2, 1]
+
+
+@on_gpu_only
+def test_tensors_on_two_devices_are_refused(db):
+    with pytest.raises(tilewright.InvalidArgument, match="delays"):
+        db["delay_line"](torch.ones(4), torch.ones(4, device="cpu"))
+
+
+@on_gpu_only
+def test_cupy_calls_follow_its_current_stream(db):
+    cupy = pytest.importorskip("cupy")
+    x, y = cupy.zeros((2, 4), cupy.float32), cupy.zeros((2, 2), cupy.float32)
+    db["gated"](x)
+    cupy.cuda.Device().synchronize()
+    with cupy.cuda.Stream(non_blocking=True) as stream, torch.cuda.stream(torch.cuda.ExternalStream(stream.ptr)):
+        torch.cuda._sleep(50_000_000)
+        torch.from_dlpack(x).fill_(3)
+        assert db["gated"](x, out=y) is y
+    stream.synchronize()
+    assert y.tolist() == [[9, 9], [9, 9]]
 
 
 @on_gpu_only

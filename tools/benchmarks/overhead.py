@@ -124,7 +124,10 @@ def opening(options: argparse.Namespace) -> Iterator[tuple[str, str]]:
             milliseconds.append((time.perf_counter() - start) * 1e3)
             op.close()
     label = f"Opening a database with {KERNELS} kernels of one operator, and loading one"
-    yield label, f"{statistics.median(milliseconds):.2f} ms (target: under 10)"
+    yield (
+        label,
+        f"{statistics.median(milliseconds):.2f} ms, and {milliseconds[0]:.2f} the first time (target: under 10)",
+    )
 
 
 def python_loop(options: argparse.Namespace) -> Iterator[tuple[str, str]]:
@@ -132,7 +135,7 @@ def python_loop(options: argparse.Namespace) -> Iterator[tuple[str, str]]:
     import tilewright.torch
 
     inputs = codebook_inputs(options.device)
-    tuning.open_tuned(options, CODEBOOK, options.target, inputs)
+    from_c = launch_loop(tuning.open_tuned(options, CODEBOOK, options.target, inputs), inputs)
     op = tilewright.Database(options.db)[CODEBOOK.operator]
     arguments = tuple(inputs.values())
     outputs = op(*arguments)
@@ -148,6 +151,7 @@ def python_loop(options: argparse.Namespace) -> Iterator[tuple[str, str]]:
     }
     finish = torch.cuda.synchronize if options.on_gpu else lambda: None
     timers: dict[str, Timer] = {name: WallTimer.of_function(call, finish) for name, call in calls.items()}
+    timers["tw_launch from a C loop"] = WallTimer(lambda calls: (from_c(calls), finish()), 0.02)
     yield f"{CODEBOOK.operator} from a Python loop", reports.listed(time_in_turns(timers), "µs")
 
 
