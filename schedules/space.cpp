@@ -35,7 +35,7 @@ struct Layout {
 // A choice for each step.
 struct Schedule {
   const Layout* layout;
-  std::vector<size_t> choices;
+  std::vector<StepSpace::Choice> choices;
 
   Config config() const {
     Config config;
@@ -53,7 +53,7 @@ struct Schedule {
     return total;
   }
 
-  Schedule with(size_t step, size_t choice) const {
+  Schedule with(size_t step, const StepSpace::Choice& choice) const {
     Schedule changed = *this;
     changed.choices[step] = choice;
     return changed;
@@ -61,10 +61,7 @@ struct Schedule {
 
   Launches launches(planning::Program& program) const {
     Launches all;
-    for (size_t step = 0; step < choices.size(); ++step) {
-      const StepSpace::Choice& choice = layout->steps[step][choices[step]];
-      all = planning::joined(all, choice.family->build(choice.setting, program));
-    }
+    for (const auto& [family, setting] : choices) all = planning::joined(all, family->build(setting, program));
     return all;
   }
 };
@@ -84,7 +81,7 @@ std::unique_ptr<Layout> make_layout(const Problem& problem, const std::string& n
 
 Schedule best_at(const Layout& layout, const SizePoint& point) {
   Schedule best{&layout, {}};
-  for (const StepSpace& step : layout.steps) best.choices.push_back(step.ranking(point)[0].choice);
+  for (const StepSpace& step : layout.steps) best.choices.push_back(step.shortlist(point)[0].choice);
   return best;
 }
 
@@ -183,12 +180,13 @@ std::vector<Config> Space::neighbours(const Config& config, const SizePoint& poi
   const Schedule centre = steps_->find(config);
   std::vector<Schedule> found;
   for (size_t step = 0; step < centre.choices.size(); ++step) {
-    for (size_t choice : centre.layout->steps[step].neighbours(centre.choices[step], point))
+    for (const StepSpace::Choice& choice : centre.layout->steps[step].neighbours(centre.choices[step], point))
       found.push_back(centre.with(step, choice));
   }
-  std::ranges::stable_sort(found, {}, [&](const Schedule& schedule) { return schedule.estimate(point); });
+  std::multimap<double, const Schedule*> order;
+  for (const Schedule& schedule : found) order.emplace(schedule.estimate(point), &schedule);
   std::vector<Config> configs;
-  std::ranges::transform(found, std::back_inserter(configs), &Schedule::config);
+  for (const auto& [time, schedule] : order) configs.push_back(schedule->config());
   return configs;
 }
 

@@ -6,17 +6,21 @@
 #include <set>
 
 #include "compiler/error.h"
+#include "compiler/reference/parallel.h"
 
 namespace tilewright::schedules {
 namespace {
 
 constexpr const char* kFamilyKnob = "family";
 constexpr int kAny = -1;
-constexpr size_t kShortlistLength = 300;
+constexpr size_t kShortlistLength = 1000;
+constexpr size_t kMostContenders = 20 * kShortlistLength;  // Of one family.
+constexpr int64_t kSettingsPerTask = 8192;
 // Left out: a setting that the model puts this far behind its family's best, and a family this far behind the best.
 constexpr double kSettingSlack = 1.7;
 constexpr double kFamilySlack = 6;
 constexpr double kDuplicatePenalty = 0.03;
+constexpr double kNeighbourSlack = 1.5;
 
 // For each of a family's knobs, the position of the wanted value. Nothing where the family has no such knob or value.
 std::optional<std::vector<int>> pattern_of(const Family& family, const std::vector<Family::Choices>& knobs,
@@ -39,59 +43,136 @@ int differences(const Setting& setting, const std::vector<int>& pattern) {
   return count;
 }
 
+// The best of the legal settings that differ from a given one in few knobs.
+class Repair {
+ public:
+  Repair(const Family& family, const std::vector<Family::Choices>& knobs,
+         const std::function<double(const Setting&)>& model)
+      : family_(family), knobs_(knobs), model_(model) {}
+
+  // Changes as few knobs as it can, and never `held`.
+  std::optional<std::pair<double, Setting>> of(Setting setting, size_t held) {
+    constexpr int kMaxChanges = 2;
+    best_.reset();
+    for (int changes = 0; changes <= kMaxChanges && !best_; ++changes) vary(setting, held, 0, changes);
+    return best_;
+  }
+
+ private:
+  void vary(Setting& setting, size_t held, size_t first, int changes) {
+    if (changes == 0) {
+      if (family_.objection(setting)) return;
+      if (const double time = model_(setting); !best_ || time < best_->first) best_ = {time, setting};
+      return;
+    }
+    for (size_t knob = first; knob < setting.size(); ++knob) {
+      const uint8_t own = setting[knob];
+      for (size_t value = 0; knob != held && value < knobs_[knob].values.size(); ++value) {
+        setting[knob] = value;
+        if (value != own) vary(setting, held, knob + 1, changes - 1);
+      }
+      setting[knob] = own;
+    }
+  }
+
+  const Family& family_;
+  const std::vector<Family::Choices>& knobs_;
+  const std::function<double(const Setting&)>& model_;
+  std::optional<std::pair<double, Setting>> best_;
+};
+
+// The settings that are close to the best, and the best with each value of each knob, in ascending order.
+std::vector<size_t> notable(const std::vector<Setting>& settings, const std::vector<double>& times) {
+  const double limit = kSettingSlack * std::ranges::min(times);
+  std::vector<std::vector<size_t>> best_with(settings[0].size(), std::vector(UINT8_MAX + 1, SIZE_MAX));
+  std::vector<size_t> found;
+  for (size_t i = 0; i < settings.size(); ++i) {
+    if (times[i] <= limit) found.push_back(i);
+    for (size_t knob = 0; knob < best_with.size(); ++knob) {
+      size_t& best = best_with[knob][settings[i][knob]];
+      if (best == SIZE_MAX || times[i] < times[best]) best = i;
+    }
+  }
+  if (found.size() > kMostContenders) {
+    std::ranges::nth_element(found, found.begin() + kMostContenders, {},
+                             [&](size_t i) { return std::pair(times[i], i); });
+    found.resize(kMostContenders);
+  }
+  for (const std::vector<size_t>& by_value : best_with)
+    std::ranges::copy_if(by_value, std::back_inserter(found), [](size_t i) { return i != SIZE_MAX; });
+  std::ranges::sort(found);
+  found.erase(std::unique(found.begin(), found.end()), found.end());
+  return found;
+}
+
 }  // namespace
 
 StepSpace::StepSpace(const planning::Program& program, const planning::Step& step)
-    : families_(families_for(program, step)) {
-  for (const auto& family : families_) {
-    knobs_[family.get()] = family->choices();
-    const size_t first = choices_.size();
-    for (Setting& setting : family->legal_settings()) choices_.push_back({family.get(), std::move(setting)});
-    ranges_[family.get()] = {first, choices_.size()};
+    : operator_name_(program.op.name), families_(families_for(program, step)), members_(families_.size()) {
+  for (size_t i = 0; i < families_.size(); ++i) {
+    members_[i].family = families_[i].get();
+    members_[i].knobs = families_[i]->choices();
   }
-  if (choices_.empty()) throw InternalError("no schedule serves a step of " + program.op.name);
 }
 
-const StepSpace::Costs& StepSpace::costs_at(const SizePoint& point) const {
+const std::vector<Setting>& StepSpace::Member::legal_settings() const {
+  std::call_once(is_listed, [&] { settings = family->legal_settings(); });
+  return settings;
+}
+
+const StepSpace::Member& StepSpace::member(const Family* family) const {
+  return *std::ranges::find(members_, family, &Member::family);
+}
+
+StepSpace::AtPoint& StepSpace::at(const SizePoint& point) const {
   const std::lock_guard lock(mutex_);
-  if (const auto known = costs_.find(point); known != costs_.end()) return known->second;
-  std::map<const Family*, std::function<double(const Setting&)>> models;
-  for (const auto& family : families_) models[family.get()] = family->cost_at(point);
-  Costs costs;
-  for (const Choice& choice : choices_) {
-    costs.by_choice.push_back(models[choice.family](choice.setting));
-    costs.ranking.push_back({costs.ranking.size(), costs.by_choice.back()});
+  AtPoint& there = points_[point];
+  for (const auto& family : families_) {
+    if (!there.models.contains(family.get())) there.models.emplace(family.get(), family->cost_at(point));
   }
-  std::ranges::stable_sort(costs.ranking, {}, &Ranked::microseconds);
-  return costs_[point] = std::move(costs);
+  return there;
 }
 
-const std::vector<StepSpace::Ranked>& StepSpace::ranking(const SizePoint& point) const {
-  return costs_at(point).ranking;
+double StepSpace::estimate(const Choice& choice, const SizePoint& point) const {
+  return at(point).models.at(choice.family)(choice.setting);
 }
-double StepSpace::estimate(size_t choice, const SizePoint& point) const { return costs_at(point).by_choice[choice]; }
 
-std::vector<StepSpace::Ranked> StepSpace::shortlist(const SizePoint& point) const {
-  const std::vector<Ranked>& all = ranking(point);
-  const double best = all[0].microseconds;
-  std::map<const Family*, double> leaders;
+// Each family's notable settings, lowest estimate first.
+std::vector<StepSpace::Ranked> StepSpace::contenders(const SizePoint& point) const {
+  std::vector<Ranked> found;
+  for (const Member& member : members_) {
+    const std::vector<Setting>& settings = member.legal_settings();
+    if (settings.empty()) continue;
+    const Model& model = at(point).models.at(member.family);
+    std::vector<double> times(settings.size());
+    reference::parallel_for(std::ssize(settings), kSettingsPerTask, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) times[i] = model(settings[i]);
+    });
+    for (size_t i : notable(settings, times)) found.push_back({{member.family, settings[i]}, times[i]});
+  }
+  if (found.empty()) throw InternalError("no schedule serves a step of " + operator_name_);
+  std::ranges::stable_sort(found, {}, &Ranked::microseconds);
+  return found;
+}
+
+std::vector<StepSpace::Ranked> StepSpace::varied(const std::vector<Ranked>& contenders) const {
+  const double best = contenders[0].microseconds;
+  std::set<const Family*> families_seen;
   std::set<std::tuple<const Family*, size_t, int>> values_seen;
   std::map<std::pair<const Family*, Setting>, int> duplicates;
   std::vector<Ranked> pioneers;
   std::vector<Ranked> others;
-  for (const auto& [choice, time] : all) {
+  for (const auto& [choice, time] : contenders) {
     if (time > kFamilySlack * best) break;
-    const auto& [family, setting] = choices_[choice];
-    const auto [leader, is_leader] = leaders.emplace(family, time);
-    const std::vector<Family::Choices>& knobs = knobs_.at(family);
+    const auto& [family, setting] = choice;
+    const bool is_leader = families_seen.insert(family).second;
+    const std::vector<Family::Choices>& knobs = member(family).knobs;
     bool has_new_value = false;
     Setting major = setting;
     for (size_t i = 0; i < setting.size(); ++i) {
-      has_new_value = values_seen.emplace(family, i, setting[i]).second || has_new_value;
+      has_new_value = values_seen.insert({family, i, setting[i]}).second || has_new_value;
       if (knobs[i].is_minor) major[i] = 0;
     }
-    const bool is_close = time < kSettingSlack * leader->second && others.size() < 50 * kShortlistLength;
-    if (!is_close && !has_new_value && !is_leader) continue;
     const double repeated = 1 + kDuplicatePenalty * duplicates[{family, major}]++;
     if (is_leader || has_new_value) {
       pioneers.push_back({choice, best + (time - best) * (is_leader ? 1e-3 : 0.5)});
@@ -106,92 +187,97 @@ std::vector<StepSpace::Ranked> StepSpace::shortlist(const SizePoint& point) cons
   return list;
 }
 
-Knobs StepSpace::knobs_of(size_t choice) const {
-  const auto& [family, setting] = choices_[choice];
-  Knobs knobs = {{kFamilyKnob, family->name()}};
-  for (size_t i = 0; i < setting.size(); ++i)
-    knobs[knobs_.at(family)[i].knob] = knobs_.at(family)[i].values[setting[i]];
+const std::vector<StepSpace::Ranked>& StepSpace::shortlist(const SizePoint& point) const {
+  AtPoint& there = at(point);
+  std::call_once(there.is_ranked, [&] { there.shortlist = varied(contenders(point)); });
+  return there.shortlist;
+}
+
+Knobs StepSpace::knobs_of(const Choice& choice) const {
+  const std::vector<Family::Choices>& choices = member(choice.family).knobs;
+  Knobs knobs = {{kFamilyKnob, choice.family->name()}};
+  for (size_t i = 0; i < choices.size(); ++i) knobs[choices[i].knob] = choices[i].values[choice.setting[i]];
   return knobs;
 }
 
 bool StepSpace::has_knob(const std::string& name) const {
-  return name == kFamilyKnob || std::ranges::any_of(knobs_, [&](const auto& family) {
-           return std::ranges::find(family.second, name, &Family::Choices::knob) != family.second.end();
+  return name == kFamilyKnob || std::ranges::any_of(members_, [&](const Member& member) {
+           return std::ranges::find(member.knobs, name, &Family::Choices::knob) != member.knobs.end();
          });
 }
 
-size_t StepSpace::find(const Knobs& wanted, const SizePoint& point) const {
-  std::map<const Family*, std::vector<int>> patterns;
-  for (const auto& [family, knobs] : knobs_) {
-    if (auto pattern = pattern_of(*family, knobs, wanted)) patterns[family] = *pattern;
+StepSpace::Choice StepSpace::find(const Knobs& wanted, const SizePoint& point) const {
+  if (wanted.empty()) return shortlist(point)[0].choice;
+  std::optional<Ranked> best;
+  for (const Member& member : members_) {
+    const auto pattern = pattern_of(*member.family, member.knobs, wanted);
+    if (!pattern) continue;
+    if (wanted.contains(kFamilyKnob) && std::ranges::count(*pattern, kAny) == 0) {
+      const Setting setting(pattern->begin(), pattern->end());
+      if (!member.family->objection(setting)) return {member.family, setting};
+      continue;
+    }
+    const Model& model = at(point).models.at(member.family);
+    for (const Setting& setting : member.legal_settings()) {
+      if (differences(setting, *pattern) > 0) continue;
+      if (const double time = model(setting); !best || time < best->microseconds)
+        best = {{member.family, setting}, time};
+    }
   }
-  if (patterns.size() == 1 && std::ranges::count(patterns.begin()->second, kAny) == 0) {
-    const auto& [family, pattern] = *patterns.begin();
-    const auto [first, end] = ranges_.at(family);
-    const Setting setting(pattern.begin(), pattern.end());
-    const auto found =
-        std::ranges::lower_bound(choices_.begin() + first, choices_.begin() + end, setting, {}, &Choice::setting);
-    if (found != choices_.begin() + end && found->setting == setting) return found - choices_.begin();
-  }
-  for (const Ranked& ranked : ranking(point)) {
-    const auto pattern = patterns.find(choices_[ranked.choice].family);
-    if (pattern != patterns.end() && differences(choices_[ranked.choice].setting, pattern->second) == 0)
-      return ranked.choice;
-  }
-  refuse(wanted, point);
+  if (!best) refuse(wanted, point);
+  return best->choice;
 }
 
 void StepSpace::refuse(const Knobs& wanted, const SizePoint& point) const {
   std::string message = fmt::format("--config: no schedule has {}", Config{wanted}.text());
   // The reason against the legal setting that comes closest, with the wanted values put in.
-  std::optional<std::pair<int, const char*>> closest;
-  for (const auto& family : families_) {
-    const auto pattern = pattern_of(*family, knobs_.at(family.get()), wanted);
-    for (size_t rank = 0; pattern && rank < choices_.size(); ++rank) {
-      const Choice& choice = choices_[ranking(point)[rank].choice];
-      if (choice.family != family.get() || (closest && differences(choice.setting, *pattern) >= closest->first))
-        continue;
-      Setting setting = choice.setting;
+  const char* reason = nullptr;
+  std::pair<int, double> closest = {INT32_MAX, 0};
+  for (const Member& member : members_) {
+    const auto pattern = pattern_of(*member.family, member.knobs, wanted);
+    if (!pattern) continue;
+    const Model& model = at(point).models.at(member.family);
+    for (const Setting& legal : member.legal_settings()) {
+      const int changes = differences(legal, *pattern);
+      if (changes > closest.first || std::pair(changes, model(legal)) >= closest) continue;
+      closest = {changes, model(legal)};
+      Setting setting = legal;
       for (size_t i = 0; i < setting.size(); ++i) setting[i] = (*pattern)[i] == kAny ? setting[i] : (*pattern)[i];
-      closest = {differences(choice.setting, *pattern), family->objection(setting)};
+      reason = member.family->objection(setting);
     }
   }
-  if (closest) message += fmt::format(": {}", closest->second);
+  if (reason) message += fmt::format(": {}", reason);
   message += "\nThe choices here are:";
-  for (const auto& family : families_) {
-    message += fmt::format("\n  family={}", family->name());
-    for (const auto& knob : knobs_.at(family.get()))
-      message += fmt::format(" {}={}", knob.knob, fmt::join(knob.values, "|"));
+  for (const Member& member : members_) {
+    message += fmt::format("\n  family={}", member.family->name());
+    for (const auto& knob : member.knobs) message += fmt::format(" {}={}", knob.knob, fmt::join(knob.values, "|"));
   }
   throw UserError(message);
 }
 
-std::vector<size_t> StepSpace::neighbours(size_t choice, const SizePoint& point) const {
-  constexpr int kMaxChanges = 3;
-  const Choice& centre = choices_[choice];
-  const std::vector<int> pattern(centre.setting.begin(), centre.setting.end());
-  // For each knob and value: the fewest changes, then the lowest estimate.
-  std::map<std::pair<size_t, int>, std::pair<int, size_t>> nearest;
-  for (const Ranked& ranked : ranking(point)) {
-    const Choice& other = choices_[ranked.choice];
-    const int changes = other.family == centre.family ? differences(other.setting, pattern) : 0;
-    if (changes == 0 || changes > kMaxChanges) continue;
-    for (size_t knob = 0; knob < pattern.size(); ++knob) {
-      if (other.setting[knob] == pattern[knob]) continue;
-      const auto [entry, is_new] = nearest.try_emplace({knob, other.setting[knob]}, changes, ranked.choice);
-      if (!is_new && changes < entry->second.first) entry->second = {changes, ranked.choice};
+// Of each knob, the two nearest values on each side that can be made legal, unless the model calls them hopeless.
+std::vector<StepSpace::Choice> StepSpace::neighbours(const Choice& choice, const SizePoint& point) const {
+  const auto& [family, centre] = choice;
+  const std::vector<Family::Choices>& knobs = member(family).knobs;
+  const Model& model = at(point).models.at(family);
+  const double limit = kNeighbourSlack * model(centre);
+  Repair repair(*family, knobs, model);
+  std::vector<Choice> found;
+  for (size_t knob = 0; knob < knobs.size(); ++knob) {
+    for (int direction : {-1, 1}) {
+      Setting moved = centre;
+      for (int value = centre[knob] + direction, left = 2;
+           left > 0 && value >= 0 && value < std::ssize(knobs[knob].values); value += direction) {
+        moved[knob] = value;
+        const auto repaired = repair.of(moved, knob);
+        if (!repaired) continue;
+        --left;
+        Choice near{family, repaired->second};
+        if (repaired->first < limit && std::ranges::count(found, near) == 0) found.push_back(std::move(near));
+      }
     }
   }
-  // The two nearest values on each side, unless the model calls them hopeless.
-  std::set<size_t> found;
-  for (auto entry = nearest.begin(); entry != nearest.end(); ++entry) {
-    const auto [knob, value] = entry->first;
-    const auto middle = nearest.lower_bound({knob, pattern[knob]});
-    const auto distance = value > pattern[knob] ? std::distance(middle, entry) + 1 : std::distance(entry, middle);
-    if (distance <= 2 && estimate(entry->second.second, point) < 1.5 * estimate(choice, point))
-      found.insert(entry->second.second);
-  }
-  return {found.begin(), found.end()};
+  return found;
 }
 
 }  // namespace tilewright::schedules

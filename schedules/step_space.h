@@ -10,50 +10,64 @@ namespace tilewright::schedules {
 
 using Knobs = std::map<std::string, std::string>;
 
+// A step may have millions of choices, so they are listed only to rank them or to complete a partial one.
 class StepSpace {
  public:
   struct Choice {
     const Family* family;
     Setting setting;
+
+    bool operator==(const Choice&) const = default;
   };
 
   struct Ranked {
-    size_t choice;
+    Choice choice;
     double microseconds;
   };
 
   StepSpace(const planning::Program& program, const planning::Step& step);
 
-  const Choice& operator[](size_t choice) const { return choices_[choice]; }
-  // Every legal choice, lowest estimate first.
-  const std::vector<Ranked>& ranking(const SizePoint& point) const;
   // Those worth timing, the best first and then a varied order: near duplicates wait, and each family and each value of
   // a knob gets an early turn, since the model is least sure across them. Times carry those adjustments.
-  std::vector<Ranked> shortlist(const SizePoint& point) const;
-  double estimate(size_t choice, const SizePoint& point) const;
+  const std::vector<Ranked>& shortlist(const SizePoint& point) const;
+  double estimate(const Choice& choice, const SizePoint& point) const;
 
-  Knobs knobs_of(size_t choice) const;
+  Knobs knobs_of(const Choice& choice) const;
   bool has_knob(const std::string& name) const;
   // The best choice at `point` that agrees with `wanted`. A UserError says why there is none.
-  size_t find(const Knobs& wanted, const SizePoint& point) const;
+  Choice find(const Knobs& wanted, const SizePoint& point) const;
   // The choices that differ from `choice` in one knob, with as few others changed as legality allows.
-  std::vector<size_t> neighbours(size_t choice, const SizePoint& point) const;
+  std::vector<Choice> neighbours(const Choice& choice, const SizePoint& point) const;
 
  private:
-  struct Costs {
-    std::vector<Ranked> ranking;
-    std::vector<double> by_choice;
+  using Model = std::function<double(const Setting&)>;
+
+  struct Member {
+    const Family* family = nullptr;
+    std::vector<Family::Choices> knobs;
+    mutable std::once_flag is_listed;
+    mutable std::vector<Setting> settings;
+
+    const std::vector<Setting>& legal_settings() const;
   };
 
-  const Costs& costs_at(const SizePoint& point) const;
+  struct AtPoint {
+    std::map<const Family*, Model> models;
+    std::once_flag is_ranked;
+    std::vector<Ranked> shortlist;
+  };
+
+  const Member& member(const Family* family) const;
+  AtPoint& at(const SizePoint& point) const;
+  std::vector<Ranked> contenders(const SizePoint& point) const;
+  std::vector<Ranked> varied(const std::vector<Ranked>& contenders) const;
   [[noreturn]] void refuse(const Knobs& wanted, const SizePoint& point) const;
 
+  std::string operator_name_;
   Families families_;
-  std::map<const Family*, std::vector<Family::Choices>> knobs_;
-  std::vector<Choice> choices_;
-  std::map<const Family*, std::pair<size_t, size_t>> ranges_;  // Within `choices_`.
+  std::vector<Member> members_;  // One for each family.
   mutable std::mutex mutex_;
-  mutable std::map<SizePoint, Costs> costs_;
+  mutable std::map<SizePoint, AtPoint> points_;
 };
 
 }  // namespace tilewright::schedules

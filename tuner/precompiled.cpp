@@ -83,7 +83,7 @@ class StoredCandidates final : public Candidates {
     return *found;
   }
 
-  Compiled compile(const Config& /*config*/) const override {
+  Compiled compile(const Config& /*config*/, const std::stop_token& /*stop*/) const override {
     throw std::runtime_error("its code is not in the database, and this program has no compiler");
   }
 

@@ -20,7 +20,7 @@ constexpr int64_t kTermsSharedAtOnce = 1 << 20;
 void prefetch_ahead(const HostTensor& tensor, int64_t previous, int64_t position) {
   const int64_t ahead = position + 8 * (position - previous);
   if (ahead >= 0 && ahead < tensor.element_count())
-    __builtin_prefetch(tensor.data() + ahead * bits_of(tensor.type()) / 8);
+    __builtin_prefetch(tensor.address_of(ahead * bits_of(tensor.type()) / 8));
 }
 
 }  // namespace

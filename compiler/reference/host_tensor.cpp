@@ -21,15 +21,15 @@ void prefer_huge_pages(void* start, size_t bytes) {
 }
 
 template <typename T>
-T load(const std::byte* data, int64_t element) {
+T load(const HostTensor& tensor, int64_t element) {
   T value;
-  std::memcpy(&value, data + element * sizeof(T), sizeof(T));
+  std::memcpy(&value, tensor.address_of(element * sizeof(T)), sizeof(T));
   return value;
 }
 
 template <typename T>
-void store(std::byte* data, int64_t element, T value) {
-  std::memcpy(data + element * sizeof(T), &value, sizeof(T));
+void store(HostTensor& tensor, int64_t element, T value) {
+  std::memcpy(tensor.data() + (tensor.address_of(element * sizeof(T)) - tensor.data()), &value, sizeof(T));
 }
 
 }  // namespace
@@ -52,18 +52,30 @@ void HostTensor::set_layout(ElementType type, std::vector<int64_t> shape) {
 
 HostTensor::HostTensor(ElementType type, std::vector<int64_t> shape) {
   set_layout(type, std::move(shape));
+  allocate();
+}
+
+HostTensor HostTensor::repeating(ElementType type, std::vector<int64_t> shape) {
+  HostTensor tensor;
+  tensor.set_layout(type, std::move(shape));
+  tensor.repeats_ = tensor.byte_count_ > kPeriodBytes;
+  tensor.allocate();
+  return tensor;
+}
+
+void HostTensor::allocate() {
   // Large blocks from calloc are zeroed a page at a time, by whichever thread first touches them.
-  size_t room = byte_count_ + kAlignment;
+  size_t room = held_bytes() + kAlignment;
   void* start = std::calloc(room, 1);
   if (!start) {
     throw UserError(
         fmt::format("a tensor {}[{}] needs {} bytes, above the limit of this machine's memory; use smaller "
                     "sizes",
-                    name_of(type), fmt::join(shape_, ", "), byte_count_));
+                    name_of(type_), fmt::join(shape_, ", "), byte_count_));
   }
   prefer_huge_pages(start, room);
   const std::shared_ptr<void> block(start, std::free);
-  bytes_ = {block, static_cast<std::byte*>(std::align(kAlignment, byte_count_, start, room))};
+  bytes_ = {block, static_cast<std::byte*>(std::align(kAlignment, held_bytes(), start, room))};
 }
 
 HostTensor HostTensor::view(ElementType type, std::vector<int64_t> shape, void* data) {
@@ -75,32 +87,33 @@ HostTensor HostTensor::view(ElementType type, std::vector<int64_t> shape, void* 
 
 HostTensor HostTensor::clone() const {
   if (!present_) return {};
-  HostTensor copy(type_, shape_);
-  if (byte_count_ > 0) std::memcpy(copy.data(), data(), byte_count_);
+  HostTensor copy = *this;
+  copy.allocate();
+  if (byte_count_ > 0) std::memcpy(copy.data(), data(), held_bytes());
   return copy;
 }
 
 double HostTensor::real_at(int64_t element) const {
   switch (type_) {
-    case ElementType::F16: return from_f16(load<uint16_t>(data(), element));
-    case ElementType::BF16: return from_bf16(load<uint16_t>(data(), element));
-    case ElementType::F32: return load<float>(data(), element);
-    case ElementType::F64: return load<double>(data(), element);
+    case ElementType::F16: return from_f16(load<uint16_t>(*this, element));
+    case ElementType::BF16: return from_bf16(load<uint16_t>(*this, element));
+    case ElementType::F32: return load<float>(*this, element);
+    case ElementType::F64: return load<double>(*this, element);
     default: return static_cast<double>(integer_at(element));
   }
 }
 
 int64_t HostTensor::integer_at(int64_t element) const {
   switch (type_) {
-    case ElementType::I8: return load<int8_t>(data(), element);
-    case ElementType::U8: return load<uint8_t>(data(), element);
-    case ElementType::I32: return load<int32_t>(data(), element);
-    case ElementType::I64: return load<int64_t>(data(), element);
-    case ElementType::Bool: return load<uint8_t>(data(), element) != 0;
+    case ElementType::I8: return load<int8_t>(*this, element);
+    case ElementType::U8: return load<uint8_t>(*this, element);
+    case ElementType::I32: return load<int32_t>(*this, element);
+    case ElementType::I64: return load<int64_t>(*this, element);
+    case ElementType::Bool: return load<uint8_t>(*this, element) != 0;
     case ElementType::I4:
     case ElementType::U4: {
       const auto [byte, high_nibble] = place_of(type_, shape_, element);
-      const int nibble = load<uint8_t>(data(), byte) >> (high_nibble ? 4 : 0) & 0xF;
+      const int nibble = load<uint8_t>(*this, byte) >> (high_nibble ? 4 : 0) & 0xF;
       return type_ == ElementType::I4 ? (nibble ^ 8) - 8 : nibble;
     }
     default: return truncate(ElementType::I64, real_at(element));
@@ -109,10 +122,10 @@ int64_t HostTensor::integer_at(int64_t element) const {
 
 void HostTensor::set_real(int64_t element, double value) {
   switch (type_) {
-    case ElementType::F16: return store(data(), element, to_f16(value));
-    case ElementType::BF16: return store(data(), element, to_bf16(value));
-    case ElementType::F32: return store(data(), element, static_cast<float>(value));
-    case ElementType::F64: return store(data(), element, value);
+    case ElementType::F16: return store(*this, element, to_f16(value));
+    case ElementType::BF16: return store(*this, element, to_bf16(value));
+    case ElementType::F32: return store(*this, element, static_cast<float>(value));
+    case ElementType::F64: return store(*this, element, value);
     default: return set_integer(element, truncate(type_, value));
   }
 }
@@ -121,14 +134,14 @@ void HostTensor::set_integer(int64_t element, int64_t value) {
   if (is_float(type_)) return set_real(element, static_cast<double>(value));
   value = saturate(type_, value);
   switch (bits_of(type_)) {
-    case 64: return store(data(), element, value);
-    case 32: return store(data(), element, static_cast<int32_t>(value));
-    case 8: return store(data(), element, static_cast<uint8_t>(value));
+    case 64: return store(*this, element, value);
+    case 32: return store(*this, element, static_cast<int32_t>(value));
+    case 8: return store(*this, element, static_cast<uint8_t>(value));
     default: {
       const auto [byte, high_nibble] = place_of(type_, shape_, element);
       const int shift = high_nibble ? 4 : 0;
-      const int other_half = load<uint8_t>(data(), byte) & ~(0xF << shift);
-      store(data(), byte, static_cast<uint8_t>(other_half | (value & 0xF) << shift));
+      const int other_half = load<uint8_t>(*this, byte) & ~(0xF << shift);
+      store(*this, byte, static_cast<uint8_t>(other_half | (value & 0xF) << shift));
     }
   }
 }

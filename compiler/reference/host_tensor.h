@@ -19,13 +19,21 @@ class HostTensor {
   HostTensor(ElementType type, std::vector<int64_t> shape);
   // Over the caller's bytes, which must outlive it.
   static HostTensor view(ElementType type, std::vector<int64_t> shape, void* data);
+  // Holds `kPeriodBytes` alone, which repeat to its end.
+  static HostTensor repeating(ElementType type, std::vector<int64_t> shape);
   HostTensor clone() const;
+
+  // A large prime number of 256-byte blocks, so that neither a likely stride nor a wrapped offset is a multiple of it.
+  static constexpr size_t kPeriodBytes = size_t{16381} * 256;
 
   bool is_present() const { return present_; }
   ElementType type() const { return type_; }
   const std::vector<int64_t>& shape() const { return shape_; }  // In elements.
   int64_t element_count() const { return element_count_; }
   size_t byte_count() const { return byte_count_; }
+  size_t held_bytes() const { return repeats_ ? kPeriodBytes : byte_count_; }  // At `data`.
+  // Where the tensor's byte `offset` is held.
+  const std::byte* address_of(size_t offset) const { return data() + (repeats_ ? offset % kPeriodBytes : offset); }
   std::byte* data() { return bytes_.get(); }
   const std::byte* data() const { return bytes_.get(); }
 
@@ -37,8 +45,10 @@ class HostTensor {
 
  private:
   void set_layout(ElementType type, std::vector<int64_t> shape);
+  void allocate();
 
   bool present_ = false;
+  bool repeats_ = false;
   ElementType type_ = ElementType::F32;
   std::vector<int64_t> shape_;
   int64_t element_count_ = 0;

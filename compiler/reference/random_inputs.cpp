@@ -39,7 +39,7 @@ void draw_elements(HostTensor& tensor, const InputRange& range, uint64_t seed, i
 
 template <typename Unit>
 void copy_from_palette(HostTensor& tensor, const HostTensor& palette, uint64_t seed) {
-  parallel_for(static_cast<int64_t>(tensor.byte_count() / sizeof(Unit)), kGrain, [&](int64_t begin, int64_t end) {
+  parallel_for(static_cast<int64_t>(tensor.held_bytes() / sizeof(Unit)), kGrain, [&](int64_t begin, int64_t end) {
     std::byte* to = tensor.data();
     const std::byte* from = palette.data();
     for (int64_t i = begin; i < end; i += 4) {
@@ -51,12 +51,15 @@ void copy_from_palette(HostTensor& tensor, const HostTensor& palette, uint64_t s
   });
 }
 
+bool needs_every_value(const InputRange& range) {
+  return range.spread == Spread::Ascending || range.high - range.low > 1024;
+}
+
 void fill(HostTensor& tensor, const InputRange& range, uint64_t seed) {
   const ElementType type = tensor.type();
   const int64_t count = tensor.element_count();
   if (count <= 2 * kPaletteUnits) return draw_elements(tensor, range, seed, 0, count);
-  const bool needs_every_value = range.spread == Spread::Ascending || range.high - range.low > 1024;
-  if (needs_every_value && !is_packed(type)) {
+  if (needs_every_value(range) && !is_packed(type)) {
     return parallel_for(count, kGrain,
                         [&](int64_t begin, int64_t end) { draw_elements(tensor, range, seed, begin, end); });
   }
@@ -73,7 +76,7 @@ void fill(HostTensor& tensor, const InputRange& range, uint64_t seed) {
 }  // namespace
 
 Arguments random_arguments(const ir::Operator& op, std::vector<int64_t> sizes, uint64_t seed,
-                           const std::map<int, HostTensor>& given) {
+                           const std::map<int, HostTensor>& given, Repeats repeats) {
   ir::check_sizes(op, sizes);
   std::vector<InputRange> ranges;
   on_deep_stack([&] { ranges = input_ranges(op, sizes); });
@@ -82,7 +85,10 @@ Arguments random_arguments(const ir::Operator& op, std::vector<int64_t> sizes, u
     if (given.contains(id)) {
       tensors[id] = given.at(id);
     } else if (op.tensors[id].role != ir::Role::Output) {
-      tensors[id] = HostTensor(op.tensors[id].type, ir::shape_at(op, id, sizes));
+      const ElementType type = op.tensors[id].type;
+      const std::vector<int64_t> shape = ir::shape_at(op, id, sizes);
+      const bool may_repeat = repeats == Repeats::Allowed && !needs_every_value(ranges[id]);
+      tensors[id] = may_repeat ? HostTensor::repeating(type, shape) : HostTensor(type, shape);
       fill(tensors[id], ranges[id], random_bits(seed, id));
     }
   }

@@ -161,7 +161,7 @@ class FullDisk {
 
 TEST_F(Database, LosesNothingWhenTheNthWriteFails) {
   const tuner::Job job = scripted_job("n=10");
-  const Compiled compiled = source_for({})(job.problem)->compile(behaving(kGood));
+  const Compiled compiled = source_for({})(job.problem)->compile(behaving(kGood), {});
   const auto write_results = [&](const std::string& db, int& committed) {
     tuner::Store store(db);
     const tuner::RowId problem = store.add_problem(job.subject.source, job.problem, job.compiler);

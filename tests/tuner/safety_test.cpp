@@ -82,8 +82,8 @@ TEST_F(Tuner, SharesJobsAmongGpus) {
 }
 
 TEST_F(Tuner, FindsOneUnwrittenElementAmongMillionsAfterAGoodCandidate) {
-  tune_script(db, {{behaving(kGood), behaving(kSkipsOne)}}, {scripted_job("n=2345678", {{"no-fallback", {"true"}}})});
-  EXPECT_THAT(failures(), ElementsAre("it left element 1172839 of 'y' unwritten"));
+  tune_script(db, {{behaving(kGood), behaving(kSkipsOne)}}, {scripted_job("n=2345690", {{"no-fallback", {"true"}}})});
+  EXPECT_THAT(failures(), ElementsAre("it left element 1172845 of 'y' unwritten"));
 }
 
 TEST_F(Tuner, FindsAWritePastTheEnd) {

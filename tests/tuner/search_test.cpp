@@ -48,7 +48,7 @@ class Landscape final : public Candidates {
   }
   Config general() const override { return {}; }
   Config complete(const Config& partial) const override { return partial; }
-  Compiled compile(const Config& /*config*/) const override { return {}; }
+  Compiled compile(const Config& /*config*/, const std::stop_token& /*stop*/) const override { return {}; }
 
   Times times;
 

@@ -39,6 +39,7 @@ void check(const Arguments& arguments);
 void space(const Arguments& arguments);
 void compile(const Arguments& arguments);
 void tune(const Arguments& arguments);
+void serve_compiler(const std::string& scratch_folder);  // For `tune`, which starts such processes.
 void run(const Arguments& arguments);
 void bench(const Arguments& arguments);
 

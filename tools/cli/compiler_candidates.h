@@ -24,7 +24,9 @@ class CompilerCandidates final : public tuner::Candidates {
   }
   Config general() const override { return space_.general(); }
   Config complete(const Config& partial) const override { return space_.complete(partial); }
-  Compiled compile(const Config& config) const override { return space_.compile(config); }
+  Compiled compile(const Config& config, const std::stop_token& /*stop*/) const override {
+    return space_.compile(config);
+  }
 
  private:
   Space space_;

@@ -2,6 +2,7 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/options.h"
 #include "tuner/failure.h"
+#include "tuner/worker/compilers.h"
 
 namespace tilewright::cli {
 namespace {
@@ -142,6 +143,7 @@ class CommandLine {
 
 int main(int argc, char** argv) {
   return tilewright::tuner::run_program([&] {
+    if (argc == 3 && argv[1] == tilewright::tuner::kServeCompiler) tilewright::cli::serve_compiler(argv[2]);
     tilewright::cli::CommandLine().execute(argc, argv);
     return 0;
   });

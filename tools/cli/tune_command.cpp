@@ -12,6 +12,7 @@
 #include "tuner/input/text.h"
 #include "tuner/job_file.h"
 #include "tuner/precompiled.h"
+#include "tuner/worker/compilers.h"
 
 namespace tilewright::cli {
 namespace {
@@ -34,6 +35,10 @@ tuner::Shard parse_shard(const std::string& text) {
 
 }  // namespace
 
+void serve_compiler(const std::string& scratch_folder) {
+  tuner::serve_compiler(CompilerCandidates::of, scratch_folder);
+}
+
 void tune(const Arguments& arguments) {
   tuner::RunOptions options{arguments.database(), arguments.devices, arguments.compile_threads};
   tuner::Settings settings = arguments.settings;
@@ -52,10 +57,12 @@ void tune(const Arguments& arguments) {
     }
   }
   const tuner::Shard shard = parse_shard(arguments.shard);
+  const tuner::Compilers compilers(std::filesystem::read_symlink("/proc/self/exe"));
+  const auto sources = [&](const tuner::Job& job) { return compilers.isolate(CompilerCandidates::of, job.subject); };
 
   if (arguments.compile_only) {
     tuner::catch_interrupts();
-    for (const tuner::Job& job : jobs) tuner::precompile(job, CompilerCandidates::of, arguments.limit, options, shard);
+    for (const tuner::Job& job : jobs) tuner::precompile(job, sources(job), arguments.limit, options, shard);
     spdlog::info("measure them with: tilewright-measure --db {}", options.database);
     return;
   }
@@ -66,7 +73,6 @@ void tune(const Arguments& arguments) {
   if (!arguments.ray.empty())
     return tuner::conclude(tune_on_ray(jobs, arguments, options), options.database, arguments.format);
   tuner::catch_interrupts();
-  const auto sources = [](const tuner::Job&) { return CompilerCandidates::of; };
   tuner::conclude(tuner::run_jobs(jobs, sources, options), options.database, arguments.format);
 }
 

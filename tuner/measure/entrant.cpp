@@ -4,6 +4,7 @@
 
 #include "tuner/measure/time_limit.h"
 #include "tuner/stopwatch.h"
+#include "tuner/time_sheet.h"
 
 namespace tilewright::tuner {
 
@@ -29,6 +30,7 @@ runtime::Call Entrant::call(int copy) const {
 void Entrant::launch(int copy) const { executable_.launch(call(copy)); }
 
 Fixture::Inspection Entrant::run_and_inspect(uint8_t poison, bool thorough) {
+  const Activity activity("running checked calls");
   runtime::Device& device = fixture_.rig().device();
   fixture_.reset(poison);
   if (workspace_) device.fill(workspace_.get(), poison, workspace_bytes_ + 2 * kGuardBytes, fixture_.rig().stream());

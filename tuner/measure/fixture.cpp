@@ -10,6 +10,7 @@
 #include "compiler/ir/signature.h"
 #include "compiler/reference/compare.h"
 #include "compiler/reference/random_inputs.h"
+#include "tuner/time_sheet.h"
 #include "tuner/work.h"
 
 namespace tilewright::tuner {
@@ -24,6 +25,11 @@ constexpr size_t kGlanceElements = 512;
 int copies_to_fill_cache(const Rig& rig, double bytes) {
   const double needed = kCacheFills * static_cast<double>(rig.device().info().cache_bytes) / std::max(bytes, 1.0);
   return static_cast<int>(std::clamp<double>(std::ceil(needed), 1, kMaxCopies));
+}
+
+reference::Arguments inputs_for(const ir::Operator& op, const GivenTensors& given, const SizePoint& point) {
+  const Activity activity("drawing inputs");
+  return reference::random_arguments(op, point, kSeed, tensors_at(op, given, point), reference::Repeats::Allowed);
 }
 
 // As many elements as the reference computes in a fraction of a second.
@@ -52,8 +58,11 @@ reference::ExpectedTensor glance_at(const reference::ExpectedTensor& expected) {
 Fixture::Fixture(Rig& rig, const ir::Operator& op, const GivenTensors& given, SizePoint point, Layout layout,
                  bool with_reference)
     : rig_(rig), point_(std::move(point)) {
-  reference::Arguments arguments = reference::random_arguments(op, point_, kSeed, tensors_at(op, given, point_));
-  if (with_reference) expectation_ = reference::expect(op, arguments, sampling_for(op, point_));
+  reference::Arguments arguments = inputs_for(op, given, point_);
+  if (with_reference) {
+    const Activity activity("computing the reference");
+    expectation_ = reference::expect(op, arguments, sampling_for(op, point_));
+  }
   for (int parameter = 0; parameter < ir::parameter_count(op); ++parameter) {
     const ir::Tensor& declared = op.tensors[parameter];
     const reference::HostTensor contents = std::exchange(arguments.tensors[parameter], {});
@@ -108,6 +117,7 @@ void Fixture::undo_drift() {
 }
 
 Fixture::Inspection Fixture::inspect(bool thorough) const {
+  const Activity activity("inspecting outputs");
   Inspection inspection;
   for (const reference::ExpectedTensor& all : expectation_) {
     const GuardedTensor& tensor = tensors_.at(all.parameter);

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include "runtime/cuda/gpu.h"
+#include "tuner/time_sheet.h"
 
 namespace tilewright::tuner {
 namespace {
@@ -35,6 +36,7 @@ std::string describe_disturbance(unsigned long long throttle_reasons, unsigned p
 }
 
 GpuMonitor::GpuMonitor(int ordinal) : library_(dlopen("libnvidia-ml.so.1", RTLD_NOW)) {
+  const Activity activity("opening NVML");
   // NVML numbers the GPUs in its own way, but agrees on bus addresses.
   char bus[32] = {};
   if (!library_ || call(library_, "nvmlInit_v2") != kSuccess ||
@@ -46,6 +48,7 @@ GpuMonitor::GpuMonitor(int ordinal) : library_(dlopen("libnvidia-ml.so.1", RTLD_
 
 Conditions GpuMonitor::read() {
   if (!device_ || (age_ && age_->seconds() < kFreshSeconds)) return last_;
+  const Activity activity("reading the clocks");
   unsigned core_mhz = 0;
   unsigned memory_mhz = 0;
   unsigned long long reasons = 0;

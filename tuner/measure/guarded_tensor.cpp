@@ -44,16 +44,28 @@ GuardedTensor::GuardedTensor(Rig& rig, ElementType type, std::vector<int64_t> st
 
   pristine_ = device.allocate(image_bytes_);
   device.fill(pristine_.get(), kPoison, image_bytes_, rig.stream());
-  const std::byte* bytes = contents.data();
-  std::vector<std::byte> spread;
+  std::byte* start = pristine_.get() + kGuardBytes;
   if (layout == Layout::Strided) {
-    spread.assign(span_bytes_, std::byte{kPoison});
-    for (size_t unit = 0; unit < units_; ++unit) {
-      std::memcpy(&spread[offset_of(unit)], bytes + unit * unit_bytes_, unit_bytes_);
-    }
-    bytes = spread.data();
+    device.upload(start, spread_out(contents).data(), span_bytes_);
+    return;
   }
-  device.upload(pristine_.get() + kGuardBytes, bytes, span_bytes_);
+  const size_t held = std::min(contents.held_bytes(), span_bytes_);
+  device.upload(start, contents.data(), held);
+  for (size_t done = held; done < span_bytes_; done *= 2) {
+    device.copy(start + done, start, std::min(done, span_bytes_ - done), rig.stream());
+  }
+}
+
+std::vector<std::byte> GuardedTensor::spread_out(const HostTensor& contents) const {
+  std::vector<std::byte> spread(span_bytes_, std::byte{kPoison});
+  const size_t row = shape_.empty() ? 1 : shape_.back();
+  for (size_t first = 0; first < units_; first += row) {
+    std::byte* to = &spread[offset_of(first)];
+    for (size_t byte = 0; byte < row * unit_bytes_; ++byte) {
+      to[byte + (byte & ~(unit_bytes_ - 1))] = *contents.address_of(first * unit_bytes_ + byte);
+    }
+  }
+  return spread;
 }
 
 size_t GuardedTensor::offset_of(size_t unit) const {

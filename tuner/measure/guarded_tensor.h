@@ -49,6 +49,7 @@ class GuardedTensor {
  private:
   std::byte* image(int copy) const;
   size_t offset_of(size_t unit) const;  // In bytes, from the end of the first guard.
+  std::vector<std::byte> spread_out(const reference::HostTensor& contents) const;
   bool close_gaps(std::span<std::byte> bytes) const;
   void find_poison(std::span<const std::byte> bytes, size_t first_unit, std::vector<bool>& poisoned) const;
 

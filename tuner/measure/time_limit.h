@@ -1,4 +1,4 @@
-// Ends the whole process with SIGALRM unless it is destroyed in time: nothing less stops a hung kernel.
+// Ends the whole process with a signal unless it is destroyed in time: nothing less stops a hung kernel.
 #pragma once
 
 #include <sys/time.h>
@@ -9,16 +9,20 @@ namespace tilewright::tuner {
 
 class TimeLimit {
  public:
-  // 0 sets no limit.
-  explicit TimeLimit(double seconds) { arm(seconds); }
+  using Timer = decltype(ITIMER_REAL);
+
+  // 0 sets no limit. The wall clock sends SIGALRM; `ITIMER_PROF` counts CPU time, and sends SIGPROF.
+  explicit TimeLimit(double seconds, Timer timer = ITIMER_REAL) : timer_(timer) { arm(seconds); }
   TimeLimit(const TimeLimit&) = delete;
   ~TimeLimit() { arm(0); }
 
  private:
-  static void arm(double seconds) {
-    const itimerval timer{{}, {static_cast<time_t>(seconds), static_cast<suseconds_t>(std::fmod(seconds, 1) * 1e6)}};
-    setitimer(ITIMER_REAL, &timer, nullptr);
+  void arm(double seconds) const {
+    const itimerval value{{}, {static_cast<time_t>(seconds), static_cast<suseconds_t>(std::fmod(seconds, 1) * 1e6)}};
+    setitimer(timer_, &value, nullptr);
   }
+
+  Timer timer_;
 };
 
 }  // namespace tilewright::tuner

@@ -7,6 +7,7 @@
 #include "tuner/measure/statistics.h"
 #include "tuner/measure/time_limit.h"
 #include "tuner/stopwatch.h"
+#include "tuner/time_sheet.h"
 
 namespace tilewright::tuner {
 namespace {
@@ -24,6 +25,7 @@ class Sampler {
  public:
   Sampler(const Entrant& entrant, Method method, double pass_seconds)
       : entrant_(entrant), rig_(entrant.fixture().rig()), method_(method), copies_(entrant.fixture().rotation()) {
+    const Activity activity("recording graphs");
     call_seconds_ = entrant.checked_call_seconds();
     if (call_seconds_ == 0) call_seconds_ = time_one_call();  // A first call also loads the code.
     if (call_seconds_ < kSlowCallSeconds) call_seconds_ = time_one_call();
@@ -101,6 +103,7 @@ class Sampler {
 }  // namespace
 
 Timing time_alone(const Entrant& entrant, Method method, double rival_us, double warm_up_seconds) {
+  const Activity activity("timing");
   const double checked_us = entrant.checked_call_seconds() * 1e6;
   // Loading code or a busy CPU can delay a first call, so it must be very slow to count.
   if (rival_us > 0 && checked_us > std::max(10 * kSlowCallSeconds * 1e6, 3 * rival_us)) return summarise({checked_us});
@@ -117,6 +120,7 @@ Timing time_alone(const Entrant& entrant, Method method, double rival_us, double
 }
 
 std::vector<Timing> time_in_turns(const std::vector<const Entrant*>& entrants, Method method, int turns) {
+  const Activity activity("timing in turns");
   std::deque<Sampler> samplers;
   for (const Entrant* entrant : entrants) samplers.emplace_back(*entrant, method, kFinalPassSeconds);
   const auto count = static_cast<double>(samplers.size());

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <functional>
 #include <memory>
+#include <stop_token>
 #include <vector>
 
 #include "schedules/space.h"
@@ -20,7 +21,8 @@ class Candidates {
   virtual double estimate(const Config& config, const SizePoint& point) const = 0;
   virtual Config general() const = 0;
   virtual Config complete(const Config& partial) const = 0;
-  virtual Compiled compile(const Config& config) const = 0;
+  // Once `stop` is requested, it may give up and throw.
+  virtual Compiled compile(const Config& config, const std::stop_token& stop) const = 0;
 };
 
 using CandidateSource = std::function<std::shared_ptr<const Candidates>(const Problem&)>;

@@ -28,7 +28,7 @@ class Chooser {
       if (!session.visited.contains(cell.point) || has_times(cell)) continue;
       std::vector<Config> stand_ins;
       if (!cells_.empty()) stand_ins = fastest(session.standings(cells_[nearest_to(cell)]), 1);
-      stand_ins.push_back(session.kernels.candidates().general());
+      stand_ins.push_back(session.general);
       for (const Config& config : stand_ins) {
         if (session.referee.time(session.kernels, config, cell.point, 0)) break;
       }
@@ -150,6 +150,7 @@ class Chooser {
 }  // namespace
 
 std::vector<Region> choose(Session& session) {
+  const Activity activity("choosing");
   while (true) {
     Chooser chooser(session);
     if (!chooser.has_cells()) return {};

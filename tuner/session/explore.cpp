@@ -1,10 +1,13 @@
-// Runs the searches of all cells in rounds, so that a round's kernels compile together and winners spread.
+// Runs the searches of all cells side by side, so that the cores and the device stay busy and winners spread.
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
-#include <deque>
+#include <list>
+#include <thread>
 
 #include "compiler/error.h"
+#include "compiler/reference/parallel.h"
+#include "tuner/failure.h"
 #include "tuner/measure/devices.h"
 #include "tuner/search/search.h"
 #include "tuner/session/session.h"
@@ -15,6 +18,7 @@ namespace {
 // Shares of the budget.
 constexpr double kAnchorsEnd = 0.6;
 constexpr double kSearchEnd = 0.8;
+constexpr double kOnlyCellEnd = 0.88;
 constexpr size_t kStoredHints = 3;
 constexpr size_t kHintsFromEachSide = 2;
 
@@ -22,6 +26,7 @@ struct Lane {
   const Cell* cell;
   Search search;
   std::vector<Config> stored_hints;
+  size_t unanswered = 0;
 };
 
 struct Proposal {
@@ -50,31 +55,61 @@ std::vector<Config> stored_hints(const Session& session, const SizePoint& point)
 
 class Explorer {
  public:
-  explicit Explorer(Session& session) : session_(session) {}
+  Explorer(Session& session, std::function<void()> meanwhile)
+      : session_(session),
+        meanwhile_(std::move(meanwhile)),
+        is_host_(session.workshop.worker.device() == kHost),
+        threads_(session.workshop.pool.thread_count()) {}
 
   void search(bool anchors, double end) {
-    const Job& job = session_.job;
-    const Effort effort = !anchors ? Effort::Brief : job.is_exhaustive ? Effort::Exhaustive : Effort::Normal;
-    const size_t first = lanes_.size();
-    // The largest sizes first: they cost users the most.
-    for (auto cell = session_.cells.rbegin(); cell != session_.cells.rend() && !must_stop(end); ++cell) {
-      if (cell->is_anchor != anchors) continue;
-      const std::vector<Config> hints = stored_hints(session_, cell->point);
-      for (const Config& restriction : job.restrictions) {
-        lanes_.push_back({&*cell, {session_.kernels.candidates(), cell->point, job.level, effort, restriction}, hints});
+    if (must_stop(end)) return;
+    open_lanes(anchors);
+    while (!must_stop(end)) {
+      stop_if_interrupted();
+      top_up();
+      if (meanwhile_) std::exchange(meanwhile_, {})();
+      if (queue_.empty()) break;
+      if (const auto next = next_ready(); next != queue_.end()) {
+        judge(next);
+      } else {
+        const Activity activity(kWaitingForCompilers);
+        std::this_thread::sleep_for(std::chrono::milliseconds(1));
       }
     }
-    // With several searches, a first round of one each gives them all a kernel soon.
-    for (bool is_first = true; !must_stop(end); is_first = false) {
-      const std::vector<Proposal> round = propose(first, is_first && lanes_.size() > 1);
-      if (round.empty()) break;
-      run(round, end);
-    }
-    session_.kernels.cancel_requests();
+    for (const auto& [lane, config] : std::exchange(queue_, {})) session_.kernels.cancel(config);
   }
 
  private:
+  using Queue = std::list<Proposal>;
+
   bool must_stop(double end) const { return has_passed_ && session_.has_spent(end); }
+
+  void open_lanes(bool anchors) {
+    const Activity activity("ranking");
+    const Job& job = session_.job;
+    const Effort effort = !anchors ? Effort::Brief : job.is_exhaustive ? Effort::Exhaustive : Effort::Normal;
+    // The largest sizes first: they cost users the most.
+    std::vector<std::pair<const Cell*, Config>> wanted;
+    for (auto cell = session_.cells.rbegin(); cell != session_.cells.rend(); ++cell) {
+      if (cell->is_anchor != anchors) continue;
+      for (const Config& restriction : job.restrictions) wanted.emplace_back(&*cell, restriction);
+    }
+    std::vector<std::optional<Search>> searches(wanted.size());
+    reference::parallel_for(std::ssize(wanted), 1, [&](int64_t i, int64_t /*end*/) {
+      searches[i].emplace(session_.kernels.candidates(), wanted[i].first->point, job.level, effort, wanted[i].second);
+    });
+    open_.clear();
+    turn_ = 0;
+    has_news_ = true;
+    for (size_t i = 0; i < wanted.size(); ++i) {
+      const auto& [cell, restriction] = wanted[i];
+      Lane& lane = lanes_.emplace_back(Lane{cell, std::move(*searches[i]), stored_hints(session_, cell->point)});
+      open_.push_back(&lane);
+      for (const Config& config : session_.referee.history(session_.kernels, cell->point)) {
+        if (config != session_.general && matches(config, restriction)) time(lane, config);
+      }
+    }
+  }
 
   std::vector<Config> hints_for(const Lane& lane) const {
     std::vector<Cell> anchors = session_.cells;
@@ -89,56 +124,84 @@ class Explorer {
     return hints;
   }
 
-  std::vector<Proposal> propose(size_t first_lane, bool one_each) {
-    std::vector<Proposal> round;
-    size_t active = 0;
-    for (size_t i = first_lane; i < lanes_.size(); ++i) {
-      Lane& lane = lanes_[i];
-      const size_t most = lane.search.round_size();
-      const size_t share = std::clamp<size_t>(2 * most / active_lanes_, most / 8 + 4, most);
-      const std::vector<Config> configs = lane.search.propose(one_each ? 1 : share, hints_for(lane));
-      for (const Config& config : configs) round.push_back({&lane, config});
-      active += configs.empty() ? 0 : 1;
-    }
-    active_lanes_ = std::max<size_t>(active, 1);
-    return round;
+  // How many proposals to add. The later one is made, the more its search knows, so the queue is kept short.
+  size_t room() const {
+    // The host compiles and measures by turns.
+    if (is_host_) return queue_.empty() ? threads_ : 0;
+    const size_t ready = std::ranges::count_if(queue_, [&](const Proposal& next) { return is_ready(next); });
+    const size_t compiling = queue_.size() - ready;
+    // The worker takes a while to start.
+    const size_t enough = meanwhile_ ? 2 * threads_ : threads_ + threads_ / 4 + 1;
+    return ready > threads_ / 2 || compiling > threads_ ? 0 : enough - compiling;
   }
 
-  void run(const std::vector<Proposal>& round, double end) {
-    Kernels& kernels = session_.kernels;
-    const CompilePool& pool = session_.workshop.pool;
-    // The host compiles and measures by turns, a few kernels at a time. A GPU measures while all the rest compile.
-    const bool is_host = session_.workshop.worker.device() == kHost;
-    size_t requested = 0;
-    for (size_t i = 0; i < round.size() && !must_stop(end); ++i) {
-      if (requested == i) {
-        const size_t window = !is_host ? SIZE_MAX : pool.thread_count() * (session_.job.budget ? 1 : 4);
-        for (; requested < round.size() && (requested == i || pool.unfinished() < window); ++requested) {
-          const auto& [lane, config] = round[requested];
-          if (!session_.referee.has_verdict(kernels, config, lane->cell->point)) kernels.request(config);
-        }
+  // The lanes take turns, until there is no room or none has more to propose.
+  void top_up() {
+    const size_t share = (room() + open_.size() - 1) / std::max<size_t>(open_.size(), 1);
+    if (share == 0 || !has_news_) return;
+    const Activity activity("proposing");
+    for (size_t left = room(), silent = 0; left > 0;) {
+      if (silent == open_.size()) return void(has_news_ = false);
+      Lane& lane = *open_[turn_++ % open_.size()];
+      const size_t count = std::min({share, left, lane.search.round_size() - lane.unanswered});
+      const std::vector<Config> configs =
+          count > 0 ? lane.search.propose(count, hints_for(lane)) : std::vector<Config>();
+      for (const Config& config : configs) {
+        if (!session_.referee.has_verdict(session_.kernels, config, lane.cell->point)) session_.kernels.request(config);
+        queue_.push_back({&lane, config});
       }
-      const auto& [lane, config] = round[i];
-      const std::optional<double> time =
-          session_.referee.time(kernels, config, lane->cell->point, lane->search.best_time());
-      lane->search.report(config, time);
-      has_passed_ |= time.has_value();
-      session_.visited.insert(lane->cell->point);
-      session_.log_progress("searching");
+      lane.unanswered += configs.size();
+      left -= configs.size();
+      silent = configs.empty() ? silent + 1 : 0;
     }
+  }
+
+  bool is_ready(const Proposal& proposal) const { return session_.kernels.is_ready(proposal.config); }
+
+  Queue::iterator next_ready() {
+    const auto ready = [&](const Proposal& proposal) { return is_ready(proposal); };
+    if (is_host_) return std::ranges::all_of(queue_, ready) ? queue_.begin() : queue_.end();
+    // However short the budget, the most promising candidate gets its turn.
+    if (!has_passed_) return ready(queue_.front()) ? queue_.begin() : queue_.end();
+    return std::ranges::find_if(queue_, ready);
+  }
+
+  void judge(Queue::iterator proposal) {
+    time(*proposal->lane, proposal->config);
+    --proposal->lane->unanswered;
+    queue_.erase(proposal);
+    session_.log_progress("searching");
+  }
+
+  void time(Lane& lane, const Config& config) {
+    const SizePoint& point = lane.cell->point;
+    const std::optional<double> time = session_.referee.time(session_.kernels, config, point, lane.search.best_time());
+    lane.search.report(config, time);
+    has_passed_ |= time.has_value();
+    has_news_ = true;
+    session_.visited.insert(point);
   }
 
   Session& session_;
-  std::deque<Lane> lanes_;
-  size_t active_lanes_ = 1;
+  std::function<void()> meanwhile_;
+  bool is_host_;
+  size_t threads_;
+  std::list<Lane> lanes_;
+  std::vector<Lane*> open_;
+  size_t turn_ = 0;
+  Queue queue_;
   bool has_passed_ = false;
+  bool has_news_ = true;  // Since the lanes last ran out of proposals.
 };
 
 }  // namespace
 
-void explore(Session& session) {
-  Explorer explorer(session);
-  explorer.search(true, std::ranges::all_of(session.cells, &Cell::is_anchor) ? kSearchEnd : kAnchorsEnd);
+void explore(Session& session, const std::function<void()>& meanwhile) {
+  Explorer explorer(session, meanwhile);
+  if (std::ranges::all_of(session.cells, &Cell::is_anchor)) {
+    return explorer.search(true, session.cells.size() == 1 ? kOnlyCellEnd : kSearchEnd);
+  }
+  explorer.search(true, kAnchorsEnd);
   explorer.search(false, kSearchEnd);
 }
 

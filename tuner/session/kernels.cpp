@@ -4,12 +4,16 @@
 
 #include "compiler/ir/signature.h"
 #include "runtime/plan/text.h"
-#include "tuner/stopwatch.h"
+#include "tuner/failure.h"
+#include "tuner/time_sheet.h"
 
 namespace tilewright::tuner {
 
+using namespace std::chrono_literals;
+
 Kernels::Kernels(const Job& job, const Box& sizes, const CandidateSource& source, Store& store, CompilePool& pool)
     : store_(store), pool_(pool), signature_(ir::signature_of(job.problem.op)) {
+  const Activity activity("planning");
   Problem problem = job.problem;
   problem.sizes = sizes;
   candidates_ = source(problem);
@@ -17,35 +21,51 @@ Kernels::Kernels(const Job& job, const Box& sizes, const CandidateSource& source
   known_ = store.kernels(problem_);
 }
 
+Kernels::~Kernels() {
+  for (auto& [config, pending] : pending_) pending.stop.request_stop();
+}
+
 void Kernels::request(const Config& config) {
   const auto known = known_.find(config);
   if ((known != known_.end() && known->second.has_code) || pending_.contains(config) || failed_.contains(config))
     return;
-  const auto task =
-      std::make_shared<std::packaged_task<Result()>>([config, candidates = candidates_, cancelled = cancelled_] {
-        Result result{.was_cancelled = *cancelled};
+  Pending& pending = pending_[config];
+  const auto task = std::make_shared<std::packaged_task<Result()>>(
+      [config, candidates = candidates_, stop = pending.stop.get_token()] {
+        Result result;
         const Stopwatch watch;
         try {
-          if (!result.was_cancelled) result.compiled = candidates->compile(config);
+          if (!stop.stop_requested()) result.compiled = candidates->compile(config, stop);
         } catch (const std::exception& error) {
           result.error = error.what();
-        } catch (...) {  // Halide's exceptions have no standard base.
-          result.error = "the compiler failed without a message";
         }
         result.seconds = watch.seconds();
         return result;
       });
-  pending_[config] = task->get_future();
+  pending.result = task->get_future();
   pool_.submit([task] { (*task)(); });
 }
 
-void Kernels::cancel_requests() { *std::exchange(cancelled_, std::make_shared<std::atomic<bool>>()) = true; }
+bool Kernels::is_ready(const Config& config) const {
+  const auto found = pending_.find(config);
+  return found == pending_.end() || found->second.result.wait_for(0s) == std::future_status::ready;
+}
+
+void Kernels::cancel(const Config& config) {
+  if (!is_ready(config)) pending_.extract(config).mapped().stop.request_stop();
+}
 
 void Kernels::collect(const Config& config) {
-  const Result result = pending_.extract(config).mapped().get();
+  if (!is_ready(config)) {
+    const Activity activity(kWaitingForCompilers);
+    while (pending_.at(config).result.wait_for(50ms) != std::future_status::ready) stop_if_interrupted();
+  }
+  const Activity activity("storing kernels");
+  const Result result = pending_.extract(config).mapped().result.get();
+  compile_seconds_ += result.seconds;
   if (result.compiled) {
     known_[config] = {store_.add_kernel(problem_, config, *result.compiled, result.seconds), true};
-  } else if (!result.was_cancelled) {
+  } else {
     known_[config] = {store_.add_failed_kernel(problem_, config, result.error), false};
     failed_.insert(config);
     spdlog::debug("{} does not compile: {}", config.text(), result.error);

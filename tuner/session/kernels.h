@@ -1,7 +1,6 @@
 // One problem's kernels: each is compiled once, ahead of need, and kept in the database.
 #pragma once
 
-#include <atomic>
 #include <future>
 #include <set>
 
@@ -12,22 +11,28 @@
 
 namespace tilewright::tuner {
 
+inline constexpr const char* kWaitingForCompilers = "waiting for compilers";
+
 class Kernels {
  public:
   // `sizes` takes the place of the job's own.
   Kernels(const Job& job, const Box& sizes, const CandidateSource& source, Store& store, CompilePool& pool);
-  ~Kernels() { cancel_requests(); }
+  Kernels(const Kernels&) = delete;
+  ~Kernels();
 
   RowId problem() const { return problem_; }
   const Candidates& candidates() const { return *candidates_; }
   const std::map<Config, KernelRow>& known() const { return known_; }
   const std::string& first_error() const { return first_error_; }
+  double compile_seconds() const { return compile_seconds_; }
   size_t error_count() const { return failed_.size(); }
 
   // Starts to compile it, unless its code is stored.
   void request(const Config& config);
-  // Drops the requests that have not started.
-  void cancel_requests();
+  // Whether `code` would answer at once, for one that was requested.
+  bool is_ready(const Config& config) const;
+  // Drops the request, unless it is ready.
+  void cancel(const Config& config);
 
   // These wait for it, and give nothing where it does not compile.
   std::optional<KernelCode> code(const Config& config);
@@ -35,10 +40,14 @@ class Kernels {
 
  private:
   struct Result {
-    bool was_cancelled = false;
     std::optional<Compiled> compiled;
     std::string error;
     double seconds = 0;
+  };
+
+  struct Pending {
+    std::future<Result> result;
+    std::stop_source stop;
   };
 
   void collect(const Config& config);
@@ -49,10 +58,10 @@ class Kernels {
   std::shared_ptr<const Candidates> candidates_;
   RowId problem_;
   std::map<Config, KernelRow> known_;
-  std::map<Config, std::future<Result>> pending_;
-  std::shared_ptr<std::atomic<bool>> cancelled_ = std::make_shared<std::atomic<bool>>();
+  std::map<Config, Pending> pending_;
   std::set<Config> failed_;  // In this run. The next tries again, since the cause may pass: a full disk, a signal.
   std::string first_error_;
+  double compile_seconds_ = 0;
 };
 
 }  // namespace tilewright::tuner

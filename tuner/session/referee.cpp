@@ -36,7 +36,9 @@ Referee::Referee(const Job& job, RowId tuning, Store& store, Worker& worker, con
 
 void Referee::remember(const TrialRow& trial) {
   const Layout layout = trial.outcome.message.starts_with(kStridedNote) ? Layout::Strided : Layout::Dense;
-  outcomes_[{trial.point, trial.kernel, trial.phase, layout}] = trial.outcome;
+  const bool is_new =
+      outcomes_.insert_or_assign({trial.point, trial.kernel, trial.phase, layout}, trial.outcome).second;
+  if (is_new && trial.phase == Phase::Search) searched_[trial.point].push_back(trial.kernel);
   if (trial.phase == Phase::Final && trial.outcome.passed()) {
     contests_[trial.point][trial.finished_at][trial.kernel] = trial.outcome.timing.p50;
   }
@@ -60,9 +62,16 @@ Request Referee::request_for(const SizePoint& point, Phase phase, double rival_u
 
 void Referee::prepare(const SizePoint& point) {
   if (!prepared_.insert(point).second) return;
-  const Stopwatch watch;
+  const auto busy_seconds = [&] {
+    double seconds = 0;
+    for (const TimeSheet::Line& line : worker_.time_sheet().lines) {
+      if (!line.activity.starts_with(kOpening)) seconds += line.seconds;
+    }
+    return seconds;
+  };
+  const double before = busy_seconds();
   worker_.run(request_for(point, Phase::Search, 0));
-  fixture_seconds_ += watch.seconds();
+  fixture_seconds_ += busy_seconds() - before;
 }
 
 bool Referee::is_disqualified(const Kernels& kernels, const Config& config) const {
@@ -84,6 +93,7 @@ bool Referee::has_verdict(const Kernels& kernels, const Config& config, const Si
 
 // Empty where a kernel does not compile, or where the worker failed and any of several kernels may be to blame.
 std::vector<Outcome> Referee::run(Kernels& kernels, const std::vector<Config>& configs, Request request) {
+  const Activity activity("keeping records");
   for (const Config& config : configs) {
     std::optional<KernelCode> code = kernels.code(config);
     stop_if_interrupted();
@@ -91,7 +101,10 @@ std::vector<Outcome> Referee::run(Kernels& kernels, const std::vector<Config>& c
     request.kernels.push_back(std::move(*code));
   }
   // On the host, compiling would take cores from the kernel being timed.
-  if (worker_.device() == kHost && request.phase != Phase::Check) pool_.wait_until_idle();
+  if (worker_.device() == kHost && request.phase != Phase::Check) {
+    const Activity waiting(kWaitingForCompilers);
+    pool_.wait_until_idle();
+  }
   std::vector<Outcome> outcomes = worker_.run(request);
   if (configs.size() > 1 && !outcomes[0].passed()) return {};
 
@@ -136,6 +149,16 @@ std::optional<double> Referee::time(Kernels& kernels, const Config& config, cons
   const Outcome* outcome = recorded(kernels, config, {point_id(point), 0, Phase::Search});
   if (!outcome || !outcome->passed() || is_disqualified(kernels, config)) return std::nullopt;
   return outcome->timing.p50;
+}
+
+std::vector<Config> Referee::history(const Kernels& kernels, const SizePoint& point) {
+  std::map<RowId, const Config*> by_id;
+  for (const auto& [config, kernel] : kernels.known()) by_id[kernel.id] = &config;
+  std::vector<Config> configs;
+  for (RowId kernel : searched_[point_id(point)]) {
+    if (by_id.contains(kernel)) configs.push_back(*by_id.at(kernel));
+  }
+  return configs;
 }
 
 Times Referee::standings(const Kernels& kernels, const SizePoint& point) {

@@ -26,6 +26,9 @@ class Referee {
   // Checks and times a kernel; nothing where it fails. `rival_us` is the time to beat, or 0.
   std::optional<double> time(Kernels& kernels, const Config& config, const SizePoint& point, double rival_us);
 
+  // The kernels that `time` has judged at the point, in any run, oldest first.
+  std::vector<Config> history(const Kernels& kernels, const SizePoint& point);
+
   // What `time` has found at the point, in any run, for the kernels that have failed nowhere.
   Times standings(const Kernels& kernels, const SizePoint& point);
 
@@ -63,6 +66,7 @@ class Referee {
   std::map<SizePoint, RowId> point_ids_;
   std::map<Key, Outcome> outcomes_;                                       // The latest of each.
   std::map<RowId, std::map<int64_t, std::map<RowId, double>>> contests_;  // By point, time and kernel.
+  std::map<RowId, std::vector<RowId>> searched_;                          // Each point's kernels, oldest first.
   std::set<RowId> disqualified_;
 
   std::set<SizePoint> prepared_;

@@ -32,6 +32,7 @@ Session::Session(const Job& job, const Workshop& workshop)
       kernels(job, job.problem.sizes, workshop.source, workshop.store, workshop.pool),
       tuning(workshop.store.add_tuning(kernels.problem(), workshop.device, job.method, job.prefetch_const,
                                        job.inputs_digest)),
+      general(kernels.candidates().general()),
       referee(job, tuning, workshop.store, workshop.worker, workshop.pool),
       grid(grid_over(job.problem.sizes, job.level)),
       cells(legal_cells(job)),
@@ -39,9 +40,9 @@ Session::Session(const Job& job, const Workshop& workshop)
 
 bool Session::has_spent(double share) const {
   if (!job.budget) return false;
-  // Each interval is checked at two new points, and the variants without preconditions at a few more.
+  // Each interval is checked at two new points.
   const double intervals = cells.size() == 1 ? 0 : std::min<double>(visited.size(), 1.5 * job.max_kernels);
-  const double checking = (2 * intervals + 2) * referee.seconds_per_fixture();
+  const double checking = 2 * intervals * referee.seconds_per_fixture();
   return clock.seconds() >= share * (*job.budget - checking);
 }
 

@@ -31,6 +31,7 @@ struct Session {
   Stopwatch clock;
   Kernels kernels;
   RowId tuning;
+  Config general;  // The variant without preconditions.
   Referee referee;
   std::vector<Cell> grid;
   std::vector<Cell> cells;                // Those of the grid whose points the operator allows.
@@ -42,7 +43,8 @@ struct Session {
 std::vector<Cell> legal_cells(const Job& job);
 
 // Searches every cell, as far as the budget allows. Afterwards, one at least has a kernel that passed, if any does.
-void explore(Session& session);
+// `meanwhile` is called once, while the first candidates compile.
+void explore(Session& session, const std::function<void()>& meanwhile);
 
 // Times the finalists in turns and gives the whole box to few of them. Empty where no kernel has passed.
 std::vector<Region> choose(Session& session);

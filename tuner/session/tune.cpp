@@ -28,12 +28,12 @@ bool holds_over(Session& session, Kernels& kernels, const Config& config, const 
 }
 
 // On misaligned and strided tensors, and at small sizes where `box` has any, since it may be very slow.
-bool holds_without_preconditions(Session& session, Kernels& kernels, const Box& box) {
+bool holds_without_preconditions(Session& session, Kernels& kernels, const Config& general, const Box& box) {
   const ir::Operator& op = session.job.problem.op;
   SizePoint point = small_awkward_point(box);
   if (!is_legal(op, point)) point = session.cells.front().point;
   const Layout layout = parameter_bytes(op, point) <= kMaxStridedBytes ? Layout::Strided : Layout::Dense;
-  return session.referee.check(kernels, kernels.candidates().general(), point, layout) == Status::Ok;
+  return session.referee.check(kernels, general, point, layout) == Status::Ok;
 }
 
 // Where the winner takes only round sizes of the box, a good kernel for the sizes between.
@@ -73,8 +73,8 @@ std::vector<Region> checked_regions(Session& session) {
 
 std::vector<IntervalRow> tuned_intervals(Session& session) {
   Kernels& kernels = session.kernels;
-  const Config general = kernels.candidates().general();
-  const bool has_general = holds_without_preconditions(session, kernels, session.job.problem.sizes);
+  const Config& general = session.general;
+  const bool has_general = holds_without_preconditions(session, kernels, general, session.job.problem.sizes);
   if (!has_general) {
     spdlog::warn("{}: the variant for misaligned and strided tensors failed, so such calls will be refused{}",
                  session.job.title(), kernels.code(general) ? "" : ": " + kernels.first_error());
@@ -97,24 +97,28 @@ std::vector<IntervalRow> tuned_intervals(Session& session) {
   return intervals;
 }
 
-// Kernels compiled for every size, for applications that opt in to sizes outside the tuned range.
+// Kernels compiled for every size, for applications that opt in to sizes outside the tuned range. They are an extra, so
+// their failure is only a warning.
 class Fallback {
  public:
-  // It is an extra, so its failure is only a warning.
   explicit Fallback(Session& session) : session_(session) {
     const Job& job = session.job;
     if (!job.wants_fallback || job.problem.sizes.empty()) return;
     const Workshop& shop = session.workshop;
-    try {
+    or_warn([&] {
       kernels_.emplace(job, widest_box(job.problem.sizes.size()), shop.source, shop.store, shop.pool);
-      configs_ = fallback_configs(job, kernels_->candidates());
-    } catch (const std::exception& error) {
-      spdlog::warn("{}: no kernel is stored for sizes outside the range: {}", job.title(), error.what());
-    }
+      choice_ = std::async(std::launch::async, fallback_configs, std::cref(job), std::cref(kernels_->candidates()));
+    });
+  }
+
+  // Starts to compile them.
+  void request() {
+    if (choice_.valid()) or_warn([&] { configs_ = choice_.get(); });
     for (const Config& config : configs_) kernels_->request(config);
   }
 
   void append_to(std::vector<IntervalRow>& intervals) {
+    request();
     if (configs_.empty()) return;
     const Job& job = session_.job;
     IntervalRow interval{widest_box(job.problem.sizes.size()), {}, false};
@@ -125,7 +129,7 @@ class Fallback {
         configs_.size() > 1 &&
         session_.referee.check(*kernels_, quick, session_.cells.front().point, Layout::Dense) == Status::Ok;
     if (is_quick_sound) interval.variants.push_back(id_of(*kernels_, quick));
-    if (holds_without_preconditions(session_, *kernels_, small)) {
+    if (holds_without_preconditions(session_, *kernels_, configs_.back(), small)) {
       interval.variants.push_back(id_of(*kernels_, configs_.back()));
     }
     if (interval.variants.empty()) {
@@ -136,10 +140,25 @@ class Fallback {
   }
 
  private:
+  void or_warn(const std::function<void()>& step) const {
+    try {
+      step();
+    } catch (const std::exception& error) {
+      spdlog::warn("{}: no kernel is stored for sizes outside the range: {}", session_.job.title(), error.what());
+    }
+  }
+
   Session& session_;
   std::optional<Kernels> kernels_;
+  std::future<std::vector<Config>> choice_;
   std::vector<Config> configs_;
 };
+
+void log_time_sheets(const Session& session) {
+  spdlog::debug("the tuner spent {}", TimeSheet::take().text());
+  spdlog::debug("the worker spent {}", session.workshop.worker.take_time_sheet().text());
+  spdlog::debug("{} compilers spent {:.1f} s", session.workshop.pool.thread_count(), session.kernels.compile_seconds());
+}
 
 }  // namespace
 
@@ -153,12 +172,13 @@ std::vector<Config> fallback_configs(const Job& job, const Candidates& widest) {
 RowId tune(const Job& job, const Workshop& workshop) {
   spdlog::info("tuning {} on {}", job.title(), workshop.device.model);
   Session session(job, workshop);
-  session.kernels.request(session.kernels.candidates().general());
+  session.kernels.request(session.general);
   Fallback fallback(session);
-  // On the host this check can be slow. Made first, it comes out of the search's share of the budget, not on top.
-  if (job.budget && job.problem.target.is_host())
-    holds_without_preconditions(session, session.kernels, job.problem.sizes);
-  explore(session);
+  explore(session, [&] {
+    // This check can be slow. Made first, it comes out of the search's share of the budget, not on top.
+    holds_without_preconditions(session, session.kernels, session.general, job.problem.sizes);
+    fallback.request();
+  });
   std::vector<IntervalRow> intervals = tuned_intervals(session);
   fallback.append_to(intervals);
   workshop.store.set_intervals(session.tuning, job.problem.op.sizes, intervals);
@@ -167,6 +187,7 @@ RowId tune(const Job& job, const Workshop& workshop) {
     spdlog::warn("{} candidates did not compile. {}", errors, session.kernels.first_error());
   }
   spdlog::info("tuned {} in {:.1f} s: {}", job.title(), session.clock.seconds(), session.referee.tally());
+  log_time_sheets(session);
   return session.tuning;
 }
 

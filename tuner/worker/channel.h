@@ -19,10 +19,15 @@ class Channel {
   explicit Channel(int socket) : socket_(socket) {}
 
   template <class Message>
-  void send(Message message) const {
+  static std::string encode(Message message) {
     std::string bytes;
     walk(message, [&](void* data, size_t count) { bytes.append(static_cast<char*>(data), count); });
-    write_all(bytes);
+    return bytes;
+  }
+
+  template <class Message>
+  void send(Message message) const {
+    write_all(encode(std::move(message)));
   }
 
   template <class Message>

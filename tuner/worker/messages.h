@@ -7,6 +7,7 @@
 
 #include "compiler/load.h"
 #include "tuner/measure/entrant.h"
+#include "tuner/time_sheet.h"
 
 namespace tilewright::tuner {
 
@@ -35,6 +36,9 @@ struct Request {
   int turns = 0;
 };
 
+// On the worker's time sheet, what it does only once begins with this.
+inline constexpr std::string_view kOpening = "opening";
+
 // The first answer, before any kernel runs: a failure until then is no candidate's fault.
 struct Readiness {
   std::string error;
@@ -44,6 +48,7 @@ struct Readiness {
 struct Reply {
   std::vector<Outcome> outcomes;  // One for each kernel.
   bool is_spent = false;          // The worker's context or memory can no longer be trusted.
+  TimeSheet sheet;
 };
 
 // The members that travel, for `Channel`. Types without strings or vectors travel as their bytes.
@@ -57,6 +62,7 @@ inline auto fields(Request& r) {
 inline auto fields(Readiness& r) { return std::tie(r.error, r.is_users_mistake); }
 inline auto fields(Conditions& c) { return std::tie(c.core_mhz, c.memory_mhz, c.disturbance); }
 inline auto fields(Outcome& o) { return std::tie(o.status, o.message, o.timing, o.conditions); }
-inline auto fields(Reply& r) { return std::tie(r.outcomes, r.is_spent); }
+inline auto fields(TimeSheet::Line& l) { return std::tie(l.activity, l.seconds, l.count); }
+inline auto fields(Reply& r) { return std::tie(r.outcomes, r.is_spent, r.sheet.lines); }
 
 }  // namespace tilewright::tuner

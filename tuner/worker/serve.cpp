@@ -28,11 +28,14 @@ class Server {
   explicit Server(int device) : device_(device) {}
 
   void open() {
-    if (!rig_) rig_ = open_rig(device_);
+    if (rig_) return;
+    const Activity activity("opening the device");
+    rig_ = open_rig(device_);
   }
 
   Fixture& prepare(Request& request) {
     open();
+    const Activity activity("placing tensors");
     if (!fixtures_ || fields(subject_) != fields(request.subject)) {
       fixtures_.reset();
       subject_ = request.subject;
@@ -56,6 +59,7 @@ class Server {
 
  private:
   Reply measure(const Request& request, Fixture& fixture) {
+    const Activity activity("loading kernels");
     std::deque<runtime::Executable> executables;
     std::deque<Entrant> entrants;
     std::vector<const Entrant*> rivals;
@@ -111,7 +115,9 @@ void answer(Server& server, const Channel& channel) {
     return channel.send(Readiness{error.what(), is_users_mistake(error)});
   }
   channel.send(Readiness{});
-  channel.send(server.run(request, *fixture));
+  Reply reply = server.run(request, *fixture);
+  reply.sheet = TimeSheet::take();
+  channel.send(std::move(reply));
 }
 
 }  // namespace

@@ -1,17 +1,17 @@
 // The tuner's side of a worker process. Candidates run there, so that none can take the tuner down.
 #pragma once
 
-#include <sys/types.h>
+#include <optional>
+#include <utility>
 
 #include "tuner/worker/messages.h"
+#include "tuner/worker/subprocess.h"
 
 namespace tilewright::tuner {
 
 class Worker {
  public:
   explicit Worker(int device);
-  Worker(const Worker&) = delete;
-  ~Worker() { stop(); }
 
   int device() const { return device_; }
 
@@ -19,13 +19,16 @@ class Worker {
   // Throws where the fault is not the kernels'.
   std::vector<Outcome> run(const Request& request);
 
+  // Where the process's time has gone since the sheet was last taken.
+  const TimeSheet& time_sheet() const { return sheet_; }
+  TimeSheet take_time_sheet() { return std::exchange(sheet_, {}); }
+
  private:
   void start();
-  int stop();  // Returns the wait status.
 
   int device_;
-  pid_t process_ = 0;
-  int socket_ = -1;
+  std::optional<Subprocess> process_;
+  TimeSheet sheet_;
 };
 
 }  // namespace tilewright::tuner

@@ -50,7 +50,7 @@ class Scripted final : public tuner::Candidates {
   Config general() const override { return script_.general; }
   Config complete(const Config& partial) const override { return partial; }
 
-  Compiled compile(const Config& config) const override {
+  Compiled compile(const Config& config, const std::stop_token& /*stop*/) const override {
     using namespace plan;
     if (config.knobs.contains("broken")) throw std::runtime_error("the script says so");
     Launch launch{"scripted", number(1)};
