@@ -110,6 +110,8 @@ def test_jax_arrays_are_read_and_allocated_but_never_changed(db):
     cpu = sys.modules["jax"].devices("cpu")[0]
     x, w = (jnp.asarray(array, device=cpu) for array in operands())
     assert_product(np.asarray(db["matmul"](x, w)), np.asarray(x), np.asarray(w))
+    place, peak = db["extremes"](jnp.asarray([1.0, 7, 3], device=cpu), 10)
+    assert (place.dtype, place.item(), peak.item()) == (np.int64, 11, 7)
     with pytest.raises(tilewright.InvalidArgument, match="immutable"):
         db["delay_line"](jnp.ones(4, device=cpu), jnp.ones(4, device=cpu))
 
@@ -130,6 +132,7 @@ X, W = operands()
         ("matmul", (X, W), {"out": X[:, :10]}, "overlaps x"),
         ("matmul", (X, W.tolist()), {}, "w must be a DLPack tensor, not list"),
         ("matmul", (X, W.astype(np.float16)), {}, "w has the type f16"),
+        ("matmul", (X, W.astype(">f4")), {}, "w cannot be shared by DLPack"),
         ("matmul", (X, W[1:]), {}, r"w has the shape \[23, 10\]"),
         ("extremes", (X[0, :4], 1.5), {}, "pass an integer"),
         ("extremes", (X[0, :4], 2**40), {}, "does not fit i32"),

@@ -31,6 +31,7 @@ def db(device, tuned, own_operator):
     database = tuned(
         *differentiable,
         *[(f"{name}.grad", *rest) for name, *rest in differentiable],
+        ("silu_and_mul_masked", "m=2,n=4", "T=f32"),
         ("quant_matmul", "m=1..4,k=512,n=256", "T=f16"),
         ("delay_line", "n=1..16"),
         ("codebook_argmax_embed", "c=4,v=10,h=8"),
@@ -77,6 +78,11 @@ def test_a_lazily_negated_view_is_not_misread(db):
     torch.testing.assert_close(ops.gated(x), x[:, :2] * x[:, 2:])
     with pytest.raises(tilewright.InvalidArgument, match="resolve_neg"):
         db["gated"](x)
+
+
+def test_a_tensor_without_memory_is_named(db):
+    with pytest.raises(tilewright.InvalidArgument, match=r"^x cannot be shared by DLPack: .*meta$"):
+        db["gated"](torch.empty(2, 4, device="meta"))
 
 
 @pytest.mark.parametrize(
@@ -175,6 +181,18 @@ def test_silu_and_mul_broadcasts_and_differentiates(shapes):
     torch.testing.assert_close(twt.silu_and_mul(*tensors), expected)
     torch.testing.assert_close(compiled(twt.silu_and_mul)(*tensors), expected)
     assert torch.autograd.gradcheck(twt.silu_and_mul, tensors)
+
+
+def test_silu_and_mul_promotes_as_pytorch_does():
+    x, keep = torch.randn(2, 4), torch.tensor([True, False, True, True])
+    for y in (torch.tensor(2.0, dtype=torch.float64), torch.randn(4, dtype=torch.float64), torch.arange(4)):
+        torch.testing.assert_close(twt.silu_and_mul(x, y, keep), F.silu(x * keep) * y, atol=1e-5, rtol=1e-5)
+
+
+def test_a_tangent_is_refused_and_not_dropped():
+    x, forward_ad = torch.ones(1, 2), torch.autograd.forward_ad
+    with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="forward"):
+        ops.gated(forward_ad.make_dual(x, x))
 
 
 def test_quantize_is_symmetric_for_each_column():

@@ -38,7 +38,9 @@ class BoundCall {
     for (size_t i = 0; i < positional.size(); ++i) values_[i] = positional[i];
     for (const auto [name, value] : keywords) take_keyword(nb::cast<std::string_view>(name), value);
 
-    views_.emplace(parameters_.size(), find_first_tensor());
+    const size_t first = find_first_tensor();
+    first_tensor_ = values_[first];
+    views_.emplace(parameters_.size(), first_tensor_, parameters_[first].name);
     for (size_t i = 0; i < parameters_.size(); ++i) {
       if (is_given(i)) views_->set(i, values_[i], parameters_[i]);
     }
@@ -116,14 +118,18 @@ class BoundCall {
     for (size_t i = 0; i < outputs.size(); ++i) take(input_count_ + i, outputs[i]);
   }
 
-  nb::handle find_first_tensor() {
+  size_t find_first_tensor() const {
     for (size_t i = 0; i < parameters_.size(); ++i) {
       if (parameters_[i].role == Role::Scalar || !is_given(i)) continue;
-      if (Framework::of(values_[i])) return first_tensor_ = values_[i];
+      if (Framework::of(values_[i])) return i;
       fail(Status::InvalidArgument, parameters_[i].name, " must be a DLPack tensor, not ",
            nb::inst_name(values_[i]).c_str());
     }
     fail(Status::InvalidArgument, signature_.name, " was given no tensor to tell its device; pass its inputs, or out=");
+  }
+
+  nb::object allocate(const tw_shape& shape, ElementType type) const {
+    return views_->framework().allocate(shape, type, first_tensor_, views_->device());
   }
 
   void allocate_outputs() {
@@ -137,8 +143,7 @@ class BoundCall {
         op_.infer(request_, {shapes, parameters_.size()}, {sizes, signature_.sizes.size()});
     for (; index < parameters_.size(); ++index) {
       if (is_given(index)) continue;
-      values_[index] =
-          views_->framework().allocate(shapes[index], typed.signature.parameters[index].type, first_tensor_);
+      values_[index] = allocate(shapes[index], typed.signature.parameters[index].type);
       views_->set(index, values_[index], parameters_[index], /*is_fresh=*/true);
     }
   }
@@ -147,7 +152,7 @@ class BoundCall {
     const int64_t bytes = select().workspace_bytes;
     if (bytes == 0) return {};
     constexpr int64_t kAlignment = runtime::kWorkspaceAlignment;
-    nb::object memory = views_->framework().allocate({{}, 1, {bytes + kAlignment}}, ElementType::U8, first_tensor_);
+    nb::object memory = allocate({{}, 1, {bytes + kAlignment}}, ElementType::U8);
     const DLTensor view = views_->view(memory, "the workspace", /*is_written=*/true, /*is_fresh=*/true);
     const uintptr_t address = reinterpret_cast<uintptr_t>(view.data) + view.byte_offset;
     request_.workspace = reinterpret_cast<void*>((address + kAlignment - 1) / kAlignment * kAlignment);

@@ -55,11 +55,24 @@ nb::object tuple_of(std::span<const int64_t> numbers) {
 
 std::string type_name_of(nb::handle value) { return nb::inst_name(value).c_str(); }
 
+// A library's own message names no argument, and PyTorch's goes on with a C++ stack trace.
+auto naming_refusal(std::string_view name, const auto& ask) {
+  try {
+    return ask();
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_BufferError) && !error.matches(PyExc_RuntimeError)) throw;
+    const std::string message = nb::str(error.value()).c_str();
+    fail(Status::InvalidArgument, name, " cannot be shared by DLPack: ", message.substr(0, message.find('\n')));
+  }
+}
+
 }  // namespace
 
 Framework::Framework(nb::handle type) : type_(nb::borrow(type)), exchange_(exchange_api_of(type)) {
   const nb::object adapter = nb::module_::import_("tilewright.frameworks").attr("framework_of")(type);
   allocate_ = adapter.attr("allocate");
+  direct_allocator_ = adapter.attr("direct_allocator");
+  dtypes_ = adapter.attr("dtypes");
   current_stream_ = adapter.attr("current_stream");
   export_ = adapter.attr("export");
   is_negated_ = nb::getattr(type, "is_neg", nb::none());
@@ -95,21 +108,32 @@ void* Framework::current_stream(DLDevice device) const {
   return stream;
 }
 
-nb::object Framework::allocate(const tw_shape& shape, ElementType type, nb::handle like) const {
-  const auto dense = plan::Operand::tensor(nullptr, {shape.extents, static_cast<size_t>(shape.rank)});
-  return allocate_(tuple_of({shape.extents, static_cast<size_t>(shape.rank)}),
-                   tuple_of({dense.strides.data(), static_cast<size_t>(shape.rank)}), static_cast<int>(type), like);
+nb::object Framework::allocate(const tw_shape& shape, ElementType type, nb::handle like, DLDevice device) const {
+  const int ordinal = runtime::ordinal_of(device, "a tensor");
+  auto direct = direct_allocators_.find(ordinal);
+  if (direct == direct_allocators_.end())
+    direct = direct_allocators_.emplace(ordinal, direct_allocator_(ordinal)).first;
+
+  const std::span extents(shape.extents, shape.rank);
+  if (direct->second.is_none()) return allocate_(tuple_of(extents), static_cast<int>(type), like);
+  const auto dense = plan::Operand::tensor(nullptr, extents);
+  return direct->second(tuple_of(extents), tuple_of({dense.strides.data(), extents.size()}),
+                        nb::handle(PyTuple_GetItem(dtypes_.ptr(), static_cast<int>(type))));
 }
 
-Views::Views(size_t count, nb::handle first_tensor)
+Views::Views(size_t count, nb::handle first_tensor, std::string_view name)
     : framework_(Framework::of(first_tensor)),
-      device_(framework_->device_of(first_tensor)),
+      device_(naming_refusal(name, [&] { return framework_->device_of(first_tensor); })),
       arguments_(count),
       numbers_(count) {
   if (is_on_gpu(device_)) stream_ = framework_->current_stream(device_);
 }
 
 DLTensor Views::view(nb::handle tensor, std::string_view name, bool is_written, bool is_fresh) {
+  return naming_refusal(name, [&] { return read(tensor, name, is_written, is_fresh); });
+}
+
+DLTensor Views::read(nb::handle tensor, std::string_view name, bool is_written, bool is_fresh) {
   const Framework* owner = Framework::of(tensor);
   if (!owner) fail(Status::InvalidArgument, name, " must be a DLPack tensor, not ", type_name_of(tensor));
   if (is_written && !is_fresh && !owner->is_mutable_) {

@@ -3,6 +3,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include <map>
 #include <span>
 #include <vector>
 
@@ -23,7 +24,8 @@ class Framework {
 
   DLDevice device_of(nb::handle tensor) const;
   void* current_stream(DLDevice device) const;
-  nb::object allocate(const tw_shape& shape, ElementType type, nb::handle like) const;
+  // `like` is a tensor on that device.
+  nb::object allocate(const tw_shape& shape, ElementType type, nb::handle like, DLDevice device) const;
 
   // Whether its allocations and its later work are ordered on `current_stream`. If not, a call must wait for its end.
   bool has_streams() const { return has_streams_; }
@@ -36,6 +38,9 @@ class Framework {
 
   nb::object type_;
   nb::object allocate_;
+  nb::object direct_allocator_;
+  nb::object dtypes_;
+  mutable std::map<int, nb::object> direct_allocators_;  // By device, and guarded by the GIL.
   nb::object current_stream_;
   nb::object export_;
   nb::object is_negated_;
@@ -48,7 +53,7 @@ class Framework {
 class Views {
  public:
   // The first tensor decides the framework, the device and the stream.
-  Views(size_t count, nb::handle first_tensor);
+  Views(size_t count, nb::handle first_tensor, std::string_view name);
 
   const Framework& framework() const { return *framework_; }
   DLDevice device() const { return device_; }
@@ -59,6 +64,8 @@ class Views {
   DLTensor view(nb::handle tensor, std::string_view name, bool is_written, bool is_fresh);
 
  private:
+  DLTensor read(nb::handle tensor, std::string_view name, bool is_written, bool is_fresh);
+
   union Number {
     int64_t integer;
     double real;

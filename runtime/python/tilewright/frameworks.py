@@ -1,12 +1,15 @@
 """How to allocate for each library's tensors, and which stream they are on. No library is imported for this."""
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from tilewright._native import ELEMENT_TYPES
 from tilewright.errors import InvalidArgument
 
 Extents = tuple[int, ...]
+# Takes a shape, dense strides, and one of the framework's `dtypes`.
+Allocator = Callable[[Extents, Extents, Any], Any]
 
 
 def _dtype_name(element_type: str) -> str:
@@ -25,13 +28,18 @@ class Framework:
 
     has_streams = False
     is_mutable = True
+    dtypes: tuple[Any, ...] = ()
 
-    def allocate(self, shape: Extents, strides: Extents, element_type: int, like: Any) -> Any:
+    def allocate(self, shape: Extents, element_type: int, like: Any) -> Any:
         namespace = like.__array_namespace__() if hasattr(like, "__array_namespace__") else None
         dtype = getattr(namespace, DTYPE_NAMES[element_type], None)
         if namespace is None or dtype is None:
             raise InvalidArgument(f"cannot make a {type(like).__name__} of {ELEMENT_TYPES[element_type]}; pass out=")
         return namespace.empty(shape, dtype=dtype, device=like.device)
+
+    def direct_allocator(self, gpu: int) -> Allocator | None:
+        """A quicker way than `allocate` for one GPU, or for the CPU at -1. It is asked for once."""
+        return None
 
     def current_stream(self, gpu: int) -> int:
         return 0
@@ -46,7 +54,7 @@ class Framework:
 class NumPy(Framework):
     """Before version 2, it did not follow the standard."""
 
-    def allocate(self, shape: Extents, strides: Extents, element_type: int, like: Any) -> Any:
+    def allocate(self, shape: Extents, element_type: int, like: Any) -> Any:
         if ELEMENT_TYPES[element_type] == "bf16":
             raise InvalidArgument("NumPy has no bf16 for an output; pass out=, or another library's tensors")
         return sys.modules["numpy"].empty(shape, DTYPE_NAMES[element_type])
@@ -55,15 +63,18 @@ class NumPy(Framework):
 class Jax(Framework):
     is_mutable = False
 
-    def allocate(self, shape: Extents, strides: Extents, element_type: int, like: Any) -> Any:
-        # JAX fills it in the background, which must end before we write.
-        return super().allocate(shape, strides, element_type, like).block_until_ready()
+    def allocate(self, shape: Extents, element_type: int, like: Any) -> Any:
+        jax = sys.modules["jax"]
+        # By default JAX would narrow a 64-bit output, such as an argmax's.
+        with (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64(True):
+            # It fills the array in the background, which must end before we write.
+            return super().allocate(shape, element_type, like).block_until_ready()
 
 
 class CuPy(Framework):
     has_streams = True
 
-    def allocate(self, shape: Extents, strides: Extents, element_type: int, like: Any) -> Any:
+    def allocate(self, shape: Extents, element_type: int, like: Any) -> Any:
         with like.device:
             return sys.modules["cupy"].empty(shape, DTYPE_NAMES[element_type])
 
@@ -78,19 +89,24 @@ class Torch(Framework):
 
     def __init__(self) -> None:
         self.torch = sys.modules["torch"]
-        self.dtypes = [getattr(self.torch, name) for name in DTYPE_NAMES]
-        # What torch.compile's own code allocates with, where this version has them. They skip the dispatcher.
-        self.empty_on_cpu = getattr(self.torch._C._dynamo.guards, "_empty_strided_cpu", None)
-        self.empty_on_current_gpu = getattr(self.torch._C._dynamo.guards, "_empty_strided_cuda", None)
-        self.current_gpu: Any = getattr(self.torch._C, "_cuda_getDevice", None)
+        self.dtypes = tuple(getattr(self.torch, name) for name in DTYPE_NAMES)
 
-    def allocate(self, shape: Extents, strides: Extents, element_type: int, like: Any) -> Any:
-        gpu = like.get_device()
-        if gpu >= 0 and self.empty_on_current_gpu and gpu == self.current_gpu():
-            return self.empty_on_current_gpu(shape, strides, self.dtypes[element_type])
-        if gpu < 0 and self.empty_on_cpu:
-            return self.empty_on_cpu(shape, strides, self.dtypes[element_type])
+    def allocate(self, shape: Extents, element_type: int, like: Any) -> Any:
         return self.torch.empty(shape, dtype=self.dtypes[element_type], device=like.device)
+
+    def direct_allocator(self, gpu: int) -> Allocator | None:
+        # What torch.compile's own code allocates with, where this version has them. They skip the dispatcher.
+        empty = getattr(self.torch._C._dynamo.guards, "_empty_strided_cpu" if gpu < 0 else "_empty_strided_cuda", None)
+        if empty is None or gpu < 0 or self.torch.cuda.device_count() == 1:
+            return empty
+        current_gpu = self.torch._C._cuda_getDevice
+
+        def on_one_of_several(shape: Extents, strides: Extents, dtype: Any) -> Any:
+            if current_gpu() == gpu:
+                return empty(shape, strides, dtype)
+            return self.torch.empty(shape, dtype=dtype, device=f"cuda:{gpu}")
+
+        return on_one_of_several
 
     def current_stream(self, gpu: int) -> int:
         return int(self.torch.cuda.current_stream(gpu).cuda_stream)

@@ -3,11 +3,13 @@
 `torch.library.custom_op` would do this in fewer lines, but its layers of Python cost several times as much as a launch.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import _C
+from torch.autograd import forward_ad
 
 from tilewright.errors import InvalidArgument, NotTuned
 from tilewright.stored_operator import Operator, Parameter
@@ -49,7 +51,9 @@ class CustomOp:
         self.declared = op
         self.find = find
         # Latest first. They stay for good, because a CUDA graph may refer to their code.
-        self.sources: list[tuple[Operator, dict[str, bool]]] = []
+        self.sources: list[tuple[Operator, Callable[..., Any]]] = []
+        # `run`, or the one source itself where `run` would add nothing.
+        self.launch: Callable[..., Any] = self.run
         self.inputs = [p for p in op.parameters if p.role != "output"]
         self.outputs = [p for p in op.parameters if p.role == "output"]
         self.mutated = [index for index, p in enumerate(self.inputs) if p.role == "inout"]
@@ -69,7 +73,9 @@ class CustomOp:
     def add_source(self, op: Operator, prefetch_const: bool) -> None:
         if _outline(self.declared) != _outline(op):
             raise InvalidArgument(f"{self.declared} is already registered, and differs from {op}; rename one")
-        self.sources.insert(0, (op, {"prefetch_const": True} if prefetch_const else {}))
+        call = functools.partial(op, prefetch_const=True) if prefetch_const else op
+        self.sources.insert(0, (op, call))
+        self.launch = self.run if self.mutated or self.open_sizes or len(self.sources) > 1 else call
 
     def schema(self) -> str:
         arguments = [f"{_schema_type(i, p)}{'?' if p.optional else ''} {p.name}" for i, p in enumerate(self.inputs)]
@@ -85,20 +91,22 @@ class CustomOp:
         for index in self.mutated:
             torch.autograd.graph.increment_version(arguments[index])
         failures = []
-        for op, options in self.sources:
+        for _, call in self.sources:
             try:
-                return op(**self.named(arguments), **options) if self.open_sizes else op(*arguments, **options)
+                return call(**self.named(arguments)) if self.open_sizes else call(*arguments)
             except (NotTuned, InvalidArgument) as failure:
-                failures.append(failure)
+                # A traceback would hold this frame, and so its tensors, until the next collection.
+                failures.append(failure.with_traceback(None))
         raise next((failure for failure in failures if isinstance(failure, NotTuned)), failures[0])
 
     def run_with_autograd(self, keys: Any, *arguments: Any) -> Any:
-        if _C.is_grad_enabled() and _C._any_requires_grad(*arguments):
+        # In forward mode, `differentiable` refuses a tangent that would otherwise be dropped.
+        if (_C.is_grad_enabled() and _C._any_requires_grad(*arguments)) or forward_ad._current_level >= 0:
             self.check_mutation(arguments)
             if self.outputs:
                 return self.differentiable.apply(keys, *arguments)
         # Going back through the dispatcher would only arrive at `run`.
-        return self.run(*arguments) if keys.raw_repr() in _PLAIN_KEYS else self.redispatch(keys, arguments)
+        return self.launch(*arguments) if keys.raw_repr() in _PLAIN_KEYS else self.redispatch(keys, arguments)
 
     def redispatch(self, keys: Any, arguments: tuple[Any, ...]) -> Any:
         with _C._AutoDispatchBelowAutograd():
@@ -106,7 +114,7 @@ class CustomOp:
 
     def check_mutation(self, arguments: tuple[Any, ...]) -> None:
         for index in self.mutated:
-            if arguments[index].requires_grad:
+            if arguments[index].requires_grad and _C.is_grad_enabled():
                 raise InvalidArgument(
                     f"{self.declared.name} writes {self.names[index]} in place, which autograd cannot follow; "
                     "detach it, or call under torch.no_grad()"
@@ -142,6 +150,8 @@ class CustomOp:
     def backward(self, ctx: Any, *d_outputs: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
         if self.mutated:
             raise InvalidArgument(f"{self.declared.name} writes in place, so it has no gradient in PyTorch")
+        if self.declared.name.endswith(".grad"):
+            raise InvalidArgument(f"{self.declared.name} has no gradient of its own: there are no second derivatives")
         name = f"{self.declared.name}.grad"
         gradient = self.find(name)
         if gradient is None:

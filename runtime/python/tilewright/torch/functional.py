@@ -15,7 +15,9 @@ def silu_and_mul(x: torch.Tensor, y: torch.Tensor, mask: torch.Tensor | None = N
     Runs `silu_and_mul` or `silu_and_mul_masked`, where n is the result's last axis and m the product of the others.
     """
     tensors = [x, y] if mask is None else [x, y, mask]
-    dtype = functools.reduce(torch.promote_types, [tensor.dtype for tensor in tensors])
+    # As in PyTorch's own arithmetic, a tensor of rank 0 does not widen the others.
+    deciding = [tensor for tensor in tensors if tensor.dim() > 0 and tensor.is_floating_point()] or tensors
+    dtype = functools.reduce(torch.promote_types, [tensor.dtype for tensor in deciding])
     tensors = torch.broadcast_tensors(*tensors)
     shape = tensors[0].shape
     m, n = math.prod(shape[:-1]), math.prod(shape[-1:])
