@@ -64,6 +64,19 @@ hi::Stmt share_subexpressions(const hi::Stmt& body) {
   return UnmarkLoads().mutate(hi::common_subexpression_elimination(MarkGuardedLoads().mutate(body)));
 }
 
+// Halide takes every buffer to start at a multiple of the CPU's vector, and a caller's tensor need not.
+class ForgetAlignment : public hi::IRMutator {
+  using IRMutator::visit;
+
+  Halide::Expr visit(const hi::Load* op) override {
+    return hi::Load::make(op->type, op->name, mutate(op->index), op->image, op->param, mutate(op->predicate), {});
+  }
+
+  hi::Stmt visit(const hi::Store* op) override {
+    return hi::Store::make(op->name, mutate(op->value), mutate(op->index), op->param, mutate(op->predicate), {});
+  }
+};
+
 Halide::Module module_of(const Kernels& kernels) {
   Halide::Target target = portable_host_target();
   target.set_features({Halide::Target::NoRuntime, Halide::Target::NoAsserts, Halide::Target::LargeBuffers,
@@ -77,7 +90,7 @@ Halide::Module module_of(const Kernels& kernels) {
     };
     for (const lowering::Symbol& symbol : kernel.arguments) add(symbol.name, symbol.type);
     add(lowering::kBlockNumber, Halide::Int(32));
-    module.append(hi::LoweredFunc(kernel.name, arguments, share_subexpressions(kernel.body),
+    module.append(hi::LoweredFunc(kernel.name, arguments, ForgetAlignment().mutate(share_subexpressions(kernel.body)),
                                   Halide::LinkageType::ExternalPlusArgv));
   }
   return module;
