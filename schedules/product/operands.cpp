@@ -46,6 +46,12 @@ class Preparer {
     return copied(operand, product_->type, 1);
   }
 
+  // A tensor map cannot describe an empty tensor, so an axis may be empty only where there is nothing to multiply.
+  bool has_elements(const Expr& extent, int group) const {
+    return Bounds(program_).of(extent).min > 0 || same_value(extent, ceil_div(product_->depth.extent, group)) ||
+           std::ranges::any_of(rows_, [&](const ir::Loop& row) { return same_value(extent, row.extent); });
+  }
+
   // `group` is 0 for a read that does not depend on k.
   bool add_tile(const Expr& read, int group) {
     const ir::Tensor& tensor = program_.tensor(read->id);
@@ -56,6 +62,7 @@ class Preparer {
     TileRead tile{read, side_, -1, -1, std::max(group, 1)};
     for (int i = 0; i < rank; ++i) {
       const Expr& position = read->operands[i];
+      if (!has_elements(tensor.shape[i], tile.group)) return false;
       const bool uses_axis = ir::uses_index(position, axis());
       if (ir::uses_index(position, depth())) {
         // Past the end of k the tile must be zeros, which holds only past the end of the tensor.
