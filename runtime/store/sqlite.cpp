@@ -38,6 +38,12 @@ void check_path(const std::string& path, bool must_exist) {
   }
 }
 
+int begin_reading(sqlite3* connection) {
+  return sqlite3_exec(connection, "PRAGMA schema_version", nullptr, nullptr, nullptr);
+}
+
+bool has_stale_journal(sqlite3* connection) { return sqlite3_extended_errcode(connection) == SQLITE_READONLY_ROLLBACK; }
+
 // SQLite binds NULL for a null pointer, which an empty view may have.
 const char* bytes_of(std::string_view view) { return view.empty() ? "" : view.data(); }
 
@@ -66,6 +72,8 @@ double Statement::real(int column) const { return sqlite3_column_double(handle()
 
 std::string Statement::text(int column) const {
   const auto* bytes = static_cast<const char*>(sqlite3_column_blob(handle(), column));
+  // An empty value is null too; only the error code tells it from one that there was no memory for.
+  if (!bytes && sqlite3_errcode(connection_->handle()) == SQLITE_NOMEM) connection_->check(SQLITE_NOMEM);
   return bytes ? std::string(bytes, sqlite3_column_bytes(handle(), column)) : std::string();
 }
 
@@ -93,8 +101,13 @@ Connection::Connection(const std::string& path, Access access) : name_(path), co
   }
   constexpr int kReadOnly = SQLITE_OPEN_READONLY | SQLITE_OPEN_NOMUTEX;
   open(uri_of(path), kReadOnly);
+  int code = begin_reading(handle());
+  // A writer that was cut off leaves a journal, which only a connection that may write can roll back.
+  if (has_stale_journal(handle())) {
+    begin_reading(Connection(path, Access::ReadWrite).handle());
+    code = begin_reading(handle());
+  }
   // Reading in write-ahead mode needs a side file. Where none can be made and no log waits, the file is all there is.
-  const int code = sqlite3_exec(handle(), "PRAGMA schema_version", nullptr, nullptr, nullptr);
   const bool needs_to_write = code == SQLITE_READONLY || code == SQLITE_CANTOPEN;
   if (needs_to_write && !has_content(path + "-wal") && !has_content(path + "-journal")) {
     open(uri_of(path) + "?immutable=1", kReadOnly);
@@ -140,6 +153,9 @@ int64_t Connection::changed_rows() const { return sqlite3_changes(handle()); }
 void Connection::check(int code) const {
   if (code == SQLITE_OK) return;
   const char* cause = handle() ? sqlite3_errmsg(handle()) : sqlite3_errstr(code);
+  if (has_stale_journal(handle())) {
+    fail(Status::Io, name_, ": a writer was cut off and left a journal; open it once with the right to write it");
+  }
   switch (code & 0xff) {
     case SQLITE_NOTADB: fail(Status::Damaged, name_, " is not a SQLite database; name one that `tilewright tune` made");
     case SQLITE_CORRUPT:
@@ -148,6 +164,10 @@ void Connection::check(int code) const {
     case SQLITE_FULL: fail(Status::Io, name_, ": the disk is full; what was committed is safe");
     case SQLITE_BUSY: fail(Status::Io, name_, ": another process has kept it locked; try again");
     case SQLITE_CANTOPEN: fail(Status::Io, "cannot open ", name_, ": ", std::strerror(sqlite3_system_errno(handle())));
+    case SQLITE_IOERR: {
+      const int reason = sqlite3_system_errno(handle());
+      fail(Status::Io, name_, ": ", cause, reason != 0 ? runtime::concat(" (", std::strerror(reason), ")") : "");
+    }
     case SQLITE_ERROR: fail(Status::InvalidArgument, name_, ": ", cause);
     default: fail(Status::Io, name_, ": ", cause);
   }

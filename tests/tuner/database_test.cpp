@@ -193,5 +193,42 @@ TEST_F(Database, LosesNothingWhenTheNthWriteFails) {
   EXPECT_GT(failures, 20);
 }
 
+TEST_F(Database, MergesExportsAndPrunesWhollyOrNotAtAllWhenTheNthWriteFails) {
+  const std::string ours = tuned("ours", "n=10", 1);
+  const std::string theirs = tuned("theirs", "n=20", 1);
+  const std::string shipped = folder / "shipped";
+  tuner::export_winners(ours, shipped);
+  const std::pair<std::string, std::function<void(const std::string&)>> changes[] = {
+      {ours, [&](const std::string& db) { tuner::merge(theirs, db); }},
+      {shipped, [&](const std::string& db) { tuner::export_winners(theirs, db); }},
+      {tuned("losers", "n=30", 2), [](const std::string& db) { tuner::prune(db); }}};
+  for (int copies = 0; const auto& [original, change] : changes) {
+    const auto copy = [&] {
+      const std::string db = folder / std::to_string(++copies);
+      std::filesystem::copy_file(original, db);
+      return db;
+    };
+    const std::string changed = copy();
+    change(changed);
+    const auto before = contents(original);
+    const auto after = contents(changed);
+    ASSERT_NE(before, after);
+    for (int writes = 0, left = -1; left < 0; ++writes) {
+      const std::string db = copy();
+      bool failed = false;
+      try {
+        const FullDisk disk(writes);
+        change(db);
+      } catch (const runtime::Error&) {
+        failed = true;
+      }
+      left = FullDisk::writes_left;
+      const auto found = contents(db);
+      ASSERT_TRUE(found == after || (failed && found == before)) << original << " after " << writes << " writes";
+      ASSERT_THAT(rows(db, "PRAGMA integrity_check"), ElementsAre("ok"));
+    }
+  }
+}
+
 }  // namespace
 }  // namespace tilewright::test

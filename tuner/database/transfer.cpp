@@ -141,10 +141,12 @@ void export_winners(const std::string& source, const std::string& destination) {
   const std::string temporary = fmt::format("{}.{}.tmp", destination, getpid());
   try {
     copy(source, temporary, kWinnersOnly);
+    // Closing tries this too, but cannot report a full disk, and the log does not follow the file to its new name.
+    sqlite::Connection(temporary, sqlite::Connection::Access::ReadWrite).execute("PRAGMA journal_mode = DELETE");
     fs::rename(temporary, destination);
   } catch (const std::exception&) {
     std::error_code ignored;
-    fs::remove(temporary, ignored);
+    for (const char* suffix : {"", "-wal", "-shm", "-journal"}) fs::remove(temporary + suffix, ignored);
     throw;
   }
 }
