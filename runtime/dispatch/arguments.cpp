@@ -43,16 +43,23 @@ void BoundArguments::bind_left_out(size_t index) {
   operands_[index] = plan::Operand::tensor(nullptr, {shape, parameter.shape.size()});
 }
 
+// Every GPU can reach managed memory, and DLPack numbers it 0 whichever that is, so it goes where the others are.
+void BoundArguments::bind_device(const Parameter& parameter, DLDevice device) {
+  const int ordinal = ordinal_of(device, parameter.name);
+  const bool is_managed = device.device_type == kDLCUDAManaged;
+  if (!placed_by_ || (all_managed_ && !is_managed && ordinal != kHost)) {
+    placed_by_ = &parameter;
+    ordinal_ = ordinal;
+    all_managed_ = is_managed;
+  } else if (is_managed ? ordinal_ == kHost : ordinal != ordinal_) {
+    fail(Status::InvalidArgument, signature_.name, ": ", parameter.name, " is on ", describe_ordinal(ordinal), ", but ",
+         placed_by_->name, " is on ", describe_ordinal(ordinal_), "; put all tensors on one device");
+  }
+}
+
 void BoundArguments::bind_tensor(size_t index, const DLTensor& tensor) {
   const Parameter& parameter = signature_.parameters[index];
-  const int ordinal = ordinal_of(tensor.device, parameter.name);
-  if (!first_tensor_) {
-    first_tensor_ = &parameter;
-    ordinal_ = ordinal;
-  } else if (ordinal != ordinal_) {
-    fail(Status::InvalidArgument, signature_.name, ": ", parameter.name, " is on ", describe_ordinal(ordinal), ", but ",
-         first_tensor_->name, " is on ", describe_ordinal(ordinal_), "; put all tensors on one device");
-  }
+  bind_device(parameter, tensor.device);
 
   plan::Operand& operand = operands_[index];
   const uintptr_t address = reinterpret_cast<uintptr_t>(tensor.data) + tensor.byte_offset;

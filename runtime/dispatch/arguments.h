@@ -26,12 +26,14 @@ class BoundArguments {
 
  private:
   void bind_left_out(size_t index);
+  void bind_device(const plan::Parameter& parameter, DLDevice device);
   void bind_tensor(size_t index, const DLTensor& tensor);
   void check_written(size_t index) const;
 
   const plan::Signature& signature_;
-  const plan::Parameter* first_tensor_ = nullptr;
+  const plan::Parameter* placed_by_ = nullptr;  // The tensor that `ordinal_` comes from.
   int ordinal_;
+  bool all_managed_ = false;
   bool writes_nothing_ = true;
   int64_t sizes_[plan::kMaxSizes];
   plan::Operand operands_[plan::kMaxParameters];

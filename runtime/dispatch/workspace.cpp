@@ -50,7 +50,7 @@ class HostPool final : public WorkspacePool {
 cuda::Address allocate_on(Stream stream, size_t bytes) {
   cuda::Address address = 0;
   if (const cuda::Result result = driver().cuMemAllocAsync(&address, bytes, stream); result != cuda::kSuccess) {
-    cuda::throw_failure(result, concat("allocate a workspace of ", bytes, " bytes"));
+    cuda::throw_failure(result, concat("allocate a workspace of ", bytes, " bytes (a call may bring its own)"));
   }
   return address;
 }
@@ -114,6 +114,7 @@ class GpuPool final : public WorkspacePool {
 
   static void launch_with_own_memory(const Executable* executable, Call call, size_t bytes) {
     if (!executable) return;
+    const cuda::RelaxedCaptureScope relaxed;
     const auto release = [&call](void* memory) {
       return driver().cuMemFreeAsync(cuda::address_of(memory), call.stream);
     };

@@ -177,6 +177,18 @@ TEST_F(Cuda, WorksInTheCallersContextsAndLeavesThemCurrent) {
   EXPECT_THAT(mock_.loaded_images, ElementsAre("cubin 90", "cubin 90", "cubin 80"));
 }
 
+TEST_F(Cuda, ManagedMemoryGoesToTheGpuOfTheOtherTensors) {
+  store(strided_scale(), "Mock A100", "sm_80");
+  const tw::Operator op = open();
+  for (const int managed : {0, 2}) {
+    ScaleCall call(4, tw::gpu(1));
+    call.arguments[managed].device = {kDLCUDAManaged, 0};
+    EXPECT_NO_THROW(op.launch(call.arguments));
+    call.arguments[2 - managed].device = tw::kCpu;
+    EXPECT_FAILURE(op.launch(call.arguments), TW_INVALID_ARGUMENT, "on one device");
+  }
+}
+
 TEST_F(Cuda, APreparedLaunchOnlyLaunches) {
   store(hopper_kernel());
   const auto device = runtime::open_gpu(0);
