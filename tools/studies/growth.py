@@ -1,0 +1,115 @@
+#!/usr/bin/env python3
+"""How processor time and memory grow when an operator, or a database, is ten times as large."""
+
+import argparse
+import os
+import shutil
+import sqlite3
+import subprocess
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+
+from driver import Study
+
+USUAL_STEPS = 5
+USUAL_JOBS = 100
+# Each makes t{i} from t{p}, the one before it.
+STEPS = {
+    "pointwise": "let t{i}[a < m, b < n] = tanh(t{p}[a, b]) * t{p}[a, b] + x[a, b]",
+    "stencil": "let t{i}[a < m, b < n] = t{p}[a, b - 1] + t{p}[a, b + 1] * x[a, b]",
+    "norms": "let t{i}[a < m, b < n] = t{p}[a, b] * rsqrt(sum[c < n](t{p}[a, c] * t{p}[a, c]))",
+    "products": "let t{i}[a < m, b < n] = sum[c < n](t{p}[a, c] * w[c, b])",
+    "scatters": "let t{i}[a < m, b < n] = 0.0\n  for a < m, b < n: t{i}[at[a], b] += t{p}[a, b]",
+}
+
+
+def chain(step: str, length: int) -> str:
+    lines = ["let t0[a < m, b < n] = x[a, b]", *(step.format(i=i + 1, p=i) for i in range(length))]
+    body = "\n  ".join([*lines, f"y[a, b] = t{length}[a, b]"])
+    return f"op f(x: f16[m, n], w: f16[n, n], at: i32[m]) -> (y: f16[m, n]) {{\n  {body}\n}}\n"
+
+
+def cost(study: Study, arguments: list[object]) -> tuple[float, float]:
+    """Processor seconds, children included, and the largest resident megabytes."""
+    process = subprocess.Popen([str(part) for part in (study.options.program, *arguments)], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status != 0:
+        raise SystemExit(f"this failed: {arguments}")
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+
+
+def compare(study: Study, title: str, command: Callable[[Path], list[object]], files: list[Path]) -> None:
+    (time, memory), (more_time, more_memory) = (cost(study, command(file)) for file in files)
+    print(
+        f"| {title} | {time:.2f} | {more_time:.2f} | {more_time / time:.1f} "
+        f"| {memory:.0f} | {more_memory:.0f} | {more_memory / memory:.1f} |",
+        flush=True,
+    )
+
+
+def operator_commands(suffix: str) -> dict[str, Callable[[Path], list[object]]]:
+    problem = ["--shape", "m=1..512,n=1024", "--target", "sm_90a"]
+    return {
+        "space": lambda file: ["space", f"{file}:f{suffix}", *problem],
+        "compile": lambda file: ["compile", f"{file}:f{suffix}", *problem, "--emit", "cubin", "-o", f"{file}.cubin"],
+    }
+
+
+def study_operators(study: Study) -> None:
+    for name in study.options.operators:
+        files = [study.folder / f"{name}{length}.tw" for length in (USUAL_STEPS, 10 * USUAL_STEPS)]
+        for file, times in zip(files, (1, 10), strict=True):
+            file.write_text(chain(STEPS[name], times * USUAL_STEPS))
+        compare(study, f"{name}: check", lambda file: ["check", file], files)
+        for suffix in ("", ".grad"):
+            for title, command in operator_commands(suffix).items():
+                compare(study, f"{name}{suffix}: {title}", command, files)
+
+
+def multiplied(study: Study, seed: Path, jobs: int) -> Path:
+    """The seed's job under so many shapes, merged as shards would be."""
+    whole, part = study.folder / f"jobs{jobs}.db", study.folder / "part.db"
+    shutil.copy(seed, whole)
+    copies = 1
+    while copies < jobs:
+        shutil.copy(whole, part)
+        with closing(sqlite3.connect(part)) as connection, connection:
+            connection.execute("UPDATE problems SET shape = shape || ?", [f",copy{copies}"])
+        study.run("db", "merge", part, "--db", whole)
+        copies *= 2
+    return whole
+
+
+def study_databases(study: Study) -> None:
+    seed = study.folder / "seed.db"
+    job = ["silu_and_mul", "--target=host", "--space=1", "--quiet"]
+    study.run("tune", *job, "--shape", "m=1..8,n=64", "--db", seed)
+    files = [multiplied(study, seed, jobs) for jobs in (USUAL_JOBS, 10 * USUAL_JOBS)]
+    commands: dict[str, Callable[[Path], list[object]]] = {
+        "db list": lambda file: ["db", "list", "--db", file],
+        "db best": lambda file: ["db", "best", "--db", file],
+        "db merge": lambda file: ["db", "merge", file, "--db", f"{file}.merged"],
+        "db export": lambda file: ["db", "export", "-o", f"{file}.shipped", "--db", file],
+        "report": lambda file: ["report", "--db", file, "-o", f"{file}.html"],
+        "bench": lambda file: ["bench", "silu_and_mul", "--target=host", "-q", "--shape", "m=8,n=64", "--db", file],
+        "tune": lambda file: ["tune", *job, "--shape", "m=1,n=72", "--space=0", "--db", file],
+        "db prune": lambda file: ["db", "prune", "--db", file],
+    }
+    for title, command in commands.items():
+        compare(study, title, command, files)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--operators", nargs="*", choices=list(STEPS), default=list(STEPS))
+    parser.add_argument("--no-databases", action="store_true")
+    study = Study(parser)
+    print("| Case | Seconds | At ten times | Ratio | MB | At ten times | Ratio |\n" + "| --- " * 7 + "|")
+    study_operators(study)
+    if not study.options.no_databases:
+        study_databases(study)
+
+
+if __name__ == "__main__":
+    main()
