@@ -1,13 +1,14 @@
 find_package(GTest REQUIRED)
 
-# A GoogleTest program from every .cpp file of the current folder.
+# A GoogleTest program from every .cpp file of the current folder. SERIAL keeps other tests from running beside it.
 function(add_suite name)
+  cmake_parse_arguments(suite SERIAL "" "" ${ARGN})
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   add_executable(${name} ${sources})
-  target_link_libraries(${name} PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
+  target_link_libraries(${name} PRIVATE ${suite_UNPARSED_ARGUMENTS} GTest::gmock GTest::gtest_main)
   target_compile_options(${name} PRIVATE -O0)
   target_precompile_headers(${name} PRIVATE <gmock/gmock.h> <gtest/gtest.h>)
-  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES RUN_SERIAL ${suite_SERIAL})
 endfunction()
 
 include(GoogleTest)

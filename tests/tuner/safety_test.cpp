@@ -91,10 +91,7 @@ TEST_F(Tuner, FindsAWritePastTheEnd) {
   EXPECT_THAT(failures(), ElementsAre("it wrote outside 'y'"));
 }
 
-TEST_F(Tuner, GivesEachCandidateFreshInputs) {
-  tune_script(db, {{behaving(kSpoilsItsInput), behaving(kGood)}}, {scripted_job("n=100")});
-  EXPECT_THAT(rows(db, "SELECT config, status FROM results WHERE phase = 'search'"), Contains("behaviour=0|ok"));
-}
+TEST_F(Tuner, LetsNoCandidateInheritState) { expect_no_candidate_to_inherit_state({}); }
 
 TEST_F(Tuner, ChecksAWinnerAtAnAwkwardSizeOfItsInterval) {
   tune_script(db, {{behaving(kWrongAtOddSizes)}}, {scripted_job("n=64..128", {{"space", {"0"}}})});

@@ -1,4 +1,3 @@
-#include "runtime/cuda/driver.h"
 #include "tests/schedules/support/checker.h"
 
 namespace tilewright::test_support {
@@ -8,25 +7,19 @@ template <typename Parameter>
 class OnGpu : public testing::TestWithParam<Parameter> {
  protected:
   void SetUp() override {
-    if (cuda::device_count() == 0) GTEST_SKIP() << "no GPU";
+    if (!gpu_bench()) GTEST_SKIP() << "no GPU";
   }
-
-  // One context serves all tests, since making one takes longer than most of them.
-  static runtime::Device* gpu() {
-    static runtime::Device* const device = runtime::open_gpu(0).release();
-    return device;
-  }
-
-  static Bench native() { return {Target::parse(gpu()->info().capability == 90 ? "sm_90a" : "sm_80"), gpu()}; }
 };
 
 using GpuSchedules = OnGpu<Case>;
 
-TEST_P(GpuSchedules, MatchTheReference) { check_case(GetParam(), native(), setting("TILEWRIGHT_TEST_CONFIGS", 10)); }
+TEST_P(GpuSchedules, MatchTheReference) {
+  check_case(GetParam(), *gpu_bench(), setting("TILEWRIGHT_TEST_CONFIGS", 10));
+}
 
 // A newer card runs this code's PTX.
 TEST_P(GpuSchedules, MatchTheReferenceAsAmpereCode) {
-  check_case(GetParam(), {Target::parse("sm_80"), gpu()}, setting("TILEWRIGHT_TEST_CONFIGS", 10) / 2);
+  check_case(GetParam(), {Target::parse("sm_80"), gpu_bench()->device}, setting("TILEWRIGHT_TEST_CONFIGS", 10) / 2);
 }
 
 INSTANTIATE_TEST_SUITE_P(General, GpuSchedules, testing::ValuesIn(general_cases()), testing::PrintToStringParamName());
@@ -36,7 +29,7 @@ constexpr int kSeedsInTest = 10;
 using GpuRandomOperators = OnGpu<int>;
 
 TEST_P(GpuRandomOperators, MatchTheReference) {
-  for (int i = 0; i < kSeedsInTest; ++i) check_random_case(GetParam() + i, native());
+  for (int i = 0; i < kSeedsInTest; ++i) check_random_case(GetParam() + i, *gpu_bench());
 }
 
 INSTANTIATE_TEST_SUITE_P(Seeds, GpuRandomOperators,

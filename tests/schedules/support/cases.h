@@ -1,6 +1,7 @@
 // Operators that between them reach every family and every path of the tensor-core kernels.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <ostream>
 #include <string>
@@ -8,13 +9,17 @@
 
 namespace tilewright::test_support {
 
+// Gives an element's value, from its row-major position and the value that was drawn for it.
+using Edit = std::function<double(int64_t position, double drawn)>;
+
 struct Case {
   std::string name;
   std::string source;  // A built-in's name, or an operator's text.
   // Each size's value in each call; a shorter list repeats. The operator is compiled for the ranges that they span.
   std::map<std::string, std::vector<int64_t>> sizes;
   std::string types = {};
-  std::vector<std::string> configs = {};  // For sm_90a, in addition to those sampled.
+  std::vector<std::string> configs = {};   // For sm_90a, in addition to those sampled.
+  std::map<std::string, Edit> edits = {};  // Of random inputs, by name.
 };
 
 inline void PrintTo(const Case& example, std::ostream* stream) { *stream << example.name; }

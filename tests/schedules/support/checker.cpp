@@ -4,7 +4,6 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
-#include <cstring>
 #include <random>
 #include <set>
 
@@ -14,17 +13,16 @@
 #include "compiler/load.h"
 #include "compiler/reference/compare.h"
 #include "compiler/reference/random_inputs.h"
+#include "runtime/cuda/driver.h"
 #include "runtime/launch/executable.h"
 #include "runtime/plan/evaluate.h"
+#include "tests/schedules/support/placed.h"
 #include "tests/support/random_case.h"
 
 namespace tilewright::test_support {
 namespace {
 
 using reference::HostTensor;
-
-constexpr size_t kGuardBytes = 256;
-constexpr auto kPoison = std::byte{0xFF};  // A NaN in every float type.
 
 struct Trial {
   reference::Arguments arguments;
@@ -35,49 +33,9 @@ Trial trial_of(const ir::Operator& op, const reference::Arguments& arguments) {
   return {arguments, reference::expect(op, arguments, {.max_elements = 20'000})};
 }
 
-// A tensor on the device between guard bands. A `scattered` one is misaligned and has a gap after each unit.
-class Placed {
- public:
-  Placed(runtime::Device& device, const HostTensor& tensor, bool is_poisoned, bool scattered)
-      : device_(device),
-        unit_(unit_bytes(tensor.type())),
-        step_(scattered ? 2 : 1),
-        first_(kGuardBytes + (scattered ? unit_ : 0)),
-        image_(first_ + tensor.byte_count() * step_ + kGuardBytes, kPoison),
-        buffer_(device.allocate(image_.size())) {
-    for (size_t at = 0; !is_poisoned && at < tensor.byte_count(); at += unit_)
-      std::memcpy(&image_[first_ + at * step_], tensor.data() + at, unit_);
-    device.upload(buffer_.get(), image_.data(), image_.size());
-  }
-
-  plan::Operand operand(const std::vector<int64_t>& shape) const {
-    std::vector<int64_t> strides(shape.size(), step_);
-    for (size_t axis = shape.size(); axis-- > 1;) strides[axis - 1] = strides[axis] * shape[axis];
-    return plan::Operand::tensor(buffer_.get() + first_, shape, strides.data());
-  }
-
-  // False where anything but the tensor itself has changed.
-  bool fetch(HostTensor& tensor) {
-    device_.download(image_.data(), buffer_.get(), image_.size());
-    for (size_t at = 0; at < tensor.byte_count(); at += unit_) {
-      std::memcpy(tensor.data() + at, &image_[first_ + at * step_], unit_);
-      std::fill_n(&image_[first_ + at * step_], unit_, kPoison);
-    }
-    return std::ranges::count(image_, kPoison) == static_cast<int64_t>(image_.size());
-  }
-
- private:
-  runtime::Device& device_;
-  size_t unit_;
-  size_t step_;
-  size_t first_;
-  std::vector<std::byte> image_;
-  runtime::Buffer buffer_;
-};
-
 // False where the plan's preconditions exclude the call.
 bool check_call(const ir::Operator& op, const runtime::Executable& executable, runtime::Device& device,
-                const Trial& trial, bool scattered) {
+                const Trial& trial, Layout layout) {
   const std::vector<int64_t>& sizes = trial.arguments.sizes;
   SCOPED_TRACE(fmt::format("sizes {} = {}", fmt::join(op.sizes, ","), fmt::join(sizes, ",")));
   const plan::Signature signature = ir::signature_of(op);
@@ -90,15 +48,15 @@ bool check_call(const ir::Operator& op, const runtime::Executable& executable, r
                                                 : plan::Operand::integer_scalar(given.integer_at(0)));
       continue;
     }
-    const HostTensor tensor = given.is_present() ? given : HostTensor(op.tensors[i].type, ir::shape_at(op, i, sizes));
-    const Placed& place = placed.try_emplace(i, device, tensor, !given.is_present(), scattered).first->second;
-    operands.push_back(place.operand(plan::stored_shape(signature.parameters[i], sizes)));
+    const std::vector<int64_t> shape = plan::stored_shape(signature.parameters[i], sizes);
+    const auto place = placed.try_emplace(i, device, op.tensors[i].type, shape, layout, given.data()).first;
+    operands.push_back(place->second.operand());
   }
   runtime::Call call{.sizes = sizes, .operands = operands, .prefetch_const = !sizes.empty() && sizes[0] % 2 == 1};
   if (executable.broken_precondition(call)) return false;
   HostTensor scratch(ElementType::U8, {executable.workspace_bytes(call)});
-  Placed workspace(device, scratch, true, false);
-  call.workspace = workspace.operand({1}).data;
+  const Placed workspace(device, scratch.type(), scratch.shape(), Layout::Dense);
+  call.workspace = workspace.data();
   executable.launch(call);
   device.synchronize();
   EXPECT_TRUE(workspace.fetch(scratch)) << "wrote outside the workspace";
@@ -129,8 +87,10 @@ int check_config(const Space& space, const Config& config, const Bench& bench, c
   const runtime::Executable executable(*bench.device, ir::signature_of(op), compiled.plan, compiled.code);
   // A fault or a hang ends the process, so the culprit is named beforehand.
   if (setting("TILEWRIGHT_TEST_VERBOSE", 0) != 0) fmt::print(stderr, "running {}\n", config.text());
+  // Host code has no precondition on alignment.
+  const Layout layout = is_general ? Layout::Scattered : bench.target.is_host() ? Layout::Shifted : Layout::Dense;
   return std::ranges::count_if(
-      trials, [&](const Trial& trial) { return check_call(op, executable, *bench.device, trial, is_general); });
+      trials, [&](const Trial& trial) { return check_call(op, executable, *bench.device, trial, layout); });
 }
 
 // Greedily, the configurations that bring the most knob values not yet seen.
@@ -159,11 +119,25 @@ std::vector<Config> varied(const std::vector<Config>& candidates, int limit) {
   return chosen;
 }
 
+SizePoint sizes_of(const Case& example, const ir::Operator& op, size_t call) {
+  SizePoint point;
+  for (const std::string& size : op.sizes)
+    point.push_back(example.sizes.at(size)[call % example.sizes.at(size).size()]);
+  return point;
+}
+
 }  // namespace
 
 int setting(const char* name, int otherwise) {
   const char* text = std::getenv(name);
   return text ? std::stoi(text) : otherwise;
+}
+
+std::optional<Bench> gpu_bench() {
+  if (cuda::device_count() == 0) return std::nullopt;
+  // One context serves all tests, since making one takes longer than most of them.
+  static runtime::Device* const gpu = runtime::open_gpu(0).release();
+  return Bench{Target::parse(gpu->info().capability == 90 ? "sm_90a" : "sm_80"), gpu};
 }
 
 Problem problem_of(const Case& example, const Target& target) {
@@ -180,25 +154,34 @@ Problem problem_of(const Case& example, const Target& target) {
   return problem;
 }
 
+reference::Arguments arguments_of(const Case& example, const ir::Operator& op, size_t call) {
+  reference::Arguments arguments = reference::random_arguments(op, sizes_of(example, op, call), call);
+  for (const auto& [name, edit] : example.edits) {
+    HostTensor& tensor =
+        arguments.tensors.at(std::ranges::find(op.tensors, name, &ir::Tensor::name) - op.tensors.begin());
+    for (int64_t i = 0; i < tensor.element_count(); ++i) tensor.set_real(i, edit(i, tensor.real_at(i)));
+  }
+  return arguments;
+}
+
+std::vector<Config> configs_of(const Case& example, const Space& space, int limit) {
+  std::vector<Config> configs = varied(space.candidates(2, sizes_of(example, space.problem().op, 0)), limit);
+  configs.push_back(space.general());
+  for (const std::string& text : example.configs) {
+    if (space.problem().target.capability == 90) configs.push_back(space.complete(Config::parse(text)));
+  }
+  return configs;
+}
+
 void check_case(const Case& example, const Bench& bench, int limit) {
   const Space space(problem_of(example, bench.target));
   const ir::Operator& op = space.problem().op;
   size_t calls = 1;
   for (const auto& [name, values] : example.sizes) calls = std::max(calls, values.size());
   std::vector<Trial> trials;
-  for (size_t call = 0; call < calls; ++call) {
-    SizePoint point;
-    for (const std::string& size : op.sizes)
-      point.push_back(example.sizes.at(size)[call % example.sizes.at(size).size()]);
-    trials.push_back(bench.device ? trial_of(op, reference::random_arguments(op, point, call))
-                                  : Trial{{point, {}}, {}});
-  }
-  std::vector<Config> configs = varied(space.candidates(2, trials[0].arguments.sizes), limit);
-  configs.push_back(space.general());
-  for (const std::string& text : example.configs) {
-    if (bench.target.capability == 90) configs.push_back(space.complete(Config::parse(text)));
-  }
-  for (const Config& config : configs) {
+  for (size_t call = 0; bench.device && call < calls; ++call)
+    trials.push_back(trial_of(op, arguments_of(example, op, call)));
+  for (const Config& config : configs_of(example, space, limit)) {
     const int ran = check_config(space, config, bench, trials);
     EXPECT_TRUE(ran > 0 || !bench.device) << config.text() << " takes none of the calls";
   }

@@ -1,6 +1,8 @@
 // Compiles schedules, runs them and compares the results with the reference.
 #pragma once
 
+#include <optional>
+
 #include "compiler/reference/host_tensor.h"
 #include "runtime/launch/device.h"
 #include "schedules/space.h"
@@ -14,9 +16,17 @@ struct Bench {
   runtime::Device* device = nullptr;
 };
 
-Problem problem_of(const Case& example, const Target& target);
+// Nothing where there is no GPU.
+std::optional<Bench> gpu_bench();
 
-// Checks the case's own configurations, the general one, and up to `limit` that between them vary each knob.
+Problem problem_of(const Case& example, const Target& target);
+reference::Arguments arguments_of(const Case& example, const ir::Operator& op, size_t call);
+
+// Up to `limit` configurations that between them vary each knob, the default first; the general one; and the case's
+// own.
+std::vector<Config> configs_of(const Case& example, const Space& space, int limit);
+
+// Checks each of those in each of the case's calls.
 void check_case(const Case& example, const Bench& bench, int limit);
 
 // Checks a random schedule of a random operator, or of its gradient.

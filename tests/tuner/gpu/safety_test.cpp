@@ -15,6 +15,8 @@ TEST_F(TunerOnGpu, RejectsWrongFaultingAndHangingCandidates) {
   expect_bad_candidates_to_be_rejected(tuner::choose_target(""));
 }
 
+TEST_F(TunerOnGpu, LetsNoCandidateInheritState) { expect_no_candidate_to_inherit_state(tuner::choose_target("")); }
+
 TEST_F(TunerOnGpu, TimesByEveryMethod) { expect_every_method_to_be_stored(tuner::choose_target("")); }
 
 }  // namespace

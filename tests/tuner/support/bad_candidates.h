@@ -1,4 +1,4 @@
-// The one scenario that runs on the host, on the emulated driver and on a real GPU.
+// The scenarios that run on the host, on the emulated driver and on a real GPU.
 #pragma once
 
 #include <gmock/gmock.h>
@@ -20,6 +20,16 @@ inline void expect_bad_candidates_to_be_rejected(const Target& target) {
   EXPECT_THAT(rows(db, "SELECT error FROM kernels WHERE error NOTNULL"), testing::ElementsAre("the script says so"));
   EXPECT_THAT(rows(db, "SELECT config FROM variants JOIN kernels ON id = kernel ORDER BY position"),
               testing::ElementsAre("behaviour=0", "behaviour=0,general=1"));
+}
+
+inline void expect_no_candidate_to_inherit_state(const Target& target) {
+  const Scratch folder;
+  const std::string db = folder / "t.db";
+  const Script script{{behaving(kGood), behaving(kSkipsOne), behaving(kSpoilsItsInput), behaving(kGood, "parts=2")}};
+  tune_script(db, script, {scripted_job("n=1000", {{"exhaustive", {"true"}}}, target)});
+
+  EXPECT_THAT(rows(db, "SELECT config, status FROM results WHERE phase = 'search'"),
+              testing::IsSupersetOf({"behaviour=0|ok", "behaviour=4|wrong", "behaviour=0,parts=2|ok"}));
 }
 
 inline void expect_every_method_to_be_stored(const Target& target) {

@@ -7,19 +7,21 @@
 namespace tilewright::test {
 namespace {
 
-// The first four behaviours, for a real GPU.
+// For a real GPU: the behaviours up to kSkipsOne, and kSpoilsItsInput.
 constexpr const char* kPtx = R"(.version 7.0
 .target sm_80
 .address_size 64
 .visible .entry scripted(.param .u64 px, .param .u64 py, .param .u64 pn, .param .u64 pxs, .param .u64 pys,
                          .param .u64 pb) {
-  .reg .u64 x, y, n, xs, ys, b;
+  .reg .u64 x, y, n, xs, ys, b, middle;
   .reg .s32 v;
   .reg .pred p;
   ld.param.u64 x, [px];  ld.param.u64 y, [py];  ld.param.u64 n, [pn];
   ld.param.u64 xs, [pxs];  ld.param.u64 ys, [pys];  ld.param.u64 b, [pb];
   setp.eq.u64 p, b, 2;
   @p mov.u64 y, 8;
+  add.u64 middle, n, 1;
+  shr.u64 middle, middle, 1;
 next:
   setp.eq.u64 p, n, 0;
   @p ret;
@@ -27,7 +29,11 @@ next:
   min.s32 v, v, -1;
   setp.eq.u64 p, b, 1;
   @p mov.s32 v, 7;
-  st.volatile.global.s32 [y], v;
+  setp.eq.u64 p, b, 4;
+  setp.eq.and.u64 p, n, middle, p;
+  @!p st.volatile.global.s32 [y], v;
+  setp.eq.u64 p, b, 7;
+  @p st.volatile.global.s32 [x], -1000000;
   setp.eq.u64 p, b, 3;
   @p bra next;
   mad.lo.u64 x, xs, 4, x;

@@ -1,0 +1,1 @@
+add_suite(hard_case_tests schedule_test_support runtime_test_support)

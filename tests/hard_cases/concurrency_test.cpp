@@ -1,0 +1,81 @@
+// Operators whose blocks meet in a workspace or a cluster, run side by side.
+#include <thread>
+
+#include "runtime/cuda/driver.h"
+#include "tests/hard_cases/on_each_device.h"
+#include "tests/hard_cases/stored_case.h"
+
+namespace tilewright::test_support {
+namespace {
+
+using cuda::check;
+using cuda::driver;
+
+const std::vector<Case> kCases = {
+    {"SplitInTheWorkspace", "matmul", {{"m", {16}}, {"k", {1024}}, {"n", {128}}}, "", {"parts=4,split=workspace"}},
+    {"SplitInACluster", "quant_matmul", {{"m", {16}}, {"k", {1024}}, {"n", {128}}}, "", {"parts=4,split=cluster"}},
+    {"Scatter", "segment_sum", {{"n", {2000}}, {"f", {8}}, {"g", {100}}}, "", {"family=sorted"}},
+};
+
+// A call with inputs and, on a GPU, a stream of its own.
+struct Caller {
+  Caller(const StoredCase& stored, const Case& example, size_t seed)
+      : call(stored, arguments_of(example, stored.space.problem().op, seed)) {
+    if (stored.bench.target.is_host()) return;
+    check(driver().cuStreamCreate(&stream, cuda::kNonBlockingStream), "create a stream");
+  }
+
+  ~Caller() {
+    if (graph) driver().cuGraphExecDestroy(graph);
+    if (stream) driver().cuStreamDestroy(stream);
+  }
+
+  void capture(cuda::Stream on) {
+    check(driver().cuStreamBeginCapture(on, cuda::CaptureMode::Global), "begin a capture");
+    call.launch(on);
+    cuda::Graph captured = nullptr;
+    check(driver().cuStreamEndCapture(on, &captured), "end the capture");
+    check(driver().cuGraphInstantiateWithFlags(&graph, captured, 0), "instantiate the graph");
+    driver().cuGraphDestroy(captured);
+  }
+
+  StoredCall call;
+  cuda::Stream stream = nullptr;
+  cuda::GraphExec graph = nullptr;
+};
+
+int rounds() { return setting("TILEWRIGHT_TEST_ROUNDS", 1000); }
+
+using TwoCallers = OnEachDevice;
+
+TEST_P(TwoCallers, ShareAnOperatorFromItsFirstCall) {
+  const StoredCase stored(example(), bench);
+  const Caller callers[] = {{stored, example(), 0}, {stored, example(), 1}};
+  std::vector<std::jthread> threads;
+  for (const Caller& caller : callers) {
+    threads.emplace_back([&] {
+      for (int round = 0; round < rounds(); ++round) ASSERT_NO_THROW(caller.call.launch(caller.stream));
+    });
+  }
+  threads.clear();
+  for (const Caller& caller : callers) caller.call.expect_right_results();
+}
+
+INSTANTIATE_ON_EACH_DEVICE(TwoCallers, kCases);
+
+using TwoGraphs = OnEachDevice;
+
+TEST_P(TwoGraphs, CaptureTheFirstCallAndReplaySideBySide) {
+  const StoredCase stored(example(), bench);
+  Caller callers[] = {{stored, example(), 0}, {stored, example(), 1}};
+  for (Caller& caller : callers) caller.capture(callers[0].stream);
+  for (int round = 0; round < rounds(); ++round) {
+    for (const Caller& caller : callers) check(driver().cuGraphLaunch(caller.graph, caller.stream), "replay a graph");
+  }
+  for (const Caller& caller : callers) caller.call.expect_right_results();
+}
+
+INSTANTIATE_ON(Gpu, TwoGraphs, kCases);
+
+}  // namespace
+}  // namespace tilewright::test_support

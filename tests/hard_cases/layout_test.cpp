@@ -1,0 +1,68 @@
+// Views, overlaps and empty tensors, from the caller's side.
+#include "tests/hard_cases/on_each_device.h"
+#include "tests/hard_cases/stored_case.h"
+#include "tests/runtime/support/failure.h"
+
+namespace tilewright::test_support {
+namespace {
+
+// The second call of each has empty results.
+const std::vector<Case> kCases = {
+    {"Pointwise", "silu_and_mul", {{"m", {16, 0}}, {"n", {64}}}},
+    {"Rows", "rms_norm", {{"m", {16, 0}}, {"n", {256}}}},
+    {"Product", "quant_matmul", {{"m", {16, 0}}, {"k", {128}}, {"n", {64}}}, "", {"family=contraction"}},
+    {"Nibbles", "int4_matmul", {{"m", {8, 0}}, {"k", {256}}, {"n", {64}}}, "", {"family=contraction"}},
+    {"Scatter", "segment_sum", {{"n", {100}}, {"f", {16}}, {"g", {4, 0}}}},
+    {"InPlace", "delay_line", {{"n", {256, 0}}}},
+};
+
+class HardLayouts : public OnEachDevice {
+ protected:
+  static reference::Arguments inputs(const StoredCase& stored, size_t call = 0) {
+    return arguments_of(example(), stored.space.problem().op, call);
+  }
+};
+
+TEST_P(HardLayouts, AnyViewOfAnyTensorGivesTheSameResult) {
+  const StoredCase stored(example(), bench);
+  EXPECT_THAT(stored.op->select(StoredCall(stored, inputs(stored)).arguments).config,
+              testing::Not(testing::HasSubstr("layout=any")));
+  for (const Layout layout : {Layout::Shifted, Layout::Sliced, Layout::Transposed, Layout::Reversed}) {
+    for (int i = 0; const plan::Parameter& parameter : stored.signature.parameters) {
+      SCOPED_TRACE(testing::Message() << parameter.name << " in layout " << static_cast<int>(layout));
+      const StoredCall call(stored, inputs(stored), {{i++, layout}});
+      call.launch();
+      call.expect_right_results();
+    }
+  }
+}
+
+TEST_P(HardLayouts, AnOverlapIsRefusedAndEmptyResultsTakeNoLaunch) {
+  const StoredCase stored(example(), bench);
+  StoredCall overlapping(stored, inputs(stored));
+  overlapping.arguments.back().data = static_cast<char*>(overlapping.arguments.front().data) + 16;
+  EXPECT_FAILURE(overlapping.launch(), TW_INVALID_ARGUMENT, "is written, and overlaps");
+
+  const StoredCall empty(stored, inputs(stored, 1));
+  EXPECT_EQ(stored.op->select(empty.arguments).launches, 0);
+  empty.launch();
+  empty.expect_right_results();
+}
+
+INSTANTIATE_ON_EACH_DEVICE(HardLayouts, kCases);
+
+using ArgmaxOverNothing = OnEachDevice;
+
+TEST_P(ArgmaxOverNothing, IsAnError) {
+  const StoredCase stored(example(), bench);
+  const StoredCall call(stored, {{3, 0}, {{ElementType::F32, {3, 0}}, {}}});
+  EXPECT_FAILURE(call.launch(), TW_INVALID_ARGUMENT, "argmax");
+}
+
+INSTANTIATE_ON_EACH_DEVICE(ArgmaxOverNothing,
+                           std::vector<Case>({{"Rows",
+                                               "op f(x: f32[m, n]) -> (y: i64[m]) { y[i] = argmax[j < n](x[i, j]) }",
+                                               {{"m", {3}}, {"n", {8, 0}}}}}));
+
+}  // namespace
+}  // namespace tilewright::test_support
