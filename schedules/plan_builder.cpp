@@ -39,6 +39,7 @@ Lowered lower_all(const Program& program, const Launches& launches) {
   Lowered lowered{{}, std::vector<int64_t>(program.sizes.size(), 1)};
   std::string prefix = program.op.name;
   std::ranges::replace(prefix, '.', '_');
+  bool follows_product = false;
   for (const Launch& launch : launches) {
     const auto* nest = std::get_if<TiledNest>(&launch.work);
     const auto* product = std::get_if<TiledProduct>(&launch.work);
@@ -47,8 +48,10 @@ Lowered lower_all(const Program& program, const Launches& launches) {
     for (size_t i = 0; i < multiples.size(); ++i)
       lowered.size_multiples[i] = std::max(lowered.size_multiples[i], multiples[i]);
     lowering::Symbols symbols(program, multiples);
-    lowered.kernels.push_back(lowering::lower(fmt::format("tw_{}_{}", prefix, lowered.kernels.size()),
-                                              nest ? schedule(*nest, symbols) : schedule(*product, symbols), symbols));
+    lowering::Kernel kernel = nest ? schedule(*nest, symbols) : schedule(*product, symbols);
+    kernel.admits_successor_at_once = std::exchange(follows_product, product != nullptr);
+    lowered.kernels.push_back(
+        lowering::lower(fmt::format("tw_{}_{}", prefix, lowered.kernels.size()), kernel, symbols));
   }
   return lowered;
 }

@@ -58,7 +58,10 @@ class GpuModule {
     llvm::legacy::PassManager passes;
     machine_->addPassesToEmitFile(passes, stream, nullptr, llvm::CodeGenFileType::AssemblyFile);
     passes.run(module_);
-    return std::string(text);
+    // Our inline instructions need a later PTX than LLVM 19 knows of.
+    std::string ptx(text);
+    constexpr std::string_view kKnown = ".version 8.3";
+    return ptx.replace(ptx.find(kKnown), kKnown.size(), ".version 8.6");
   }
 
  private:

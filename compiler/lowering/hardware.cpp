@@ -49,8 +49,7 @@ Stmt cluster_arrive(bool ordered) {
   return ptx(ordered ? "barrier.cluster.arrive.release;" : "barrier.cluster.arrive.relaxed;");
 }
 Stmt cluster_wait() { return ptx("barrier.cluster.wait.acquire;"); }
-Stmt await_predecessor() {
-  return hi::Block::make(ptx("griddepcontrol.wait;"), ptx("griddepcontrol.launch_dependents;"));
-}
+Stmt await_predecessor() { return ptx("griddepcontrol.wait;"); }
+Stmt admit_successor() { return ptx("griddepcontrol.launch_dependents;"); }
 
 }  // namespace tilewright::lowering

@@ -29,7 +29,9 @@ Stmt sync_block();
 // Each thread of the cluster arrives, then waits. An `ordered` arrival publishes the thread's earlier writes.
 Stmt cluster_arrive(bool ordered);
 Stmt cluster_wait();
-// Waits for the kernels before this one, then lets the next one start. Nothing before it may touch their results.
+// Nothing before this may touch the results of the kernels before this one.
 Stmt await_predecessor();
+// The next kernel may start once each block has said so or ended.
+Stmt admit_successor();
 
 }  // namespace tilewright::lowering

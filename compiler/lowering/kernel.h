@@ -21,15 +21,23 @@ struct TensorCoreDirectives {
     int group = 1;
   };
 
+  // Stream-K: at most so many `blocks` share out the steps, and hand over sums in `records`[block, warp, float].
+  struct Stream {
+    int blocks = 0;
+    int records = 0;
+  };
+
   std::map<std::string, Staged> staged;
+  std::optional<Stream> stream;
   ElementType operand_type = ElementType::F16;
   // Through shared memory, a block takes one tile. Otherwise as many as fit the device take tiles in turn.
-  enum class Store { Shared, Direct, Tma } store = Store::Shared;
+  enum class Store { Shared, Direct, Tma, Deferred } store = Store::Shared;
   bool stores_along_rows = false;
   int band = 1;  // The innermost tile loop runs in bands this wide, so that blocks close in time share operands.
   bool overlap_conversion = false;
-  int warm = 0;
-  int registers = 0;  // That each multiplying thread needs.
+  int warm_bytes = 0;
+  int lead_bytes = 0;  // A kernel that warms admits the next one when it has this much left to load.
+  int registers = 0;   // That each multiplying thread needs.
 };
 
 // Scheduled Funcs. Loops map to hardware by their type: `gpu_lanes` to the low part of the thread's number,
@@ -42,6 +50,8 @@ struct Kernel {
   int cluster = 1;
   int blocks_per_processor = 0;  // As in LoweredKernel.
   bool warms_cache = false;
+  // Only where the launch before is the operator's own and has waited: all that preceded the operator has then ended.
+  bool admits_successor_at_once = false;
   // By name: loops whose extent depends on outer loops or on data, which an RDom cannot say.
   std::map<std::string, Expr> loop_extents;
   // By name: Funcs whose reduction runs over threads. Each thread accumulates on its own; then they combine.

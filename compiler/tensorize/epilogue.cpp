@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include "compiler/tensorize/limits.h"
-
 namespace tilewright::tensorize {
 namespace {
 
@@ -49,7 +47,12 @@ class FindReads : public hi::IRGraphVisitor {
 
 }  // namespace
 
-Stmt sync_multipliers(const ProductNest& nest) { return ptx(fmt::format("bar.sync 1, {};", nest.threads())); }
+Stmt sync_multipliers(const ProductNest& nest) { return ptx(fmt::format("barrier.sync 1, {};", nest.threads())); }
+
+Epilogue::Epilogue(const ProductNest& nest, const Fragments& fragments, Symbols& symbols, SharedMemory& shared)
+    : nest_(nest), fragments_(fragments), symbols_(symbols), shared_(shared) {
+  if (nest.stores_by_tma()) boxes_.emplace(nest, fragments, symbols, shared);
+}
 
 int Epilogue::bytes_over_ring(const ProductNest& nest) {
   return nest.directives.store == Store::Shared ? static_cast<int>(nest.products.size()) * floats_of_product(nest) * 4
@@ -137,8 +140,8 @@ Stmt Epilogue::store_tile() {
   return store == Store::Shared ? through_shared() : store == Store::Direct ? directly() : by_tma();
 }
 
-Stmt Epilogue::finish() const {
-  return nest_.directives.store == Store::Tma ? ptx("cp.async.bulk.wait_group 0;") : Stmt();
+Stmt Epilogue::around(const Stmt& tiles) const {
+  return boxes_ ? boxes_->around(hi::Block::make(tiles, boxes_->finish())) : tiles;
 }
 
 // Values are evaluated in batches, so that what they read is loaded together.
@@ -170,7 +173,10 @@ Stmt Epilogue::through_shared() {
         store("ring", own_sums[i], hi::Ramp::make(first, pair.along_rows == along_rows ? 1 : pitch(nest_), 2), 2);
     sequence << repeat("fragment", nest_.fragments(), repeat("pair", nest_.columns / 4, leave, kUnrolled), kUnrolled);
   }
-  sequence << (nest_.parts > 1 ? hi::Block::make(cluster_arrive(true), cluster_wait()) : sync_multipliers(nest_));
+  // An ordered arrival would take a round trip to the L2 cache, for writes that never left this multiprocessor.
+  const Stmt publish = ptx("fence.release.sync_restrict::shared::cta.cluster;");
+  sequence << (nest_.parts > 1 ? hi::Block::make({publish, cluster_arrive(false), cluster_wait()})
+                               : sync_multipliers(nest_));
 
   const int across = along_rows ? 1 : 0;
   const int lines = along_rows ? nest_.columns : nest_.rows;
@@ -192,7 +198,9 @@ Stmt Epilogue::through_shared() {
     const Expr index = static_cast<int>(i) * floats + line * pitch(nest_) + start;
     if (nest_.parts == 1) sums[i] = load(Halide::Float(32), "ring", run_of(index, kWidth), kWidth);
     for (int part = 0; nest_.parts > 1 && part < nest_.parts; ++part) {
-      const Expr address = peer_address(shared_address(index * 4), part * nest_.peers + variable(nest_.peer_loop));
+      // A load whose value goes unused could outlast the other block, so it stays in this one.
+      const Expr source = Halide::select(number < count, part, variable(nest_.part_loop));
+      const Expr address = peer_address(shared_address(index * 4), source * nest_.peers + variable(nest_.peer_loop));
       const Expr term = gather.let("term", ptx(Instruction::Value, Halide::Float(32, kWidth),
                                                "ld.shared::cluster.v4.f32 {$0, $1, $2, $3}, [$4];", {address}));
       sums[i] = part == 0 ? term
@@ -208,51 +216,16 @@ Stmt Epilogue::through_shared() {
   return sequence.done();
 }
 
-// Each warp turns 16 by 64 results at a time into a swizzled box, which the copy engine takes away.
 Stmt Epilogue::by_tma() {
-  constexpr int kBoxColumns = 64;
-  constexpr int kBoxBytes = kStagingBytesPerWarp / 2;
-  const Access& access = nest_.writes[0];
-  const int boxes = nest_.columns / kBoxColumns;
-  const Expr lane = remainder(thread_number(), kWarpSize);
-  const Expr fragment = variable("fragment");
-  const Expr box = variable("box");
-  const bool alternates = boxes * nest_.fragments() % 2 == 0;
-  const Expr buffer = shared_address(shared_.offsets.at("staging") + variable(kWarpNumber) * kStagingBytesPerWarp +
-                                     (fragment * boxes + box) % 2 * kBoxBytes);
-
-  Sequence sequence;
-  const auto [run, sums] = pair_in_fragment(fragment, box * 16 + variable("pair"), false);
-  sequence << repeat("pair", 16, evaluate(run, sums, variable("pair")), kUnrolled)
-           << when(lane == 0, ptx(fmt::format("cp.async.bulk.wait_group.read {};", alternates ? 1 : 0))) << sync_warp();
-  // Lanes 8i to 8i + 7 give the lines of register i.
-  const Expr lower = remainder(quotient(lane, 8), 2);
-  const Expr line = fragments_.rows_are_paired() ? remainder(lane, 8) * 2 + lower : lower * 8 + remainder(lane, 8);
-  for (int sixteen = 0; sixteen < 4; ++sixteen) {
-    const Expr words =
-        Halide::reinterpret(Halide::UInt(32, 4), load(access.value.type(), values_of(0), run_of(sixteen * 8, 8)));
-    sequence << ptx("stmatrix.sync.aligned.m8n8.x4.shared.b16 [$0], {$1, $2, $3, $4};",
-                    {buffer + line * 128 + ((sixteen * 2 + quotient(lane, 16)) ^ remainder(line, 8)) * 16, words});
-  }
-  std::vector<int> shape;
-  std::vector<Expr> operands;
-  for (const Expr& coordinate : access.coordinates) {
-    shape.push_back(hi::expr_uses_var(coordinate, nest_.row_loop)      ? 16
-                    : hi::expr_uses_var(coordinate, nest_.column_loop) ? kBoxColumns
-                                                                       : 1);
-    operands.insert(operands.begin(), hi::substitute({{nest_.row_loop, fragments_.position(fragment) * 16},
-                                                      {nest_.column_loop, box * kBoxColumns}},
-                                                     coordinate));
-  }
-  const int rank = static_cast<int>(shape.size());
-  operands.insert(operands.begin(), {symbols_.tensor_map(symbols_.tensor_named(access.tensor), shape, 128), buffer});
-  const Stmt copy = ptx(fmt::format("cp.async.bulk.tensor.{}d.global.shared::cta.bulk_group [$0, {}], [$1];", rank,
-                                    operand_list(2, rank)),
-                        operands);
-  sequence << ptx("fence.proxy.async.shared::cta;") << sync_warp()
-           << when(lane == 0, hi::Block::make(copy, ptx("cp.async.bulk.commit_group;")));
-  return repeat("fragment", nest_.fragments(), repeat("box", boxes, with_values(32, sequence.done()), kUnrolled),
-                kUnrolled);
+  const int pairs = boxes_->pairs();
+  const int in_fragment = boxes_->count() / nest_.fragments();
+  return boxes_->store_tile([&](const Expr& box) {
+    const auto [run, sums] = pair_in_fragment(box / in_fragment, box % in_fragment * pairs + variable("pair"), false);
+    const Expr values = load(nest_.writes[0].value.type(), values_of(0), run_of(0, 2 * pairs));
+    return with_values(2 * pairs,
+                       hi::Block::make(repeat("pair", pairs, evaluate(run, sums, variable("pair")), kUnrolled),
+                                       boxes_->hold(box, values)));
+  });
 }
 
 }  // namespace tilewright::tensorize

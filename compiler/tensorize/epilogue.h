@@ -1,14 +1,13 @@
 // The nest's own writes, evaluated where the results are.
 #pragma once
 
-#include "compiler/tensorize/fragments.h"
+#include "compiler/tensorize/box_stores.h"
 
 namespace tilewright::tensorize {
 
 class Epilogue {
  public:
-  Epilogue(const ProductNest& nest, const Fragments& fragments, Symbols& symbols, SharedMemory& shared)
-      : nest_(nest), fragments_(fragments), symbols_(symbols), shared_(shared) {}
+  Epilogue(const ProductNest& nest, const Fragments& fragments, Symbols& symbols, SharedMemory& shared);
 
   // The ring's memory, which the results take over where they go through shared memory.
   static int bytes_over_ring(const ProductNest& nest);
@@ -17,8 +16,10 @@ class Epilogue {
   Stmt prefetch();
   // For the multiplying threads, once the products have finished.
   Stmt store_tile();
-  // Before they exit.
-  Stmt finish() const;
+  // While the next tile's products run.
+  Stmt store_more() const { return boxes_ ? boxes_->send_next() : Stmt(); }
+  // `tiles`, which has the calls above, and whatever remains to be stored after them.
+  Stmt around(const Stmt& tiles) const;
 
  private:
   // `width` neighbouring results from (row, column) of the tile on.
@@ -44,6 +45,7 @@ class Epilogue {
   const Fragments& fragments_;
   Symbols& symbols_;
   SharedMemory& shared_;
+  std::optional<BoxStores> boxes_;
 };
 
 // The multiplying threads meet.

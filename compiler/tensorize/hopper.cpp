@@ -1,6 +1,7 @@
 // The multiplying warpgroups of a Hopper block, and the block as a whole.
 #include <fmt/format.h>
 
+#include "compiler/tensorize/handover.h"
 #include "compiler/tensorize/limits.h"
 #include "compiler/tensorize/pipelines.h"
 
@@ -8,6 +9,9 @@ namespace tilewright::tensorize {
 namespace {
 
 using Halide::cast;
+
+// The steps of this turn before the present one.
+constexpr const char* kTaken = "taken";
 
 Stmt wait_for_products(int pending) { return ptx(fmt::format("wgmma.wait_group.sync.aligned {};", pending)); }
 
@@ -31,19 +35,31 @@ class Multipliers {
 
   Stmt build(const TileOrder& order, Symbols& symbols, SharedMemory& shared) const {
     Epilogue epilogue(nest_, fragments_, symbols, shared);
-    Sequence tile;
-    tile << epilogue.prefetch() << fragments_.clear_results() << repeat(nest_.step_loop, nest_.steps, step())
-         << wait_for_products(0);
+    const Expr steps = TileOrder::steps();
+    Sequence sums;
+    // Without this, the last tile's sums would keep their registers all through its epilogue.
+    const int count = nest_.fragments() * nest_.columns / 2;
+    const Expr all = run_of(0, count);
+    for (size_t product = 0; product < nest_.products.size(); ++product)
+      sums << store(Fragments::results(product), ptx(Instruction::Value, Halide::Float(32, count), "", {}), all);
+    sums << repeat(kTaken, steps, step(epilogue)) << wait_for_products(0);
     for (size_t product = 0; product < nest_.products.size(); ++product) {
-      const Expr all = run_of(0, nest_.fragments() * nest_.columns / 2);
-      tile << store(Fragments::results(product), pinned(load(Halide::Float(32), Fragments::results(product), all)),
+      sums << store(Fragments::results(product), pinned(load(Halide::Float(32), Fragments::results(product), all)),
                     all);
     }
-    if (releases_late()) tile << release_previous(nest_.steps > 0);
-    tile << epilogue.store_tile();
+    if (releases_late()) sums << release_previous(hi::const_true());
+    Sequence tile;
+    tile << epilogue.prefetch() << when(steps > 0, sums.done(), fragments_.clear_results());
+    if (nest_.directives.stream) {
+      const Stmt finish =
+          hi::Block::make(take_over_sums(nest_, TileOrder::forerunners(), symbols), epilogue.store_tile());
+      tile << when(TileOrder::finishes_tile(), finish, hand_over_sums(nest_, symbols));
+    } else {
+      tile << epilogue.store_tile();
+    }
     Sequence sequence;
-    sequence << ptx("griddepcontrol.wait;") << cursor_.around(order.for_each(fragments_.with_results(tile.done())))
-             << epilogue.finish();
+    sequence << await_predecessor()
+             << epilogue.around(cursor_.around(order.for_each(fragments_.with_results(tile.done()))));
     return sequence.done();
   }
 
@@ -63,7 +79,7 @@ class Multipliers {
     return release(Halide::select(cursor_.slot() == 0, nest_.stages, cursor_.slot()) - 1, condition);
   }
 
-  Stmt step() const {
+  Stmt step(const Epilogue& epilogue) const {
     Sequence sequence;
     const Expr slot = sequence.let("slot", cursor_.slot());
     sequence << Barriers::wait(barriers_.full(slot), cursor_.lap());
@@ -73,8 +89,10 @@ class Multipliers {
         nest_.converts() ? chunk_depth(nest_.depth, nest_.fragments() * operands, releases_late()) : nest_.depth;
     for (int first = 0; first < nest_.depth; first += chunk) {
       multiply(sequence, slot, first, chunk);
-      sequence << wait_for_products(releases_late() ? 1 : 0);
-      if (releases_late() && first == 0) sequence << release_previous(variable(nest_.step_loop) > 0);
+      if (releases_late()) sequence << wait_for_products(1);
+      if (releases_late() && first == 0) sequence << release_previous(variable(kTaken) > 0);
+      if (first == 0) sequence << epilogue.store_more();
+      if (!releases_late()) sequence << wait_for_products(0);
     }
     if (!releases_late()) sequence << release(slot, hi::const_true());
     return (sequence << cursor_.advance()).done();
@@ -101,25 +119,28 @@ class Multipliers {
                   ? hi::Shuffle::make_slice(converted[rows.name][fragment][0], (k - first) / 4, 1, 4)
                   : descriptor(rows, slot, (quotient(variable(kWarpNumber), 4) * nest_.fragments() + fragment) * 64, k);
           sequence << wgmma(product, fragment, operand,
-                            descriptor(nest_.tile(nest_.products[product].columns), slot, 0, k));
+                            descriptor(nest_.tile(nest_.products[product].columns), slot, 0, k), k == 0);
         }
       }
     }
     sequence << ptx("wgmma.commit_group.sync.aligned;");
   }
 
-  Stmt wgmma(size_t product, int fragment, const Expr& rows, const Expr& columns) const {
+  // A turn's first product overwrites the sums, which saves clearing them.
+  Stmt wgmma(size_t product, int fragment, const Expr& rows, const Expr& columns, bool starts_step) const {
     const int count = nest_.columns / 2;
     const auto transposed = [](const Tile& tile) { return tile.is_depth_major() ? ", 0" : ", 1"; };
     const std::string text = fmt::format(
-        "wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {2}, {3}, ${4}, 1, 1, 1{5}{6};", nest_.columns,
-        name_of(nest_.directives.operand_type), operand_list(0, count),
+        "{{ .reg .pred adds; setp.ne.b32 adds, ${7}, 0; "
+        "wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {2}, {3}, ${4}, adds, 1, 1{5}{6}; }}",
+        nest_.columns, name_of(nest_.directives.operand_type), operand_list(0, count),
         nest_.converts() ? operand_list(2 * count, 4) : fmt::format("${}", 2 * count), 2 * count + rows.type().lanes(),
         nest_.converts() ? "" : transposed(nest_.operand_of(nest_.products[product].rows)),
-        transposed(nest_.tile(nest_.products[product].columns)));
+        transposed(nest_.tile(nest_.products[product].columns)), 2 * count + rows.type().lanes() + 1);
+    const Expr adds = starts_step ? variable(kTaken) : 1;
     const Expr index = run_of(fragment * count, count);
     const Expr sums = load(Halide::Float(32), Fragments::results(product), index);
-    return store(Fragments::results(product), ptx(Instruction::Update, sums.type(), text, {sums, rows, columns}),
+    return store(Fragments::results(product), ptx(Instruction::Update, sums.type(), text, {sums, rows, columns, adds}),
                  index);
   }
 

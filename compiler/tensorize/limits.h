@@ -6,8 +6,13 @@
 namespace tilewright::tensorize {
 
 inline constexpr int kWarpgroupThreads = 128;
-// For TMA stores, each warp fills two boxes of 16 by 64 results in turn.
+// For TMA stores, each warp fills two boxes of 16 by 64 results in turn, or more narrower ones.
 inline constexpr int kStagingBytesPerWarp = 2 * 16 * 64 * 2;
+// A product with a side this short streams the operand of its other side past the cache.
+inline constexpr int kSkinnyExtent = 512;
+// Under stream-K: the clusters for each tile, and the floats before a warp's sums in the workspace.
+inline constexpr int kMostSharersOfTile = 8;
+inline constexpr int kHandoverHeader = 32;
 
 // A multiprocessor has four register files, and a warp lives in one of them.
 constexpr int registers_for(int warps) { return std::min(512 / ((warps + 3) / 4) / 8 * 8, 255); }

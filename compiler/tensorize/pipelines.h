@@ -2,27 +2,9 @@
 #pragma once
 
 #include "compiler/tensorize/epilogue.h"
+#include "compiler/tensorize/tile_order.h"
 
 namespace tilewright::tensorize {
-
-// The order in which a block takes its tiles.
-class TileOrder {
- public:
-  TileOrder(const ProductNest& nest, bool persists, Symbols& symbols);
-
-  const plan::Formula& clusters() const { return clusters_; }
-  // `body` with the loops over tiles defined.
-  Stmt for_each(const Stmt& body) const;
-  Stmt for_first(const Stmt& body) const;
-
- private:
-  Stmt at(const Expr& number, const Stmt& body) const;
-
-  const ProductNest& nest_;
-  Expr tiles_ = 1;
-  Expr stride_;  // Undefined where each cluster takes one tile.
-  plan::Formula clusters_;
-};
 
 // The position in the ring, in registers.
 class RingCursor {

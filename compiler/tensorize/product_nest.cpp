@@ -128,10 +128,14 @@ class Recogniser : public hi::IRVisitor {
 
 }  // namespace
 
+Expr swizzled(const Expr& line, const Expr& byte, int line_bytes) {
+  return byte ^ (remainder(quotient(line, 128 / line_bytes), line_bytes / 16) * 16);
+}
+
 Expr Tile::byte(const Expr& slot, const Expr& line, const Expr& byte_in_row) const {
   const int width = line_bytes();
   Expr within = remainder(byte_in_row, width);
-  if (is_operand()) within = within ^ (remainder(quotient(line, 128 / width), width / 16) * 16);
+  if (is_operand()) within = swizzled(line, within, width);
   return slot * stage_bytes() + (offset + quotient(byte_in_row, width) * box_bytes() + line * width + within);
 }
 

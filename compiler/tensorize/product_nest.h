@@ -10,6 +10,9 @@ namespace tilewright::tensorize {
 
 using namespace lowering;
 
+// Where a byte of a line of 32, 64 or 128 bytes lies in it, under the copy engine's swizzle of that width.
+Expr swizzled(const Expr& line, const Expr& byte, int line_bytes);
+
 // A tensor's tile in the ring: boxes side by side, each of `lines` lines of `line_bytes`.
 struct Tile : TensorCoreDirectives::Staged {
   std::string name;
@@ -48,6 +51,7 @@ struct ProductNest {
   int fragments() const { return rows / (64 * warpgroups); }  // Of 16 rows, in each warp.
   int cluster() const { return parts * peers; }
   bool converts() const;
+  bool stores_by_tma() const { return directives.store >= TensorCoreDirectives::Store::Tma; }
 
   TensorCoreDirectives directives;
   std::vector<std::pair<std::string, Expr>> grid;  // The loops over tiles, outermost first.

@@ -3,44 +3,6 @@
 
 namespace tilewright::tensorize {
 
-TileOrder::TileOrder(const ProductNest& nest, bool persists, Symbols& symbols) : nest_(nest) {
-  for (const auto& [name, extent] : nest.grid) tiles_ *= extent;
-  clusters_ = symbols.to_formula(tiles_);
-  if (!persists) return;
-  using Kind = plan::Formula::Kind;
-  clusters_ = plan::Formula::binary(Kind::Min, clusters_, plan::Formula::leaf(Kind::ResidentClusters));
-  stride_ = symbols.formula("clusters", clusters_);
-}
-
-Stmt TileOrder::at(const Expr& number, const Stmt& body) const {
-  const auto& [inner, width] = nest_.grid.back();
-  const auto& [outer, height] = nest_.grid.rbegin()[1];
-  const int band = nest_.directives.band;
-  std::vector<std::pair<std::string, Expr>> loops(nest_.grid.begin(), nest_.grid.end() - 2);
-  loops.emplace_back("tile", width * height);
-  Sequence sequence;
-  split_position(sequence, number, loops);
-  const Expr tile = variable("tile");
-  if (hi::as_const_int(width).value_or(INT32_MAX) <= band) {
-    split_position(sequence, tile, {{outer, height}, {inner, width}});
-  } else {
-    const Expr first = sequence.let("band", quotient(tile, height * band) * band);
-    split_position(sequence, tile - first * height, {{outer, height}, {"in_band", Halide::min(width - first, band)}});
-    sequence.let_exactly(inner, first + variable("in_band"));
-  }
-  return (sequence << body).done();
-}
-
-Stmt TileOrder::for_first(const Stmt& body) const {
-  return at(quotient(variable(kBlockNumber), nest_.cluster()), body);
-}
-
-Stmt TileOrder::for_each(const Stmt& body) const {
-  if (!stride_.defined()) return for_first(body);
-  const Expr first = quotient(variable(kBlockNumber), nest_.cluster());
-  return repeat("turn", quotient(tiles_ - first + stride_ - 1, stride_), at(first + variable("turn") * stride_, body));
-}
-
 Stmt RingCursor::advance() const {
   Sequence sequence;
   const Expr wraps = sequence.let("wraps", slot() == stages_ - 1);
@@ -74,8 +36,8 @@ void tensorize(const Stmt& s, const Kernel& kernel, const Environment& env, Symb
 
   // Operands come first in the ring, since their sizes keep the alignment that swizzling needs.
   std::ranges::stable_partition(nest.tiles, &Tile::is_operand);
-  const bool stores_by_tma = nest.directives.store == TensorCoreDirectives::Store::Tma;
-  if (stores_by_tma) out.shared.reserve("staging", 4 * nest.warpgroups * kStagingBytesPerWarp, kSwizzleAlignment);
+  if (nest.stores_by_tma())
+    out.shared.reserve("staging", 4 * nest.warpgroups * kStagingBytesPerWarp, kSwizzleAlignment);
   int end = out.shared.bytes;
   for (Tile& tile : nest.tiles) tile.offset = std::exchange(end, end + nest.stages * tile.stage_bytes());
   out.shared.offsets["ring"] = 0;

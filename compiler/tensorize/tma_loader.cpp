@@ -1,6 +1,7 @@
 // The loading thread of a Hopper block.
 #include <fmt/format.h>
 
+#include "compiler/tensorize/limits.h"
 #include "compiler/tensorize/pipelines.h"
 
 namespace tilewright::tensorize {
@@ -13,7 +14,8 @@ class TmaLoader {
 
   Stmt build(const TileOrder& order) {
     const RingCursor cursor(nest_.stages);
-    const Expr step = variable(nest_.step_loop);
+    const Expr taken = variable("taken");
+    const Expr steps = TileOrder::steps();
     Sequence sequence;
     for (const Tile& tile : nest_.tiles) sequence << ptx("prefetch.tensormap [$0];", {map_of(tile)});
     for (const char* priority : {"evict_first", "evict_normal"}) {
@@ -27,15 +29,12 @@ class TmaLoader {
         has_early ? symbols_.formula("prefetch_const", plan::Formula::leaf(plan::Formula::Kind::PrefetchConst)) : 0;
     const Expr ahead = load(Halide::Int(32), "ahead", 0);
     Sequence early;
-    early << store("ahead", Halide::clamp(nest_.steps, 0, promised * nest_.stages), 0)
-          << repeat(nest_.step_loop, ahead, start_stage(step));
-    if (nest_.directives.warm > 0) {
-      const Stmt hints = hi::LetStmt::make(nest_.step_loop, ahead + variable("later"), warm());
-      early << repeat("later", Halide::min(nest_.steps, nest_.directives.warm * nest_.stages) - ahead, hints);
-    }
-    sequence << order.for_first(early.done()) << ptx("griddepcontrol.wait;");
-    const Stmt signal = ptx("griddepcontrol.launch_dependents;");
-    if (nest_.directives.warm == 0) sequence << signal;
+    early << store("ahead", Halide::clamp(steps, 0, promised * nest_.stages), 0)
+          << repeat("taken", ahead, order.at_step(taken, start_stage(taken)));
+    const bool warms = nest_.directives.warm_bytes > 0;
+    if (warms) early << warm(order, ahead);
+    sequence << store("ahead", 0, 0) << order.for_first(early.done()) << await_predecessor();
+    if (!warms) sequence << admit_successor();
 
     Sequence stage;
     const Expr slot = stage.let("slot", cursor.slot());
@@ -43,9 +42,11 @@ class TmaLoader {
                   hi::Block::make(Barriers::wait(barriers_.empty(slot), cursor.lap() ^ 1), start_stage(slot)))
           << copies(slot, false) << cursor.advance();
     Sequence laps;
-    laps << order.for_each(repeat(nest_.step_loop, nest_.steps, stage.done()));
+    if (const int lead = nest_.directives.lead_bytes; lead > 0)
+      stage << when(taken == Halide::max(steps - laps.let("lead", steps_in(lead, order)), 0), admit_successor());
+    laps << order.for_each(repeat("taken", steps, order.at_step(taken, stage.done())));
     // The next kernel's early fetches then fill the gap that this one's last ones leave.
-    if (nest_.directives.warm > 0) laps << signal;
+    if (warms) laps << admit_successor();
     // The block must outlive its peers' last arrivals at its barriers.
     const Stmt drain =
         hi::Block::make(Barriers::wait(barriers_.empty(cursor.slot()), cursor.lap() ^ 1), cursor.advance());
@@ -69,9 +70,13 @@ class TmaLoader {
     return symbols_.program().tensor(tile.tensor).role == ir::Role::Const && has_fixed_place(tile);
   }
 
-  // Whether no other tile of results needs the same elements.
+  // Whether no later tile of results needs the same elements. A kernel that warms takes a few tiles across the longer
+  // side to run together.
   Expr is_read_once(const Tile& tile) const {
-    return tile.is_rows ? nest_.extents[1] <= nest_.columns : nest_.extents[0] <= nest_.rows;
+    const Expr& own = nest_.extents[tile.is_rows ? 0 : 1];
+    const Expr& across = nest_.extents[tile.is_rows ? 1 : 0];
+    const Expr has_one_user = across <= (tile.is_rows ? nest_.columns : nest_.rows);
+    return nest_.directives.warm_bytes > 0 ? has_one_user || (across <= kSkinnyExtent && across < own) : has_one_user;
   }
 
   // Each of the blocks that share a tile loads some of its lines for all of them.
@@ -125,8 +130,22 @@ class TmaLoader {
     return sequence.done();
   }
 
+  // The steps in which the blocks that run together load so many bytes that are read once.
+  Expr steps_in(int total, const TileOrder& order) {
+    Expr bytes = 0;
+    for (const Tile& tile : nest_.tiles) {
+      if (has_fixed_place(tile)) bytes += Halide::select(is_read_once(tile), tile.stage_bytes(), 0);
+    }
+    using plan::Formula;
+    const Formula together =
+        Formula::binary(Formula::Kind::Min, order.clusters(), Formula::leaf(Formula::Kind::ResidentClusters));
+    const Expr own = quotient(total / nest_.cluster(), symbols_.formula("together", together));
+    return quotient(own + bytes / 2, Halide::max(bytes, 1));
+  }
+
   // The L2 cache is coherent, so a hint to it is safe whatever the previous kernel writes.
-  Stmt warm() {
+  // The hinted steps are spread over the turn: device memory would idle during a run of hits.
+  Stmt warm(const TileOrder& order, const Expr& first) {
     Sequence sequence;
     for (const Tile& tile : nest_.tiles) {
       const int rank = static_cast<int>(tile.origin.size());
@@ -136,7 +155,14 @@ class TmaLoader {
                                                  source(tile, box)));
       }
     }
-    return sequence.done();
+
+    Sequence all;
+    const Expr steps = all.let("unloaded", Halide::max(TileOrder::steps() - first, 0));
+    const Expr count = all.let("hints", Halide::min(steps_in(nest_.directives.warm_bytes, order), steps));
+    // In sixteenths of a step.
+    const Expr gap = all.let("gap", quotient(steps * 16, Halide::max(count, 1)));
+    return (all << repeat("hint", count, order.at_step(first + quotient(variable("hint") * gap, 16), sequence.done())))
+        .done();
   }
 
   const ProductNest& nest_;

@@ -1,6 +1,7 @@
 // One product of 16-bit operands, or two that share one, on tensor cores, with any pointwise epilogue.
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/layout.h"
+#include "compiler/tensorize/limits.h"
 #include "schedules/families/families.h"
 #include "schedules/product/product_model.h"
 
@@ -31,6 +32,14 @@ Launch meet_in_workspace(Program& program, TiledProduct& work) {
   return launch_of(program, finish);
 }
 
+int add_handover(Program& program, const TiledProduct& work) {
+  const ProductModel model(program, work);
+  const int floats = tensorize::kHandoverHeader + 32 * model.sum_registers(work.tiling);
+  return program.add_temporary(
+      "handover", ElementType::F32,
+      {ir::integer(model.most_blocks(work.tiling)), ir::integer(4 * work.tiling.warpgroups), ir::integer(floats)});
+}
+
 class ContractionFamily : public FamilyOf<Tiles> {
  public:
   ContractionFamily(std::unique_ptr<Program> planned, Nest nest, PreparedProduct prepared)
@@ -39,23 +48,27 @@ class ContractionFamily : public FamilyOf<Tiles> {
         nest_(std::move(nest)),
         prepared_(std::move(prepared)),
         model_(program_, prepared_.work) {
-    const std::vector<int> sides = {8, 16, 24, 32, 48, 64, 96, 128, 160, 192, 256};
+    const std::vector<int> sides = {8, 16, 24, 32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192, 208, 224, 256};
     knobs_ = {{"swap", &Tiles::swap, {0, 1}, {}, true},
               {"tile_m", &Tiles::tile_m, sides},
               {"tile_n", &Tiles::tile_n, sides},
               {"warpgroups", &Tiles::warpgroups, {1, 2, 3, 4}, {}, true},
               {"tile_k", &Tiles::tile_k, {64, 128, 256}, {}, true},
               {"stages", &Tiles::stages, {2, 3, 4, 5, 6, 8, 10, 12, 16}, {}, true},
-              {"store", &Tiles::store, {Tiles::ThroughShared, Tiles::Direct}, {"shared", "direct", "tma"}},
+              {"store", &Tiles::store, {Tiles::ThroughShared, Tiles::Direct}, {"shared", "direct", "tma", "deferred"}},
               {"parts", &Tiles::parts, {1, 2, 3, 4, 5, 6, 7, 8}}};
     defaults_.store = Tiles::Direct;
     defaults_.split = Tiles::InWorkspace;
     if (program_.target.capability < 90) return;
-    knobs_[6].values.push_back(Tiles::ByTma);
-    knobs_.push_back({"split", &Tiles::split, {Tiles::InCluster, Tiles::InWorkspace}, {"cluster", "workspace"}});
+    knobs_[6].values.insert(knobs_[6].values.end(), {Tiles::ByTma, Tiles::Deferred});
+    knobs_.push_back({"split",
+                      &Tiles::split,
+                      {Tiles::InCluster, Tiles::InWorkspace, Tiles::Streamed},
+                      {"cluster", "workspace", "stream"}});
     knobs_.push_back({"cluster_m", &Tiles::cluster_m, {1, 2}});
     knobs_.push_back({"cluster_n", &Tiles::cluster_n, {1, 2, 4}});
     knobs_.push_back({"warm", &Tiles::warm, {0, 1, 2}, {}, true});
+    knobs_.push_back({"lead", &Tiles::lead, {0, 1}, {}, true});
     if (model_.converted_side() >= 0) knobs_.push_back({"overlap", &Tiles::overlap, {0, 1}, {}, true});
   }
 
@@ -80,8 +93,9 @@ class ContractionFamily : public FamilyOf<Tiles> {
     work.tiling = tiling;
     Launches after;
     if (tiling.parts > 1 && tiling.split == Tiles::InWorkspace) after.push_back(meet_in_workspace(program, work));
+    if (tiling.split == Tiles::Streamed) work.handover = add_handover(program, work);
     const ir::Tensor& result = program.tensor(work.nest.phases[0].stores[0].tensor);
-    if (tiling.store == Tiles::ByTma) assume_multiple(program, result.shape.back(), 8, work.size_multiples);
+    if (tiling.stores_by_tma()) assume_multiple(program, result.shape.back(), 8, work.size_multiples);
     all.push_back({work});
     return joined(all, after);
   }

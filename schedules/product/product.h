@@ -6,9 +6,13 @@
 
 namespace tilewright::schedules {
 
+// Device memory delivers the first in about the gap between two kernels, and the second in several.
+inline constexpr int kWarmBytes = 5 << 20;
+inline constexpr int kLeadBytes = 20 << 20;
+
 struct ProductTiling {
-  enum Split { InCluster, InWorkspace };
-  enum Store { ThroughShared, Direct, ByTma };
+  enum Split { InCluster, InWorkspace, Streamed };
+  enum Store { ThroughShared, Direct, ByTma, Deferred };
 
   int swap = 0;  // The tensor cores' 64-row operand is the one along n, so that a small m wastes nothing.
   int tile_m = 64;
@@ -20,12 +24,15 @@ struct ProductTiling {
   int split = InCluster;
   int cluster_m = 1;  // Neighbouring tiles whose common operand is loaded once and multicast.
   int cluster_n = 1;
-  int store = ThroughShared;  // The other two leave the ring alone, so blocks persist and load ahead across tiles.
+  int store = ThroughShared;  // The others leave the ring alone, so blocks persist and load ahead across tiles.
   int overlap = 0;            // Integer weights are converted while the product before them runs.
-  int warm = 0;               // Rings' worth of weights hinted into the L2 cache while the previous kernel ends.
+  int warm = 0;  // Units of kWarmBytes of weights, hinted into the L2 cache while the previous kernel ends.
+
+  int lead = 0;  // With `warm`: the next kernel may start kLeadBytes before the last load, and not after it.
 
   int tile(int side) const { return side == 0 ? tile_m : tile_n; }
   int cluster(int side) const { return side == 0 ? cluster_m : cluster_n; }
+  bool stores_by_tma() const { return store >= ByTma; }
   int rows() const { return tile(swap); }
   int columns() const { return tile(1 - swap); }
 };
@@ -45,6 +52,7 @@ struct TiledProduct {
   std::vector<planning::Contraction> products;  // and each one in terms of `tiles`.
   std::vector<TileRead> tiles;
   std::optional<ir::Loop> part;  // A row of `nest`, where the parts meet in the workspace.
+  int handover = -1;             // The tensor through which a streamed product's blocks pass their sums.
   ProductTiling tiling;
   std::vector<int64_t> size_multiples;
 };

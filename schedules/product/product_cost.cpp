@@ -24,9 +24,12 @@ double ProductModel::microseconds(const ProductTiling& tiling, const Extents& ex
 
   // A cluster stays within one group of multiprocessors, so large ones leave some idle.
   const int resident = tensorize::resident_blocks(tiling.warpgroups, registers(tiling), shared_bytes(tiling));
-  const double usable = cluster <= 2 ? machine.processors : std::floor(0.91 * machine.processors / cluster) * cluster;
-  const double turns = std::ceil(blocks / usable);
-  const double together = std::min<double>(turns, resident);
+  constexpr double kUsableShare[] = {1, 1, 0.89, 0.91, 0.84, 0.78, 0.8, 0.91};
+  const double usable = std::floor(kUsableShare[cluster - 1] * machine.processors / cluster) * cluster;
+  const bool streams = tiling.split == ProductTiling::Streamed;
+  const double sharers = std::min<double>(usable * resident / blocks, tensorize::kMostSharersOfTile);
+  const double turns = streams ? std::max(blocks / usable, 1 / sharers) : std::ceil(blocks / usable);
+  const double together = streams ? resident : std::min<double>(turns, resident);
 
   // Cycles of one step: the tensor cores, the shared memory that feeds them, and the conversion.
   const double fragments = tiling.rows() / 64.0 * tiling.tile_k / 16;
@@ -53,30 +56,34 @@ double ProductModel::microseconds(const ProductTiling& tiling, const Extents& ex
               stage_bytes(tiling, side);
     fetched += steps * stage_bytes(tiling, side) * (0.3 + 0.7 * filled) / tiling.cluster(1 - side);
   }
-  double narrowest = 128;
+  double narrowest = 256;
   for (const Tile& tile : tiles_) {
-    if (tile.is_operand)
+    if (tile.is_operand && tile.side == (extents.sides[1] >= extents.sides[0] ? 1 : 0))
       narrowest = std::min(narrowest, (tile.is_depth_major ? tiling.tile_k : tiling.tile(tile.side)) * tile.bits / 8.0);
   }
-  const double memory = unique / machine.bytes_per_microsecond * (1 + 0.06 * (128 / narrowest - 1));
+  const double memory = unique / machine.bytes_per_microsecond * (1 + 0.025 * (256 / narrowest - 1));
   const double cache =
       std::max(blocks * fetched / machine.cache_bytes_per_microsecond, turns * fetched / machine.bytes_per_processor);
   const double latency = turns / together * steps * 1.3 * machine.memory_latency / (tiling.stages - 0.8);
   // Multiprocessors that get one block more than others finish late.
-  const double imbalance = turns > 1 ? turns * usable / blocks : std::max(0.9 * machine.processors / blocks, 1.0);
-  const double slowest = std::max({compute, memory * (0.9 + 0.1 * imbalance), cache, latency});
+  const double imbalance =
+      turns > 1 || streams ? turns * usable / blocks : std::max(0.72 * machine.processors / blocks, 1.0);
+  const double slowest = std::max({compute, memory * (0.8 + 0.2 * imbalance), cache, latency});
 
   const double results = products * std::min<double>(tiling.tile_m, extents.sides[0]) * tiling.tile_n;
-  const double per_result = tiling.store == ProductTiling::ByTma    ? 2e-5
+  const double per_result = tiling.stores_by_tma()                  ? 3e-5
                             : tiling.store == ProductTiling::Direct ? 6e-5
                             : cluster > 1                           ? 12e-5
                                                                     : 7e-5;
-  double ending = turns * results * per_result + (persists ? 1 : turns / together) * 1.2 + (cluster > 1 ? 0.3 : 0);
-  if (in_workspace) ending += 0.7 + blocks * results * 7 / machine.cache_bytes_per_microsecond;
+  const double endings = tiling.store == ProductTiling::Deferred ? 0.75 + 0.3 * std::ceil(turns) : std::ceil(turns);
+  double ending = endings * results * per_result + (persists ? 1 : turns / together) * 1.2 + (cluster > 1 ? 0.3 : 0);
+  if (in_workspace) ending += 1.2 + blocks * results * 7 / machine.cache_bytes_per_microsecond;
+  if (streams) ending += 0.7 + (1 + std::ceil(sharers)) * (0.3 + products * tiling.tile_m * tiling.tile_n * 4e-5);
+  const bool is_skinny = std::min(extents.sides[0], extents.sides[1]) <= tensorize::kSkinnyExtent;
   // The next launch overlaps this one only where both fit a multiprocessor.
   const double overlap = is_hopper && resident > together ? (tiling.warm > 0 ? 1.2 : 0.7) : 0;
   return machine.launch + slowest + 0.08 * (compute + memory + cache + latency - slowest) + ending - overlap +
-         0.02 * tiling.warm;
+         (is_skinny ? 0.01 : 0.1 * slowest) * (tiling.warm + tiling.lead);
 }
 
 }  // namespace tilewright::schedules

@@ -29,8 +29,10 @@ class ProductFuncs {
                             .stores_along_rows = model.stored_side() == tiling_.swap,
                             .band = std::max(kBandWidth / (tiling_.tile_m * tiling_.cluster_m), 1),
                             .overlap_conversion = tiling_.overlap != 0,
-                            .warm = tiling_.warm,
+                            .warm_bytes = tiling_.warm * kWarmBytes,
+                            .lead_bytes = tiling_.lead * kLeadBytes,
                             .registers = model.registers(tiling_)};
+    if (work_.handover >= 0) kernel_.tensor_cores->stream = {model.most_blocks(tiling_), work_.handover};
     std::vector<ir::Loop> rows = {product_.axes[tiling_.swap], product_.axes[1 - tiling_.swap]};
     for (auto row = work_.nest.rows.rbegin(); row != work_.nest.rows.rend(); ++row) {
       if (!is_loop_of(rows, row->index)) rows.push_back(*row);

@@ -18,7 +18,11 @@ class ProductModel {
   int converted_side() const { return converted_side_; }
   // The side along which the result is contiguous.
   int stored_side() const { return stored_side_; }
+  // Of each multiplying thread: those that hold sums, and all.
+  int sum_registers(const ProductTiling& tiling) const;
   int registers(const ProductTiling& tiling) const;
+  // That run at once.
+  int most_blocks(const ProductTiling& tiling) const;
 
  private:
   struct Tile {

@@ -40,9 +40,19 @@ ProductModel::Extents ProductModel::extents_at(const SizePoint& point) const {
           std::max(results / most(product.axes[0]) / most(product.axes[1]), 1.0)};
 }
 
+int ProductModel::sum_registers(const ProductTiling& tiling) const {
+  return static_cast<int>(work_.products.size()) * tiling.rows() / (64 * tiling.warpgroups) * tiling.columns() / 2;
+}
+
+int ProductModel::most_blocks(const ProductTiling& tiling) const {
+  return static_cast<int>(Machine(program_.target).processors) *
+         tensorize::resident_blocks(tiling.warpgroups, registers(tiling), shared_bytes(tiling));
+}
+
 int ProductModel::registers(const ProductTiling& tiling) const {
   const int slots = tiling.rows() / (64 * tiling.warpgroups);
-  const int results = static_cast<int>(work_.products.size()) * slots * tiling.columns() / 2;
+  const int held = tiling.store == ProductTiling::Deferred ? slots * tiling.columns() / 4 + 8 : 0;
+  const int results = sum_registers(tiling) + held + (tiling.split == ProductTiling::Streamed ? 16 : 0);
   if (program_.target.capability < 90) return results + 8 * slots * operands_[tiling.swap] + 64;
   if (converted_side_ < 0) return results + 32;
   const int chunk = tensorize::chunk_depth(tiling.tile_k, slots * operands_[tiling.swap], tiling.overlap != 0);
@@ -62,8 +72,7 @@ int ProductModel::shared_bytes(const ProductTiling& tiling) const {
   const int ring = tiling.stages * (stage_bytes(tiling, 0) + stage_bytes(tiling, 1));
   const int partial =
       static_cast<int>(work_.products.size()) * tiling.tile(1 - stored_side_) * (tiling.tile(stored_side_) + 8) * 4;
-  const int staging =
-      tiling.store == ProductTiling::ByTma ? 4 * tiling.warpgroups * tensorize::kStagingBytesPerWarp : 0;
+  const int staging = tiling.stores_by_tma() ? 4 * tiling.warpgroups * tensorize::kStagingBytesPerWarp : 0;
   return std::max(ring, tiling.store == ProductTiling::ThroughShared ? partial : 0) + staging + 16 * tiling.stages;
 }
 
@@ -104,21 +113,28 @@ const char* ProductModel::objection_to_grid(const ProductTiling& tiling) const {
   const bool sums_in_cluster = tiling.parts > 1 && tiling.split == ProductTiling::InCluster;
   if (sums_in_cluster && tiling.store != ProductTiling::ThroughShared)
     return "a cluster sums its parts through shared memory";
-  if (is_hopper && tiling.parts == 1 && tiling.split != ProductTiling::InCluster) return "one part needs no workspace";
-  if (tiling.store == ProductTiling::ByTma &&
-      (!can_store_by_tma_ || tiling.parts > 1 || tiling.swap == stored_side_ || tiling.columns() % 64 != 0)) {
-    return "TMA stores one 16-bit result, 64 of the tensor cores' columns at a time";
+  if (is_hopper && tiling.parts == 1 && tiling.split == ProductTiling::InWorkspace)
+    return "one part needs no workspace";
+  if (tiling.split == ProductTiling::Streamed) {
+    if (tiling.parts > 1 || tiling.store == ProductTiling::ThroughShared)
+      return "stream-K takes the place of parts, and its blocks persist";
+    // The steps of two waves of tiles are counted in 32 bits.
+    if (largest_.depth > 0x1p24) return "k is too long for stream-K";
   }
-  if (tiling.warm > 0 && (tiling.store != ProductTiling::ThroughShared || tiling.tile_m > 128))
-    return "only a skinny product gains from a warm cache";
+  if (tiling.stores_by_tma() &&
+      (!can_store_by_tma_ || tiling.parts > 1 || tiling.swap == stored_side_ || tiling.columns() % 16 != 0)) {
+    return "TMA stores one 16-bit result, in multiples of 16 of the tensor cores' columns";
+  }
+  if (tiling.warm > 1 && tiling.tile_m > 128) return "only a skinny product gains from so warm a cache";
+  if (tiling.lead > 0 && tiling.warm == 0) return "a kernel that does not warm the cache admits the next one at once";
   if (tiling.cluster_m * tiling.cluster_n == 1) return nullptr;
   if (tiling.cluster_m > 1 && tiling.cluster_n > 1) return "a cluster runs along m or along n";
   const int side = tiling.cluster_m > 1 ? 0 : 1;
   if (tiling.cluster(side) * (sums_in_cluster ? tiling.parts : 1) > 8) return "a cluster has at most 8 blocks";
   if (tiling.cluster(side) * tiling.tile(side) > largest_.sides[side]) return "the cluster is larger than the product";
   const int shared = tiling.tile(1 - side);
-  return shared < 64 || shared % (16 * tiling.cluster(side)) != 0 ? "the common operand is too small to multicast"
-                                                                  : nullptr;
+  return shared < 64 || shared % (8 * tiling.cluster(side)) != 0 ? "the common operand is too small to multicast"
+                                                                 : nullptr;
 }
 
 }  // namespace tilewright::schedules

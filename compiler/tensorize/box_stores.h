@@ -1,0 +1,35 @@
+// Results that leave by TMA. Each warp turns 16 rows of them at a time into a swizzled box in shared memory.
+#pragma once
+
+#include "compiler/tensorize/fragments.h"
+
+namespace tilewright::tensorize {
+
+class BoxStores {
+ public:
+  BoxStores(const ProductNest& nest, const Fragments& fragments, Symbols& symbols, const SharedMemory& shared);
+
+  // A warp's boxes in a tile, those of one fragment together, and a thread's pairs of results in each.
+  int count() const { return nest_.fragments() * nest_.columns / columns_; }
+  int pairs() const { return columns_ / 4; }
+
+  Stmt around(const Stmt& body) const;
+  // `pack(box)` must `hold` that box's results. A deferred tile's boxes then wait for `send_next` or `finish`.
+  Stmt store_tile(const std::function<Stmt(const Expr& box)>& pack) const;
+  Stmt hold(const Expr& box, const Expr& values) const;
+  Stmt send_next() const;
+  Stmt finish() const;
+
+ private:
+  Stmt send(const Expr& box) const;
+  Stmt send_rest() const;
+
+  const ProductNest& nest_;
+  const Fragments& fragments_;
+  Symbols& symbols_;
+  const SharedMemory& shared_;
+  int columns_;
+  bool defers_;
+};
+
+}  // namespace tilewright::tensorize
