@@ -34,7 +34,8 @@ Result TensorMapCache::encode(TensorMap& map, const Key& key) const {
   // A copy moves bits, so unsigned types of the right width serve all elements.
   constexpr int kUnsignedTypes[] = {0, 1, 2, 4};
   constexpr int kNoInterleave = 0;
-  constexpr int kPromote256Bytes = 3;
+  // Fetching the neighbours of a box's lines as well measured slower, by up to a fifth where lines are short.
+  constexpr int kNoPromotion = 0;
   constexpr int kFillWithZeros = 0;
   constexpr uint32_t kSteps[plan::kMaxTensorMapRank] = {1, 1, 1, 1, 1};
 
@@ -44,7 +45,7 @@ Result TensorMapCache::encode(TensorMap& map, const Key& key) const {
   std::ranges::copy(recipe_.box, box);
   return driver().cuTensorMapEncodeTiled(&map, type, recipe_.extents.size(), reinterpret_cast<void*>(key.address),
                                          key.extents.data(), key.byte_strides.data(), box, kSteps, kNoInterleave,
-                                         swizzle, kPromote256Bytes, kFillWithZeros);
+                                         swizzle, kNoPromotion, kFillWithZeros);
 }
 
 }  // namespace tilewright::cuda
