@@ -8,5 +8,9 @@ target_compile_options(tuner_test_support PRIVATE -O0)
 tilewright_embed_database(tuner_test_support scripted_object ${CMAKE_CURRENT_BINARY_DIR}/libscripted_kernel.so)
 add_dependencies(tuner_test_support scripted_kernel tilewright-measure)
 
+add_executable(scripted_compiler scripted_compiler.cpp)
+target_link_libraries(scripted_compiler PRIVATE tuner_test_support)
+target_compile_options(scripted_compiler PRIVATE -O0)
+
 add_library(emulated_cuda_driver MODULE emulated_driver.cpp scripted_kernel.c)
 target_link_libraries(emulated_cuda_driver PRIVATE -Wl,--no-as-needed mock_cuda_driver)

@@ -1,5 +1,8 @@
 #include "tests/tuner/support/scripted.h"
 
+#include <atomic>
+#include <csignal>
+
 #include "scripted_object.h"
 #include "tests/runtime/support/formulas.h"
 #include "tuner/version.h"
@@ -42,6 +45,13 @@ next:
   bra next;
 })";
 
+[[noreturn]] void break_down(const std::string& how) {
+  if (how == "abort") std::abort();
+  if (how == "segfault") std::raise(SIGSEGV);
+  for (std::atomic<unsigned> turns = 0; how == "loop";) ++turns;
+  throw std::runtime_error("the script says so");
+}
+
 class Scripted final : public tuner::Candidates {
  public:
   Scripted(Script script, Target target) : script_(std::move(script)), target_(target) {}
@@ -58,7 +68,7 @@ class Scripted final : public tuner::Candidates {
 
   Compiled compile(const Config& config, const std::stop_token& /*stop*/) const override {
     using namespace plan;
-    if (config.knobs.contains("broken")) throw std::runtime_error("the script says so");
+    if (config.knobs.contains("broken")) break_down(config.knobs.at("broken"));
     Launch launch{"scripted", number(1)};
     for (int tensor : {0, 1}) launch.arguments.push_back({Argument::Kind::Pointer, {tensor}});
     for (const Formula& value :

@@ -6,8 +6,8 @@
 
 namespace tilewright::test {
 
-// Beside `behaviour=N`, a configuration may have `multiple=N` (of the size), or `broken=1`, which does not compile.
-// Other knobs only tell configurations apart.
+// Beside `behaviour=N`, a configuration may have `multiple=N` (of the size), or `broken=HOW`, which does not compile:
+// it throws, unless HOW is `abort`, `segfault` or `loop`. Other knobs only tell configurations apart.
 Config behaving(Behaviour behaviour, const std::string& more_knobs = "");
 
 struct Script {
