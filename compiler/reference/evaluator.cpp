@@ -83,11 +83,9 @@ Estimate Evaluator::compute(const Step& step) {
   if (step.op == Op::Read) return read(step);
   if (step.op == Op::Where) return choose(step);
   if (ir::is_reduction(step.op)) return reduce(step);
-  const ElementType type = step.operands[0]->node->type;
   const Estimate first = evaluate(*step.operands[0]);
-  if (step.operands.size() == 2) return apply(step.op, type, first, evaluate(*step.operands[1]));
-  if (step.op == Op::Cast) return convert(first, type, step.node->cast_type);
-  return is_float(type) ? apply_to_real(step.op, type, first) : apply_to_integer(step.op, first);
+  if (step.operands.size() == 1) return apply_unary(step, first);
+  return apply(step.op, step.operands[0]->node->type, first, evaluate(*step.operands[1]));
 }
 
 Estimate Evaluator::choose(const Step& step) {
@@ -162,19 +160,31 @@ Term Evaluator::term(const Step& step, int64_t index) {
   return result;
 }
 
+void Evaluator::for_each_term(const Step& step, int64_t begin, int64_t end, const auto& take) {
+  if (step.columns.empty() || end - begin < kTermsInBatch / 4) {
+    for (; begin < end; ++begin) take(term(step, begin));
+    return;
+  }
+  compute_terms(step, begin, end, [&](std::span<const Term> terms) { std::ranges::for_each(terms, take); });
+}
+
 Estimate Evaluator::reduce(const Step& step) {
   const Estimate extent = evaluate(*step.operands[0]);
   const int64_t end = std::min(extent.integer, plan::kMaxExtent);
   const int64_t shadowed = slots_[step.slot].value;
   Reduction reduction(*step.node, step.operand_type);
+  const auto add = [&](const Term& next) { reduction.add(next); };
   int64_t index = 0;
-  for (const int64_t enough = work_ + kWorthSharing; index < end && work_ < enough; ++index) {
-    reduction.add(term(step, index));
+  // Each run is about as long as the work so far leaves room for.
+  for (const int64_t start = work_; index < end && work_ - start < kWorthSharing;) {
+    const int64_t run = index == 0 ? 1 : kWorthSharing * index / (work_ - start);
+    const int64_t first = std::exchange(index, std::min(end, index + run));
+    for_each_term(step, first, index, add);
   }
   if (index < end && has_idle_cores()) {
     add_terms_in_parallel(step, index, end, reduction);
   } else {
-    for (; index < end; ++index) reduction.add(term(step, index));
+    for_each_term(step, index, end, add);
   }
   set_slot(step.slot, shadowed);
   return extent.is_exact() ? reduction.result() : opened(reduction.result());
@@ -189,7 +199,7 @@ void Evaluator::add_terms_in_parallel(const Step& step, int64_t begin, int64_t e
     std::atomic<int64_t> shared_work = 0;
     parallel_for(count, count / 128 + 1, [&](int64_t first, int64_t last) {
       Evaluator helper = *this;
-      for (int64_t i = first; i < last; ++i) terms[i] = helper.term(step, begin + i);
+      helper.for_each_term(step, begin + first, begin + last, [&](const Term& next) { terms[first++] = next; });
       shared_work += helper.work_ - work_;
     });
     work_ += shared_work;

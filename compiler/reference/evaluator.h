@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <functional>
+#include <span>
 #include <vector>
 
 #include "compiler/reference/accumulators.h"
@@ -26,6 +27,8 @@ class Evaluator {
   using Coordinates = std::array<int64_t, plan::kMaxRank>;
   using Indices = std::array<Estimate, plan::kMaxRank>;
   class SliceRun;
+  class TermBatch;
+  static constexpr int kTermsInBatch = 64;
 
   struct Slot {
     int64_t value = 0;
@@ -58,9 +61,17 @@ class Evaluator {
   Estimate in_slice(const Version& version, const Slice& slice, const Coordinates& at, int64_t position);
   Estimate reduce(const Step& step);
   Term term(const Step& step, int64_t index);
+  void compute_terms(const Step& step, int64_t begin, int64_t end,
+                     const std::function<void(std::span<const Term>)>& take);
+  void for_each_term(const Step& step, int64_t begin, int64_t end, const auto& take);
   void add_terms_in_parallel(const Step& step, int64_t begin, int64_t end, Reduction& reduction);
   void run_slice(const Version& version, const Coordinates& at, Slice& slice);
 
+  static Estimate apply_unary(const Step& step, Estimate operand) {
+    const ElementType type = step.operands[0]->node->type;
+    if (step.op == ir::Op::Cast) return convert(operand, type, step.node->cast_type);
+    return is_float(type) ? apply_to_real(step.op, type, operand) : apply_to_integer(step.op, operand);
+  }
   // The row-major position, or -1 out of range.
   static int64_t position_of(const std::vector<int64_t>& shape, const Coordinates& at);
   // Visits each place that inexact indices may mean, in range or not. False where there are too many.

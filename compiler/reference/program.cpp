@@ -39,6 +39,32 @@ bool is_independent(const ir::Statement& statement, int index, size_t axis) {
          });
 }
 
+Column::Kind kind_of(const Step& step, int slot) {
+  if (std::ranges::count(step.dependencies, slot) == 0) return Column::Kind::Invariant;
+  if (step.op == Op::Index) return Column::Kind::Index;
+  if (step.op == Op::Read) return step.source->given ? Column::Kind::Load : Column::Kind::Other;
+  return step.op == Op::Where || ir::is_reduction(step.op) ? Column::Kind::Other : Column::Kind::Arithmetic;
+}
+
+int column_for(const Step& step, Step& reduction, std::map<const Step*, int>& known) {
+  if (const auto found = known.find(&step); found != known.end()) return found->second;
+  Column column{&step, kind_of(step, reduction.slot), {}};
+  if (column.kind == Column::Kind::Load || column.kind == Column::Kind::Arithmetic) {
+    for (const Step* operand : step.operands) column.operands.push_back(column_for(*operand, reduction, known));
+  }
+  reduction.columns.push_back(std::move(column));
+  return known[&step] = static_cast<int>(reduction.columns.size()) - 1;
+}
+
+void plan_columns(Step& reduction) {
+  std::map<const Step*, int> known;
+  reduction.term_column = column_for(*reduction.operands[1], reduction, known);
+  for (const Step* factor : reduction.half_factors) {
+    reduction.half_factor_columns.push_back(column_for(*factor, reduction, known));
+  }
+  if (reduction.columns[reduction.term_column].kind == Column::Kind::Other) reduction.columns.clear();
+}
+
 class StatementPreparer {
  public:
   StatementPreparer(Program& program, const ir::Operator& op, const Arguments& arguments, Version& version)
@@ -138,6 +164,7 @@ class StatementPreparer {
     const OperandRounding rounding = operand_rounding(op_, expr);
     step.operand_type = rounding.type;
     for (const ir::Expr& factor : rounding.half_factors) step.half_factors.push_back(prepare(factor, 0));
+    plan_columns(step);
   }
 
   void plan_slices() {

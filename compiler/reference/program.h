@@ -15,7 +15,17 @@
 
 namespace tilewright::reference {
 
+struct Step;
 struct Version;
+
+// One step's values over a run of a reduction's terms.
+struct Column {
+  enum class Kind { Invariant, Index, Load, Arithmetic, Other };
+
+  const Step* step;
+  Kind kind;
+  std::vector<int> operands;  // Earlier columns, for a load or arithmetic.
+};
 
 // One node of one statement. A slot holds the current value of an index.
 struct Step {
@@ -34,6 +44,11 @@ struct Step {
 
   std::optional<ElementType> operand_type;  // See OperandRounding.
   std::vector<const Step*> half_factors;
+
+  // Of a reduction. There are none where its terms are best computed one by one.
+  std::vector<Column> columns;
+  int term_column = 0;
+  std::vector<int> half_factor_columns;
 };
 
 // What a `for` wrote at one value of its independent indices, by position.

@@ -14,9 +14,10 @@ uint16_t to_16_bits(double value, int fraction_bits) {
   if (std::isnan(value)) return sign | infinity | 1 << (fraction_bits - 1);
   if (std::isinf(value)) return sign | infinity;
   const int min_exponent = 2 - (1 << (14 - fraction_bits));
-  const int exponent = std::max(std::ilogb(value), min_exponent);
+  const int exponent = std::max(static_cast<int>(std::bit_cast<uint64_t>(value) >> 52 & 0x7FF) - 1023, min_exponent);
+  const auto scale = std::bit_cast<double>(static_cast<uint64_t>(1023 + fraction_bits - exponent) << 52);
   // The leading one, or a carry out of the fraction, adds to the exponent field.
-  const auto significand = static_cast<int>(std::nearbyint(std::scalbn(std::abs(value), fraction_bits - exponent)));
+  const auto significand = static_cast<int>(std::llrint(std::abs(value) * scale));
   return sign | std::min(((exponent - min_exponent) << fraction_bits) + significand, infinity);
 }
 

@@ -81,6 +81,8 @@ struct alignas(128) TensorMap {
   X(cuMemGetInfo, "_v2", size_t* free, size_t* total)                                                            \
   X(cuMemAlloc, "_v2", Address* address, size_t bytes)                                                           \
   X(cuMemFree, "_v2", Address address)                                                                           \
+  X(cuMemHostRegister, "_v2", void* start, size_t bytes, unsigned flags)                                         \
+  X(cuMemHostUnregister, "", void* start)                                                                        \
   X(cuMemAllocAsync, "", Address* address, size_t bytes, Stream stream)                                          \
   X(cuMemFreeAsync, "", Address address, Stream stream)                                                          \
   X(cuMemcpyHtoD, "_v2", Address to, const void* from, size_t bytes)                                             \

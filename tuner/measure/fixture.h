@@ -15,9 +15,9 @@ inline constexpr int kFixtureCopies = 2;
 
 class Fixture {
  public:
-  // Without `with_reference`, kernels can be timed but not checked.
+  // Without `with_reference`, kernels can be timed but not checked. `twin` has the same point, and lends its reference.
   Fixture(Rig& rig, const ir::Operator& op, const GivenTensors& given, SizePoint point, Layout layout,
-          bool with_reference);
+          bool with_reference, const Fixture* twin = nullptr);
 
   // Roughly the device memory that such a fixture takes, once it has been timed.
   static double footprint(const Rig& rig, const ir::Operator& op, const SizePoint& point);

@@ -21,7 +21,10 @@ Fixture& FixtureCache::at(const SizePoint& point, Layout layout) {
   double used = footprint;
   for (const Entry& entry : entries_) used += entry.footprint;
   for (; !entries_.empty() && used > room_; entries_.pop_back()) used -= entries_.back().footprint;
-  entries_.push_front({point, layout, footprint, std::make_unique<Fixture>(rig_, op_, given_, point, layout, true)});
+  const auto twin = std::ranges::find(entries_, point, &Entry::point);
+  auto fixture = std::make_unique<Fixture>(rig_, op_, given_, point, layout, true,
+                                           twin == entries_.end() ? nullptr : twin->fixture.get());
+  entries_.push_front({point, layout, footprint, std::move(fixture)});
   return *entries_.front().fixture;
 }
 

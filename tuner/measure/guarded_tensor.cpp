@@ -3,13 +3,37 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <mutex>
+
+#include "compiler/reference/parallel.h"
 
 namespace tilewright::tuner {
 namespace {
 
 using reference::HostTensor;
 
-constexpr size_t kChunkBytes = 16 << 20;
+constexpr int64_t kScanGrain = 2 << 20;
+constexpr size_t kScanBlock = 4096;
+
+// Without an early exit, the loop is vectorised.
+template <class Unit>
+bool holds_unit(std::span<const std::byte> bytes, uint8_t poison) {
+  Unit wanted;
+  std::memset(&wanted, poison, sizeof(Unit));
+  Unit found = 0;
+  for (size_t i = 0; i < bytes.size() / sizeof(Unit); ++i) {
+    Unit unit;
+    std::memcpy(&unit, &bytes[i * sizeof(Unit)], sizeof(Unit));
+    found |= static_cast<Unit>(unit == wanted);
+  }
+  return found != 0;
+}
+
+// May also be true where half of a 64-bit unit is poison.
+bool may_hold_poison(std::span<const std::byte> bytes, size_t unit_bytes, uint8_t poison) {
+  if (unit_bytes == 1) return holds_unit<uint8_t>(bytes, poison);
+  return unit_bytes == 2 ? holds_unit<uint16_t>(bytes, poison) : holds_unit<uint32_t>(bytes, poison);
+}
 
 bool holds_only(std::span<const std::byte> bytes, uint8_t poison) {
   return std::ranges::all_of(bytes, [&](std::byte byte) { return byte == std::byte{poison}; });
@@ -114,16 +138,21 @@ bool GuardedTensor::close_gaps(std::span<std::byte> bytes) const {
 
 void GuardedTensor::find_poison(std::span<const std::byte> bytes, size_t first_unit,
                                 std::vector<bool>& poisoned) const {
-  for (size_t at = 0; at < bytes.size();) {
-    const auto* found = static_cast<const std::byte*>(std::memchr(&bytes[at], poison_, bytes.size() - at));
-    if (!found) return;
-    const size_t unit = (found - bytes.data()) / unit_bytes_;
-    if (holds_only(bytes.subspan(unit * unit_bytes_, unit_bytes_), poison_)) {
-      poisoned.resize(units_);
-      poisoned[first_unit + unit] = true;
+  std::mutex mutex;
+  const auto scan = [&](int64_t begin, int64_t end) {
+    for (size_t block = begin; block < end; block += kScanBlock) {
+      const size_t block_end = std::min<size_t>(block + kScanBlock, end);
+      if (!may_hold_poison(bytes.subspan(block, block_end - block), unit_bytes_, poison_)) continue;
+      const std::lock_guard lock(mutex);
+      for (size_t at = block; at < block_end; at += unit_bytes_) {
+        if (!holds_only(bytes.subspan(at, unit_bytes_), poison_)) continue;
+        poisoned.resize(units_);
+        poisoned[first_unit + at / unit_bytes_] = true;
+      }
     }
-    at = (unit + 1) * unit_bytes_;
-  }
+  };
+  if (bytes.size() <= kScanGrain) return scan(0, std::ssize(bytes));
+  reference::parallel_for(std::ssize(bytes), kScanGrain, scan);
 }
 
 GuardedTensor::Readback GuardedTensor::read(const reference::ExpectedTensor& expected, bool whole) const {
@@ -137,7 +166,7 @@ GuardedTensor::Readback GuardedTensor::read(const reference::ExpectedTensor& exp
     return reference::place_of(type_, expected.shape, expected.elements[i].position);
   };
 
-  static thread_local std::vector<std::byte> staging(kChunkBytes);  // Kept, for fresh pages cost more than the copy.
+  std::span<std::byte> staging = rig_->staging();
   if (!whole) {
     for (size_t i = 0; i < expected.elements.size(); ++i) {
       device.download(staging.data(), data + offset_of(place(i).byte / unit_bytes_), unit_bytes_);
@@ -146,8 +175,10 @@ GuardedTensor::Readback GuardedTensor::read(const reference::ExpectedTensor& exp
     return result;
   }
 
-  const size_t chunk_bytes = layout_ == Layout::Strided ? span_bytes_ : kChunkBytes;
-  staging.resize(std::max(staging.size(), chunk_bytes));
+  // The gaps are closed in one piece.
+  std::vector<std::byte> larger(layout_ == Layout::Strided && span_bytes_ > staging.size() ? span_bytes_ : 0);
+  if (!larger.empty()) staging = larger;
+  const size_t chunk_bytes = staging.size();
   size_t next = 0;
   for (size_t start = 0; start < span_bytes_; start += chunk_bytes) {
     std::span<std::byte> chunk(staging.data(), std::min(chunk_bytes, span_bytes_ - start));

@@ -39,10 +39,18 @@ class GpuRig final : public Rig {
   ~GpuRig() override {
     for (cuda::Event event : events_) driver().cuEventDestroy(event);
     driver().cuStreamDestroy(stream_);
+    if (is_pinned_.value_or(false)) driver().cuMemHostUnregister(Rig::staging().data());
   }
 
   runtime::Stream stream() const override { return stream_; }
   Conditions conditions() override { return monitor_.read(); }
+
+  // Memory that cannot be pinned is only slower.
+  std::span<std::byte> staging() override {
+    const std::span<std::byte> bytes = Rig::staging();
+    if (!is_pinned_) is_pinned_ = driver().cuMemHostRegister(bytes.data(), bytes.size(), 0) == cuda::kSuccess;
+    return bytes;
+  }
 
   Task record(const Task& task) override {
     check(driver().cuStreamBeginCapture(stream_, cuda::CaptureMode::ThreadLocal), "begin a graph capture");
@@ -93,6 +101,7 @@ class GpuRig final : public Rig {
   GpuMonitor monitor_;
   cuda::Stream stream_ = nullptr;
   std::vector<cuda::Event> events_;
+  std::optional<bool> is_pinned_;
 };
 
 }  // namespace

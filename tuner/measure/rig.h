@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "runtime/launch/device.h"
@@ -28,8 +29,14 @@ class Rig {
 
   virtual Conditions conditions() = 0;
 
+  // Where downloads are quickest. It is kept, for fresh pages cost more than a copy.
+  virtual std::span<std::byte> staging() { return {staging_.get(), kStagingBytes}; }
+
  private:
+  static constexpr size_t kStagingBytes = 16 << 20;
+
   std::unique_ptr<runtime::Device> device_;
+  std::unique_ptr<std::byte[]> staging_ = std::make_unique_for_overwrite<std::byte[]>(kStagingBytes);
 };
 
 std::unique_ptr<Rig> open_rig(int device);

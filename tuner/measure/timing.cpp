@@ -137,4 +137,10 @@ std::vector<Timing> time_in_turns(const std::vector<const Entrant*>& entrants, M
   return timings;
 }
 
+double seconds_of_a_turn(double microseconds) {
+  const double call = std::max(microseconds, 1.0) / 1e6;
+  if (call >= kSlowCallSeconds) return call;
+  return (kPassesPerTurn + 1) * std::max(call, std::min(kCallsPerPass * call, kFinalPassSeconds));
+}
+
 }  // namespace tilewright::tuner

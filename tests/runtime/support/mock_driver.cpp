@@ -187,7 +187,8 @@ UNUSED(cuMemcpyDtoH_v2) UNUSED(cuMemcpyDtoDAsync_v2) UNUSED(cuMemsetD8Async) UNU
 UNUSED(cuStreamDestroy_v2) UNUSED(cuStreamQuery) UNUSED(cuStreamSynchronize) UNUSED(cuStreamBeginCapture_v2)
 UNUSED(cuStreamEndCapture) UNUSED(cuGraphInstantiateWithFlags) UNUSED(cuGraphUpload) UNUSED(cuGraphLaunch)
 UNUSED(cuGraphExecDestroy) UNUSED(cuGraphDestroy) UNUSED(cuEventCreate) UNUSED(cuEventDestroy_v2)
-UNUSED(cuEventRecord) UNUSED(cuEventSynchronize) UNUSED(cuEventElapsedTime)
+UNUSED(cuEventRecord) UNUSED(cuEventSynchronize) UNUSED(cuEventElapsedTime) UNUSED(cuMemHostRegister_v2)
+UNUSED(cuMemHostUnregister)
 // clang-format on
 }
 
