@@ -8,6 +8,7 @@
 #include "tuner/measure/gpu_monitor.h"
 #include "tuner/measure/statistics.h"
 #include "tuner/search/cover.h"
+#include "tuner/search/cuts.h"
 #include "tuner/search/replay.h"
 
 namespace tilewright::tuner {
@@ -83,7 +84,10 @@ TEST(Search, GetsWithinTwoPercentInAFifthOfTheTrials) {
   }
 }
 
-TEST(Search, GivesUpWhereEverythingFails) { EXPECT_LE(replay(Landscape(0), {}, {}).trials, 200); }
+TEST(Search, GivesUpWhereEverythingFails) {
+  const Landscape space(0);
+  EXPECT_LE(replay(space, {}, {}).trials, space.times.size() / 5);
+}
 
 TEST(Search, ProposesEveryAllowedCandidateOnceWhenExhaustive) {
   const Landscape space(0);
@@ -94,12 +98,46 @@ TEST(Search, ProposesEveryAllowedCandidateOnceWhenExhaustive) {
   EXPECT_TRUE(search.propose(SIZE_MAX).empty());
 }
 
+TEST(Search, AddsNothingToTheTrialsOfOneThatHasFinished) {
+  const Landscape space(1);
+  Search first(space, {}, 2, Effort::Normal);
+  Search second(space, {}, 2, Effort::Normal);
+  for (std::vector<Config> round; !(round = first.propose(5)).empty();) {
+    for (const Config& config : round) {
+      for (Search* search : {&first, &second}) search->report(config, space.times.at(config));
+    }
+  }
+  EXPECT_THAT(second.propose(5), ElementsAre());
+  EXPECT_EQ(second.leaders(3), first.leaders(3));
+}
+
 TEST(CostModel, LearnsThatOneSettingIsSlowerThanEstimated) {
-  const CostModel model({{Config::parse("a=1,b=1"), 10, 20},
-                         {Config::parse("a=2,b=1"), 10, 26},
-                         {Config::parse("a=1,b=2"), 11, 22},
-                         {Config::parse("a=2,b=2"), 11, 29}});
-  EXPECT_LT(model.predict(Config::parse("a=1,b=3"), 10.5), model.predict(Config::parse("a=2,b=3"), 10));
+  CostModel model;
+  for (const auto& [config, time] : {std::pair("a=1,b=1", 20), {"a=2,b=1", 26}, {"a=1,b=2", 22}, {"a=2,b=2", 29}}) {
+    const size_t tried = model.add(Config::parse(config), 10);
+    model.expect(tried);
+    model.observe(tried, time);
+  }
+  const size_t quick = model.add(Config::parse("a=1,b=3"), 10.5);
+  const size_t slow = model.add(Config::parse("a=2,b=3"), 10);
+  EXPECT_LT(model.hopes()[quick], model.hopes()[slow]);
+}
+
+TEST(CostModel, HopesLessOfWhatIsLikeATrialUnderWay) {
+  CostModel model;
+  model.expect(model.add(Config::parse("a=64,b=x"), 10));
+  const size_t like = model.add(Config::parse("a=96,b=x"), 10);
+  const size_t unlike = model.add(Config::parse("a=8,b=y"), 10);
+  EXPECT_LT(model.hopes()[unlike], model.hopes()[like]);
+}
+
+TEST(Cuts, FallAtTheTopOfAStepThatARivalWins) {
+  Cell cell{{{7, 7}, {1025, 1280}}, {7, 1280}};
+  const auto cut = best_cut(cell, [](const SizePoint& point) { return point[1] <= 1120 ? 1.12 : 1.0; });
+  ASSERT_TRUE(cut);
+  EXPECT_EQ(shape_text({"k", "m"}, cut_off(cell, *cut).box), "k=7,m=1025..1120");
+  EXPECT_EQ(shape_text({"k", "m"}, cell.box), "k=7,m=1121..1280");
+  EXPECT_FALSE(best_cut(cell, [](const SizePoint&) { return 1.01; }));
 }
 
 TEST(Grid, TilesAnyBoxWithFewCells) {
@@ -141,6 +179,12 @@ TEST(Cover, TradesALittleSpeedForFewerKernels) {
   EXPECT_THAT(cover(cells, 1.01), ElementsAre(kA, kB, kC));
   EXPECT_THAT(cover(cells, 1.05), ElementsAre(kB, kB, kC));
   EXPECT_THAT(cover(cells, 1.2), ElementsAre(kB, kB, kB));
+}
+
+TEST(Cover, SpendsTheKernelsAllowedOnTheWorstLosses) {
+  const std::vector<Slowdowns> cells = {{{kA, 1}, {kB, 1.02}}, {{kA, 1.5}, {kB, 1}}, {{kB, 1.1}, {kC, 1}}};
+  EXPECT_THAT(improve_cover(cells, {kB, kB, kB}, 2), ElementsAre(kB, kB, kC));
+  EXPECT_THAT(improve_cover(cells, {kA, kB, kB}, 2), ElementsAre(kB, kB, kC));
 }
 
 TEST(Cover, JoinsRegionsOnlyIntoBoxes) {

@@ -14,13 +14,15 @@ def main() -> None:
     parser.add_argument("--operator", default="quant_matmul")
     parser.add_argument("--rest", default="k=11008,n=4096", help="the other sizes")
     parser.add_argument("--largest", type=int, default=4096)
+    parser.add_argument("--range-budget", default="3m")
     parser.add_argument("--budget", default="1h", help="for each single size")
     study = Study(parser)
     options = study.options
     ranged, single = study.folder / "range.db", study.folder / "single.db"
 
+    whole = f"m=1..{options.largest},{options.rest}"
     seconds = study.seconds(
-        "tune", options.operator, "--shape", f"m=1..{options.largest},{options.rest}", "--db", ranged
+        "tune", options.operator, "--shape", whole, "--budget", options.range_budget, "--db", ranged
     )
     (table,) = study.query(ranged, "SELECT count(DISTINCT kernel) AS kernels, count(*) AS intervals FROM winners")
     (trials,) = study.query(ranged, "SELECT count(*) AS n FROM trials")
@@ -32,13 +34,16 @@ def main() -> None:
     if not single.exists():
         study.run("db", "export", "--db", ranged, "-o", single)
     shapes = [f"m={m},{options.rest}" for m in UNTIMED if m < options.largest]
+    timed = {row["shape"] for row in study.query(ranged, "SELECT DISTINCT shape FROM results WHERE p50_us NOTNULL")}
+    if not timed.isdisjoint(shapes):
+        raise SystemExit(f"the range was timed at {sorted(timed.intersection(shapes))}; choose other sizes")
     jobs = study.folder / "single.toml"
     jobs.write_text(
         f"[[job]]\nop = {json.dumps(options.operator)}\nshape = {json.dumps(shapes)}\nbudget = '{options.budget}'\n"
     )
     study.run("tune", jobs, "--db", single, "--no-fallback")
 
-    print(f"{'shape':28} {'dispatched':>10} {'tuned':>10} {'ratio':>6}")
+    print(f"{'shape':28} {'dispatched':>10} {'tuned':>10} {'ratio':>6}", flush=True)
     for shape in shapes:
         dispatched, tuned = (row["p50_us"] for row in study.in_turns(options.operator, shape, [ranged, single]))
         print(f"{shape:28} {dispatched:10.2f} {tuned:10.2f} {dispatched / tuned:6.3f}", flush=True)

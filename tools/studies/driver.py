@@ -18,12 +18,15 @@ class Study:
     def __init__(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument("folder", type=Path, help="where the databases go; a rerun resumes them")
         parser.add_argument("--program", type=Path, default=ROOT / "build/bin/tilewright")
+        parser.add_argument("-v", "--verbose", action="store_true", help="log every trial")
         self.options = parser.parse_args()
         self.folder: Path = self.options.folder
         self.folder.mkdir(parents=True, exist_ok=True)
 
     def run(self, *arguments: object) -> str:
         command = [str(part) for part in (self.options.program, *arguments)]
+        if self.options.verbose and arguments[0] == "tune":
+            command.append("-v")
         return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
     def seconds(self, *arguments: object) -> float:

@@ -1,80 +1,137 @@
 #include "tuner/search/cost_model.h"
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
+#include <numeric>
 
 namespace tilewright::tuner {
 namespace {
 
-constexpr int kSweeps = 20;
-constexpr double kRidge = 0.5;        // As if each effect had also been seen to be 0, this many times.
-constexpr double kSlopeRidge = 0.05;  // Likewise holds the slope near 1.
+// These were fitted by replaying exhaustive searches. Half or twice any one of them does nearly as well.
+constexpr double kTrust = 0.7;  // The share of an estimated loss that is expected to come true.
+// Standard deviations: of that share, of one knob's own effect, of the knobs' joint effect, and of a trial.
+constexpr double kTrustDeviation = 0.4;
+constexpr double kKnobDeviation = 0.04;
+constexpr double kJointDeviation = 0.1;
+constexpr double kNoise = 0.015;
+// Distances between two values of a knob. The correlation of joint effects falls by e over a distance of 1.
+constexpr double kChange = 0.15;
+constexpr double kOctave = 0.15;
+constexpr double kOtherWord = 0.45;
+constexpr double kOwnEffectDecay = 4;
+constexpr double kLuck = 1.5;  // In standard deviations.
+
+constexpr double kLargestLogEstimate = 1.5;
+constexpr double kFailure = 1;  // As a loss.
+constexpr double kTrialsAsPrior = 5;
 
 double safe_log(double microseconds) { return std::log(std::max(microseconds, 1e-3)); }
 
+// Only the order of the fast ones matters, and a very slow one must not drag its like down with it.
+double softened(double loss) {
+  constexpr double kKnee = 0.3;
+  return kKnee * std::log1p(loss / kKnee);
+}
+
+double dot(const std::vector<double>& shorter, const std::vector<double>& longer) {
+  return std::transform_reduce(shorter.begin(), shorter.end(), longer.begin(), 0.0);
+}
+
 }  // namespace
 
-CostModel::CostModel(const std::vector<Observation>& observations) {
-  if (observations.empty()) return;
-  const double best = std::ranges::min(observations, {}, &Observation::measured_us).measured_us;
-
-  struct Term {
-    double* coefficient;
-    double prior;
-    double ridge;
-    std::vector<std::pair<size_t, double>> features;  // An observation, and the term's value there.
-  };
-  Term offset{&offset_, 0, 0, {}};
-  Term slope{&slope_, 1, kSlopeRidge, {}};
-  std::map<std::pair<std::string, std::string>, Term> effects;
-  std::vector<double> residuals;
-  std::vector<double> weights;
-  for (const Observation& seen : observations) {
-    typical_log_estimate_ += safe_log(seen.estimate_us) / static_cast<double>(observations.size());
-  }
-  for (size_t i = 0; i < observations.size(); ++i) {
-    const Observation& seen = observations[i];
-    residuals.push_back(safe_log(seen.measured_us) - log_prediction(seen.config, seen.estimate_us));
-    // Only the order of the fast ones matters.
-    weights.push_back(std::exp(2 * (safe_log(best) - safe_log(seen.measured_us))));
-    offset.features.emplace_back(i, 1);
-    slope.features.emplace_back(i, safe_log(seen.estimate_us) - typical_log_estimate_);
-    for (const auto& [knob, value] : seen.config.knobs) {
-      effects.try_emplace({knob, value}, Term{&effects_[knob][value], 0, kRidge, {}})
-          .first->second.features.emplace_back(i, 1);
-    }
-  }
-
-  const auto refit = [&](const Term& term) {
-    double pull = term.ridge * (term.prior - *term.coefficient);
-    double stiffness = term.ridge;
-    for (const auto& [i, feature] : term.features) {
-      pull += weights[i] * feature * residuals[i];
-      stiffness += weights[i] * feature * feature;
-    }
-    const double step = pull / stiffness;
-    *term.coefficient += step;
-    for (const auto& [i, feature] : term.features) residuals[i] -= step * feature;
-  };
-  for (int sweep = 0; sweep < kSweeps; ++sweep) {
-    refit(offset);
-    refit(slope);
-    for (const auto& [setting, term] : effects) refit(term);
-  }
+std::optional<int64_t> number_in(const std::string& value) {
+  int64_t number = 0;
+  const auto [end, error] = std::from_chars(value.data(), value.data() + value.size(), number);
+  return error == std::errc() && end == value.data() + value.size() ? std::optional(number) : std::nullopt;
 }
 
-double CostModel::log_prediction(const Config& config, double estimate_us) const {
-  double sum = offset_ + slope_ * (safe_log(estimate_us) - typical_log_estimate_);
-  for (const auto& [knob, value] : config.knobs) {
-    const auto values = effects_.find(knob);
-    if (values == effects_.end()) continue;
-    if (const auto effect = values->second.find(value); effect != values->second.end()) sum += effect->second;
+double CostModel::covariance(const Candidate& a, const Candidate& b) {
+  double own = 0;
+  double distance = a.values.size() == b.values.size() ? 0 : INFINITY;
+  for (size_t knob = 0; knob < std::min(a.values.size(), b.values.size()); ++knob) {
+    const Value& x = a.values[knob];
+    const Value& y = b.values[knob];
+    if (x.id == y.id) {
+      own += x.id < 0 ? 0 : 1;
+    } else if (x.id < 0 || y.id < 0 || x.octaves.has_value() != y.octaves.has_value()) {
+      distance = INFINITY;
+    } else {
+      const double apart = x.octaves ? kChange + kOctave * std::abs(*x.octaves - *y.octaves) : kOtherWord;
+      own += std::exp(-kOwnEffectDecay * apart);
+      distance += apart;
+    }
   }
-  return sum;
+  // The 1 lets the trials set the overall level.
+  return 1 + kTrustDeviation * kTrustDeviation * a.log_estimate * b.log_estimate +
+         kKnobDeviation * kKnobDeviation * own + kJointDeviation * kJointDeviation * std::exp(-distance);
 }
 
-double CostModel::predict(const Config& config, double estimate_us) const {
-  return std::exp(log_prediction(config, estimate_us));
+void CostModel::condition_on_next_trial(Candidate& candidate) const {
+  const Trial& trial = trials_[candidate.loadings.size()];
+  const Candidate& tried = candidates_[trial.candidate];
+  const double loading = (covariance(candidate, tried) - dot(candidate.loadings, tried.loadings)) / trial.deviation;
+  candidate.loadings.push_back(loading);
+  candidate.variance = std::max(candidate.variance - loading * loading, 0.0);
+}
+
+size_t CostModel::add(const Config& config, double estimate_us) {
+  if (candidates_.empty()) first_estimate_us_ = estimate_us;
+  Candidate candidate;
+  for (const auto& [name, value] : config.knobs) {
+    const size_t knob = knobs_.try_emplace(name, knobs_.size()).first->second;
+    candidate.values.resize(std::max(candidate.values.size(), knob + 1));
+    candidate.values[knob].id = value_ids_.try_emplace(value, value_ids_.size()).first->second;
+    if (const auto number = number_in(value))
+      candidate.values[knob].octaves = std::log2(std::max<double>(*number, 0.5));
+  }
+  candidate.log_estimate = std::min(safe_log(estimate_us) - safe_log(first_estimate_us_), kLargestLogEstimate);
+  candidate.variance = covariance(candidate, candidate);
+  while (candidate.loadings.size() < trials_.size()) condition_on_next_trial(candidate);
+  candidates_.push_back(std::move(candidate));
+  is_fitted_ = false;
+  return candidates_.size() - 1;
+}
+
+void CostModel::expect(size_t candidate) {
+  trials_.push_back({candidate, std::sqrt(candidates_[candidate].variance + kNoise * kNoise)});
+  for (Candidate& other : candidates_) condition_on_next_trial(other);
+}
+
+void CostModel::observe(size_t candidate, std::optional<double> microseconds) {
+  Trial& trial = *std::ranges::find(trials_, candidate, &Trial::candidate);
+  trial.is_pending = false;
+  trial.microseconds = microseconds;
+  is_fitted_ = false;
+}
+
+void CostModel::refit() {
+  double best = INFINITY;
+  for (const Trial& trial : trials_) best = std::min(best, safe_log(trial.microseconds.value_or(INFINITY)));
+  // Each result less what the earlier ones foretold, in deviations. A pending one is taken to be as foretold.
+  std::vector<double> news;
+  double observed = 0;
+  for (const Trial& trial : trials_) {
+    const Candidate& tried = candidates_[trial.candidate];
+    const double loss = softened(trial.microseconds ? safe_log(*trial.microseconds) - best : kFailure);
+    const double foretold = kTrust * tried.log_estimate + dot(news, tried.loadings);
+    news.push_back(trial.is_pending ? 0 : (loss - foretold) / trial.deviation);
+    observed += trial.is_pending ? 0 : 1;
+  }
+  for (Candidate& candidate : candidates_)
+    candidate.mean = kTrust * candidate.log_estimate + dot(news, candidate.loadings);
+  surprise_ = std::sqrt((dot(news, news) + kTrialsAsPrior) / (observed + kTrialsAsPrior));
+  is_fitted_ = true;
+}
+
+std::vector<double> CostModel::hopes() {
+  if (!is_fitted_) refit();
+  std::vector<double> hopes;
+  hopes.reserve(candidates_.size());
+  for (const Candidate& candidate : candidates_) {
+    hopes.push_back(candidate.mean - kLuck * surprise_ * std::sqrt(candidate.variance));
+  }
+  return hopes;
 }
 
 }  // namespace tilewright::tuner

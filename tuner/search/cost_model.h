@@ -1,7 +1,8 @@
-// Corrects the compiler's rough estimates with what has been measured.
+// Corrects the compiler's rough estimates with what has been measured, and knows where it is unsure.
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -9,26 +10,56 @@
 
 namespace tilewright::tuner {
 
-// Fits log(measured) as a multiple of log(estimate) plus an effect for each knob's value, by ridge regression.
+// A Gaussian process over the logarithm of the time. Candidates are alike as far as their knobs' values are.
 class CostModel {
  public:
-  struct Observation {
-    Config config;
-    double estimate_us = 0;
-    double measured_us = 0;
-  };
+  // Returns the candidate's number. They count from 0.
+  size_t add(const Config& config, double estimate_us);
 
-  explicit CostModel(const std::vector<Observation>& observations);
+  // From now on the candidate and its like count as known, so that trials which run together differ.
+  void expect(size_t candidate);
+  // Of a candidate that is expected. No time stands for a failure.
+  void observe(size_t candidate, std::optional<double> microseconds);
 
-  double predict(const Config& config, double estimate_us) const;
+  // For each candidate, a loss against the best time that it could reach with luck. Only their order has meaning.
+  std::vector<double> hopes();
 
  private:
-  double log_prediction(const Config& config, double estimate_us) const;
+  struct Value {
+    int id = -1;                    // Negative where the candidate lacks the knob.
+    std::optional<double> octaves;  // Of a number.
+  };
 
-  double offset_ = 0;
-  double slope_ = 1;
-  double typical_log_estimate_ = 0;
-  std::map<std::string, std::map<std::string, double>> effects_;  // By knob, then by value.
+  struct Candidate {
+    std::vector<Value> values;  // By knob.
+    double log_estimate = 0;    // Relative to the first candidate's.
+    // Its covariance with each trial, whitened. Those of the trials themselves make up the Cholesky factor.
+    std::vector<double> loadings;
+    double variance = 0;
+    double mean = 0;
+  };
+
+  struct Trial {
+    size_t candidate;
+    double deviation;  // Of its result, given the trials before it.
+    bool is_pending = true;
+    std::optional<double> microseconds;
+  };
+
+  static double covariance(const Candidate& a, const Candidate& b);
+  void condition_on_next_trial(Candidate& candidate) const;
+  void refit();
+
+  std::map<std::string, size_t> knobs_;
+  std::map<std::string, int> value_ids_;
+  double first_estimate_us_ = 0;
+  std::vector<Candidate> candidates_;
+  std::vector<Trial> trials_;
+  bool is_fitted_ = false;
+  double surprise_ = 1;  // The deviations seen, over those expected.
 };
+
+// Nothing where a knob's value is a word.
+std::optional<int64_t> number_in(const std::string& value);
 
 }  // namespace tilewright::tuner

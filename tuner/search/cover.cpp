@@ -1,6 +1,8 @@
 #include "tuner/search/cover.h"
 
 #include <algorithm>
+#include <cmath>
+#include <optional>
 #include <set>
 
 namespace tilewright::tuner {
@@ -38,6 +40,55 @@ std::set<Config> choose_kernels(const std::vector<Slowdowns>& cells, double tole
   return chosen;
 }
 
+std::vector<Config> choices_among(const std::set<Config>& kernels, const std::vector<Slowdowns>& cells,
+                                  double tolerance) {
+  // Changing kernels for less than this would only chop the table up by noise.
+  constexpr double kWorthAChange = 1.005;
+  std::vector<Config> choices;
+  for (const Slowdowns& cell : cells) {
+    const Config* best = nullptr;
+    for (const Config& config : kernels) {
+      if (cell.contains(config) && (!best || cell.at(config) < cell.at(*best))) best = &config;
+    }
+    const bool stays =
+        !choices.empty() && serves(cell, choices.back(), std::min(tolerance, kWorthAChange * cell.at(*best)));
+    choices.push_back(Config(stays ? choices.back() : *best));
+  }
+  return choices;
+}
+
+using Losses = std::map<Config, std::vector<double>>;  // For each cell; infinite where the kernel has not run.
+using Team = std::vector<const Losses::value_type*>;
+
+double loss_of(const Team& team) {
+  double total = 0;
+  for (size_t cell = 0; cell < team[0]->second.size(); ++cell) {
+    double least = INFINITY;
+    for (const auto* member : team) least = std::min(least, member->second[cell]);
+    total += least;
+  }
+  return total;
+}
+
+// With one kernel more, or one in place of another. Nothing where none of these gains.
+std::optional<Team> best_change(const Team& team, const Losses& losses, size_t max_kernels) {
+  constexpr double kLeastGain = 1e-6;  // What 1% at one cell counts for.
+  std::optional<Team> best;
+  double to_beat = loss_of(team) - kLeastGain;
+  for (const auto& newcomer : losses) {
+    for (size_t place = 0; place < std::min(team.size() + 1, max_kernels); ++place) {
+      Team changed = team;
+      changed.resize(std::max(team.size(), place + 1));
+      changed[place] = &newcomer;
+      if (const double loss = loss_of(changed); loss < to_beat) {
+        to_beat = loss;
+        best = std::move(changed);
+      }
+    }
+  }
+  return best;
+}
+
 // Whether `b` continues `a` along `axis`.
 bool abuts(const Box& a, const Box& b, size_t axis) {
   for (size_t i = 0; i < a.size(); ++i) {
@@ -58,20 +109,23 @@ std::vector<Config> fastest(const Times& times, size_t count) {
 }
 
 std::vector<Config> cover(const std::vector<Slowdowns>& cells, double tolerance) {
-  // Changing kernels for less than this would only chop the table up by noise.
-  constexpr double kWorthAChange = 1.005;
-  const std::set<Config> kernels = choose_kernels(cells, tolerance);
-  std::vector<Config> choices;
-  for (const Slowdowns& cell : cells) {
-    const Config* best = nullptr;
-    for (const Config& config : kernels) {
-      if (cell.contains(config) && (!best || cell.at(config) < cell.at(*best))) best = &config;
+  return choices_among(choose_kernels(cells, tolerance), cells, tolerance);
+}
+
+std::vector<Config> improve_cover(const std::vector<Slowdowns>& cells, const std::vector<Config>& choices,
+                                  size_t max_kernels) {
+  Losses losses;
+  for (size_t i = 0; i < cells.size(); ++i) {
+    for (const auto& [config, slowdown] : cells[i]) {
+      losses.try_emplace(config, cells.size(), INFINITY).first->second[i] = std::pow(slowdown - 1, 3);
     }
-    const bool stays =
-        !choices.empty() && serves(cell, choices.back(), std::min(tolerance, kWorthAChange * cell.at(*best)));
-    choices.push_back(Config(stays ? choices.back() : *best));
   }
-  return choices;
+  Team team;
+  for (const Config& config : std::set(choices.begin(), choices.end())) team.push_back(&*losses.find(config));
+  while (std::optional<Team> better = best_change(team, losses, max_kernels)) team = std::move(*better);
+  std::set<Config> kernels;
+  for (const auto* member : team) kernels.insert(member->first);
+  return choices_among(kernels, cells, INFINITY);
 }
 
 std::vector<Region> join_regions(std::vector<Region> regions) {

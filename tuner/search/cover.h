@@ -20,6 +20,10 @@ using Slowdowns = std::map<Config, double>;
 // A kernel for each cell, within `tolerance` of the cell's best, from as few as a greedy choice finds.
 std::vector<Config> cover(const std::vector<Slowdowns>& cells, double tolerance);
 
+// Adds and exchanges kernels, up to `max_kernels`, while that lessens the cells' losses. Large losses count for most.
+std::vector<Config> improve_cover(const std::vector<Slowdowns>& cells, const std::vector<Config>& choices,
+                                  size_t max_kernels);
+
 struct Region {
   Box box;
   Config config;

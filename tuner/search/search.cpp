@@ -1,30 +1,22 @@
 #include "tuner/search/search.h"
 
 #include <algorithm>
+#include <set>
 
 namespace tilewright::tuner {
 namespace {
 
 constexpr double kGain = 0.995;  // A smaller step is noise.
-constexpr size_t kBriefPatience = 8;
-constexpr size_t kLeaders = 4;  // Those whose neighbours are tried.
-// A knob's value is worth one look if its best candidate is estimated at no more than this many times the best.
-constexpr double kWorthALook = 2;
+constexpr size_t kLeaders = 4;   // Those whose neighbours become candidates.
 
-// Takes from each list in turn, so that none crowds out the others.
-std::vector<Config> interleave(const std::vector<std::vector<Config>>& lists, size_t count) {
-  std::vector<Config> chosen;
-  std::vector<size_t> taken(lists.size());
-  for (bool found = true; found;) {
-    found = false;
-    for (size_t i = 0; i < lists.size() && chosen.size() < count; ++i) {
-      while (taken[i] < lists[i].size() && std::ranges::count(chosen, lists[i][taken[i]]) > 0) ++taken[i];
-      if (taken[i] == lists[i].size()) continue;
-      chosen.push_back(lists[i][taken[i]]);
-      found = true;
-    }
-  }
-  return chosen;
+struct Limits {
+  size_t patience;  // Trials without a gain.
+  size_t trials;
+};
+
+Limits limits_for(Effort effort, size_t listed) {
+  if (effort == Effort::Brief) return {12, 28};
+  return {std::max<size_t>(listed / 12, 24), std::max<size_t>(listed / 5, 60)};
 }
 
 }  // namespace
@@ -35,109 +27,111 @@ Search::Search(const Candidates& candidates, SizePoint point, int level, Effort 
       level_(level),
       effort_(effort),
       restriction_(std::move(restriction)) {
-  listed_ = untried(candidates.ranked(level, point_));
-  if (listed_.empty()) listed_.push_back(candidates.complete(restriction_));
-  patience_ = effort == Effort::Brief ? kBriefPatience : std::clamp<size_t>(listed_.size() / 20, 10, 64);
+  // The estimate may misjudge a whole kind of kernel, and a knob's words name kinds.
+  std::set<std::pair<std::string, std::string>> words;
+  for (const Config& config : candidates.ranked(level, point_)) {
+    if (!matches(config, restriction_)) continue;
+    const size_t entry = enter(config);
+    const size_t known = words.size();
+    for (const auto& knob : config.knobs) {
+      if (!number_in(knob.second)) words.insert(knob);
+    }
+    if (uses_model() && (entry == 0 || (effort == Effort::Normal && words.size() > known))) owed_.push_back(entry);
+  }
+  if (entries_.empty()) enter(candidates.complete(restriction_));
+  listed_ = entries_.size();
 }
 
-size_t Search::round_size() const {
-  return level_ < 2 || effort_ == Effort::Exhaustive ? 1024 : std::clamp<size_t>(listed_.size() / 20, 8, 32);
-}
+size_t Search::window() const { return uses_model() ? std::clamp<size_t>(listed_ / 20, 12, 32) : SIZE_MAX; }
 
-std::vector<Config> Search::untried_near(const Config& config) {
-  const auto [place, is_new] = neighbours_.try_emplace(config);
-  if (is_new) place->second = candidates_.neighbours(config, point_);
-  return untried(place->second);
-}
-
-double Search::estimate(const Config& config) {
-  const auto [place, is_new] = estimates_.try_emplace(config);
-  if (is_new) place->second = candidates_.estimate(config, point_);
+size_t Search::enter(const Config& config) {
+  const auto [place, is_new] = numbers_.try_emplace(config, entries_.size());
+  if (!is_new) return place->second;
+  entries_.push_back({config});
+  if (uses_model()) {
+    model_.add(config, candidates_.estimate(config, point_));
+  } else {
+    owed_.push_back(place->second);
+  }
   return place->second;
 }
 
-std::vector<Config> Search::untried(std::vector<Config> configs) const {
-  std::erase_if(configs, [&](const Config& c) { return proposed_.contains(c) || !matches(c, restriction_); });
-  return configs;
-}
-
-std::vector<Config> Search::by_prediction(const CostModel& model, std::vector<Config> configs) {
-  std::multimap<double, Config*> order;
-  for (Config& config : configs) order.emplace(model.predict(config, estimate(config)), &config);
-  std::vector<Config> sorted;
-  for (const auto& [prediction, config] : order) {
-    if (sorted.size() == round_size()) break;
-    sorted.push_back(std::move(*config));
+void Search::enter_neighbours(size_t entry) {
+  if (level_ < 2 || std::exchange(entries_[entry].has_neighbours, true)) return;
+  for (const Config& near : candidates_.neighbours(entries_[entry].config, point_)) {
+    if (matches(near, restriction_)) enter(near);
   }
-  return sorted;
 }
 
-// The estimate may misjudge a whole kind of kernel, and the model learns only about what it has seen.
-std::vector<Config> Search::with_unseen_settings() {
-  if (effort_ == Effort::Brief) return {};
-  std::set<std::pair<std::string, std::string>> seen;
-  for (const Config& config : proposed_) seen.insert(config.knobs.begin(), config.knobs.end());
-  std::vector<Config> novel;
-  for (size_t rank = 0; rank < listed_.size(); ++rank) {
-    const Config& config = listed_[rank];
-    if (rank >= patience_ && estimate(config) > kWorthALook * estimate(listed_.front())) continue;
-    const size_t known = seen.size();
-    seen.insert(config.knobs.begin(), config.knobs.end());
-    if (seen.size() > known) novel.push_back(config);
+void Search::mark_proposed(size_t entry) {
+  if (std::exchange(entries_[entry].is_proposed, true)) return;
+  ++proposed_;
+  if (uses_model()) model_.expect(entry);
+}
+
+bool Search::is_over() const {
+  if (!uses_model() || reported_ == 0) return false;
+  const auto [patience, trials] = limits_for(effort_, listed_);
+  return proposed_ >= trials || (!passed_.empty() && reported_ - reported_at_last_gain_ >= patience);
+}
+
+std::optional<size_t> Search::next_entry() {
+  while (!owed_.empty() && entries_[owed_.front()].is_proposed) owed_.pop_front();
+  if (!owed_.empty()) return owed_.front();
+  if (is_over()) return std::nullopt;
+
+  auto leader = passed_.begin();
+  for (size_t i = 0; i < kLeaders && leader != passed_.end(); ++i, ++leader) enter_neighbours(leader->second);
+  if (!uses_model()) return owed_.empty() ? std::nullopt : std::optional(owed_.front());
+
+  const std::vector<double> hopes = model_.hopes();
+  std::optional<size_t> best;
+  for (size_t entry = 0; entry < entries_.size(); ++entry) {
+    if (!entries_[entry].is_proposed && (!best || hopes[entry] < hopes[*best])) best = entry;
   }
-  return novel;
-}
-
-bool Search::is_over() {
-  if (trials_since_gain_ < patience_) return false;
-  if (effort_ == Effort::Brief || trials_since_gain_ >= 2 * patience_) return true;
-  if (observations_.empty()) return false;
-  return with_unseen_settings().empty() && untried_near(observations_[0].config).empty();
+  return best;
 }
 
 std::vector<Config> Search::propose(size_t count, const std::vector<Config>& hints) {
-  std::vector<std::vector<Config>> lists;
-  if (level_ < 2) {
-    lists = {untried(listed_)};
-  } else if (effort_ == Effort::Exhaustive) {
-    // Neighbours may lie beyond the list.
-    lists = {untried(listed_), untried(hints)};
-    for (const Config& leader : leaders(kLeaders)) lists.push_back(untried_near(leader));
-  } else if (is_over()) {
-    lists = {untried(hints)};
-  } else if (observations_.empty()) {
-    lists = {untried(hints), untried(listed_), with_unseen_settings()};
-  } else {
-    const CostModel model(observations_);
-    std::vector<Config> near_best;
-    std::vector<Config> near_runners_up;
-    for (const Config& leader : leaders(kLeaders)) {
-      std::vector<Config>& near = leader == observations_[0].config ? near_best : near_runners_up;
-      std::ranges::move(untried_near(leader), std::back_inserter(near));
-    }
-    lists = {untried(hints), by_prediction(model, untried(listed_)), by_prediction(model, near_best),
-             with_unseen_settings(), by_prediction(model, near_runners_up)};
+  std::vector<Config> proposals;
+  const auto offer = [&](size_t entry) {
+    mark_proposed(entry);
+    proposals.push_back(entries_[entry].config);
+  };
+  for (const Config& hint : hints) {
+    if (level_ < 2 || proposals.size() == count || !matches(hint, restriction_)) continue;
+    const size_t entry = enter(hint);
+    if (entries_[entry].is_proposed) continue;
+    offer(entry);
+    // What won nearby may lose here by one knob alone, such as a tile's side.
+    if (uses_model() && !is_over()) enter_neighbours(entry);
   }
-  std::vector<Config> proposals = interleave(lists, count);
-  proposed_.insert(proposals.begin(), proposals.end());
+  while (proposals.size() < count) {
+    const std::optional<size_t> entry = next_entry();
+    if (!entry) break;
+    offer(*entry);
+  }
   return proposals;
 }
 
 void Search::report(const Config& config, std::optional<double> microseconds) {
-  proposed_.insert(config);
-  ++trials_since_gain_;
+  const size_t entry = enter(config);
+  mark_proposed(entry);
+  if (uses_model()) model_.observe(entry, microseconds);
+  ++reported_;
   if (!microseconds) return;
-  if (observations_.empty() || *microseconds < kGain * time_at_last_gain_) {
+  if (passed_.empty() || *microseconds < kGain * time_at_last_gain_) {
     time_at_last_gain_ = *microseconds;
-    trials_since_gain_ = 0;
+    reported_at_last_gain_ = reported_;
   }
-  observations_.insert(std::ranges::upper_bound(observations_, *microseconds, {}, &CostModel::Observation::measured_us),
-                       {config, estimate(config), *microseconds});
+  passed_.emplace(*microseconds, entry);
 }
 
 std::vector<Config> Search::leaders(size_t count) const {
   std::vector<Config> configs;
-  for (size_t i = 0; i < std::min(count, observations_.size()); ++i) configs.push_back(observations_[i].config);
+  for (auto next = passed_.begin(); next != passed_.end() && configs.size() < count; ++next) {
+    configs.push_back(entries_[next->second].config);
+  }
   return configs;
 }
 

@@ -1,9 +1,9 @@
 // Decides which candidates to time at one point, and when to stop. It runs nothing itself.
 #pragma once
 
+#include <deque>
 #include <map>
 #include <optional>
-#include <set>
 #include <vector>
 
 #include "tuner/search/candidates.h"
@@ -17,7 +17,7 @@ enum class Effort {
   Exhaustive,
 };
 
-// The same reports lead to the same proposals, so a rerun retraces the recorded trials and goes on from their end.
+// Whether it is over depends on the reports alone, so one that is told of a finished search's trials adds none.
 class Search {
  public:
   // Only configurations that match `restriction` are proposed.
@@ -26,39 +26,48 @@ class Search {
   // At most `count` new configurations; none once the search is over. `hints` won at nearby points.
   std::vector<Config> propose(size_t count, const std::vector<Config>& hints = {});
 
-  // No time stands for a failure.
+  // It need not have been proposed. No time stands for a failure.
   void report(const Config& config, std::optional<double> microseconds);
 
   // Fastest first.
   std::vector<Config> leaders(size_t count) const;
 
-  double best_time() const { return observations_.empty() ? 0 : observations_[0].measured_us; }
+  double best_time() const { return passed_.empty() ? 0 : passed_.begin()->first; }
 
-  // The most to propose before hearing of the results.
-  size_t round_size() const;
+  // The most proposals that should await their reports at once.
+  size_t window() const;
 
  private:
-  double estimate(const Config& config);
-  std::vector<Config> untried(std::vector<Config> configs) const;
-  std::vector<Config> untried_near(const Config& config);
-  std::vector<Config> by_prediction(const CostModel& model, std::vector<Config> configs);
-  std::vector<Config> with_unseen_settings();
-  bool is_over();
+  struct Entry {
+    Config config;
+    bool is_proposed = false;
+    bool has_neighbours = false;  // Among the entries.
+  };
+
+  bool uses_model() const { return level_ == 2 && effort_ != Effort::Exhaustive; }
+  size_t enter(const Config& config);
+  void enter_neighbours(size_t entry);
+  void mark_proposed(size_t entry);
+  bool is_over() const;
+  std::optional<size_t> next_entry();
 
   const Candidates& candidates_;
   SizePoint point_;
   int level_;
   Effort effort_;
   Config restriction_;
-  std::vector<Config> listed_;
-  size_t patience_;  // Trials without a gain before the search may stop.
 
-  std::map<Config, double> estimates_;
-  std::map<Config, std::vector<Config>> neighbours_;
-  std::set<Config> proposed_;
-  std::vector<CostModel::Observation> observations_;  // Fastest first.
+  std::vector<Entry> entries_;  // Numbered as in the model: the listed candidates, then those met later.
+  std::map<Config, size_t> numbers_;
+  std::deque<size_t> owed_;  // Those that get a turn, whatever the model thinks.
+  CostModel model_;
+  size_t listed_;
+
+  std::multimap<double, size_t> passed_;  // By time.
+  size_t proposed_ = 0;
+  size_t reported_ = 0;
+  size_t reported_at_last_gain_ = 0;
   double time_at_last_gain_ = 0;
-  size_t trials_since_gain_ = 0;
 };
 
 }  // namespace tilewright::tuner

@@ -1,15 +1,21 @@
 // From the search's times to a dispatch table.
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "tuner/measure/statistics.h"
+#include "tuner/measure/timing.h"
 #include "tuner/session/session.h"
 
 namespace tilewright::tuner {
 namespace {
 
-constexpr double kFinalsEnd = 0.97;  // Of the budget.
-constexpr double kInstant = 1e-3;    // Microseconds: an empty problem may measure 0.
+// Shares of the budget.
+constexpr double kHeatsEnd = 0.81;
+constexpr double kSpreadEnd = 0.89;
+constexpr double kFinalsEnd = 0.97;
+constexpr double kLongContest = 0.8;  // Seconds.
+constexpr double kInstant = 1e-3;     // Microseconds: an empty problem may measure 0.
 // Ratios of times.
 constexpr double kContender = 1.06;       // To the third fastest. The search's times are good to about this.
 constexpr double kOutsider = 1.5;         // To the fastest: beyond any luck.
@@ -17,6 +23,16 @@ constexpr double kUncontested = 1.02;     // The least that a kernel outside the
 constexpr double kFirstTolerance = 1.01;  // What a cell may lose for the sake of fewer kernels.
 constexpr double kFirstReach = 1.15;      // A kernel is tried at the next cell if it is within this of the best here.
 constexpr int kLoosenings = 50;
+
+std::vector<Config> contenders_among(const Times& times, size_t most) {
+  std::vector<Config> contenders = fastest(times, most);
+  if (contenders.empty()) return {};
+  // One lucky time, from a moment of high clocks, must not shut the others out.
+  const double third = times.at(contenders[std::min<size_t>(2, contenders.size() - 1)]);
+  const double cutoff = std::min(kContender * third, kOutsider * times.at(contenders[0]));
+  std::erase_if(contenders, [&](const Config& config) { return times.at(config) > cutoff; });
+  return contenders;
+}
 
 class Chooser {
  public:
@@ -39,26 +55,25 @@ class Chooser {
 
   // Empty where a contest has disqualified all of a cell's kernels.
   std::vector<Region> regions() {
-    for (const Cell& cell : cells_) {
-      const Slowdowns slowdowns = rate(cell, session_.standings(cell), cell.is_anchor ? 8 : 4);
-      if (slowdowns.empty()) return {};
-      winners_.insert(fastest(slowdowns, 1)[0]);
-    }
-    std::vector<Slowdowns> rated;
+    std::vector<Slowdowns> rated = rate_all([&](const Cell& cell) { return session_.standings(cell); }, true);
+    if (rated.empty()) return {};
+    if (session_.cells.size() == 1) return assign(fastest(rated[0], 1));
+    for (const Slowdowns& slowdowns : rated) winners_.insert(fastest(slowdowns, 1)[0]);
     std::vector<Config> choices;
     double reach = 0;
     for (int step = 0; step < kLoosenings; ++step) {
       const double tolerance = 1 + (kFirstTolerance - 1) * std::pow(1.25, step);
       if (tolerance > reach) {
         reach = std::max(kFirstReach, tolerance * tolerance);
-        spread(reach);
-        rated.clear();
-        for (const Cell& cell : cells_) {
-          if (rated.emplace_back(rate(cell, winners_at(cell), 6)).empty()) return {};
-        }
+        // The nearest rivals first, in case the budget runs out.
+        for (double share : {0.2, 0.5, 1.0}) spread(1 + share * (reach - 1));
+        rated = rate_all([&](const Cell& cell) { return winners_at(cell); }, false);
+        if (rated.empty()) return {};
       }
       choices = cover(rated, tolerance);
-      if (std::set(choices.begin(), choices.end()).size() <= session_.job.max_kernels) break;
+      if (std::set(choices.begin(), choices.end()).size() > session_.job.max_kernels) continue;
+      if (step > 0) choices = improve_cover(rated, choices, session_.job.max_kernels);
+      break;
     }
     return assign(choices);
   }
@@ -77,22 +92,39 @@ class Chooser {
     return times;
   }
 
-  int turns_for(double microseconds) const {
-    const bool is_only_cell = session_.cells.size() == 1;
-    if (!session_.has_spent(kFinalsEnd)) return is_only_cell ? 15 : 5;
+  // As many as the budget leaves room for, up to the share `end`.
+  int turns_for(double seconds_per_turn, double end) const {
+    const double left = session_.seconds_left(end);
+    if (session_.cells.size() > 1) return left < seconds_per_turn ? 0 : std::min(left / seconds_per_turn, 3.0);
+    const double affordable = std::min(left, std::max(kLongContest, 5 * seconds_per_turn)) / seconds_per_turn;
     // One short contest of quick kernels is worth a moment past the budget.
-    return is_only_cell && microseconds < 1000 ? 3 : 0;
+    return static_cast<int>(std::clamp(affordable, 3 * seconds_per_turn < kLongContest ? 3.0 : 0.0, 15.0));
+  }
+
+  // The heats find each cell's winner, and the finals compare the winners. Empty where a cell is left without a kernel.
+  std::vector<Slowdowns> rate_all(const std::function<Times(const Cell&)>& entries_at, bool are_heats) {
+    const auto field_of = [&](const Cell& cell, const Times& times) {
+      return contenders_among(times, !are_heats ? 6 : cell.is_anchor ? 8 : 3);
+    };
+    std::vector<double> seconds_per_turn;
+    for (const Cell& cell : cells_) {
+      const Times times = entries_at(cell);
+      double& seconds = seconds_per_turn.emplace_back();
+      for (const Config& config : field_of(cell, times)) seconds += seconds_of_a_turn(times.at(config));
+    }
+    const double end = are_heats && session_.cells.size() > 1 ? kHeatsEnd : kFinalsEnd;
+    std::vector<Slowdowns> rated;
+    for (size_t i = 0; i < cells_.size(); ++i) {
+      const Times times = entries_at(cells_[i]);
+      if (times.empty()) return {};
+      const int turns = turns_for(std::reduce(seconds_per_turn.begin() + i, seconds_per_turn.end()), end);
+      if (rated.emplace_back(rate(cells_[i], times, field_of(cells_[i], times), turns)).empty()) return {};
+    }
+    return rated;
   }
 
   // Times the contenders in turns. The others keep the search's times, but never rank above the contest's winner.
-  Slowdowns rate(const Cell& cell, Times times, size_t max_contenders) {
-    if (times.empty()) return {};
-    std::vector<Config> contenders = fastest(times, max_contenders);
-    // One lucky time, from a moment of high clocks, must not shut the others out.
-    const double third = times.at(contenders[std::min<size_t>(2, contenders.size() - 1)]);
-    const double cutoff = std::min(kContender * third, kOutsider * times.at(contenders[0]));
-    std::erase_if(contenders, [&](const Config& config) { return times.at(config) > cutoff; });
-    const int turns = turns_for(times.at(contenders[0]));
+  Slowdowns rate(const Cell& cell, const Times& times, const std::vector<Config>& contenders, int turns) {
     const Times finals = session_.referee.contest(session_.kernels, contenders, cell.point, turns);
     session_.log_progress("timing the finalists");
 
@@ -120,10 +152,11 @@ class Chooser {
       is_growing = false;
       for (const Cell& cell : cells_) {
         const Times times = winners_at(cell);
+        const double limit = times.empty() ? 0 : reach * times.at(fastest(times, 1)[0]);
         for (const auto& [config, time] : times) {
-          if (time > reach * times.at(fastest(times, 1)[0])) continue;
+          if (time > limit) continue;
           for (const SizePoint& point : adjacent_points(cells_, cell.point)) {
-            if (session_.has_spent(kFinalsEnd)) return;
+            if (session_.has_spent(kSpreadEnd)) return;
             if (!tried.emplace(point, config).second) continue;
             const Times there = session_.referee.standings(session_.kernels, point);
             session_.referee.time(session_.kernels, config, point, there.empty() ? 0 : there.at(fastest(there, 1)[0]));

@@ -16,14 +16,16 @@ namespace tilewright::tuner {
 namespace {
 
 // Shares of the budget.
-constexpr double kAnchorsEnd = 0.6;
-constexpr double kSearchEnd = 0.8;
+constexpr double kAnchorsEnd = 0.4;
+constexpr double kOthersEnd = 0.6;
+constexpr double kSearchEnd = 0.74;
 constexpr double kOnlyCellEnd = 0.88;
+constexpr int kSubdivisions = 2;
 constexpr size_t kStoredHints = 3;
 constexpr size_t kHintsFromEachSide = 2;
 
 struct Lane {
-  const Cell* cell;
+  SizePoint point;
   Search search;
   std::vector<Config> stored_hints;
   size_t unanswered = 0;
@@ -61,9 +63,9 @@ class Explorer {
         is_host_(session.workshop.worker.device() == kHost),
         threads_(session.workshop.pool.thread_count()) {}
 
-  void search(bool anchors, double end) {
-    if (must_stop(end)) return;
-    open_lanes(anchors);
+  void search(const std::vector<SizePoint>& points, Effort effort, double end) {
+    if (points.empty() || must_stop(end)) return;
+    open_lanes(points, effort);
     while (!must_stop(end)) {
       stop_if_interrupted();
       top_up();
@@ -84,28 +86,26 @@ class Explorer {
 
   bool must_stop(double end) const { return has_passed_ && session_.has_spent(end); }
 
-  void open_lanes(bool anchors) {
+  void open_lanes(const std::vector<SizePoint>& points, Effort effort) {
     const Activity activity("ranking");
     const Job& job = session_.job;
-    const Effort effort = !anchors ? Effort::Brief : job.is_exhaustive ? Effort::Exhaustive : Effort::Normal;
     // The largest sizes first: they cost users the most.
-    std::vector<std::pair<const Cell*, Config>> wanted;
-    for (auto cell = session_.cells.rbegin(); cell != session_.cells.rend(); ++cell) {
-      if (cell->is_anchor != anchors) continue;
-      for (const Config& restriction : job.restrictions) wanted.emplace_back(&*cell, restriction);
+    std::vector<std::pair<SizePoint, Config>> wanted;
+    for (auto point = points.rbegin(); point != points.rend(); ++point) {
+      for (const Config& restriction : job.restrictions) wanted.emplace_back(*point, restriction);
     }
     std::vector<std::optional<Search>> searches(wanted.size());
     reference::parallel_for(std::ssize(wanted), 1, [&](int64_t i, int64_t /*end*/) {
-      searches[i].emplace(session_.kernels.candidates(), wanted[i].first->point, job.level, effort, wanted[i].second);
+      searches[i].emplace(session_.kernels.candidates(), wanted[i].first, job.level, effort, wanted[i].second);
     });
     open_.clear();
     turn_ = 0;
     has_news_ = true;
     for (size_t i = 0; i < wanted.size(); ++i) {
-      const auto& [cell, restriction] = wanted[i];
-      Lane& lane = lanes_.emplace_back(Lane{cell, std::move(*searches[i]), stored_hints(session_, cell->point)});
+      const auto& [point, restriction] = wanted[i];
+      Lane& lane = lanes_.emplace_back(Lane{point, std::move(*searches[i]), stored_hints(session_, point)});
       open_.push_back(&lane);
-      for (const Config& config : session_.referee.history(session_.kernels, cell->point)) {
+      for (const Config& config : session_.referee.history(session_.kernels, point)) {
         if (config != session_.general && matches(config, restriction)) time(lane, config);
       }
     }
@@ -114,11 +114,11 @@ class Explorer {
   std::vector<Config> hints_for(const Lane& lane) const {
     std::vector<Cell> anchors = session_.cells;
     std::erase_if(anchors, [](const Cell& cell) { return !cell.is_anchor; });
-    std::vector<SizePoint> nearby = adjacent_points(anchors, lane.cell->point);
-    std::ranges::move(adjacent_points(session_.cells, lane.cell->point), std::back_inserter(nearby));
+    std::vector<SizePoint> nearby = adjacent_points(anchors, lane.point);
+    std::ranges::move(adjacent_points(session_.cells, lane.point), std::back_inserter(nearby));
     std::vector<Config> hints = lane.stored_hints;
     for (const Lane& other : lanes_) {
-      if (std::ranges::count(nearby, other.cell->point) == 0) continue;
+      if (std::ranges::count(nearby, other.point) == 0) continue;
       std::ranges::move(other.search.leaders(kHintsFromEachSide), std::back_inserter(hints));
     }
     return hints;
@@ -143,11 +143,11 @@ class Explorer {
     for (size_t left = room(), silent = 0; left > 0;) {
       if (silent == open_.size()) return void(has_news_ = false);
       Lane& lane = *open_[turn_++ % open_.size()];
-      const size_t count = std::min({share, left, lane.search.round_size() - lane.unanswered});
+      const size_t count = std::min({share, left, lane.search.window() - lane.unanswered});
       const std::vector<Config> configs =
           count > 0 ? lane.search.propose(count, hints_for(lane)) : std::vector<Config>();
       for (const Config& config : configs) {
-        if (!session_.referee.has_verdict(session_.kernels, config, lane.cell->point)) session_.kernels.request(config);
+        if (!session_.referee.has_verdict(session_.kernels, config, lane.point)) session_.kernels.request(config);
         queue_.push_back({&lane, config});
       }
       lane.unanswered += configs.size();
@@ -174,7 +174,7 @@ class Explorer {
   }
 
   void time(Lane& lane, const Config& config) {
-    const SizePoint& point = lane.cell->point;
+    const SizePoint& point = lane.point;
     const std::optional<double> time = session_.referee.time(session_.kernels, config, point, lane.search.best_time());
     lane.search.report(config, time);
     has_passed_ |= time.has_value();
@@ -197,12 +197,16 @@ class Explorer {
 }  // namespace
 
 void explore(Session& session, const std::function<void()>& meanwhile) {
+  std::vector<SizePoint> anchors;
+  std::vector<SizePoint> others;
+  for (const Cell& cell : session.cells) (cell.is_anchor ? anchors : others).push_back(cell.point);
+  const double anchors_end = !others.empty() ? kAnchorsEnd : anchors.size() > 1 ? kSearchEnd : kOnlyCellEnd;
   Explorer explorer(session, meanwhile);
-  if (std::ranges::all_of(session.cells, &Cell::is_anchor)) {
-    return explorer.search(true, session.cells.size() == 1 ? kOnlyCellEnd : kSearchEnd);
+  explorer.search(anchors, session.job.is_exhaustive ? Effort::Exhaustive : Effort::Normal, anchors_end);
+  explorer.search(others, Effort::Brief, kOthersEnd);
+  for (int i = 0; i < kSubdivisions && session.job.level == 2 && !session.has_spent(kSearchEnd); ++i) {
+    explorer.search(subdivide(session), Effort::Brief, kSearchEnd);
   }
-  explorer.search(true, kAnchorsEnd);
-  explorer.search(false, kSearchEnd);
 }
 
 }  // namespace tilewright::tuner

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "compiler/error.h"
 
@@ -38,12 +39,12 @@ Session::Session(const Job& job, const Workshop& workshop)
       cells(legal_cells(job)),
       next_log(kSecondsBetweenLogs) {}
 
-bool Session::has_spent(double share) const {
-  if (!job.budget) return false;
+double Session::seconds_left(double share) const {
+  if (!job.budget) return INFINITY;
   // Each interval is checked at two new points.
   const double intervals = cells.size() == 1 ? 0 : std::min<double>(visited.size(), 1.5 * job.max_kernels);
   const double checking = 2 * intervals * referee.seconds_per_fixture();
-  return clock.seconds() >= share * (*job.budget - checking);
+  return share * (*job.budget - checking) - clock.seconds();
 }
 
 Times Session::standings(const Cell& cell) {

@@ -18,8 +18,9 @@ struct Workshop {
 struct Session {
   Session(const Job& job, const Workshop& workshop);
 
-  // Whether `share` of the budget has gone, less the time that checking the winners will take.
-  bool has_spent(double share) const;
+  // Until `share` of the budget has gone, less the time that checking the winners will take.
+  double seconds_left(double share) const;
+  bool has_spent(double share) const { return seconds_left(share) <= 0; }
 
   // The times at a cell of the kernels that the job allows; those of any kernel, where none of these has one.
   Times standings(const Cell& cell);
@@ -45,6 +46,9 @@ std::vector<Cell> legal_cells(const Job& job);
 // Searches every cell, as far as the budget allows. Afterwards, one at least has a kernel that passed, if any does.
 // `meanwhile` is called once, while the first candidates compile.
 void explore(Session& session, const std::function<void()>& meanwhile);
+
+// Cuts the cells whose winners are expected to lose below their largest sizes. Returns the new cells' points.
+std::vector<SizePoint> subdivide(Session& session);
 
 // Times the finalists in turns and gives the whole box to few of them. Empty where no kernel has passed.
 std::vector<Region> choose(Session& session);
