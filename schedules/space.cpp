@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <charconv>
 #include <deque>
 #include <set>
 
@@ -22,6 +23,8 @@ using namespace schedules;
 // `layout=any` gives up contiguity and alignment; `layout=block` runs a small operator in one block.
 constexpr const char* kLayoutKnob = "layout";
 constexpr size_t kShortList = 12;
+// The steps share this many. Each candidate names every step, so a list for each would grow as their square.
+constexpr size_t kMostCandidates = 1200;
 
 // One way to cut the operator into steps.
 struct Layout {
@@ -89,16 +92,16 @@ Schedule best_at(const Layout& layout, const SizePoint& point) {
 Schedule find_in(const Layout& layout, const Knobs& wanted) {
   std::vector<Knobs> by_step(layout.steps.size());
   for (const auto& [name, value] : wanted) {
+    size_t number = 0;
+    const char* dot = std::from_chars(name.data(), name.data() + name.size(), number).ptr;
+    if (*dot == '.' && number >= 1 && number <= by_step.size()) {
+      by_step[number - 1][dot + 1] = value;
+      continue;
+    }
     bool is_used = false;
     for (size_t step = 0; step < by_step.size(); ++step) {
-      const std::string number = fmt::format("{}.", step + 1);
-      if (name.starts_with(number)) {
-        by_step[step][name.substr(number.size())] = value;
-      } else if (layout.steps[step].has_knob(name)) {
-        by_step[step].emplace(name, value);
-      } else {
-        continue;
-      }
+      if (!layout.steps[step].has_knob(name)) continue;
+      by_step[step].emplace(name, value);
       is_used = true;
     }
     // The first step's refusal lists the knobs that exist.
@@ -117,7 +120,9 @@ void add_candidates(const Layout& layout, const SizePoint& point, std::vector<st
   found.emplace_back(total, best);
   for (size_t step = 0; step < layout.steps.size(); ++step) {
     const double own = layout.steps[step].estimate(best.choices[step], point);
-    for (const auto& [choice, time] : layout.steps[step].shortlist(point)) {
+    auto shortlist = layout.steps[step].shortlist(point);
+    shortlist.resize(std::min(shortlist.size(), std::max<size_t>(kMostCandidates / layout.steps.size(), 2)));
+    for (const auto& [choice, time] : shortlist) {
       if (choice != best.choices[step]) found.emplace_back(total + (time - own), best.with(step, choice));
     }
   }
