@@ -12,7 +12,6 @@ from pathlib import Path
 
 from driver import Study
 
-USUAL_STEPS = 5
 USUAL_JOBS = 100
 # Each makes t{i} from t{p}, the one before it.
 STEPS = {
@@ -58,9 +57,10 @@ def operator_commands(suffix: str) -> dict[str, Callable[[Path], list[object]]]:
 
 def study_operators(study: Study) -> None:
     for name in study.options.operators:
-        files = [study.folder / f"{name}{length}.tw" for length in (USUAL_STEPS, 10 * USUAL_STEPS)]
-        for file, times in zip(files, (1, 10), strict=True):
-            file.write_text(chain(STEPS[name], times * USUAL_STEPS))
+        lengths = (study.options.steps, 10 * study.options.steps)
+        files = [study.folder / f"{name}{length}.tw" for length in lengths]
+        for file, length in zip(files, lengths, strict=True):
+            file.write_text(chain(STEPS[name], length))
         compare(study, f"{name}: check", lambda file: ["check", file], files)
         for suffix in ("", ".grad"):
             for title, command in operator_commands(suffix).items():
@@ -103,6 +103,7 @@ def study_databases(study: Study) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--operators", nargs="*", choices=list(STEPS), default=list(STEPS))
+    parser.add_argument("--steps", type=int, default=5, help="in the shorter operator")
     parser.add_argument("--no-databases", action="store_true")
     study = Study(parser)
     print("| Case | Seconds | At ten times | Ratio | MB | At ten times | Ratio |\n" + "| --- " * 7 + "|")
