@@ -15,9 +15,21 @@ class Evaluator::SliceRun {
     note_progress();
     run_loop(0);
     for (const auto& [position, sum] : sums_) slice_.written[position] = sum.result(type_);
+    if (is_float(type_) && ir::reads_tensor(version_.statement->value, version_.statement->target))
+      allow_reassociation();
   }
 
  private:
+  // A scan rounds partial results that the loop never forms, several of them as large as the element itself.
+  // That does not pass to later elements, whose own bounds already count every term.
+  void allow_reassociation() {
+    constexpr double kRoundings = 16;
+    for (auto& [position, value] : slice_.written) {
+      if (!value.is_exact() && std::isfinite(value.real))
+        value.error = 2 * value.error + kRoundings * roundoff(type_) * std::abs(value.real);
+    }
+  }
+
   void note_progress() {
     evaluator_.set_slot(version_.progress_slot, evaluator_.slots_[version_.progress_slot].value + 1);
   }
