@@ -64,7 +64,7 @@ ir::Statement inlined(const Program& program, const ir::Statement& definition, i
   return reader;
 }
 
-// The statements that read what statement `position` defines, if all of them can compute it themselves.
+// The statements that read what statement `position` defines, if they can compute it themselves.
 std::optional<std::vector<size_t>> readers_to_inline(const Program& program, size_t position) {
   const auto& statements = program.op.statements;
   const ir::Statement& definition = statements[position];
@@ -83,8 +83,8 @@ std::optional<std::vector<size_t>> readers_to_inline(const Program& program, siz
           is_cheaper_stored(program, definition, statement)) {
         return std::nullopt;
       }
-      // A definition in place is moved past its readers, so they must leave its sources alone.
-      if (changes_source && sources.contains(definition.target)) return std::nullopt;
+      // A definition in place is moved past its readers, so it stays before the first that changes a source.
+      if (changes_source && sources.contains(definition.target)) break;
       readers.push_back(i);
     }
     if (rewrites) break;

@@ -19,7 +19,8 @@ constexpr size_t kMaxFusedStatements = 24;
 
 bool is_read(const Expr& expr) { return expr->op == Op::Read; }
 
-// Definitions that share rows. One that has a single value a row is substituted into its readers.
+// Definitions that share rows. Each is substituted into its readers, which need its value for the row or for their
+// own element.
 class Region {
  public:
   Region(Program& program, const ir::Statement& seed) : program_(&program), nest_(nest_of(seed)) {}
@@ -40,10 +41,15 @@ class Region {
     for (size_t i = 0; i < spread.size(); ++i) indices[spread[i].index] = ir::index(phase.spread[i].index);
     Store store = store_of(statement);
     for (Expr& index : store.indices) index = ir::substitute(index, indices);
+    bool is_available = true;
     store.value = ir::rewrite(ir::substitute(store.value, indices), [&](const Expr& expr) {
-      const Store* source = is_read(expr) ? row_store(expr->id) : nullptr;
-      return source ? ir::cast(program_->tensor(expr->id).type, source->value) : expr;
+      if (!is_read(expr) || !writes(*program_, nest_, expr->id)) return expr;
+      const Store* source = store_in(nest_.phases[0], expr->id);
+      if (!source) source = store_in(phase, expr->id);
+      is_available = is_available && source && same_values(expr->operands, source->indices);
+      return is_available ? ir::cast(program_->tensor(expr->id).type, source->value) : expr;
     });
+    if (!is_available) return {};
     phase.stores.push_back(store);
     const bool is_sound = node_count(store.value) <= kMaxFusedNodes && grown.is_safe_in_place() &&
                           can_share_launch(*program_, row_reductions(*program_, grown.nest_), nest_.rows);
@@ -64,10 +70,9 @@ class Region {
   }
 
  private:
-  const Store* row_store(int tensor) const {
-    const auto& stores = nest_.phases[0].stores;
-    const auto found = std::ranges::find(stores, tensor, &Store::tensor);
-    return found == stores.end() ? nullptr : &*found;
+  static const Store* store_in(const Phase& phase, int tensor) {
+    const auto found = std::ranges::find(phase.stores, tensor, &Store::tensor);
+    return found == phase.stores.end() ? nullptr : &*found;
   }
 
   // Threads that reduce a row together can also write a row together. Pointwise code and products cannot.
@@ -91,9 +96,11 @@ class Region {
     for_each_node(statement, [&](const Expr& expr) {
       if (!is_read(expr) || !writes(*program_, nest_, expr->id)) return;
       reads_region = true;
-      const Store* source = row_store(expr->id);
+      const Store* source = nullptr;
+      for (const Phase& phase : nest_.phases) source = source ? source : store_in(phase, expr->id);
       consistent = consistent && source != nullptr;
       for (size_t axis = 0; consistent && axis < expr->operands.size(); ++axis) {
+        if (!is_loop_of(nest_.rows, source->indices[axis]->id)) continue;
         const Expr& position = expr->operands[axis];
         const auto loop = std::ranges::find(statement.loops, position->id, &ir::Loop::index);
         consistent =
