@@ -9,6 +9,8 @@ namespace {
 
 using State = Accumulator::State;
 
+constexpr const char* kArrivals = ".arrivals";
+
 class Reducer {
  public:
   explicit Reducer(const Collective& collective) : collective_(collective) {}
@@ -106,19 +108,42 @@ Stmt reduce_over_cluster(const Collective& collective, LoweredKernel& out) {
   const Reducer reducer(collective);
   const std::string suffix = ".parts";
   reducer.reserve(suffix, out.cluster, out.shared);
-  // Each block sends its result to all, so that none has to outlive its readers.
+  // Each block sends its result to all, so that none has to outlive its readers. An mbarrier counts the bytes that
+  // come in; a barrier of the cluster would also wait for every earlier store to device memory.
+  const Expr arrivals = shared_address(out.shared.reserve(collective.buffers[0].first + kArrivals, 8));
   const Expr first = reducer.element() * out.cluster;
   Sequence send;
+  int bytes = 0;
   for (const auto& [name, type] : collective.buffers) {
     const Expr slot =
         shared_address(out.shared.offsets.at(name + suffix) + (first + cluster_rank(out.cluster)) * type.bytes());
-    send << ptx(fmt::format("st.shared::cluster.b{} [$0], $1;", type.bits()),
-                {peer_address(slot, thread_number()), load(type, name, reducer.element())});
+    send << ptx(
+        fmt::format("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b{} [$0], $1, [$2];", type.bits()),
+        {peer_address(slot, thread_number()), load(type, name, reducer.element()),
+         peer_address(arrivals, thread_number())});
+    bytes += type.bytes() * collective.elements * out.cluster;
   }
   Sequence sequence;
-  sequence << when(thread_number() < out.cluster, reducer.for_each(send.done())) << cluster_arrive(true)
-           << cluster_wait() << reducer.for_each(reducer.gather(suffix, first, 1, out.cluster));
+  sequence << when(thread_number() == 0,
+                   ptx(fmt::format("mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], {};", bytes), {arrivals}))
+           << when(thread_number() < out.cluster, reducer.for_each(send.done()))
+           << ptx("{ .reg .pred done; again: mbarrier.try_wait.parity.acquire.cluster.shared::cta.b64 done, [$0], 0; "
+                  "@!done bra again; }",
+                  {arrivals})
+           << sync_warp() << reducer.for_each(reducer.gather(suffix, first, 1, out.cluster));
   return sequence.done();
+}
+
+Stmt prepare_cluster(const LoweredKernel& out) {
+  Sequence set_up;
+  for (const auto& [name, offset] : out.shared.offsets) {
+    if (name.ends_with(kArrivals)) set_up << ptx("mbarrier.init.shared::cta.b64 [$0], 1;", {shared_address(offset)});
+  }
+  set_up << ptx("fence.mbarrier_init.release.cluster;");
+  Sequence sequence;
+  return (sequence << when(thread_number() == 0, set_up.done()) << sync_warp() << cluster_arrive(false)
+                   << cluster_wait())
+      .done();
 }
 
 }  // namespace tilewright::lowering

@@ -15,7 +15,10 @@ struct Collective {
 // Code that `repeats` must not overwrite that memory while others still read it.
 Stmt reduce_over_threads(const Collective& collective, int stride, int count, bool repeats, LoweredKernel& out);
 
-// Over the blocks of the cluster, in rank order. All threads of a block must already agree.
+// Over the blocks of the cluster, in rank order. All threads of a block must already agree, and each
+// such statement may run only once.
 Stmt reduce_over_cluster(const Collective& collective, LoweredKernel& out);
+// Goes before those statements. It waits until every block has started, since only then has it shared memory.
+Stmt prepare_cluster(const LoweredKernel& out);
 
 }  // namespace tilewright::lowering

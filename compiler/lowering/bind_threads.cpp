@@ -89,8 +89,7 @@ Stmt bind_threads(const Stmt& s, const Kernel& kernel, Symbols& symbols, Lowered
   const Stmt body = BindThreads(kernel, out).mutate(s);
   Sequence sequence;
   if (kernel.warms_cache) sequence << warm_cache(body, symbols);
-  // A block's shared memory exists only once it has started.
-  if (out.cluster > 1) sequence << cluster_arrive(false) << cluster_wait();
+  if (out.cluster > 1) sequence << prepare_cluster(out);
   if (symbols.program().target.capability >= 90) {
     sequence << (kernel.admits_successor_at_once ? hi::Block::make(admit_successor(), await_predecessor())
                                                  : hi::Block::make(await_predecessor(), admit_successor()));
