@@ -176,6 +176,14 @@ Emitter::Lanes Emitter::call(const Call* op) {
   std::vector<Lanes> arguments;
   arguments.reserve(op->args.size());
   for (const Expr& argument : op->args) arguments.push_back(value(argument));
+  if (op->name == lowering::kPickLanes) {
+    const size_t vectors = arguments.size() - op->type.lanes();
+    Lanes all;
+    Lanes picked;
+    for (size_t i = 0; i < vectors; ++i) all.append(arguments[i]);
+    for (size_t i = vectors; i < arguments.size(); ++i) picked.push_back(all[*hi::as_const_int(op->args[i])]);
+    return picked;
+  }
   llvm::Type* type = type_of(op->type);
   const auto assembly = lowering::as_ptx(op);
   if (assembly && assembly->first != lowering::Instruction::Pure) {

@@ -99,14 +99,14 @@ Expr Arithmetic::library(const std::string& name, const std::vector<Expr>& argum
 
 Expr Arithmetic::exp(const Expr& a) const {
   if (a.type().bits() == 32 && target_.is_host()) return vector_exp(a);
-  if (a.type().bits() == 32 && relaxed_)
-    return instruction("ex2.approx.f32", {multiply(a, std::numbers::log2e_v<float>)});
+  if (a.type().bits() == 32 && approximate_ != Approximate::Nothing)
+    return instruction("ex2.approx.ftz.f32", {multiply(a, std::numbers::log2e_v<float>)});
   return library("exp", {a});
 }
 
 Expr Arithmetic::unary(Op op, const Expr& a) const {
   const Expr one = hi::make_one(a.type());
-  const bool approximate = relaxed_ && a.type().bits() == 32;
+  const bool approximate = approximate_ == Approximate::All && a.type().bits() == 32;
   switch (op) {
     case Op::Neg: return reinterpret(a.type(), bits_of_float(a) ^ sign_bit(a.type()));
     case Op::Abs: return magnitude(a);
@@ -135,7 +135,8 @@ Expr Arithmetic::binary(Op op, const Expr& a, const Expr& b) const {
     case Op::Sub: return strict(Call::strict_sub, a, b);
     case Op::Mul: return multiply(a, b);
     case Op::Div:
-      return relaxed_ && is_gpu_float ? instruction("div.full.f32", {a, b}) : strict(Call::strict_div, a, b);
+      return approximate_ == Approximate::All && is_gpu_float ? instruction("div.full.f32", {a, b})
+                                                              : strict(Call::strict_div, a, b);
     case Op::Mod: {
       const Expr rest = library("fmod", {a, b});
       return select((less(rest, zero) && less(zero, b)) || (less(zero, rest) && less(b, zero)), add(rest, b), rest);

@@ -13,8 +13,12 @@ Type stored_type(ElementType type, const Target& target);
 
 class Arithmetic {
  public:
-  // `relaxed` code keeps only 16-bit results, so the GPU's approximate instructions are exact enough.
-  Arithmetic(const Target& target, bool relaxed) : target_(target), relaxed_(relaxed && !target.is_host()) {}
+  // Where the GPU's approximate instructions are exact enough. Code that reads only 16-bit floats may use that for
+  // `exp`, whose error is a small rounding of its argument; code that keeps only such results may use them all.
+  enum class Approximate { Nothing, Exp, All };
+
+  Arithmetic(const Target& target, Approximate approximate)
+      : target_(target), approximate_(target.is_host() ? Approximate::Nothing : approximate) {}
 
   Expr unary(ir::Op op, const Expr& a) const;
   Expr binary(ir::Op op, const Expr& a, const Expr& b) const;
@@ -29,7 +33,7 @@ class Arithmetic {
   Expr exp(const Expr& a) const;
 
   Target target_;
-  bool relaxed_;
+  Approximate approximate_;
 };
 
 Expr is_not_a_number(const Expr& value);

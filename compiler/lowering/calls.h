@@ -48,6 +48,13 @@ std::optional<std::pair<Instruction, std::string>> as_ptx(const hi::Call* call);
 // "{$first, …}"
 std::string operand_list(int first, int count);
 
+// Takes a condition that nearly always holds, a value for where it does, and one that is always right. A vector takes
+// the first only if every lane may.
+inline constexpr const char* kFastPath = "fast_path";
+// Takes vectors, and then for each lane of the result its place among theirs. Halide would turn a Shuffle of loads
+// back into one unaligned load.
+inline constexpr const char* kPickLanes = "pick_lanes";
+
 // Building blocks of statements.
 Expr variable(const std::string& name, Type type = Halide::Int(32));
 Expr load(Type type, const std::string& buffer, const Expr& index, int alignment = 1);

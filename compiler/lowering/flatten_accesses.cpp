@@ -13,6 +13,8 @@ namespace {
 
 using Mode = planning::Store::Mode;
 
+constexpr int kWidestStride = 4;
+
 // The value that all lanes share, if they do.
 Expr uniform(const Expr& expr) {
   if (expr.type().is_scalar()) return expr;
@@ -45,6 +47,12 @@ class FlattenAccesses : public hi::IRMutator {
     int alignment;  // In units.
   };
 
+  // Where all lanes lie in one row of a tensor.
+  struct Row {
+    std::vector<Expr> coordinates;
+    int alignment;  // In units.
+  };
+
   template <typename Let>
   auto visit_let(const Let* op) {
     const Expr value = mutate(op->value);
@@ -56,6 +64,21 @@ class FlattenAccesses : public hi::IRMutator {
 
   Expr visit(const hi::Let* op) override { return visit_let(op); }
   Stmt visit(const hi::LetStmt* op) override { return visit_let(op); }
+
+  // The emitter unrolls, except where only an iteration's own number tells how its vectors are aligned.
+  Stmt visit(const hi::For* op) override {
+    const bool was_unaligned = std::exchange(is_unaligned_, false);
+    Stmt result = IRMutator::visit(op);
+    if (is_unaligned_ && op->for_type == hi::ForType::Unrolled) {
+      is_unaligned_ = false;
+      Sequence copies;
+      for (int i = 0; i < *hi::as_const_int(op->extent) && !is_unaligned_; ++i)
+        copies << mutate(hi::simplify(hi::substitute(op->name, op->min + i, op->body)));
+      if (!is_unaligned_) result = copies.done();
+    }
+    is_unaligned_ = is_unaligned_ || was_unaligned;
+    return result;
+  }
 
   int divisor(const Expr& expr) const {
     constexpr int64_t kEnough = 256;
@@ -81,19 +104,54 @@ class FlattenAccesses : public hi::IRMutator {
     return condition;
   }
 
-  std::optional<Run> as_run(int tensor, const std::vector<Expr>& coordinates, int lanes) {
-    const auto* ramp = coordinates.empty() ? nullptr : coordinates.back().as<hi::Ramp>();
-    if (!ramp || !hi::is_const_one(ramp->stride) || !symbols_.program().is_dense(tensor)) return std::nullopt;
-    std::vector<Expr> first;
-    int alignment = std::gcd(divisor(ramp->base), kVectorBytes / symbols_.unit_type(tensor).bytes());
+  std::optional<Row> common_row(int tensor, const std::vector<Expr>& coordinates) {
+    if (coordinates.empty() || !symbols_.program().is_dense(tensor)) return std::nullopt;
+    Row row{{}, kVectorBytes / symbols_.unit_type(tensor).bytes()};
     for (size_t axis = 0; axis + 1 < coordinates.size(); ++axis) {
-      if (!first.emplace_back(uniform(coordinates[axis])).defined()) return std::nullopt;
-      int step = std::gcd(alignment, divisor(first.back()));
+      if (!row.coordinates.emplace_back(uniform(coordinates[axis])).defined()) return std::nullopt;
+      int step = std::gcd(row.alignment, divisor(row.coordinates.back()));
       for (const Expr& factor : symbols_.stride_factors(tensor, axis))
-        step = std::gcd(alignment, step * divisor(factor));
-      alignment = step;
+        step = std::gcd(row.alignment, step * divisor(factor));
+      row.alignment = step;
     }
-    first.push_back(ramp->base);
+    return row;
+  }
+
+  // Lanes that are shifted or strided, as in a stencil, are picked from the aligned vectors around them.
+  // Neighbouring reads then share those loads.
+  Expr pick_from_vectors(int tensor, Type unit, const std::vector<Expr>& coordinates, int lanes) {
+    const auto row = common_row(tensor, coordinates);
+    const auto* ramp = row ? coordinates.back().as<hi::Ramp>() : nullptr;
+    const int stride = ramp ? hi::as_const_int(ramp->stride).value_or(0) : 0;
+    if (stride == 0 || std::abs(stride) > kWidestStride || symbols_.program().target.is_host()) return {};
+    const hi::ModulusRemainder known = hi::modulus_remainder(ramp->base, alignments_);
+    const int widest = std::gcd(row->alignment, lanes * stride);
+    const int width = std::gcd(widest, known.modulus);
+    is_unaligned_ = is_unaligned_ || width < widest;
+    const int shift = hi::mod_imp<int64_t>(known.remainder, width);
+    if (width <= std::abs(stride) || (stride == 1 && shift == 0)) return {};
+    const int last = shift + stride * (lanes - 1);
+    const int start = hi::div_imp(std::min(shift, last), width) * width;
+    std::vector<Expr> vectors;
+    for (int first = start; first <= std::max(shift, last); first += width) {
+      std::vector<Expr> at;
+      for (const Expr& coordinate : row->coordinates) at.push_back(widened(coordinate, width));
+      at.push_back(run_of(ramp->base + (first - shift), width));
+      vectors.push_back(read(tensor, unit, at, width));
+    }
+    std::vector<int> picks(lanes);
+    for (int lane = 0; lane < lanes; ++lane) picks[lane] = shift - start + stride * lane;
+    return hi::Call::make(unit.with_lanes(lanes), kPickLanes,
+                          planning::joined(vectors, std::vector<Expr>(picks.begin(), picks.end())),
+                          hi::Call::PureExtern);
+  }
+
+  std::optional<Run> as_run(int tensor, const std::vector<Expr>& coordinates, int lanes) {
+    const auto row = common_row(tensor, coordinates);
+    const auto* ramp = row ? coordinates.back().as<hi::Ramp>() : nullptr;
+    if (!ramp || !hi::is_const_one(ramp->stride)) return std::nullopt;
+    int alignment = std::gcd(divisor(ramp->base), row->alignment);
+    const std::vector<Expr> first = planning::joined(row->coordinates, {ramp->base});
     const Expr length = symbols_.shape(tensor).back();
     const bool is_whole = divisor(ramp->base) % lanes == 0 && divisor(length) % lanes == 0;
     // A CPU's vectors need no alignment.
@@ -105,6 +163,11 @@ class FlattenAccesses : public hi::IRMutator {
   }
 
   Expr visit(const hi::Call* op) override {
+    if (op->name == kFastPath) {
+      const Expr holds = mutate(op->args[0]);
+      return or_zero(holds.type().is_scalar() ? holds : hi::VectorReduce::make(hi::VectorReduce::And, holds, 1),
+                     mutate(op->args[1]), mutate(op->args[2]));
+    }
     const auto access = as_read(op);
     if (!access) return IRMutator::visit(op);
     const int tensor = symbols_.tensor_named(access->tensor);
@@ -143,6 +206,7 @@ class FlattenAccesses : public hi::IRMutator {
       std::ranges::transform(coordinates, std::back_inserter(scalars), uniform);
       return widened(read(tensor, unit, scalars, 1), lanes);
     }
+    if (Expr picked = pick_from_vectors(tensor, unit, coordinates, lanes); picked.defined()) return picked;
     const Expr by_lane = gather(tensor, unit, coordinates, lanes);
     const auto run = as_run(tensor, coordinates, lanes);
     if (!run) return by_lane;
@@ -201,6 +265,8 @@ class FlattenAccesses : public hi::IRMutator {
 
   Stmt atomic(Mode mode, int tensor, const Expr& index, const Expr& value) {
     const Type type = value.type();
+    if (mode == Mode::AtomicMax && type.is_float())
+      return atomic(mode, tensor, index, Halide::reinterpret(Halide::Int(type.bits()), value));
     const std::string name = memory(tensor);
     if (symbols_.program().target.is_host()) {
       const Expr old = load(type, name, index);
@@ -215,6 +281,7 @@ class FlattenAccesses : public hi::IRMutator {
   Symbols& symbols_;
   SharedMemory& shared_;
   hi::Scope<hi::ModulusRemainder> alignments_;
+  bool is_unaligned_ = false;  // Some vector was read whose place within an aligned one is unknown.
 };
 
 }  // namespace

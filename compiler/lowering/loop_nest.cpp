@@ -85,30 +85,40 @@ class PrivatizeRegisters : public hi::IRMutator {
  private:
   using IRMutator::visit;
 
-  template <typename T>
-  std::vector<T> collapsed(const std::string& func, std::vector<T> dimensions, const T& only) const {
-    const std::vector<std::string>& names = env_.at(func).args();
-    for (size_t i = 0; i < names.size(); ++i) {
-      if (names[i] == kLaneArgument || names[i] == kClusterLoop) dimensions[i] = only;
-    }
-    return dimensions;
+  bool is_over_threads(const std::string& func, size_t dimension) const {
+    const std::string& name = env_.at(func).args()[dimension];
+    return name == kLaneArgument || name == kClusterLoop;
+  }
+
+  std::vector<Expr> position(const std::string& func, std::vector<Expr> coordinates) const {
+    for (size_t i = 0; i < coordinates.size(); ++i)
+      coordinates[i] = is_over_threads(func, i) ? 0 : hi::simplify(coordinates[i] - regions_.at(func)[i].min);
+    return coordinates;
   }
 
   Stmt visit(const hi::Realize* op) override {
-    return hi::Realize::make(op->name, op->types, op->memory_type, collapsed(op->name, op->bounds, Halide::Range(0, 1)),
-                             op->condition, mutate(op->body));
+    Halide::Region region = regions_[op->name] = op->bounds;
+    for (size_t i = 0; i < region.size(); ++i) region[i] = {0, is_over_threads(op->name, i) ? 1 : region[i].extent};
+    return hi::Realize::make(op->name, op->types, op->memory_type, region, op->condition, mutate(op->body));
+  }
+
+  Stmt visit(const hi::For* op) override {
+    const bool is_expanded = op->for_type == hi::ForType::Unrolled || op->for_type == hi::ForType::Vectorized;
+    if (!is_expanded || hi::is_const(op->min)) return IRMutator::visit(op);
+    const Stmt body = hi::substitute(op->name, op->min + variable(op->name), op->body);
+    return repeat(op->name, op->extent, mutate(body), op->for_type);
   }
 
   Stmt visit(const hi::Provide* op) override {
-    return hi::Provide::make(op->name, mutate(op->values), collapsed(op->name, op->args, Expr(0)), op->predicate);
+    return hi::Provide::make(op->name, mutate(op->values), position(op->name, op->args), op->predicate);
   }
 
   Expr visit(const hi::Call* op) override {
     if (op->call_type != hi::Call::Halide) return IRMutator::visit(op);
-    return hi::Call::make(op->type, op->name, collapsed(op->name, op->args, Expr(0)), op->call_type, op->func,
-                          op->value_index);
+    return hi::Call::make(op->type, op->name, position(op->name, op->args), op->call_type, op->func, op->value_index);
   }
 
+  std::map<std::string, Halide::Region> regions_;
   const Environment& env_;
 };
 

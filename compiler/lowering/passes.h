@@ -17,7 +17,8 @@ Stmt set_loop_extents(const Stmt& s, const Kernel& kernel);
 // Turns the definitions that exist for their stores into statements, and drops the root's own storage.
 Stmt extract_stores(const Stmt& s, const Kernel& kernel);
 
-// Drops the dimensions of register Funcs that run over threads.
+// Drops the dimensions of register Funcs that run over threads. The others start at zero, as unrolled loops do, so that
+// their indices fold to constants: any other index puts its array in memory.
 Stmt privatize_registers(const Stmt& s, const Environment& env);
 
 // Replaces the loop nest of a product by a pipeline of copies and tensor-core instructions.

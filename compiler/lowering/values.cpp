@@ -16,6 +16,7 @@ using planning::Interval;
 constexpr Interval kInt32{-INT32_MAX, INT32_MAX};
 // Halide assumes that signed arithmetic never overflows, even after it has rearranged it.
 constexpr Interval kSafeInt64{-(int64_t{1} << 61), int64_t{1} << 61};
+constexpr int64_t kSmall = 1 << 28;
 
 // Approximate instructions would show in a wider result, or in one that a threshold decides.
 bool keeps_only_halves(const planning::Program& program, const planning::Nest& nest) {
@@ -29,6 +30,14 @@ bool keeps_only_halves(const planning::Program& program, const planning::Nest& n
                                [&](const auto& store) { return is_half(program.tensor(store.tensor).type); });
   };
   return std::ranges::all_of(nest.phases, is_narrow) && planning::nodes_of(nest, decides).empty();
+}
+
+Arithmetic::Approximate approximations_for(const planning::Program& program, const planning::Nest& nest) {
+  if (keeps_only_halves(program, nest)) return Arithmetic::Approximate::All;
+  const auto reads = planning::nodes_of(nest, [](const ir::Expr& e) { return e->op == Op::Read && is_float(e->type); });
+  const auto is_narrow = [&](const ir::Expr& read) { return is_half(program.tensor(read->id).type); };
+  return !reads.empty() && std::ranges::all_of(reads, is_narrow) ? Arithmetic::Approximate::Exp
+                                                                 : Arithmetic::Approximate::Nothing;
 }
 
 Expr apply(Op op, const Expr& a, const Expr& b) {
@@ -68,7 +77,7 @@ Expr floor_division(Op op, const Expr& a, const Expr& b) {
 Values::Values(Symbols& symbols, const planning::Nest& nest)
     : symbols_(&symbols),
       nest_(&nest),
-      arithmetic_(symbols.program().target, keeps_only_halves(symbols.program(), nest)),
+      arithmetic_(symbols.program().target, approximations_for(symbols.program(), nest)),
       bounds_(symbols.program()) {}
 
 void Values::bind(const ir::Loop& loop, const Expr& value, int64_t overhang) {
@@ -94,7 +103,27 @@ Expr Values::operator()(const ir::Expr& expr) {
 Expr Values::position(const ir::Expr& expr) {
   const Expr value = (*this)(expr);
   if (value.type().bits() == 32) return value;
-  return cast<int32_t>(Halide::clamp(value, -1, static_cast<int>(plan::kMaxExtent)));
+  Expr clamped = cast<int32_t>(Halide::clamp(value, -1, static_cast<int>(plan::kMaxExtent)));
+  if (!symbols_->program().target.is_host() || planning::has_reduction(expr)) return clamped;
+
+  // A CPU converts floats quickly only where it need not saturate, and in vectors only to 32 bits.
+  Values small = *this;
+  Expr are_small;
+  int placeholder = static_cast<int>(symbols_->program().op.index_names.size());
+  const ir::Expr unsaturated = planning::replace_outermost(expr, [&](const ir::Expr& node) -> ir::Expr {
+    if (node->op == Op::Read) return node;
+    if (node->op != Op::Cast || node->cast_type != ElementType::I64 || !is_float(node->operands[0]->type))
+      return nullptr;
+    const Expr real = (*this)(node->operands[0]);
+    const Expr fits =
+        arithmetic_.binary(Op::Less, arithmetic_.unary(Op::Abs, real), float_constant(real.type(), kSmall));
+    are_small = are_small.defined() ? are_small && fits : fits;
+    small.rebind(placeholder, cast<int32_t>(real));
+    small.bounds_.bind(placeholder, {-kSmall, kSmall});
+    return ir::index(placeholder++);
+  });
+  if (!are_small.defined() || !small.bounds_.of(unsaturated).within(kInt32)) return clamped;
+  return hi::Call::make(clamped.type(), kFastPath, {are_small, small(unsaturated), clamped}, hi::Call::PureExtern);
 }
 
 Expr Values::extent(const ir::Expr& expr) {

@@ -6,6 +6,7 @@
 namespace tilewright::planning {
 
 struct Store {
+  // AtomicMax orders floats by their bits, so they must not be negative; NaN then beats everything.
   enum class Mode { Set, AtomicAdd, AtomicMax };
 
   int tensor = 0;

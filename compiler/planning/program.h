@@ -1,6 +1,7 @@
 // An operator on its way to launches: the IR, the sizes that it must serve, and where each tensor lives.
 #pragma once
 
+#include <map>
 #include <string>
 #include <utility>
 #include <vector>
@@ -41,6 +42,8 @@ struct Program {
   bool allow_atomics;
   bool dense;
   std::vector<Storage> storage;  // One for each tensor.
+  // For the cost models, by index: the usual length of a loop whose extent comes from data.
+  std::map<int, ir::Expr> typical_extents;
 };
 
 std::vector<ir::Expr> extents_of(const std::vector<ir::Loop>& loops);

@@ -38,6 +38,11 @@ Link LinkAlgebra::then(const Link& first, const Link& second) const {
   return {scale, apply(second, first.offset)};
 }
 
+Expr LinkAlgebra::combine_all(const ir::Loop& loop, const Expr& offset) const {
+  const Op op = combine_ == Op::Add ? Op::Sum : combine_ == Op::Max ? Op::MaxOver : Op::MinOver;
+  return ir::reduce(op, loop.index, loop.extent, offset);
+}
+
 LinkTensors::LinkTensors(Program& program, const LinkAlgebra& algebra, const std::vector<Expr>& shape, Place place)
     : offset(program.add_temporary("offset", algebra.type(), shape, place)) {
   if (algebra.has_scale()) scale = program.add_temporary("scale", algebra.type(), shape, place);

@@ -102,19 +102,33 @@ class Scanner {
     return {elements, *runs};
   }
 
+  // The tiles read last are then still in the cache when the next pass starts with them.
+  std::vector<Phase> last_tile_first(std::vector<Phase> phases) const {
+    const Expr mirrored = tile_.extent - 1 - ir::index(tile_.index);
+    for (Phase& phase : phases)
+      transform(phase, [&](const Expr& root) { return ir::substitute(root, {{tile_.index, mirrored}}); });
+    return phases;
+  }
+
   Launch summarise(const LinkTensors& totals, const std::vector<Expr>& at) {
     std::vector<Phase> phases;
+    if (!algebra_.has_scale()) {
+      const ir::Loop element = loop("element", threads_ * run_);
+      const Expr total = algebra_.combine_all(element, scan_.link(first_ + ir::index(element.index)).offset);
+      phases.push_back({.stores = {{totals.offset, at, total}}});
+      return launch_of(program_, {place_of(scan_.rows, tile_), last_tile_first(phases)});
+    }
     if (threads_ > 1) {
       const LinkTensors runs = scan_tile(phases).second;
       phases.push_back({.stores = totals.write(at, runs.read(program_, {ir::integer(threads_ - 1)}))});
-      return block_launch(phases);
+      return block_launch(last_tile_first(phases));
     }
     // A phase carries one value, so the scale and the offset take one each.
     const ir::Loop step = loop("step", run_);
     const Link link = scan_.link(first_ + ir::index(step.index));
     const Expr held = carry(algebra_.type());
-    const Link so_far = choose_link(equals(ir::index(step.index), ir::integer(0)), link,
-                                    algebra_.then({algebra_.has_scale() ? held : link.scale, held}, link));
+    const Link so_far =
+        choose_link(equals(ir::index(step.index), ir::integer(0)), link, algebra_.then({held, held}, link));
     for (Store store : totals.write(at, so_far)) {
       store.guard = equals(ir::index(step.index), ir::integer(run_ - 1));
       phases.push_back({.serial = {step}, .stores = {store}, .carried = store.value});

@@ -22,6 +22,8 @@ class LinkAlgebra {
   ir::Expr reset() const;
   ir::Expr apply(const Link& link, const ir::Expr& x) const;
   Link then(const Link& first, const Link& second) const;
+  // The offset of a run of links that have no scale.
+  ir::Expr combine_all(const ir::Loop& loop, const ir::Expr& offset) const;
 
  private:
   ir::Expr ignores_input(const Link& link) const;

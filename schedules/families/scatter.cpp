@@ -1,6 +1,6 @@
-// A `for` that writes where data says, without reading its target. Sums come in four forms: `masked` keeps a few
-// groups in registers, `private` gives each part its own copy of all groups, `sorted` serves very many, and
-// `atomic` is for integers, or for users who allow it. `last_write` finds each element's final assignment.
+// A `for` that writes where data says, without reading its target. Sums come in five forms: `masked` keeps a few
+// groups in registers, `private` gives each part its own copy of all groups, `sorted` and `fixed_point` serve very
+// many, and `atomic` is for integers, or for users who allow it. `last_write` finds each element's final assignment.
 #include <bit>
 
 #include "compiler/ir/signature.h"
@@ -8,7 +8,7 @@
 #include "compiler/planning/bounds.h"
 #include "compiler/planning/sequential_loop.h"
 #include "schedules/families/families.h"
-#include "schedules/families/sorted_sum.h"
+#include "schedules/families/keyed_sum.h"
 #include "schedules/tiling/tiling_model.h"
 
 namespace tilewright::schedules {
@@ -18,6 +18,7 @@ using namespace planning;
 using ir::Expr;
 
 constexpr int kMaxMaskedGroups = 64;
+constexpr int kMaskedThreads = 256;
 constexpr double kSmallWorkspace = 0x1p20;  // Elements that any strategy may use.
 
 // The statement with its ordered loops flattened into items, and its data-dependent axes into a key.
@@ -51,7 +52,7 @@ std::optional<Scatter> match_scatter(Program& program, const LoopStep& step) {
   std::vector<Expr> extents = extents_of(ordered);
   Bounds bounds(program);
   for (Expr& extent : extents) extent = bounds.simplify(greatest(extent, ir::integer(0)));
-  // The sort counts 512 digits for each 256 items.
+  // Leaves room for the last tile of a sort, and for its counts.
   if (classify_loops(statement).ordered.empty() || bounds.most(extents) > plan::kMaxExtent / 4.0 ||
       bounds.most(found.key_shape) >= plan::kMaxExtent)
     return std::nullopt;
@@ -76,9 +77,10 @@ struct ScatterSettings {
   int run = 32;
   int vector = 1;
   int depth = 4;
+  int lanes = kMaskedThreads;
 };
 
-enum class Strategy { Masked, Private, Sorted, Atomic, LastWrite };
+enum class Strategy { Masked, Private, Sorted, FixedPoint, Atomic, LastWrite };
 
 class ScatterFamily : public FamilyOf<ScatterSettings> {
  public:
@@ -92,19 +94,26 @@ class ScatterFamily : public FamilyOf<ScatterSettings> {
     if (strategy == Strategy::Private)
       knobs_ = {{"parts", &ScatterSettings::parts, {2, 4, 8, 32, 128, 512, 2048, 8192, 32768}}};
     if (strategy != Strategy::Masked) return;
-    knobs_ = {{"parts", &ScatterSettings::parts, {1, 2, 4, 8, 16, 32, 64, 128, 512, 2048, 8192, 32768}}};
+    knobs_ = {{"parts", &ScatterSettings::parts, {1, 2, 3, 4, 6, 8, 16, 32, 64, 128, 512, 2048, 8192, 32768}}};
     if (program.target.is_host()) return;
     Program scratch = program;
     const Nest nest = masked_nest(scratch, *match_scatter(scratch, step_), 1, -1);
     widest_ = program.dense ? widest_vector(scratch, nest, nest.rows.back()) : 1;
     knobs_.push_back({"vector", &ScatterSettings::vector, {1, 2, 4, 8}});
     knobs_.push_back({"depth", &ScatterSettings::depth, {4, 8, 16}});
+    knobs_.push_back({"lanes", &ScatterSettings::lanes, {32, 64, 128, 256}});
+    width_ = bounds.most(nest.rows.back().extent);
+    can_unroll_ = !bounds_a_loop(nest, nest.rows[nest.rows.size() - 2].index);
   }
 
  private:
   const char* object_to(const ScatterSettings& settings) const override {
     if (settings.vector > widest_ || (settings.vector < widest_ / 2 && settings.vector < 8))
       return "the vector does not suit the columns";
+    // One thread may sum two runs, so a few large groups among many small ones would hold up the launch.
+    if (settings.run > 32 && items_ < 2 * settings.run * groups_) return "the run is longer than most groups";
+    const bool is_default = settings.lanes == kMaskedThreads && settings.depth == 4;
+    if (!is_default && width_ < settings.lanes * settings.vector) return "the lanes outnumber the columns";
     if (settings.parts <= 8)
       return settings.parts * groups_ * columns_ > std::max(items_ * columns_, kSmallWorkspace) && settings.parts > 1
                  ? "the workspace would outgrow the input"
@@ -125,13 +134,14 @@ class ScatterFamily : public FamilyOf<ScatterSettings> {
       case Strategy::LastWrite: return last_write(program, scatter);
       default: {
         Launches all;
-        const auto total = sum_by_sorting(program, scatter.sum, settings.run, all);
+        const GroupTotal total = strategy_ == Strategy::Sorted ? sum_by_sorting(program, scatter.sum, settings.run, all)
+                                                               : sum_in_fixed_point(program, scatter.sum, all);
         return joined(all, {add_to_target(program, scatter, total)});
       }
     }
   }
 
-  static Launch add_to_target(Program& program, const Scatter& scatter, const std::function<Expr(const Expr&)>& total) {
+  static Launch add_to_target(Program& program, const Scatter& scatter, const GroupTotal& total) {
     const std::vector<ir::Loop> keys = program.loops_over(scatter.key_shape);
     std::vector<ir::Loop> loops;
     size_t key = 0;
@@ -156,12 +166,15 @@ class ScatterFamily : public FamilyOf<ScatterSettings> {
     });
   }
 
-  // Parts take the items in turn, so that neighbouring threads read neighbouring items where there are few columns.
+  // Where there are few columns, parts take the items in turn, so that neighbouring threads read neighbouring items.
   static std::pair<ir::Loop, std::map<int, Expr>> items_of_part(Program& program, const KeyedSum& sum,
                                                                 const ir::Loop& part) {
     const int64_t parts = part.extent->integer;
     const ir::Loop turn = program.add_loop("turn", ceil_div(sum.items.extent, parts));
-    return {turn, {{sum.items.index, ir::index(turn.index) * parts + ir::index(part.index)}}};
+    const Expr own = ir::index(part.index);
+    const Expr step = ir::index(turn.index);
+    const bool is_wide = Bounds(program).most(extents_of(sum.columns)) >= kMaskedThreads;
+    return {turn, {{sum.items.index, is_wide ? own * turn.extent + step : step * parts + own}}};
   }
 
   static Nest masked_nest(Program& program, const Scatter& scatter, int parts, int partials) {
@@ -181,17 +194,43 @@ class ScatterFamily : public FamilyOf<ScatterSettings> {
                           ir::reduce(ir::Op::Sum, turn.index, turn.extent, term)}}}}};
   }
 
+  // Nothing where the columns are too few for it.
+  std::optional<Tiling> masked_tiling(const ScatterSettings& settings) const {
+    if (width_ < settings.lanes * settings.vector) return std::nullopt;
+    const int share = settings.lanes < kMaskedThreads ? 1 : 0;
+    const int unroll = can_unroll_ ? std::clamp<int>(groups_, 1, (share ? 16 : 32) / std::max(settings.vector, 2)) : 1;
+    return Tiling{.vector = settings.vector,
+                  .lanes = settings.lanes,
+                  .threads = kMaskedThreads,
+                  .unroll = unroll,
+                  .depth = settings.depth,
+                  .share = share};
+  }
+
   Launches masked(Program& program, const Scatter& scatter, const ScatterSettings& settings) const {
     const int partials = add_partials(program, scatter.sum, settings.parts);
     const Nest nest = masked_nest(program, scatter, settings.parts, partials);
-    Tiling tiling = default_tiling(program, nest);
-    if (!program.target.is_host() && Bounds(program).most(nest.rows.back().extent) >= 128 * settings.vector) {
-      const int unroll = bounds_a_loop(nest, nest.rows[nest.rows.size() - 2].index)
-                             ? 1
-                             : std::clamp<int>(groups_, 1, 32 / std::max(settings.vector, 2));
-      tiling = {.vector = settings.vector, .lanes = 128, .threads = 128, .unroll = unroll, .depth = settings.depth};
-    }
-    return {{TiledNest{nest, tiling}}, add_up_parts(program, scatter, partials)};
+    const auto tiling = masked_tiling(settings);
+    return {{TiledNest{nest, tiling ? *tiling : default_tiling(program, nest)}},
+            add_up_parts(program, scatter, partials)};
+  }
+
+  // Masked sums with equal `parts` differ only in the tiling of their first launch.
+  Model model_at(const SizePoint& point) const override {
+    const Model whole = FamilyOf::model_at(point);
+    if (strategy_ != Strategy::Masked) return whole;
+    using Costs = std::pair<TilingCost, double>;
+    return [=, this, known = std::map<int, Costs>()](const ScatterSettings& settings) mutable {
+      const auto tiling = masked_tiling(settings);
+      if (!tiling) return whole(settings);
+      if (!known.contains(settings.parts)) {
+        Program scratch = program_;
+        const Launches both = launches(settings, scratch);
+        known.emplace(settings.parts, Costs{TilingCost(scratch, std::get<TiledNest>(both[0].work).nest, point),
+                                            estimate(scratch, {both[1]}, point)});
+      }
+      return known.at(settings.parts).first.microseconds(*tiling) + known.at(settings.parts).second;
+    };
   }
 
   static Launches privatised(Program& program, const Scatter& scatter, int parts) {
@@ -248,6 +287,8 @@ class ScatterFamily : public FamilyOf<ScatterSettings> {
   double groups_;
   double columns_;
   int widest_ = 1;
+  int64_t width_ = 0;  // Of the last column, where a masked sum is tiled by its knobs.
+  bool can_unroll_ = false;
 };
 
 }  // namespace
@@ -264,6 +305,9 @@ void add_scatter(const Program& program, const LoopStep& step, Families& familie
   if (Bounds(program).most(scatter->sum.groups) <= kMaxMaskedGroups) add("masked", Strategy::Masked);
   add("private", Strategy::Private);
   add("sorted", Strategy::Sorted);
+  if (scatter->sum.term->type == ElementType::F32 &&
+      Bounds(program).most(scatter->sum.items.extent) <= kMaxFixedPointItems)
+    add("fixed_point", Strategy::FixedPoint);
   if (program.allow_atomics || !is_float(scatter->sum.term->type)) add("atomic", Strategy::Atomic);
 }
 

@@ -47,7 +47,9 @@ class NestFuncs {
   // Makes the reads in `roots` that the row holds in registers come from there.
   void use_cache(const Walk& walk, const std::vector<ir::Expr>& roots, lowering::Values& values,
                  const std::vector<Halide::Expr>& at);
-  // The reads of a phase that no store of this launch can change.
+  // Whether no store of this launch can change the value.
+  bool is_fixed(const planning::Phase& phase, const ir::Expr& expr) const;
+  // The reads of a phase that are fixed.
   std::vector<ir::Expr> movable_reads(const planning::Phase& phase) const;
   // Loads a thread's whole tile before its first store. A transposed tensor is loaded in vectors of its own.
   void stage_tile(const planning::Phase& phase, lowering::Values& values);

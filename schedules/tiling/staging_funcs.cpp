@@ -1,4 +1,5 @@
 // Reads that go to registers ahead of their use.
+#include "compiler/lowering/calls.h"
 #include "compiler/planning/algebra.h"
 #include "schedules/tiling/nest_funcs.h"
 
@@ -27,7 +28,8 @@ void NestFuncs::use_cache(const Walk& walk, const std::vector<ir::Expr>& roots, 
       if (!caches_.contains(key)) {
         const Var step("step");
         Values loader = row_values_.fresh();
-        loader.bind(walk.loop, walk.position(element_, lane_, part_, step), INT32_MAX);
+        // A longer loop may share this cache.
+        loader.bind(walk.loop, walk.position(element_, lane_, part_, step), walk.tile() * kMaxCachedValues);
         Func cache = caches_[key] = new_func("cached", row_level_);
         cache(joined<Var>({element_, step, lane_, part_}, rows_)) = lowering::shared_once(loader.unit(read));
         walk.spread(cache.unroll(step), lane_, part_);
@@ -38,17 +40,18 @@ void NestFuncs::use_cache(const Walk& walk, const std::vector<ir::Expr>& roots, 
   }
 }
 
+bool NestFuncs::is_fixed(const Phase& phase, const ir::Expr& expr) const {
+  return !ir::any_node(expr, [&](const ir::Expr& node) {
+    return ir::is_reduction(node->op) || (node->op == ir::Op::Scalar && node->id < 0) ||
+           (node->op == ir::Op::Read && !phase.serial.empty() && writes(program_, nest_, node->id));
+  });
+}
+
 std::vector<ir::Expr> NestFuncs::movable_reads(const Phase& phase) const {
-  const auto is_fixed = [&](const ir::Expr& read) {
-    return !ir::any_node(read, [&](const ir::Expr& node) {
-      return ir::is_reduction(node->op) || (node->op == ir::Op::Scalar && node->id < 0) ||
-             (node->op == ir::Op::Read && !phase.serial.empty() && writes(program_, nest_, node->id));
-    });
-  };
   std::vector<ir::Expr> reads;
   for (const ir::Expr& root : expressions_of(phase)) {
     for (const ir::Expr& expr : outermost(root, [&](const ir::Expr& e) {
-           return ir::is_reduction(e->op) || (e->op == ir::Op::Read && is_fixed(e));
+           return ir::is_reduction(e->op) || (e->op == ir::Op::Read && is_fixed(phase, e));
          })) {
       if (expr->op == ir::Op::Read) add_distinct(reads, expr);
     }
@@ -69,18 +72,40 @@ void NestFuncs::stage_tile(const Phase& phase, Values& values) {
 
 void NestFuncs::stage_round(const Phase& phase, const Walk& walk, const LoopLevel& level, const Expr& step,
                             const Expr& lane, Values& values) {
-  for (const ir::Expr& read : movable_reads(phase)) {
-    if (!ir::uses_index(read, walk.loop.index)) continue;
-    const Var own_step("step");
-    Values loader = row_values_.fresh();
-    loader.bind(walk.loop, walk.position(element_, Var("thread"), Var("rank"), own_step), walk.tile() * walk.depth);
+  const Var own_step("step");
+  Values loader = row_values_.fresh();
+  loader.bind(walk.loop, walk.position(element_, Var("thread"), Var("rank"), own_step), walk.tile() * walk.depth);
+  const auto stage = [&](const Expr& value, bool steps_are_lanes) -> Expr {
     Func staged = new_func("staged", level);
-    staged(joined<Var>({element_, own_step, Var("thread"), Var("rank")}, rows_)) =
-        lowering::shared_once(loader.unit(read));
-    unroll_rows(staged.unroll(own_step), {element_, own_step});
+    staged(joined<Var>({element_, own_step, Var("thread"), Var("rank")}, rows_)) = lowering::shared_once(value);
+    unroll_rows(steps_are_lanes ? staged.vectorize(own_step) : staged.unroll(own_step), {element_, own_step});
     if (walk.vector > 1) staged.vectorize(element_);
-    const RDom& domain = domain_;
-    values.define_unit(read, staged(joined<Expr>({domain[0], step, lane, domain[4]}, as_exprs(rows_))));
+    return staged(joined<Expr>({domain_[0], step, lane, domain_[4]}, as_exprs(rows_)));
+  };
+  for (const ir::Expr& read : movable_reads(phase)) {
+    if (ir::uses_index(read, walk.loop.index)) values.define_unit(read, stage(loader.unit(read), false));
+  }
+  if (!is_host() || tiling_.vector > 1) return;
+  // A CPU's vectors are idle in a sequential loop, and can work out where the round's other reads will go.
+  const auto comes_from_data = [&](const ir::Expr& position) {
+    return position->op != ir::Op::Read && is_fixed(phase, position) && ir::any_node(position, [&](const ir::Expr& e) {
+             return e->op == ir::Op::Read && ir::uses_index(e, walk.loop.index);
+           });
+  };
+  for (const ir::Expr& root : expressions_of(phase)) {
+    for (const ir::Expr& read :
+         outermost(root, [](const ir::Expr& e) { return e->op == ir::Op::Read || ir::is_reduction(e->op); })) {
+      if (read->op != ir::Op::Read || phase.serial.empty() || !writes(program_, nest_, read->id) ||
+          std::ranges::none_of(read->operands, comes_from_data))
+        continue;
+      std::vector<Expr> coordinates = values.coordinates(read);
+      for (size_t axis = 0; axis < coordinates.size(); ++axis) {
+        if (comes_from_data(read->operands[axis]))
+          coordinates[axis] = stage(loader.position(read->operands[axis]), true);
+      }
+      values.define_unit(read,
+                         lowering::read_call(symbols_.name(read->id), symbols_.unit_type(read->id), coordinates, true));
+    }
   }
 }
 

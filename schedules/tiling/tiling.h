@@ -5,6 +5,9 @@
 
 namespace tilewright::schedules {
 
+// Of one read, in one thread.
+inline constexpr int64_t kMaxCachedValues = 96;
+
 // A block is `lanes` neighbouring threads, in `groups()` groups. On `host` both are loops within one task.
 struct Tiling {
   // 0: lanes and vectors run across the last row index, and each thread walks its rows' loops.

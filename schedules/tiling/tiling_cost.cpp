@@ -1,6 +1,6 @@
 #include <algorithm>
 #include <cmath>
-#include <thread>
+#include <unordered_set>
 
 #include "compiler/ir/signature.h"
 #include "compiler/planning/algebra.h"
@@ -18,9 +18,27 @@ using ir::Op;
 // A loop whose extent comes from data is taken to be this long.
 constexpr double kUnknownExtent = 32;
 
-double length_of(Bounds& bounds, const Expr& extent) {
+// Atomic operations in a microsecond: on neighbouring elements, on scattered ones, and on a single one.
+constexpr double kNeighbouringAtomics = 4e5;
+constexpr double kScatteredAtomics = 1e5;
+constexpr double kContendedAtomics = 500;
+constexpr double kHostAtomicSlowdown = 500;
+// Device memory is half as fast where each row gives it this many bytes at a time.
+constexpr double kShortSegment = 20;
+
+double length_of(const Program& program, Bounds& bounds, const ir::Loop& loop) {
+  const auto typical = program.typical_extents.find(loop.index);
+  const Expr& extent = typical == program.typical_extents.end() ? loop.extent : typical->second;
   const int64_t most = bounds.most(extent);
   return most == plan::kMaxExtent && !ir::is_size_expr(extent) ? kUnknownExtent : std::max<int64_t>(most, 1);
+}
+
+// Whether successive values of `index` mostly stay close along the last axis, as in `j + 1`, `j / 2` or `j % d`.
+bool stays_close(const Expr& access, int index) {
+  const Expr& position = access->operands.back();
+  if (const auto step = slope(position, index)) return *step != 0 && std::abs(*step) <= 2;
+  return !ir::any_node(
+      position, [&](const Expr& e) { return (e->op == Op::Read || e->op == Op::Mul) && ir::uses_index(e, index); });
 }
 
 double instructions_of(const Expr& expr) {
@@ -33,25 +51,29 @@ double instructions_of(const Expr& expr) {
 TilingCost::TilingCost(const Program& program, const Nest& nest, const SizePoint& point) : target_(program.target) {
   Bounds bounds(program, as_ranges(point));
   bounds.bind(nest.rows);
-  for (const ir::Loop& row : nest.rows) rows_.push_back(length_of(bounds, row.extent));
+  for (const ir::Loop& row : nest.rows) rows_.push_back(length_of(program, bounds, row));
   const double rows = bounds.most(extents_of(nest.rows));
   const int last = rows_.empty() ? -1 : nest.rows.back().index;
   const int second = rows_.size() < 2 ? last : nest.rows[rows_.size() - 2].index;
   std::map<int, double> touched;
+  std::map<size_t, std::unordered_set<Expr, ir::ExprHash, ir::ExprEqual>> counted;  // By pass.
 
   const auto add_access = [&](Pass& pass, const Expr& access, int loop, double count, bool is_load) {
     const auto stride = [&](int index) {
       if (!ir::uses_index(access, index)) return Stride::None;
       // Tensors of any layout are mostly contiguous all the same.
-      const bool is_unit = slope(access->operands.back(), index) == 1;
-      return is_unit || program.storage[access->id].place == Place::Shared ? Stride::Unit : Stride::Far;
+      return stays_close(access, index) || program.storage[access->id].place == Place::Shared ? Stride::Unit
+                                                                                              : Stride::Far;
     };
     const double bytes = bits_of(program.tensor(access->id).type) / 8.0;
-    pass.accesses.push_back({bytes, count, stride(loop), stride(last), ir::uses_index(access, second), is_load});
-    const double elements = std::min(bounds.most(program.tensor(access->id).shape), rows * pass.length * count);
+    const std::vector<Expr>& shape = program.tensor(access->id).shape;
+    pass.accesses.push_back({bytes, count, stride(loop), stride(last), ir::uses_index(access, second), is_load, 0,
+                             shape.empty() ? 1.0 : bounds.most(shape.back())});
+    const double elements = std::min(bounds.most(shape), rows * pass.length * count);
     double& total = touched[is_load ? program.owner(access->id) : -1 - program.owner(access->id)];
     if (program.storage[access->id].place == Place::Shared) return;
     bytes_read_again_ += std::min(total, elements * bytes);
+    pass.accesses.back().traffic = std::max(elements * bytes - total, 0.0);
     total = std::max(total, elements * bytes);
     if (is_load && count > 1 && writes(program, nest, access->id)) {
       pass.reads_own_stores = true;
@@ -62,19 +84,20 @@ TilingCost::TilingCost(const Program& program, const Nest& nest, const SizePoint
                                                                        double count) {
     pass.inner = std::max(pass.inner, count);
     replace_outermost(root, [&](const Expr& expr) -> Expr {
-      if (is_row_reduction(program, nest, expr)) return expr;
+      if (is_row_reduction(program, nest, expr) || !counted[passes_.size()].insert(expr).second) return expr;
       pass.operations += count * instructions_of(expr);
       if (expr->op == Op::Read) add_access(pass, expr, loop, count, true);
       if (!ir::is_reduction(expr->op)) return nullptr;
       bounds.bind({expr->id, expr->extent()});
-      add(pass, expr->term(), loop, count * length_of(bounds, expr->extent()));
+      add(pass, expr->term(), loop, count * length_of(program, bounds, {expr->id, expr->extent()}));
       return expr;
     });
   };
 
   for (const Expr& reduction : row_reductions(program, nest)) {
     bounds.bind({reduction->id, reduction->extent()});
-    Pass& pass = passes_.emplace_back(Pass{length_of(bounds, reduction->extent()), 1, 1, true});
+    Pass& pass =
+        passes_.emplace_back(Pass{length_of(program, bounds, {reduction->id, reduction->extent()}), 1, 1, true});
     add(pass, reduction->term(), reduction->id, 1);
   }
   for (const Phase& phase : nest.phases) {
@@ -82,15 +105,39 @@ TilingCost::TilingCost(const Program& program, const Nest& nest, const SizePoint
     const int loop = phase.spread.empty() ? -1 : phase.spread.back().index;
     double count = 1;
     for (const ir::Loop& inner : joined(phase.spread, phase.serial)) {
-      (inner.index == loop ? pass.length : count) *= length_of(bounds, inner.extent);
+      (inner.index == loop ? pass.length : count) *= length_of(program, bounds, inner);
       bounds.bind(inner);
     }
     for (const Store& store : phase.stores) {
       add(pass, store.value, loop, count);
       add_access(pass, program.read(store.tensor, store.indices), loop, count, false);
+      if (store.mode == Store::Mode::Set) continue;
+      const double updates = rows * pass.length * count;
+      const bool is_scattered = pass.accesses.back().across != Stride::Unit || rows_.back() < 8;
+      const double targets = std::max(bounds.most(program.tensor(store.tensor).shape), 1.0);
+      atomic_microseconds_ +=
+          updates / std::min(is_scattered ? kScatteredAtomics : kNeighbouringAtomics, targets * kContendedAtomics);
     }
   }
   for (const auto& [tensor, bytes] : touched) bytes_ += bytes;
+  for (int cache : {1, 2}) cached_reads_[cache] = cached_reads(program, nest, cache).size();
+}
+
+double TilingCost::wasted_bytes(const Tiling& tiling) const {
+  double wasted = 0;
+  for (const Pass& pass : passes_) {
+    for (const Access& access : pass.accesses) {
+      const bool is_transposed = !tiling.along && access.across == Stride::Far && access.uses_second_row;
+      if (!is_transposed && (tiling.along ? access.along : access.across) != Stride::Unit) continue;
+      const double together =
+          is_transposed ? tiling.unroll * (tiling.share ? 1 : tiling.groups()) : tiling.lanes * tiling.vector;
+      // A thread's next load finds the rest of the line in the cache, where it runs along the row.
+      if (together >= access.row_length || (!tiling.along && access.along == Stride::Unit)) continue;
+      const double waste = std::min(std::pow(kShortSegment / (together * access.bytes), 2), 4.0);
+      wasted += access.traffic * waste * (access.is_load ? 0.6 : 1.4);
+    }
+  }
+  return wasted;
 }
 
 double TilingCost::blocks(const Tiling& tiling) const {
@@ -148,24 +195,29 @@ double TilingCost::microseconds(const Tiling& tiling) const {
   const Machine machine(target_);
   if (target_.is_host()) {
     const double rounds = std::ceil(count / machine.processors);
-    return 0.1 + (count > 1 ? 4 : 0) +
+    return 0.1 + (count > 1 ? 4 : 0) + atomic_microseconds_ * kHostAtomicSlowdown +
            rounds * (0.05 + tiling.threads * each.instructions / machine.cycles_per_microsecond);
   }
   double held = tiling.vector * tiling.unroll * tiling.depth / 2.0;
   for (const Pass& pass : passes_) {
-    if (tiling.cache) held = std::max(held, pass.length / (tiling.lanes * tiling.parts) * (0.5 + 0.5 * tiling.cache));
+    if (tiling.cache)
+      held = std::max(held, pass.length / (tiling.lanes * tiling.parts) * cached_reads_[tiling.cache] * 1.2);
   }
   const double resident = std::clamp(std::floor(65536 / (std::max(20 + held, 32.0) * tiling.threads)), 1.0, 32.0);
   const double per_processor = std::ceil(count / machine.processors);
   const double warps = per_processor * tiling.threads / 32;
   const double issue = (warps * std::max(each.instructions / 3.2, each.transactions) + 40 * per_processor) /
                        machine.cycles_per_microsecond;
-  const double latency = std::max(per_processor / resident, 1.0) *
-                         (each.waits * machine.memory_latency + 4 * each.instructions / machine.cycles_per_microsecond);
-  const double bytes = bytes_ + (tiling.cache ? 0 : 0.5 * bytes_read_again_);
-  const double memory = bytes / std::min(machine.bytes_per_microsecond, count * machine.bytes_per_processor);
+  const double waves = per_processor / resident;
+  const double one_block = each.waits * machine.memory_latency + 4 * each.instructions / machine.cycles_per_microsecond;
+  const double latency = std::max(waves, 1.0) * one_block;
+  const double bytes = bytes_ + wasted_bytes(tiling) + (tiling.cache ? 0 : 0.5 * bytes_read_again_);
+  const double memory =
+      bytes / std::min(machine.bytes_per_microsecond, count * machine.bytes_per_processor) + atomic_microseconds_;
   const double slowest = std::max({issue, latency, memory});
-  return machine.launch + slowest + 0.15 * (issue + latency + memory - slowest);
+  // The last blocks run on a device that is mostly idle.
+  const double tail = 0.1 * slowest / std::max(per_processor, 2.0) + 0.4 * one_block * std::min(waves, 1.0);
+  return machine.launch + slowest + tail + 0.15 * (issue + latency + memory - slowest);
 }
 
 }  // namespace tilewright::schedules

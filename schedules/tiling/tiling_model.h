@@ -52,6 +52,8 @@ class TilingCost {
     Stride across;
     bool uses_second_row;
     bool is_load;
+    double traffic;     // Its share of the bytes from or to device memory.
+    double row_length;  // Of its tensor.
   };
 
   // One loop of a row: a reduction or a phase.
@@ -73,12 +75,15 @@ class TilingCost {
 
   Effort effort(const Tiling& tiling) const;
   double blocks(const Tiling& tiling) const;
+  double wasted_bytes(const Tiling& tiling) const;
 
   Target target_;
   std::vector<double> rows_;
   std::vector<Pass> passes_;
   double bytes_ = 0;
   double bytes_read_again_ = 0;  // By later passes over a row, unless registers hold it.
+  double atomic_microseconds_ = 0;
+  std::array<double, 3> cached_reads_{};
 };
 
 // The best legal tiling by the cost model, at the largest sizes.

@@ -13,7 +13,6 @@ using namespace planning;
 // Copies of the nest's expressions in one thread's code; more would be slow to compile and spill.
 constexpr size_t kMaxUnrolledNodes = 6000;
 constexpr size_t kMaxDefaultNodes = 200;
-constexpr int64_t kMaxCachedValues = 96;
 
 int64_t rounded_up(int64_t count) { return std::bit_ceil<uint64_t>(std::max<int64_t>(count, 1)); }
 
@@ -51,7 +50,11 @@ std::vector<Knob<Tiling>> TilingRules::knobs(bool along) const {
   if (is_host_ && !along) knobs.push_back({"lanes", &Tiling::lanes, {1, 16, 256, 4096}});
   if (!along) knobs.push_back({"unroll", &Tiling::unroll, {1, 2, 4, 8}});
   if (has_loops_)
-    knobs.push_back({"depth", &Tiling::depth, is_host_ ? std::vector{1, 2, 4} : std::vector{1, 2, 4, 8, 16}, {}, true});
+    knobs.push_back({"depth",
+                     &Tiling::depth,
+                     is_host_ && !has_serial_ ? std::vector{1, 2, 4} : std::vector{1, 2, 4, 8, 16},
+                     {},
+                     true});
   if (!is_host_ && !along && longest_shared_ > 0) knobs.push_back({"share", &Tiling::share, {0, 1}});
   if (!is_host_ && along) knobs.push_back({"cache", &Tiling::cache, {0, 1, 2}});
   return knobs;

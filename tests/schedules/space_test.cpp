@@ -10,6 +10,7 @@ namespace {
 
 using testing::HasSubstr;
 using testing::IsSupersetOf;
+using testing::Not;
 using testing::ThrowsMessage;
 
 Space space_of(const Case& example, const std::string& target = "sm_90a") {
@@ -85,7 +86,7 @@ TEST(Space, TheHostHasNoPtx) {
 }
 
 TEST(Fusion, RowsAndTheirConsumersShareALaunch) {
-  for (const char* name : {"Softmax", "LongRows", "ShortRows"}) {
+  for (const char* name : {"Softmax", "LongRows", "ShortRows", "ResidualInPlace"}) {
     EXPECT_EQ(launches(space_of(named(name)), "parts=1"), 1) << name;
   }
 }
@@ -96,6 +97,22 @@ TEST(Fusion, ACachedRowIsReadOnce) {
       space.emit(space.complete(Config::parse("cache=1,lanes=256,threads=256,vector=8,parts=1")), Stage::Ptx);
   EXPECT_THAT(ptx, HasSubstr("ld.global.v4"));
   EXPECT_EQ(ptx.find("ld.global"), ptx.rfind("ld.global"));
+}
+
+TEST(Accesses, ShiftedStridedAndTransposedReadsUseVectors) {
+  const std::pair<const char*, const char*> examples[] = {
+      {"sum[r < 3](x[i, j + r - 1])", "family=columns,share=0,parts=1,"},
+      {"x[i, 2 * j] - x[i, 2 * j + 1]", ""},
+      {"x[i, j] + x[j, i]", ""}};
+  for (const auto& [value, knobs] : examples) {
+    const Space space =
+        space_of({"", std::string("op f(x: f16[n, n]) -> (y: f16[n, n]) { y[i, j] = ") + value + " }", {{"n", {512}}}});
+    const std::string ptx =
+        space.emit(space.complete(Config::parse(std::string(knobs) + "vector=8,unroll=8")), Stage::Ptx);
+    EXPECT_THAT(ptx, HasSubstr("ld.global.v4")) << value;
+    EXPECT_THAT(ptx, Not(HasSubstr("ld.global.b16"))) << value;
+    EXPECT_THAT(ptx, Not(HasSubstr("ld.local"))) << value;
+  }
 }
 
 TEST(Fusion, ASmallOperatorRunsInOneBlock) { EXPECT_EQ(launches(space_of(named("Codebook")), "layout=block"), 1); }
@@ -112,6 +129,11 @@ TEST(Families, RecurrencesAreRecognisedByTheirForm) {
   EXPECT_TRUE(values_of(space_of(named("GatedScan")), "family").contains("scan"));
   EXPECT_TRUE(values_of(space_of(named("DelayLine")), "family").contains("jump"));
   EXPECT_EQ(values_of(space_of(named("Nonlinear")), "family"), std::set<std::string>{"sequential"});
+}
+
+TEST(Families, ManyGroupsAreNotSummedInTurn) {
+  const Space space = space_of({"", "segment_sum", {{"n", {1 << 20}}, {"f", {64}}, {"g", {100000}}}, "T=f32"});
+  EXPECT_EQ(space.complete({}).knobs.at("family"), "sorted");
 }
 
 TEST(Families, FloatAtomicsNeedPermission) {

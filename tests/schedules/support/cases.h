@@ -20,6 +20,7 @@ struct Case {
   std::string types = {};
   std::vector<std::string> configs = {};   // For sm_90a, in addition to those sampled.
   std::map<std::string, Edit> edits = {};  // Of random inputs, by name.
+  std::vector<std::string> host_configs = {};
 };
 
 inline void PrintTo(const Case& example, std::ostream* stream) { *stream << example.name; }

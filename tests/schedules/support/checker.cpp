@@ -167,6 +167,9 @@ reference::Arguments arguments_of(const Case& example, const ir::Operator& op, s
 std::vector<Config> configs_of(const Case& example, const Space& space, int limit) {
   std::vector<Config> configs = varied(space.candidates(2, sizes_of(example, space.problem().op, 0)), limit);
   configs.push_back(space.general());
+  for (const std::string& text : example.host_configs) {
+    if (space.problem().target.is_host()) configs.push_back(space.complete(Config::parse(text)));
+  }
   for (const std::string& text : example.configs) {
     if (space.problem().target.capability == 90) configs.push_back(space.complete(Config::parse(text)));
   }
