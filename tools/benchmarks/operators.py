@@ -1,10 +1,11 @@
 #!/usr/bin/env python3
-"""Times the stored winners of the other built-in operators beside PyTorch and plain loops."""
+"""Times the stored winners of the other built-in operators, and of operators.tw, beside PyTorch and plain loops."""
 
 import argparse
 import ctypes
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -16,6 +17,7 @@ from harness.timing import Timer, WallTimer
 from torch import Tensor
 
 GROUPS = 4
+SOURCE = Path(__file__).with_name("operators.tw")
 CODEBOOK = Tuning("codebook_argmax_embed", "c=8,v=1026,h=1024", given=("delay", "boc"))
 
 
@@ -39,6 +41,39 @@ def layer_norm(x: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
     return F.layer_norm(x, weight.shape, weight, bias, eps)
 
 
+def add_transposed(x: Tensor, z: Tensor) -> Tensor:
+    return x + z.T
+
+
+def column_sum(x: Tensor) -> Tensor:
+    return x.sum(0)
+
+
+def sum_of_squares(x: Tensor) -> Tensor:
+    return (x * x).sum()
+
+
+def row_argmax(x: Tensor) -> Tensor:
+    return x.argmax(-1)
+
+
+def cumsum(x: Tensor) -> Tensor:
+    return x.cumsum(-1)
+
+
+def linear_recurrence(x: Tensor, decay: Tensor) -> Tensor:
+    """PyTorch has no such operator. This is the usual scan, by doubling."""
+    for power in range((len(x) - 1).bit_length()):
+        reach = 2**power
+        x = torch.cat([x[:reach], decay[reach:] * x[:-reach] + x[reach:]])
+        decay = torch.cat([decay[:reach], decay[reach:] * decay[:-reach]])
+    return x
+
+
+def embedding(table: Tensor, token: Tensor) -> Tensor:
+    return F.embedding(token, table)
+
+
 def codebook_argmax_embed(logits: Tensor, book: Tensor, delay: int, boc: int) -> tuple[Tensor, Tensor]:
     books = torch.arange(logits.shape[0], device=logits.device)
     codes = torch.where(books <= delay, logits.argmax(-1), boc)
@@ -49,17 +84,33 @@ def eager_and_compiled(function: Callable[..., Any]) -> dict[str, Peer]:
     return {"eager": Peer(function), "torch.compile": Peer(function, compile_mode="default")}
 
 
+def equal_to(function: Callable[..., Tensor], inputs: Mapping[str, Value]) -> Callable[[Operator], Verdict]:
+    def check(op: Operator) -> Verdict:
+        is_equal = torch.equal(op(**inputs)[0], function(**inputs))
+        return Verdict(is_equal, "bit for bit" if is_equal else "differs")
+
+    return check
+
+
 def matrices(function: Callable[..., Tensor], dtype: torch.dtype, m: int, n: int) -> Case:
     makers: Mapping[str, Callable[[], Value]] = {
         "x": lambda: torch.randn(m, n, dtype=dtype),
         "y": lambda: torch.randn(m, n, dtype=dtype),
+        "z": lambda: torch.randn(n, m, dtype=dtype),
+        "decay": lambda: torch.rand(m, n, dtype=dtype),
         "mask": lambda: (torch.rand(m, n) < 0.5).to(dtype),
         "weight": lambda: torch.randn(n, dtype=dtype),
         "bias": lambda: torch.randn(n, dtype=dtype),
         "eps": lambda: 1e-5,
     }
     inputs = {name: make() for name, make in makers.items() if name in function.__annotations__}
-    return Case(inputs, against_f64(function, inputs), eager_and_compiled(function))
+    check = equal_to if function is row_argmax else against_f64
+    return Case(inputs, check(function, inputs), eager_and_compiled(function))
+
+
+def lookups(v: int, d: int, n: int) -> Case:
+    inputs = {"table": torch.randn(v, d, dtype=torch.bfloat16), "token": torch.randint(v, (n,), dtype=torch.int32)}
+    return Case(inputs, equal_to(embedding, inputs), eager_and_compiled(embedding))
 
 
 def codebook_inputs(device: torch.device | None = None) -> dict[str, Any]:
@@ -127,18 +178,32 @@ def segment_sum(n: int, f: int) -> Case:
     return Case(inputs, against_f64(one_hot_matmul, inputs), peers)
 
 
+def many_groups(n: int, f: int, g: int, skew: float) -> Case:
+    """The k-th most common group has a share proportional to 1 / k ** skew."""
+    ranks = torch.multinomial(torch.arange(1.0, g + 1) ** -skew, n, replacement=True)
+    inputs: Mapping[str, Value] = {"x": torch.randn(n, f), "group": torch.randperm(g)[ranks].int(), "g": g}
+    peers = {"index_add_": Peer(index_add), "torch.compile": Peer(index_add, compile_mode="default")}
+    return Case(inputs, against_f64(index_add, inputs), peers)
+
+
 def index_select(group: Tensor, d_y: Tensor) -> Tensor:
     return d_y.index_select(0, group)
 
 
 def segment_sum_grad(n: int, f: int) -> Case:
     inputs = {"group": torch.randint(GROUPS, (n,), dtype=torch.int32), "d_y": torch.randn(GROUPS, f).double()}
+    return Case(inputs, equal_to(index_select, inputs), {"index_select": Peer(index_select)})
 
-    def check(op: Operator) -> Verdict:
-        is_equal = torch.equal(op(**inputs)[0], index_select(**inputs))
-        return Verdict(is_equal, "bit for bit" if is_equal else "differs")
 
-    return Case(inputs, check, {"index_select": Peer(index_select)})
+OTHER_MATRICES: list[tuple[Callable[..., Tensor], str, int, int]] = [
+    (add_transposed, "bf16", 4096, 4096),
+    (column_sum, "bf16", 16384, 4096),
+    (sum_of_squares, "f32", 4096, 4096),
+    (row_argmax, "bf16", 64, 128256),
+    (cumsum, "f32", 4096, 4096),
+    (cumsum, "f32", 1, 2**24),
+    (linear_recurrence, "f32", 4096, 2048),
+]
 
 
 def make_rows(options: argparse.Namespace) -> list[Row]:
@@ -150,6 +215,10 @@ def make_rows(options: argparse.Namespace) -> list[Row]:
         build = partial(matrices, function, TYPES[type_name], m, n)
         tuning = Tuning(name, f"m={m},n={n}", f"T={type_name}")
         return Row(f"{name}/{label}", tuning, build, {"torch.compile": target}, warms_up=True)
+
+    def source_row(name: str, label: str, shape: str, type_name: str, build: Callable[[], Case]) -> Row:
+        tuning = Tuning(f"{SOURCE}:{name}", shape, f"T={type_name}")
+        return Row(f"{name}/{label}", tuning, build, {"eager": 1.0, "torch.compile": 1.0}, warms_up=True)
 
     def delay_row(label: str, n: int, targets: dict[str, float]) -> Row:
         tuning = Tuning("delay_line", f"n={n}", given=("delays",))
@@ -171,7 +240,21 @@ def make_rows(options: argparse.Namespace) -> list[Row]:
         for norm in (softmax, rms_norm, layer_norm):
             yield from (matrix_row(norm, f"{m}x{n}", "bf16", m, n, 1.0) for m, n in ((16384, 4096), (8, 131072)))
 
-    return list(rows())
+    def other_families() -> Iterator[Row]:
+        n, g = scaled(2**20), scaled(100000)
+        for label, f, skew in (("even", 64, 0.0), ("skewed", 64, 1.0), ("scalars", 1, 0.0)):
+            # Tuned on the tuner's own even groups, so skew meets a kernel that was not chosen for it.
+            tuning = Tuning("segment_sum", f"n={n},f={f},g={g}", "T=f32")
+            build = partial(many_groups, n, f, g, skew)
+            yield Row(f"many_groups/{label}", tuning, build, {"index_add_": 1.0, "torch.compile": 1.0}, warms_up=True)
+        v, d, n = scaled(32000), scaled(4096), scaled(8192)
+        yield source_row("embedding", f"{n}x{d}", f"v={v},d={d},n={n}", "bf16", partial(lookups, v, d, n))
+        for function, type_name, m, n in OTHER_MATRICES:
+            m, n = scaled(m), scaled(n)
+            build = partial(matrices, function, TYPES[type_name], m, n)
+            yield source_row(function.__name__, f"{m}x{n}", f"m={m},n={n}", type_name, build)
+
+    return [*rows(), *other_families()]
 
 
 if __name__ == "__main__":
