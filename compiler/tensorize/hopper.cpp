@@ -18,14 +18,17 @@ Stmt wait_for_products(int pending) { return ptx(fmt::format("wgmma.wait_group.s
 // Keeps the compiler from moving the making or the use of these registers across this point.
 Expr pinned(const Expr& registers) { return ptx(Instruction::Update, registers.type(), "", {registers}); }
 
-// Of a 16-bit tile with the 128-byte swizzle, in which groups of eight lines are 1024 bytes apart.
+// Of a 16-bit tile whose lines are swizzled in groups of eight. Only a tile of columns may have lines of 64 bytes.
 Expr descriptor(const Tile& tile, const Expr& slot, const Expr& start, int k) {
+  const uint32_t line_bytes = tile.line_bytes();
+  const uint32_t swizzle = line_bytes == 128 ? 1 : 2;
   const Expr along = tile.is_depth_major() ? start * 128 : quotient(start, 64) * tile.box_bytes();
-  const int deeper = tile.is_depth_major() ? k / 64 * tile.box_bytes() + k % 64 * 2 : k * 128;
+  const int deeper = tile.is_depth_major() ? k / 64 * tile.box_bytes() + k % 64 * 2 : k * tile.line_bytes();
   const uint32_t between_boxes = tile.is_depth_major() ? 1 : tile.box_bytes() / 16;
   const Expr address = cast<uint32_t>(shared_address(slot * tile.stage_bytes() + along + tile.offset) & 0x3FFFF) >> 4;
   const Expr low = address + Expr(between_boxes << 16 | deeper / 16);
-  return Halide::reinterpret(Halide::UInt(64), hi::Shuffle::make_concat({low, Expr(1U << 30 | 1024 / 16)}));
+  return Halide::reinterpret(Halide::UInt(64),
+                             hi::Shuffle::make_concat({low, Expr(swizzle << 30 | 8 * line_bytes / 16)}));
 }
 
 class Multipliers {

@@ -95,8 +95,8 @@ const char* ProductModel::objection_to_shape(const ProductTiling& tiling) const 
     return "the assembler needs one instruction's registers to fit those of the launch";
   }
   for (const Tile& tile : tiles_) {
-    if (tile.is_operand && !tile.is_depth_major && tiling.tile(tile.side) % 64 != 0)
-      return "an operand that is contiguous across k comes 64 at a time";
+    if (tile.is_operand && !tile.is_depth_major && tiling.tile(tile.side) % 32 != 0)
+      return "an operand that is contiguous across k comes 32 at a time";
     if (tile.group > 1 && tile.group % tiling.tile_k != 0 && tiling.tile_k % tile.group != 0)
       return "tile_k and the scales' group must divide one another";
   }

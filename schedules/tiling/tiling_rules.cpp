@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <bit>
+#include <cmath>
 
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
@@ -111,7 +112,11 @@ const char* TilingRules::objection_along(const Tiling& tiling) const {
 
 Tiling default_tiling(const Program& program, const Nest& nest) {
   const TilingRules rules(program, nest);
-  const TilingCost cost(program, nest, largest_sizes(program));
+  // One tiling serves the whole range, and one made for its top would leave small sizes too few blocks.
+  SizePoint middle;
+  for (const SizeRange& range : program.sizes)
+    middle.push_back(std::llround(std::sqrt(std::max<double>(range.min, 1) * static_cast<double>(range.max))));
+  const TilingCost cost(program, nest, middle);
   std::optional<std::pair<double, Tiling>> best;
   for (int along = 0; along <= (rules.has_shareable_loops() ? 1 : 0); ++along) {
     for_each_setting<Tiling>(rules.knobs(along), {.along = along}, [&](const Tiling& tiling) {
