@@ -74,7 +74,7 @@ Stmt BoxStores::send(const Expr& box) const {
                                      box % turns * (kBoxRows * line_bytes));
   const auto wait_until = [](int pending) { return ptx(fmt::format("cp.async.bulk.wait_group.read {};", pending)); };
   Sequence sequence;
-  sequence << when(lane == 0, when(box == 0, wait_until(buffers - 1), wait_until(turns - 1))) << sync_warp();
+  sequence << when(is_elected(), when(box == 0, wait_until(buffers - 1), wait_until(turns - 1))) << sync_warp();
   // Lanes 8i to 8i + 7 give the lines of register i.
   const Expr lower = remainder(quotient(lane, 8), 2);
   const Expr line = fragments_.rows_are_paired() ? remainder(lane, 8) * 2 + lower : lower * 8 + remainder(lane, 8);
@@ -102,7 +102,7 @@ Stmt BoxStores::send(const Expr& box) const {
                                     operand_list(2, rank)),
                         operands);
   sequence << ptx("fence.proxy.async.shared::cta;") << sync_warp()
-           << when(lane == 0, hi::Block::make(copy, ptx("cp.async.bulk.commit_group;")));
+           << when(is_elected(), hi::Block::make(copy, ptx("cp.async.bulk.commit_group;")));
   return sequence.done();
 }
 

@@ -23,6 +23,11 @@ Expr load_side(const Tile& tile, const Expr& slot, int line, const Expr& row) {
 
 }  // namespace
 
+Expr is_elected() {
+  return ptx(Instruction::Value, Halide::Int(32), "{ .reg .pred one; elect.sync _|one, -1; selp.b32 $0, 1, 0, one; }",
+             {}) != 0;
+}
+
 Expr load_matrices(const Expr& address, int count, bool transposed) {
   return ptx(Instruction::Value, Halide::UInt(32, count),
              fmt::format("ldmatrix.sync.aligned.m8n8.x{}{}.shared.b16 {}, [${}];", count, transposed ? ".trans" : "",

@@ -52,6 +52,9 @@ class Fragments {
 // The warp's number, as a value that the assembler knows to be the same in all its threads.
 inline constexpr const char* kWarpNumber = "warp";
 
+// True in one thread of a warp, always the same. The assembler then issues copies without a loop over the threads.
+Expr is_elected();
+
 Expr load_matrices(const Expr& address, int count, bool transposed);
 Expr lane_of(const Expr& vector, int lane);
 

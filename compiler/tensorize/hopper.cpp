@@ -174,7 +174,8 @@ Stmt hopper_pipeline(const ProductNest& nest, const TileOrder& order, Symbols& s
     loader << ptx(fmt::format("setmaxnreg.dec.sync.aligned.u32 {};", loader_registers(nest.warpgroups)));
     multipliers << ptx(fmt::format("setmaxnreg.inc.sync.aligned.u32 {};", most_registers(nest.warpgroups, true)));
   }
-  loader << when(thread == nest.threads(), load_by_tma(nest, order, barriers, symbols)) << sync_warp();
+  loader << when(variable(kWarpNumber) == warps, when(is_elected(), load_by_tma(nest, order, barriers, symbols)))
+         << sync_warp();
   multipliers << Multipliers(nest, barriers).build(order, symbols, out.shared);
   if (nest.parts > 1) loader << cluster_arrive(false) << cluster_wait();
   // No block may leave while another can still read its sums.
