@@ -15,10 +15,11 @@ def own_operator():
 def tuned(tmp_path_factory):
     """Tunes (operator, shape, types) problems into a new database."""
 
-    def tune(*problems, target="host"):
+    def tune(*problems, target="host", options=()):
         path = tmp_path_factory.mktemp("tuned") / "a 'test'?.db"
         with ThreadPoolExecutor(8 if target != "host" else 2) as pool:
-            list(pool.map(lambda p: tilewright.tune(*p, db=path, target=target, space=0, quiet=True), problems))
+            settings = {"db": path, "target": target, "space": 0, "options": options, "quiet": True}
+            list(pool.map(lambda problem: tilewright.tune(*problem, **settings), problems))
         return tilewright.Database(path)
 
     return tune

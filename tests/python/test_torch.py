@@ -36,6 +36,7 @@ def db(device, tuned, own_operator):
         ("delay_line", "n=1..16"),
         ("codebook_argmax_embed", "c=4,v=10,h=8"),
         target="host" if device == "cpu" else None,
+        options=["--no-fallback"],
     )
     twt.load(database)
     return database

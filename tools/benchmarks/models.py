@@ -54,30 +54,44 @@ def reduce_by_key(options: argparse.Namespace) -> Iterator[tuple[str, str]]:
         yield f"reduce_by_key, f64 {shape}, {direction}, by the wall clock", reports.listed(times, "µs")
 
 
-class LastPositionCache:
-    """A key-value cache that is always about to be full, so that each replay of a graph decodes the same step."""
+class LayerCache:
+    """Keys and values that are always about to be full, so that each replay of a graph decodes the same step."""
 
     def __init__(self, config: Any, batch: int) -> None:
         shape = (batch, config.num_key_value_heads, CONTEXT, config.head_dim)
-        self.keys, self.values = ([torch.randn(shape).half() for _ in range(config.num_hidden_layers)] for _ in "kv")
+        self.keys, self.values = (torch.randn(shape, dtype=torch.float16) for _ in "kv")
         self.position = torch.tensor([CONTEXT - 1])
 
-    def update(self, keys: Tensor, values: Tensor, layer: int, *_: Any, **__: Any) -> tuple[Tensor, Tensor]:
-        return self.keys[layer].index_copy_(2, self.position, keys), self.values[layer].index_copy_(
-            2, self.position, values
-        )
-
-    def get_seq_length(self, layer: int = 0) -> int:
-        return CONTEXT - 1
+    def update(self, keys: Tensor, values: Tensor, *_: Any, **__: Any) -> tuple[Tensor, Tensor]:
+        return self.keys.index_copy_(2, self.position, keys), self.values.index_copy_(2, self.position, values)
 
 
-def decode(model: nn.Module, tokens: Tensor, mask: Tensor, cache: LastPositionCache) -> Tensor:
-    output = model(input_ids=tokens, attention_mask=mask, position_ids=cache.position[None], past_key_values=cache)
-    logits: Tensor = output.logits
-    return logits
+def decode_step(config: Any, batch: int) -> dict[str, Any]:
+    return {
+        "input_ids": torch.randint(config.vocab_size, (batch, 1)),
+        "attention_mask": torch.zeros(batch, 1, 1, CONTEXT, dtype=torch.float16),
+        "position_ids": torch.tensor([[CONTEXT - 1]]),
+        "past_key_values": [LayerCache(config, batch) for _ in range(config.num_hidden_layers)],
+    }
 
 
-def make_llamas(options: argparse.Namespace) -> tuple[Any, nn.Module, nn.Module]:
+def decoder(model: nn.Module, compiled: bool) -> Callable[..., Tensor]:
+    """Compiles by region. Each layer sees only its own cache, so that all of them share one compilation."""
+
+    def prepared(forward: Callable[..., Any]) -> Callable[..., Any]:
+        return torch.compile(forward, dynamic=False, fullgraph=True) if compiled else forward
+
+    def with_own_cache(index: int, forward: Callable[..., Tensor], *inputs: Any, **named: Any) -> Tensor:
+        return forward(*inputs, **named | {"past_key_values": named["past_key_values"][index]})
+
+    for index, layer in enumerate(model.model.layers):
+        layer.forward = partial(with_own_cache, index, prepared(layer.forward))
+    for part in (model.model.rotary_emb, model.model.norm):
+        part.forward = prepared(part.forward)
+    return lambda **step: model(**step).logits
+
+
+def make_llamas(options: argparse.Namespace) -> tuple[nn.Module, nn.Module, nn.Module]:
     """The f16 original, its int8 form, and that form with its weights dequantised."""
     from transformers import AutoModelForCausalLM, LlamaConfig
 
@@ -90,44 +104,53 @@ def make_llamas(options: argparse.Namespace) -> tuple[Any, nn.Module, nn.Module]
     for name, layer in quantised.named_modules():
         if isinstance(layer, twt.QuantizedLinear):
             dequantised.get_submodule(name).weight.copy_(layer.weight)
-            k, n = layer.qweight.shape
-            inputs = {"x": layer.scale.new_zeros(max(BATCHES), k), "w": layer.qweight, "scale": layer.scale}
-            problem = Tuning("quant_matmul", f"m=1..{max(BATCHES)},k={k},n={n}", "T=f16")
-            tuning.open_tuned(options, problem, options.target, inputs).close()
     return original, quantised, dequantised
 
 
-def llama(options: argparse.Namespace) -> Iterator[tuple[str, str]]:
-    def timer(function: Callable[[], Tensor]) -> Timer:
-        return GraphTimer(function, [{}]) if options.on_gpu else WallTimer.of_function(function)
+def tune_linears(options: argparse.Namespace, model: nn.Module, batch: int) -> None:
+    layers = {layer.qweight.shape: layer for layer in model.modules() if isinstance(layer, twt.QuantizedLinear)}
+    for (k, n), layer in layers.items():
+        inputs = {"x": layer.scale.new_zeros(batch, k), "w": layer.qweight, "scale": layer.scale}
+        tuning.open_tuned(
+            options, Tuning("quant_matmul", f"m={batch},k={k},n={n}", "T=f16"), options.target, inputs
+        ).close()
 
-    original, quantised, dequantised = make_llamas(options)
-    compiled = torch.compile(decode, dynamic=False, fullgraph=True)
+
+def llama(options: argparse.Namespace) -> Iterator[tuple[str, str]]:
+    def timer(decode: Callable[..., Tensor], step: dict[str, Any]) -> Timer:
+        return GraphTimer(decode, [step], calls=4) if options.on_gpu else WallTimer.of_function(partial(decode, **step))
+
+    models = make_llamas(options)
+    original, quantised, dequantised = map(decoder, models, (True, True, False))
+    trials = {}
     for batch in options.batch or BATCHES:
+        tune_linears(options, models[1], batch)
         with options.device:
-            tokens = torch.randint(original.config.vocab_size, (batch, 1))
-            step = tokens, torch.ones(batch, 1, 1, CONTEXT, dtype=torch.bool), LastPositionCache(original.config, batch)
+            step = decode_step(models[0].config, batch)
         with torch.no_grad():
             twt.load(options.db)
-            error = relative_error(compiled(quantised, *step), decode(dequantised, *step).double())
-            timers = {
-                "f16": timer(partial(compiled, original, *step)),
-                "int8": timer(partial(compiled, quantised, *step)),
-            }
+            expected = dequantised(**step).double()
+            errors = [relative_error(decode(**step), expected) for decode in (quantised, original)]
+            timers = {"f16": timer(original, step), "int8": timer(quantised, step)}
             twt.load(options.db, prefetch_const=True)
-            timers["int8 with prefetch"] = timer(partial(compiled, quantised, *step))
+            timers["int8 with prefetch"] = timer(quantised, step)
+        trials[batch] = timers, errors
+
+    for batch, (timers, (error, by_quantising)) in trials.items():
+        with torch.no_grad():
             rates = {name: batch * 1e6 / time for name, time in time_in_turns(timers).items()}
         gains = " / ".join(f"{rate / rates['f16']:.2f}" for rate in list(rates.values())[1:])
         yield (
             f"Llama, {options.layers} layers, batch {batch}, context {CONTEXT}",
-            f"{reports.listed(rates, 'tokens/s')}; {gains} × f16 (target: 1.4); logits' relative error {error:.1e}",
+            f"{reports.listed(rates, 'tokens/s')}; {gains} × f16 (target: 1.4); "
+            f"logits differ from those with dequantised weights by {error:.1e} (f16: {by_quantising:.1e})",
         )
-        if not error < 1e-2:
-            raise RuntimeError("the logits differ from those with dequantised weights")
+    if not all(errors[0] < 1e-2 for _, errors in trials.values()):
+        raise RuntimeError("the logits differ from those with dequantised weights")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--layers", type=int, default=4, help="of the Llama; compiling takes longer with each")
+    parser.add_argument("--layers", type=int, default=32, help="of the Llama; all %(default)s take about 40 GB")
     parser.add_argument("--batch", type=int, action="append", choices=BATCHES, help="default: both")
     reports.main(parser, {"reduce_by_key": reduce_by_key, "llama": llama})

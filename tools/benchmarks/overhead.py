@@ -45,7 +45,7 @@ class QueueTimer:
         return lambda: microseconds
 
 
-def bare_launch_loop() -> Callable[[int], None]:
+def bare_launch_loop(kernels: int) -> Callable[[int], None]:
     def check(status: int) -> None:
         if status:
             raise RuntimeError(f"the bare launch failed with CUDA error {status}")
@@ -53,7 +53,9 @@ def bare_launch_loop() -> Callable[[int], None]:
     driver, module, function = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(), ctypes.c_void_p()
     check(driver.cuModuleLoadData(ctypes.byref(module), EMPTY_KERNEL))
     check(driver.cuModuleGetFunction(ctypes.byref(function), module, b"empty"))
-    return lambda calls: check(native.load("loops.c").repeat_bare_launch(driver.cuLaunchKernel, function, calls))
+    return lambda calls: check(
+        native.load("loops.c").repeat_bare_launch(driver.cuLaunchKernel, function, calls * kernels)
+    )
 
 
 def decode_step(options: argparse.Namespace) -> tuple[Tuning, dict[str, Any]]:
@@ -69,11 +71,15 @@ def launch(options: argparse.Namespace) -> Iterator[tuple[str, str]]:
         return
     for problem, inputs in [(CODEBOOK, codebook_inputs(options.device)), decode_step(options)]:
         op = tuning.open_tuned(options, problem, options.target, inputs)
-        loops = {"tw_launch": launch_loop(op, inputs), "cuLaunchKernel of an empty kernel": bare_launch_loop()}
+        kernels = op.bind(inputs).choice.launches
+        loops = {
+            "tw_launch": launch_loop(op, inputs),
+            "as many empty kernels by cuLaunchKernel": bare_launch_loop(kernels),
+        }
         times = time_in_turns({name: QueueTimer(loop) for name, loop in loops.items()})
         torch.cuda.synchronize()
         ours, bare = times.values()
-        label = f"A launch from C: {problem.operator}, {op.bind(inputs).choice.launches} kernel(s)"
+        label = f"A launch from C: {problem.operator}, {kernels} kernel(s)"
         yield label, f"{reports.listed(times, 'µs')}; {ours - bare:.2f} µs more (target: under 1)"
 
 

@@ -34,10 +34,12 @@ def copy_of(inputs: Mapping[str, Any]) -> dict[str, Any]:
 
 
 class GraphTimer:
-    """Device time, from replays of a CUDA graph of about 24 calls that rotate through `copies`."""
+    """Device time, from replays of a CUDA graph of about `calls` calls that rotate through `copies`."""
 
-    def __init__(self, function: Callable[..., Any], copies: list[Mapping[str, Any]]) -> None:
-        self.calls = len(copies) * round(CALLS_IN_A_GRAPH / len(copies))
+    def __init__(
+        self, function: Callable[..., Any], copies: list[Mapping[str, Any]], calls: int = CALLS_IN_A_GRAPH
+    ) -> None:
+        self.calls = len(copies) * round(calls / len(copies))
         self.copies = copies
         stream = torch.cuda.Stream()
         stream.wait_stream(torch.cuda.current_stream())
