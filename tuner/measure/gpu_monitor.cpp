@@ -1,6 +1,11 @@
 #include "tuner/measure/gpu_monitor.h"
 
 #include <dlfcn.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <vector>
 
 #include "runtime/cuda/gpu.h"
 #include "tuner/time_sheet.h"
@@ -10,6 +15,7 @@ namespace {
 
 // From nvml.h.
 constexpr int kSuccess = 0;
+constexpr int kNotFound = 6;
 constexpr int kInsufficientSize = 7;
 constexpr int kFunctionNotFound = 13;
 constexpr int kClockSm = 1;
@@ -18,12 +24,32 @@ constexpr unsigned long long kPowerReasons = 0x4 | 0x80;
 constexpr unsigned long long kHeatReasons = 0x20 | 0x40;
 constexpr unsigned long long kHardwareSlowdown = 0x8;
 
+struct ProcessSample {
+  unsigned process;
+  unsigned long long microseconds;
+  unsigned processor_percent, memory_percent, encoder_percent, decoder_percent;
+};
+
 constexpr double kFreshSeconds = 0.25;
 
 template <class... Arguments>
 int call(void* library, const char* name, Arguments... arguments) {
   const auto function = reinterpret_cast<int (*)(Arguments...)>(dlsym(library, name));
   return function ? function(arguments...) : kFunctionNotFound;
+}
+
+// Whether no other process has run kernels in the last `seconds`. False where NVML cannot tell.
+bool are_others_idle(void* library, void* device, double seconds) {
+  using namespace std::chrono;
+  const auto since = system_clock::now().time_since_epoch() - duration<double>(seconds);
+  std::vector<ProcessSample> samples(1024);
+  auto count = static_cast<unsigned>(samples.size());
+  const int result = call(library, "nvmlDeviceGetProcessUtilization", device, samples.data(), &count,
+                          static_cast<unsigned long long>(duration_cast<microseconds>(since).count()));
+  if (result != kSuccess) return result == kNotFound;
+  samples.resize(count);
+  return std::ranges::none_of(
+      samples, [](const ProcessSample& sample) { return sample.process != getpid() && sample.processor_percent > 0; });
 }
 
 }  // namespace
@@ -60,6 +86,8 @@ Conditions GpuMonitor::read() {
   if (call(library_, "nvmlDeviceGetComputeRunningProcesses_v3", device_, &processes, nullptr) != kInsufficientSize) {
     processes = 0;
   }
+  // One that only holds a context, as a program that waits for the tuner does, disturbs nothing.
+  if (processes > 1 && are_others_idle(library_, device_, std::min(lifetime_.seconds(), 1.0))) processes = 1;
   age_.emplace();
   last_ = {static_cast<int>(core_mhz), static_cast<int>(memory_mhz), describe_disturbance(reasons, processes)};
   return last_;

@@ -8,7 +8,7 @@
 
 namespace tilewright::tuner {
 
-// NVML's bit mask of reasons for lowered clocks, and its count of the GPU's processes, in words.
+// NVML's bit mask of reasons for lowered clocks, and its count of the GPU's active processes, in words.
 std::string describe_disturbance(unsigned long long throttle_reasons, unsigned processes);
 
 class GpuMonitor {
@@ -23,6 +23,7 @@ class GpuMonitor {
   void* device_ = nullptr;  // Null where NVML is missing or does not know the GPU.
   Conditions last_;
   std::optional<Stopwatch> age_;
+  Stopwatch lifetime_;
 };
 
 }  // namespace tilewright::tuner
