@@ -130,7 +130,7 @@ Plot roofline(const sqlite::Connection& database, int64_t tuning) {
   const auto [left, right] = std::ranges::minmax(winners, {}, &Plot::Point::x);
   const double from = std::min(left.x, ridge) / 4;
   const double to = std::max(right.x, ridge) * 4;
-  plot.series.push_back({fmt::format("{}: {:.4g} GB/s, {:.3g} TFLOP/s", is_known ? "peak" : "best seen", gbps, tflops),
+  plot.series.push_back({fmt::format("{}: {:.4g} GB/s, {:.4g} TFLOP/s", is_known ? "peak" : "best seen", gbps, tflops),
                          Style::Line,
                          {{from, from * gbps / 1e3}, {ridge, tflops}, {to, tflops}}});
   return plot;

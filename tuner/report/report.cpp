@@ -18,6 +18,7 @@ p { color: #555; margin: 0.2em 0 1em }
 .scroll { overflow-x: auto; margin-bottom: 1em }
 table { border-collapse: collapse; font-size: 13px }
 th, td { padding: 3px 10px; text-align: left; border-bottom: 1px solid #e4e4e4; white-space: nowrap }
+td:last-child { white-space: normal; overflow-wrap: anywhere; min-width: 24em }
 td.number { text-align: right; font-variant-numeric: tabular-nums }
 .plots { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(100%, 460px), 1fr)); gap: 1em }
 )css";
