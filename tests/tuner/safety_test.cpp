@@ -136,6 +136,12 @@ TEST_F(Tuner, CoversARangeWithinTheKernelLimit) {
   EXPECT_EQ(count(db, "intervals WHERE NOT tuned"), 1);
 }
 
+TEST_F(Tuner, KeepsToTheKernelLimitWithNoTimeLeft) {
+  tune_script(db, good_script(30), {scripted_job("n=1..3000")});
+  tune_script(db, good_script(30), {scripted_job("n=1..3000", {{"max-kernels", {"1"}}, {"budget", {"0"}}})});
+  EXPECT_EQ(count(db, "(SELECT DISTINCT kernel FROM winners)"), 1);
+}
+
 TEST_F(Tuner, RepeatsNothingInASecondRun) {
   Script script = good_script(6);
   script.candidates.push_back(behaving(kFaults));

@@ -172,20 +172,15 @@ TEST(Grid, ChecksAtBothEndsAndBetweenOnTheKernelsMultiples) {
 
 const Config kA = Config::parse("k=a");
 const Config kB = Config::parse("k=b");
-const Config kC = Config::parse("k=c");
-
-TEST(Cover, TradesALittleSpeedForFewerKernels) {
-  const std::vector<Slowdowns> cells = {{{kA, 1}, {kB, 1.02}}, {{kA, 1.5}, {kB, 1}}, {{kB, 1.1}, {kC, 1}}};
-  EXPECT_THAT(cover(cells, 1.01), ElementsAre(kA, kB, kC));
-  EXPECT_THAT(cover(cells, 1.05), ElementsAre(kB, kB, kC));
-  EXPECT_THAT(cover(cells, 1.2), ElementsAre(kB, kB, kB));
-}
 
 TEST(Cover, SpendsTheKernelsAllowedOnTheWorstLosses) {
-  const std::vector<Slowdowns> cells = {{{kA, 1}, {kB, 1.02}}, {{kA, 1.5}, {kB, 1}}, {{kB, 1.1}, {kC, 1}}};
-  EXPECT_THAT(improve_cover(cells, {kB, kB, kB}, 2), ElementsAre(kB, kB, kC));
-  EXPECT_THAT(improve_cover(cells, {kA, kB, kB}, 2), ElementsAre(kB, kB, kC));
+  const Slowdowns slowdowns = {{1, 1.5, 9}, {1.02, 1, 1.1}, {9, 9, 1}};
+  EXPECT_THAT(share_out(slowdowns, cover(slowdowns, 3)), ElementsAre(0, 1, 2));
+  EXPECT_THAT(share_out(slowdowns, cover(slowdowns, 2)), ElementsAre(1, 1, 2));
+  EXPECT_THAT(share_out(slowdowns, cover(slowdowns, 1)), ElementsAre(1, 1, 1));
 }
+
+TEST(Cover, AddsNoKernelForAGainWithinTheNoise) { EXPECT_THAT(cover({{1, 1.2}, {1.008, 1}}, 12), ElementsAre(1)); }
 
 TEST(Cover, JoinsRegionsOnlyIntoBoxes) {
   std::vector<std::string> shapes;

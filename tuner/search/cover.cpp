@@ -2,89 +2,44 @@
 
 #include <algorithm>
 #include <cmath>
-#include <optional>
-#include <set>
 
 namespace tilewright::tuner {
 namespace {
 
-bool serves(const Slowdowns& cell, const Config& config, double tolerance) {
-  const auto found = cell.find(config);
-  return found != cell.end() && found->second <= tolerance;
-}
+using Team = std::vector<size_t>;
 
-bool is_covered(const Slowdowns& cell, const std::set<Config>& kernels, double tolerance) {
-  return std::ranges::any_of(kernels, [&](const Config& config) { return serves(cell, config, tolerance); });
-}
+constexpr double kFreeSlowdown = 1.01;
+constexpr double kLossOfAKernel = 1e-7;  // As much as a cell that loses 1.5%.
+constexpr double kTieBreak = 1e-8;
 
-std::set<Config> choose_kernels(const std::vector<Slowdowns>& cells, double tolerance) {
-  std::set<Config> chosen;
-  while (true) {
-    std::map<Config, double> gains;  // The cells newly served; of equals, the faster kernel gains a little more.
-    for (const Slowdowns& cell : cells) {
-      if (is_covered(cell, chosen, tolerance)) continue;
-      for (const auto& [config, slowdown] : cell) {
-        if (slowdown <= tolerance) gains[config] += 1 + 1e-3 / slowdown;
-      }
-    }
-    if (gains.empty()) break;
-    chosen.insert(std::ranges::max_element(gains, {}, [](const auto& gain) { return gain.second; })->first);
-  }
-  // Later choices may have made an earlier one needless.
-  for (const Config& config : std::set(chosen)) {
-    chosen.erase(config);
-    if (!std::ranges::all_of(cells, [&](const Slowdowns& cell) { return is_covered(cell, chosen, tolerance); })) {
-      chosen.insert(config);
-    }
-  }
-  return chosen;
-}
+double loss_at(double slowdown) { return std::pow(std::max(slowdown - kFreeSlowdown, 0.0), 3) + kTieBreak * slowdown; }
 
-std::vector<Config> choices_among(const std::set<Config>& kernels, const std::vector<Slowdowns>& cells,
-                                  double tolerance) {
-  // Changing kernels for less than this would only chop the table up by noise.
-  constexpr double kWorthAChange = 1.005;
-  std::vector<Config> choices;
-  for (const Slowdowns& cell : cells) {
-    const Config* best = nullptr;
-    for (const Config& config : kernels) {
-      if (cell.contains(config) && (!best || cell.at(config) < cell.at(*best))) best = &config;
-    }
-    const bool stays =
-        !choices.empty() && serves(cell, choices.back(), std::min(tolerance, kWorthAChange * cell.at(*best)));
-    choices.push_back(Config(stays ? choices.back() : *best));
-  }
-  return choices;
-}
-
-using Losses = std::map<Config, std::vector<double>>;  // For each cell; infinite where the kernel has not run.
-using Team = std::vector<const Losses::value_type*>;
-
-double loss_of(const Team& team) {
-  double total = 0;
-  for (size_t cell = 0; cell < team[0]->second.size(); ++cell) {
+double loss_of(const Team& team, const Slowdowns& losses) {
+  double total = kLossOfAKernel * static_cast<double>(team.size());
+  for (size_t cell = 0; cell < losses[0].size(); ++cell) {
     double least = INFINITY;
-    for (const auto* member : team) least = std::min(least, member->second[cell]);
+    for (size_t kernel : team) least = std::min(least, losses[kernel][cell]);
     total += least;
   }
   return total;
 }
 
-// With one kernel more, or one in place of another. Nothing where none of these gains.
-std::optional<Team> best_change(const Team& team, const Losses& losses, size_t max_kernels) {
-  constexpr double kLeastGain = 1e-6;  // What 1% at one cell counts for.
-  std::optional<Team> best;
-  double to_beat = loss_of(team) - kLeastGain;
-  for (const auto& newcomer : losses) {
-    for (size_t place = 0; place < std::min(team.size() + 1, max_kernels); ++place) {
-      Team changed = team;
-      changed.resize(std::max(team.size(), place + 1));
-      changed[place] = &newcomer;
-      if (const double loss = loss_of(changed); loss < to_beat) {
-        to_beat = loss;
-        best = std::move(changed);
-      }
+// The best of `team` itself and of those with one kernel more, one fewer, or one exchanged.
+Team best_near(const Team& team, const Slowdowns& losses, size_t most) {
+  Team best = team;
+  double least = loss_of(team, losses);
+  const auto consider = [&](const Team& other) {
+    if (const double loss = loss_of(other, losses); loss < least * (1 - 1e-9)) {
+      least = loss;
+      best = other;
     }
+  };
+  for (size_t place = 0; place < std::min(team.size() + 1, most); ++place) {
+    Team changed = team;
+    changed.resize(std::max(team.size(), place + 1));
+    for (changed[place] = 0; changed[place] < losses.size(); ++changed[place]) consider(changed);
+    changed.erase(changed.begin() + static_cast<ptrdiff_t>(place));
+    consider(changed);
   }
   return best;
 }
@@ -108,24 +63,25 @@ std::vector<Config> fastest(const Times& times, size_t count) {
   return configs;
 }
 
-std::vector<Config> cover(const std::vector<Slowdowns>& cells, double tolerance) {
-  return choices_among(choose_kernels(cells, tolerance), cells, tolerance);
+std::vector<size_t> cover(const Slowdowns& slowdowns, size_t most) {
+  Slowdowns losses = slowdowns;
+  for (std::vector<double>& row : losses) std::ranges::transform(row, row.begin(), loss_at);
+  Team team;
+  for (Team better; (better = best_near(team, losses, most)) != team;) team = better;
+  return team;
 }
 
-std::vector<Config> improve_cover(const std::vector<Slowdowns>& cells, const std::vector<Config>& choices,
-                                  size_t max_kernels) {
-  Losses losses;
-  for (size_t i = 0; i < cells.size(); ++i) {
-    for (const auto& [config, slowdown] : cells[i]) {
-      losses.try_emplace(config, cells.size(), INFINITY).first->second[i] = std::pow(slowdown - 1, 3);
-    }
+std::vector<size_t> share_out(const Slowdowns& slowdowns, const std::vector<size_t>& team) {
+  // Changing kernels for less than this would only chop the table up by noise.
+  constexpr double kWorthAChange = 1.005;
+  std::vector<size_t> choices;
+  for (size_t cell = 0; cell < slowdowns[0].size(); ++cell) {
+    const auto slowdown = [&](size_t kernel) { return slowdowns[kernel][cell]; };
+    const size_t best = std::ranges::min(team, {}, slowdown);
+    const bool stays = cell > 0 && slowdown(choices.back()) <= kWorthAChange * slowdown(best);
+    choices.push_back(stays ? choices.back() : best);
   }
-  Team team;
-  for (const Config& config : std::set(choices.begin(), choices.end())) team.push_back(&*losses.find(config));
-  while (std::optional<Team> better = best_change(team, losses, max_kernels)) team = std::move(*better);
-  std::set<Config> kernels;
-  for (const auto* member : team) kernels.insert(member->first);
-  return choices_among(kernels, cells, INFINITY);
+  return choices;
 }
 
 std::vector<Region> join_regions(std::vector<Region> regions) {

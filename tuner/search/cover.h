@@ -14,15 +14,14 @@ using Times = std::map<Config, double>;
 // At most `count`, fastest first.
 std::vector<Config> fastest(const Times& times, size_t count);
 
-// For one cell: each kernel's time over the best time there.
-using Slowdowns = std::map<Config, double>;
+// For each kernel and each cell: its time over the best time there.
+using Slowdowns = std::vector<std::vector<double>>;
 
-// A kernel for each cell, within `tolerance` of the cell's best, from as few as a greedy choice finds.
-std::vector<Config> cover(const std::vector<Slowdowns>& cells, double tolerance);
+// At most `most` kernels that leave the cells with small losses. Large losses count for most, and 1% for nothing.
+std::vector<size_t> cover(const Slowdowns& slowdowns, size_t most);
 
-// Adds and exchanges kernels, up to `max_kernels`, while that lessens the cells' losses. Large losses count for most.
-std::vector<Config> improve_cover(const std::vector<Slowdowns>& cells, const std::vector<Config>& choices,
-                                  size_t max_kernels);
+// For each cell, one of the kernels of `team`.
+std::vector<size_t> share_out(const Slowdowns& slowdowns, const std::vector<size_t>& team);
 
 struct Region {
   Box box;

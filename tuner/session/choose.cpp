@@ -5,24 +5,24 @@
 
 #include "tuner/measure/statistics.h"
 #include "tuner/measure/timing.h"
+#include "tuner/session/forecast.h"
 #include "tuner/session/session.h"
 
 namespace tilewright::tuner {
 namespace {
 
 // Shares of the budget.
-constexpr double kHeatsEnd = 0.81;
-constexpr double kSpreadEnd = 0.89;
+constexpr double kHeatsEnd = 0.8;
+constexpr double kTrialsEnd = 0.91;
 constexpr double kFinalsEnd = 0.97;
 constexpr double kLongContest = 0.8;  // Seconds.
 constexpr double kInstant = 1e-3;     // Microseconds: an empty problem may measure 0.
 // Ratios of times.
-constexpr double kContender = 1.06;       // To the third fastest. The search's times are good to about this.
-constexpr double kOutsider = 1.5;         // To the fastest: beyond any luck.
-constexpr double kUncontested = 1.02;     // The least that a kernel outside the contest is taken to lose.
-constexpr double kFirstTolerance = 1.01;  // What a cell may lose for the sake of fewer kernels.
-constexpr double kFirstReach = 1.15;      // A kernel is tried at the next cell if it is within this of the best here.
-constexpr int kLoosenings = 50;
+constexpr double kContender = 1.06;    // To the third fastest. The search's times are good to about this.
+constexpr double kOutsider = 1.5;      // To the fastest: beyond any luck.
+constexpr double kUncontested = 1.02;  // The least that a kernel outside the contest is taken to lose.
+constexpr double kDoubt = 1.05;        // What a forecast may be off by.
+constexpr size_t kFromEachCell = 2;
 
 std::vector<Config> contenders_among(const Times& times, size_t most) {
   std::vector<Config> contenders = fastest(times, most);
@@ -53,29 +53,27 @@ class Chooser {
     std::ranges::copy_if(session.cells, std::back_inserter(cells_), has_times);
   }
 
-  // Empty where a contest has disqualified all of a cell's kernels.
+  // Empty where a kernel has been disqualified on the way.
   std::vector<Region> regions() {
-    std::vector<Slowdowns> rated = rate_all([&](const Cell& cell) { return session_.standings(cell); }, true);
-    if (rated.empty()) return {};
-    if (session_.cells.size() == 1) return assign(fastest(rated[0], 1));
-    for (const Slowdowns& slowdowns : rated) winners_.insert(fastest(slowdowns, 1)[0]);
-    std::vector<Config> choices;
-    double reach = 0;
-    for (int step = 0; step < kLoosenings; ++step) {
-      const double tolerance = 1 + (kFirstTolerance - 1) * std::pow(1.25, step);
-      if (tolerance > reach) {
-        reach = std::max(kFirstReach, tolerance * tolerance);
-        // The nearest rivals first, in case the budget runs out.
-        for (double share : {0.2, 0.5, 1.0}) spread(1 + share * (reach - 1));
-        rated = rate_all([&](const Cell& cell) { return winners_at(cell); }, false);
-        if (rated.empty()) return {};
-      }
-      choices = cover(rated, tolerance);
-      if (std::set(choices.begin(), choices.end()).size() > session_.job.max_kernels) continue;
-      if (step > 0) choices = improve_cover(rated, choices, session_.job.max_kernels);
-      break;
+    std::vector<Times> entries;
+    for (const Cell& cell : cells_) entries.push_back(session_.standings(cell));
+    const std::vector<Times> heats = rate_all(entries, true);
+    std::set<Config> finalists;
+    for (const Times& times : heats) {
+      if (times.empty()) return {};
+      for (const Config& config : fastest(times, kFromEachCell)) finalists.insert(config);
     }
-    return assign(choices);
+    if (session_.cells.size() == 1) return assign(fastest(heats[0], 1));
+
+    Forecast forecast(session_.kernels.candidates(), cells_, {finalists.begin(), finalists.end()}, entries, heats);
+    const std::vector<size_t> team = pick_team(forecast);
+    const std::vector<size_t> choices = share_out(finals(forecast, team), team);
+    std::vector<Config> configs;
+    for (size_t kernel : choices) {
+      configs.push_back(forecast.kernels()[kernel]);
+      if (session_.referee.is_disqualified(session_.kernels, configs.back())) return {};
+    }
+    return assign(configs);
   }
 
   bool has_cells() const { return !cells_.empty(); }
@@ -86,10 +84,57 @@ class Chooser {
     return std::ranges::min_element(cells_, {}, remoteness) - cells_.begin();
   }
 
-  Times winners_at(const Cell& cell) {
-    Times times = session_.standings(cell);
-    std::erase_if(times, [&](const auto& entry) { return !winners_.contains(entry.first); });
-    return times;
+  // Covers the cells by the forecast, times the kernels where that counts on them, and so on until it holds.
+  std::vector<size_t> pick_team(Forecast& forecast) {
+    const size_t most = session_.job.max_kernels;
+    for (bool has_learnt = true; has_learnt && !session_.has_spent(kTrialsEnd);) {
+      const Slowdowns hoped = forecast.slowdowns(1);
+      const std::vector<size_t> team = cover(hoped, most);
+      has_learnt = try_out(forecast, hoped, team, 1) || try_out(forecast, hoped, team, kDoubt);
+    }
+    return cover(forecast.slowdowns(kDoubt), most);
+  }
+
+  // Times each member where it is forecast within `margin` of the team's best. False where there is no such place.
+  bool try_out(Forecast& forecast, const Slowdowns& hoped, const std::vector<size_t>& team, double margin) {
+    bool has_tried = false;
+    for (size_t cell = 0; cell < cells_.size() && !session_.has_spent(kTrialsEnd); ++cell) {
+      double least = INFINITY;
+      for (size_t kernel : team) least = std::min(least, hoped[kernel][cell]);
+      for (size_t kernel : team) {
+        if (forecast.is_known(kernel, cell) || hoped[kernel][cell] > margin * least) continue;
+        forecast.learn(kernel, cell,
+                       session_.referee.time(session_.kernels, forecast.kernels()[kernel], cells_[cell].point,
+                                             forecast.best_time(cell)));
+        session_.log_progress("trying winners at nearby sizes");
+        has_tried = true;
+      }
+    }
+    return has_tried;
+  }
+
+  // The team's members meet in turns wherever they have run.
+  Slowdowns finals(const Forecast& forecast, const std::vector<size_t>& team) {
+    std::vector<Times> entries;
+    for (const Cell& cell : cells_) {
+      const Times all = session_.standings(cell);
+      Times& times = entries.emplace_back();
+      for (size_t kernel : team) {
+        if (const auto found = all.find(forecast.kernels()[kernel]); found != all.end()) times.insert(*found);
+      }
+    }
+    const std::vector<Times> results = rate_all(entries, false);
+    Slowdowns slowdowns = forecast.slowdowns(kDoubt);
+    for (size_t cell = 0; cell < cells_.size(); ++cell) {
+      if (results[cell].empty()) continue;
+      const Config winner = fastest(results[cell], 1)[0];
+      const double level = slowdowns[std::ranges::find(forecast.kernels(), winner) - forecast.kernels().begin()][cell];
+      for (size_t kernel : team) {
+        const auto found = results[cell].find(forecast.kernels()[kernel]);
+        if (found != results[cell].end()) slowdowns[kernel][cell] = level * found->second;
+      }
+    }
+    return slowdowns;
   }
 
   // As many as the budget leaves room for, up to the share `end`.
@@ -101,30 +146,27 @@ class Chooser {
     return static_cast<int>(std::clamp(affordable, 3 * seconds_per_turn < kLongContest ? 3.0 : 0.0, 15.0));
   }
 
-  // The heats find each cell's winner, and the finals compare the winners. Empty where a cell is left without a kernel.
-  std::vector<Slowdowns> rate_all(const std::function<Times(const Cell&)>& entries_at, bool are_heats) {
-    const auto field_of = [&](const Cell& cell, const Times& times) {
-      return contenders_among(times, !are_heats ? 6 : cell.is_anchor ? 8 : 3);
-    };
-    std::vector<double> seconds_per_turn;
-    for (const Cell& cell : cells_) {
-      const Times times = entries_at(cell);
-      double& seconds = seconds_per_turn.emplace_back();
-      for (const Config& config : field_of(cell, times)) seconds += seconds_of_a_turn(times.at(config));
+  // The heats find each cell's winner, and the finals compare the kernels that the table keeps.
+  std::vector<Times> rate_all(const std::vector<Times>& entries, bool are_heats) {
+    std::vector<std::vector<Config>> fields;
+    std::vector<double> seconds_per_turn(cells_.size());
+    for (size_t i = 0; i < cells_.size(); ++i) {
+      fields.push_back(contenders_among(entries[i], are_heats && cells_[i].is_anchor ? 8 : 3));
+      for (const Config& config : fields[i]) seconds_per_turn[i] += seconds_of_a_turn(entries[i].at(config));
     }
     const double end = are_heats && session_.cells.size() > 1 ? kHeatsEnd : kFinalsEnd;
-    std::vector<Slowdowns> rated;
+    std::vector<Times> rated(cells_.size());
     for (size_t i = 0; i < cells_.size(); ++i) {
-      const Times times = entries_at(cells_[i]);
-      if (times.empty()) return {};
-      const int turns = turns_for(std::reduce(seconds_per_turn.begin() + i, seconds_per_turn.end()), end);
-      if (rated.emplace_back(rate(cells_[i], times, field_of(cells_[i], times), turns)).empty()) return {};
+      if (fields[i].empty()) continue;
+      const double still_to_time = std::reduce(seconds_per_turn.begin() + i, seconds_per_turn.end());
+      rated[i] = rate(cells_[i], entries[i], fields[i], turns_for(still_to_time, end));
     }
     return rated;
   }
 
   // Times the contenders in turns. The others keep the search's times, but never rank above the contest's winner.
-  Slowdowns rate(const Cell& cell, const Times& times, const std::vector<Config>& contenders, int turns) {
+  // The results are relative to the fastest.
+  Times rate(const Cell& cell, const Times& times, const std::vector<Config>& contenders, int turns) {
     const Times finals = session_.referee.contest(session_.kernels, contenders, cell.point, turns);
     session_.log_progress("timing the finalists");
 
@@ -132,7 +174,7 @@ class Chooser {
     for (const auto& [config, time] : finals) drifts.push_back(time / std::max(times.at(config), kInstant));
     const double drift = finals.empty() ? 1 : summarise(drifts).p50;
     const double floor = finals.empty() ? 0 : kUncontested * finals.at(fastest(finals, 1)[0]);
-    Slowdowns slowdowns;
+    Times slowdowns;
     for (const auto& [config, time] : times) {
       if (session_.referee.is_disqualified(session_.kernels, config)) continue;
       const bool was_contender = finals.contains(config);
@@ -145,29 +187,6 @@ class Chooser {
     return slowdowns;
   }
 
-  // Times each cell's winner at the cells around, and on outwards for as long as it stays within `reach` of the best.
-  void spread(double reach) {
-    std::set<std::pair<SizePoint, Config>> tried;
-    for (bool is_growing = true; is_growing;) {
-      is_growing = false;
-      for (const Cell& cell : cells_) {
-        const Times times = winners_at(cell);
-        const double limit = times.empty() ? 0 : reach * times.at(fastest(times, 1)[0]);
-        for (const auto& [config, time] : times) {
-          if (time > limit) continue;
-          for (const SizePoint& point : adjacent_points(cells_, cell.point)) {
-            if (session_.has_spent(kSpreadEnd)) return;
-            if (!tried.emplace(point, config).second) continue;
-            const Times there = session_.referee.standings(session_.kernels, point);
-            session_.referee.time(session_.kernels, config, point, there.empty() ? 0 : there.at(fastest(there, 1)[0]));
-            session_.log_progress("trying winners at nearby sizes");
-            is_growing = true;
-          }
-        }
-      }
-    }
-  }
-
   // A cell that was not measured takes the kernel of the nearest that was.
   std::vector<Region> assign(const std::vector<Config>& choices) const {
     std::vector<Region> regions;
@@ -177,7 +196,6 @@ class Chooser {
 
   Session& session_;
   std::vector<Cell> cells_;  // Those where a kernel has passed.
-  std::set<Config> winners_;
 };
 
 }  // namespace
