@@ -1,12 +1,19 @@
 #!/usr/bin/env python3
-"""Times the `db` commands on a database whose trials have been multiplied to a million."""
+"""Times the `db` commands on a database whose trials have been multiplied to a million.
+
+It fails if `db best` takes over 100 ms of CPU time, which other load does not lengthen.
+"""
 
 import argparse
+import resource
 import sqlite3
 import statistics
 from contextlib import closing
 
 from driver import Study
+
+RUNS = 5
+LIMIT_MS = 100
 
 MULTIPLY = """
 INSERT OR IGNORE INTO trials
@@ -15,6 +22,11 @@ SELECT NULL, point, kernel, finished_at - n * 100000000, phase, status, message,
   core_mhz, memory_mhz, disturbance
 FROM copies CROSS JOIN trials LIMIT max(0, :trials - (SELECT count(*) FROM trials))
 """
+
+
+def cpu_seconds_of_children() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
 def main() -> None:
@@ -27,8 +39,12 @@ def main() -> None:
         connection.execute(MULTIPLY, {"trials": study.options.trials})
         print(connection.execute("SELECT count(*) FROM trials").fetchone()[0], "trials")
     for command in ("best", "list", "show"):
-        seconds = statistics.median(study.seconds("db", command, "--db", database) for _ in range(7))
-        print(f"db {command}: {1000 * seconds:.0f} ms")
+        before = cpu_seconds_of_children()
+        wall_ms = 1000 * statistics.median(study.seconds("db", command, "--db", database) for _ in range(RUNS))
+        cpu_ms = 1000 * (cpu_seconds_of_children() - before) / RUNS
+        print(f"db {command}: {wall_ms:.0f} ms, and {cpu_ms:.0f} ms of CPU time", flush=True)
+        if command == "best" and cpu_ms > LIMIT_MS:
+            raise SystemExit(f"db best must stay under {LIMIT_MS} ms")
 
 
 if __name__ == "__main__":
