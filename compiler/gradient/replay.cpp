@@ -11,10 +11,19 @@ namespace {
 using ir::Expr;
 using ir::Op;
 
-// Gives each reduction a `let`, so that its gradient is summed once and not for every use.
-class ReductionNamer {
+constexpr int kMaxUnnamedNodes = 64;
+
+bool is_long(const Expr& expr) {
+  int nodes = 0;
+  ir::for_each_node(expr, [&](const Expr&) { ++nodes; });
+  return nodes > kMaxUnnamedNodes;
+}
+
+// Gives each reduction a `let`, so that its gradient is summed once and not for every use. A long expression is cut
+// into lets too: the gradient of each of its reads would otherwise repeat all of it.
+class Namer {
  public:
-  ReductionNamer(Builder& builder, Context context) : builder_(builder), context_(std::move(context)) {}
+  Namer(Builder& builder, Context context) : builder_(builder), context_(std::move(context)) {}
 
   Expr within(const Expr& expr) {
     std::vector<Expr> operands;
@@ -35,6 +44,8 @@ class ReductionNamer {
     Expr result = within(expr);
     if (ir::is_reduction(expr->op)) {
       result = builder_.name_value(std::string(ir::find_spelling(expr->op)->text), result, context_);
+    } else if (context_.size() == statement_loops_ && is_float(expr->type) && is_long(result)) {
+      result = builder_.name_value("part", result, context_);
     }
     return done_[expr.get()] = result;
   }
@@ -42,6 +53,7 @@ class ReductionNamer {
  private:
   Builder& builder_;
   Context context_;
+  size_t statement_loops_ = context_.size();
   std::unordered_map<const ir::Node*, Expr> done_;
 };
 
@@ -68,7 +80,7 @@ Replay replay(const ir::Operator& forward, Builder& builder) {
     if (statement.kind == ir::Statement::Kind::Define) {
       const Expr value = ir::cast(tensor.type, on_latest(statement.value));
       version = builder.add_let(tensor.name, value_type, tensor.shape);
-      builder.define(version, statement.loops, ReductionNamer(builder, statement.loops).within(value));
+      builder.define(version, statement.loops, Namer(builder, statement.loops).within(value));
       continue;
     }
     const Context everywhere = builder.loops_over(tensor.shape);
@@ -83,7 +95,7 @@ Replay replay(const ir::Operator& forward, Builder& builder) {
     for (Expr& index : statement.indices) index = on_latest(index);
     statement.value = on_latest(statement.value);
     if (!ir::reads_tensor(statement.value, version)) {
-      statement.value = ReductionNamer(builder, statement.loops).named(statement.value);
+      statement.value = Namer(builder, statement.loops).named(statement.value);
     }
     builder.op.statements.push_back(std::move(statement));
   }

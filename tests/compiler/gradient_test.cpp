@@ -94,6 +94,18 @@ TEST(Gradient, MatchesFiniteDifferencesOnEachKindOfIndexAndOperation) {
   }
 }
 
+TEST(Gradient, OfALongExpressionGrowsLinearly) {
+  const auto nested = [](int depth) {
+    std::string value = "x[i]";
+    for (int shift = 1; shift <= depth; ++shift)
+      value = "sin(" + value + " * x[i + " + std::to_string(shift) + "] + 1)";
+    return checked("op f(x: f64[n]) -> (y: f64[n]) { y[i] = " + value + " }");
+  };
+  const auto length = [&](int depth) { return ir::to_string(differentiate(nested(depth))).size(); };
+  EXPECT_LT(length(90), 4 * length(30));
+  expect_finite_differences(nested(20), call_with(nested(20), {24}));
+}
+
 TEST(Gradient, MatchesFiniteDifferencesOnRandomOperators) {
   int derived = 0;
   for (uint64_t seed = 0; seed < 200; ++seed) {
