@@ -133,8 +133,16 @@ StepSpace::AtPoint& StepSpace::at(const SizePoint& point) const {
   return there;
 }
 
+// Every candidate of an operator asks about every step, mostly about the same choice.
 double StepSpace::estimate(const Choice& choice, const SizePoint& point) const {
-  return at(point).models.at(choice.family)(choice.setting);
+  AtPoint& there = at(point);
+  const std::pair key(choice.family, choice.setting);
+  std::unique_lock lock(mutex_);
+  if (const auto known = there.estimates.find(key); known != there.estimates.end()) return known->second;
+  lock.unlock();
+  const double time = there.models.at(choice.family)(choice.setting);
+  lock.lock();
+  return there.estimates[key] = time;
 }
 
 // Each family's notable settings, lowest estimate first.

@@ -53,6 +53,7 @@ class StepSpace {
 
   struct AtPoint {
     std::map<const Family*, Model> models;
+    std::map<std::pair<const Family*, Setting>, double> estimates;  // Those asked for singly.
     std::once_flag is_ranked;
     std::vector<Ranked> shortlist;
   };
