@@ -63,6 +63,9 @@ std::string section_body(const sqlite::Connection& database, int64_t tuning) {
 
 std::string html_report(const sqlite::Connection& database) {
   const sqlite::Transaction snapshot(database, sqlite::Transaction::Kind::Read);
+  // Each use of the view looks at every tuning. This copy hides it until the snapshot ends.
+  database.execute_script(
+      "CREATE TEMP TABLE winners AS SELECT * FROM main.winners; CREATE INDEX temp.i ON winners (tuning)");
   // Of each problem on each device, the tuning that is dispatched, or else the one that is under way.
   auto tunings = database.query(R"(
       SELECT t.id, o.name || iif(o.types = '', '', '<' || o.types || '>') || ' ' || p.shape, p.target, d.model, t.method,
