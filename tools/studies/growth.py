@@ -12,7 +12,6 @@ from pathlib import Path
 
 from driver import Study
 
-USUAL_JOBS = 100
 # Each makes t{i} from t{p}, the one before it.
 STEPS = {
     "pointwise": "let t{i}[a < m, b < n] = tanh(t{p}[a, b]) * t{p}[a, b] + x[a, b]",
@@ -67,25 +66,24 @@ def study_operators(study: Study) -> None:
                 compare(study, f"{name}{suffix}: {title}", command, files)
 
 
-def multiplied(study: Study, seed: Path, jobs: int) -> Path:
-    """The seed's job under so many shapes, merged as shards would be."""
-    whole, part = study.folder / f"jobs{jobs}.db", study.folder / "part.db"
+def multiplied(study: Study, seed: Path, jobs: int, times: int) -> Path:
+    """So many times the jobs of `seed`, under other shapes, merged as shards would be."""
+    whole, part = study.folder / f"jobs{jobs * times}.db", study.folder / "part.db"
     shutil.copy(seed, whole)
-    copies = 1
-    while copies < jobs:
-        shutil.copy(whole, part)
+    for copy in range(1, times):
+        shutil.copy(seed, part)
         with closing(sqlite3.connect(part)) as connection, connection:
-            connection.execute("UPDATE problems SET shape = shape || ?", [f",copy{copies}"])
-        study.run("db", "merge", part, "--db", whole)
-        copies *= 2
+            connection.execute("UPDATE problems SET shape = 'm=1..8,n=' || (substr(shape, 10) + ?)", [copy * jobs])
+        study.run("db", "merge", "--quiet", part, "--db", whole)
     return whole
 
 
 def study_databases(study: Study) -> None:
     seed = study.folder / "seed.db"
-    job = ["silu_and_mul", "--target=host", "--space=1", "--quiet"]
-    study.run("tune", *job, "--shape", "m=1..8,n=64", "--db", seed)
-    files = [multiplied(study, seed, jobs) for jobs in (USUAL_JOBS, 10 * USUAL_JOBS)]
+    job = ["silu_and_mul", "--target=host", "--no-fallback", "--quiet"]
+    study.run("tune", *job, "--space=1", "--shape", "m=1..8,n=64", "--db", seed)
+    usual = multiplied(study, multiplied(study, seed, 1, 10), 10, 10)
+    files = [usual, multiplied(study, usual, 100, 10)]
     commands: dict[str, Callable[[Path], list[object]]] = {
         "db list": lambda file: ["db", "list", "--db", file],
         "db best": lambda file: ["db", "best", "--db", file],
