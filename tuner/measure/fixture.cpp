@@ -18,12 +18,17 @@ namespace {
 
 constexpr uint64_t kSeed = 1;
 constexpr int kMaxCopies = 24;
-constexpr double kCacheFills = 4;
+// On a GPU, lines that a kernel streams past the cache displace no others, so that a short rotation stays partly
+// cached.
+constexpr double kHostCacheFills = 4;
+constexpr double kGpuCacheFills = 16;
 constexpr size_t kLargeOutputBytes = 65 << 20;
 constexpr size_t kGlanceElements = 512;
 
 int copies_to_fill_cache(const Rig& rig, double bytes) {
-  const double needed = kCacheFills * static_cast<double>(rig.device().info().cache_bytes) / std::max(bytes, 1.0);
+  const runtime::DeviceInfo& info = rig.device().info();
+  const double fills = info.is_host() ? kHostCacheFills : kGpuCacheFills;
+  const double needed = fills * static_cast<double>(info.cache_bytes) / std::max(bytes, 1.0);
   return static_cast<int>(std::clamp<double>(std::ceil(needed), 1, kMaxCopies));
 }
 

@@ -10,7 +10,8 @@ import torch
 
 SAMPLES = 15
 CALLS_IN_A_GRAPH = 24
-CACHE_FILLS = 4
+# Four would do if every line displaced the oldest. Those marked evict-first do not, and leave the others cached.
+CACHE_FILLS = 40
 
 
 class Timer(Protocol):
