@@ -198,9 +198,7 @@ Stmt Epilogue::through_shared() {
     const Expr index = static_cast<int>(i) * floats + line * pitch(nest_) + start;
     if (nest_.parts == 1) sums[i] = load(Halide::Float(32), "ring", run_of(index, kWidth), kWidth);
     for (int part = 0; nest_.parts > 1 && part < nest_.parts; ++part) {
-      // A load whose value goes unused could outlast the other block, so it stays in this one.
-      const Expr source = Halide::select(number < count, part, variable(nest_.part_loop));
-      const Expr address = peer_address(shared_address(index * 4), source * nest_.peers + variable(nest_.peer_loop));
+      const Expr address = peer_address(shared_address(index * 4), part * nest_.peers + variable(nest_.peer_loop));
       const Expr term = gather.let("term", ptx(Instruction::Value, Halide::Float(32, kWidth),
                                                "ld.shared::cluster.v4.f32 {$0, $1, $2, $3}, [$4];", {address}));
       sums[i] = part == 0 ? term

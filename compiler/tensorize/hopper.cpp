@@ -178,7 +178,8 @@ Stmt hopper_pipeline(const ProductNest& nest, const TileOrder& order, Symbols& s
          << sync_warp();
   multipliers << Multipliers(nest, barriers).build(order, symbols, out.shared);
   if (nest.parts > 1) loader << cluster_arrive(false) << cluster_wait();
-  // No block may leave while another can still read its sums.
+  // No block may leave while another can still read its sums. The fence waits even for loads whose values go unused.
+  if (nest.parts > 1) multipliers << ptx("fence.acq_rel.cta;");
   for (Sequence* role : {&loader, &multipliers}) {
     if (nest.parts > 1) *role << cluster_arrive(false) << cluster_wait();
   }
