@@ -31,6 +31,10 @@ class ProductModel {
     int group;  // 0 for all of k.
     bool is_depth_major;
     bool is_operand;
+
+    int row_bytes(const ProductTiling& tiling) const {
+      return (is_depth_major ? tiling.tile_k : tiling.tile(side)) * bits / 8;
+    }
   };
 
   struct Extents {
@@ -42,8 +46,15 @@ class ProductModel {
   const char* objection_to_grid(const ProductTiling& tiling) const;
   int stage_bytes(const ProductTiling& tiling, int side) const;
   int shared_bytes(const ProductTiling& tiling) const;
-  double microseconds(const ProductTiling& tiling, const Extents& extents) const;
   Extents extents_at(const SizePoint& point) const;
+
+  struct Grid;
+  Grid grid_of(const ProductTiling& tiling, const Extents& extents) const;
+  // In microseconds.
+  double multiplying(const ProductTiling& tiling, const Grid& grid) const;
+  double fetching(const ProductTiling& tiling, const Extents& extents, const Grid& grid) const;
+  double copying(const ProductTiling& tiling, const Extents& extents, const Grid& grid) const;
+  double ending(const ProductTiling& tiling, const Extents& extents, const Grid& grid) const;
 
   const planning::Program& program_;
   const TiledProduct& work_;
