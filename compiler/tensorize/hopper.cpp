@@ -38,21 +38,8 @@ class Multipliers {
 
   Stmt build(const TileOrder& order, Symbols& symbols, SharedMemory& shared) const {
     Epilogue epilogue(nest_, fragments_, symbols, shared);
-    const Expr steps = TileOrder::steps();
-    Sequence sums;
-    // Without this, the last tile's sums would keep their registers all through its epilogue.
-    const int count = nest_.fragments() * nest_.columns / 2;
-    const Expr all = run_of(0, count);
-    for (size_t product = 0; product < nest_.products.size(); ++product)
-      sums << store(Fragments::results(product), ptx(Instruction::Value, Halide::Float(32, count), "", {}), all);
-    sums << repeat(kTaken, steps, step(epilogue)) << wait_for_products(0);
-    for (size_t product = 0; product < nest_.products.size(); ++product) {
-      sums << store(Fragments::results(product), pinned(load(Halide::Float(32), Fragments::results(product), all)),
-                    all);
-    }
-    if (releases_late()) sums << release_previous(hi::const_true());
     Sequence tile;
-    tile << epilogue.prefetch() << when(steps > 0, sums.done(), fragments_.clear_results());
+    tile << epilogue.prefetch() << when(TileOrder::steps() > 0, sum_steps(epilogue), fragments_.clear_results());
     if (nest_.directives.stream) {
       const Stmt finish =
           hi::Block::make(take_over_sums(nest_, TileOrder::forerunners(), symbols), epilogue.store_tile());
@@ -80,6 +67,22 @@ class Multipliers {
 
   Stmt release_previous(const Expr& condition) const {
     return release(Halide::select(cursor_.slot() == 0, nest_.stages, cursor_.slot()) - 1, condition);
+  }
+
+  Stmt sum_steps(const Epilogue& epilogue) const {
+    const int count = nest_.fragments() * nest_.columns / 2;
+    const Expr all = run_of(0, count);
+    Sequence sequence;
+    // Undefined values, or the last tile's sums would keep their registers all through its epilogue.
+    for (size_t product = 0; product < nest_.products.size(); ++product)
+      sequence << store(Fragments::results(product), ptx(Instruction::Value, Halide::Float(32, count), "", {}), all);
+    sequence << repeat(kTaken, TileOrder::steps(), step(epilogue)) << wait_for_products(0);
+    for (size_t product = 0; product < nest_.products.size(); ++product) {
+      const std::string sums = Fragments::results(product);
+      sequence << store(sums, pinned(load(Halide::Float(32), sums, all)), all);
+    }
+    if (releases_late()) sequence << release_previous(hi::const_true());
+    return sequence.done();
   }
 
   Stmt step(const Epilogue& epilogue) const {

@@ -14,6 +14,7 @@ using cuda::driver;
 const std::vector<Case> kCases = {
     {"SplitInTheWorkspace", "matmul", {{"m", {16}}, {"k", {1024}}, {"n", {128}}}, "", {"parts=4,split=workspace"}},
     {"SplitInACluster", "quant_matmul", {{"m", {16}}, {"k", {1024}}, {"n", {128}}}, "", {"parts=4,split=cluster"}},
+    {"Streamed", "matmul", {{"m", {16}}, {"k", {1024}}, {"n", {128}}}, "", {"split=stream"}},
     {"Scatter", "segment_sum", {{"n", {2000}}, {"f", {8}}, {"g", {100}}}, "", {"family=sorted"}},
 };
 
