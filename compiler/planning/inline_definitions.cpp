@@ -93,11 +93,14 @@ std::optional<std::vector<size_t>> readers_to_inline(const Program& program, siz
   return readers;
 }
 
-void drop_unread_lets(Program& program) {
+void drop_unread_values(Program& program) {
   std::set<int> needed;
+  for (size_t id = 0; id < program.op.tensors.size(); ++id) {
+    if (program.tensor(id).role != ir::Role::Let) needed.insert(id);
+  }
   std::vector<ir::Statement> kept;
   for (auto statement = program.op.statements.rbegin(); statement != program.op.statements.rend(); ++statement) {
-    if (program.tensor(statement->target).role == ir::Role::Let && !needed.contains(statement->target)) continue;
+    if (!needed.contains(program.owner(statement->target))) continue;
     if (statement->kind == ir::Statement::Kind::Define) needed.erase(statement->target);
     needed.merge(tensors_read(program, *statement));
     kept.push_back(*statement);
@@ -119,7 +122,7 @@ void inline_definitions(Program& program) {
       ++i;
     }
   }
-  drop_unread_lets(program);
+  drop_unread_values(program);
 }
 
 }  // namespace tilewright::planning

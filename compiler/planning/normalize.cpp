@@ -1,7 +1,9 @@
 #include "compiler/planning/normalize.h"
 
 #include <algorithm>
+#include <set>
 
+#include "compiler/ir/signature.h"
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
 #include "compiler/planning/merge_axes.h"
@@ -48,6 +50,45 @@ std::optional<ir::Statement> as_definition(const Program& program, const ir::Sta
   }
   if (loop.kind == Kind::Accumulate && !from_zero) value = program.read(loop.target, loop.indices) + value;
   return program.define(loop.target, axes, value);
+}
+
+// A `for` that assigns a large slice, such as one half or every second element, as a definition of the whole target.
+// Those of several slices then inline into one.
+std::optional<ir::Statement> as_definition_by_slice(Program& program, const ir::Statement& loop) {
+  constexpr int kLeastShare = 8;
+  const std::vector<Expr> shape = program.tensor(loop.target).shape;
+  Bounds bounds(program);
+  if (loop.kind != Kind::Assign || has_reduction(loop.value) || !reads_of(loop, loop.target).empty() ||
+      !std::ranges::all_of(extents_of(loop.loops), ir::is_size_expr) ||
+      bounds.most(extents_of(loop.loops)) * kLeastShare < bounds.most(shape)) {
+    return std::nullopt;
+  }
+  const std::vector<ir::Loop> axes = program.loops_over(shape);
+  std::map<int, Expr> iteration;
+  Expr is_written = ir::boolean(true);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const Expr& position = loop.indices[axis];
+    const Expr own = ir::index(axes[axis].index);
+    if (ir::is_size_expr(position)) {
+      is_written = both(is_written, equals(own, position));
+      continue;
+    }
+    if (position->free_indices.size() != 1) return std::nullopt;
+    const ir::Loop& along = *std::ranges::find(loop.loops, position->free_indices[0], &ir::Loop::index);
+    const int64_t step = slope(position, along.index).value_or(0);
+    const Expr first = ir::rewrite(ir::substitute(position, {{along.index, ir::integer(0)}}), folded);
+    if (step < 1 || step > kLeastShare || !ir::is_size_expr(first) || iteration.contains(along.index))
+      return std::nullopt;
+    const Expr& number = iteration[along.index] = (own - first) / step;
+    is_written =
+        both(is_written, both(equals((own - first) % step, ir::integer(0)), in_range({number}, {along.extent})));
+  }
+  if (iteration.size() != loop.loops.size()) return std::nullopt;
+  bounds.bind(axes);
+  const Expr old = program.read(loop.target, indices_of(axes));
+  Expr value = ir::substitute(loop.value, iteration);
+  if (value->type != old->type) value = ir::cast(program.tensor(loop.target).type, value);
+  return program.define(loop.target, axes, choose(bounds.simplify(is_written), value, old));
 }
 
 Expr with_zero_for_unwritten(const Program& program, size_t position, const Expr& root) {
@@ -101,11 +142,16 @@ bool starts_at_zero(const Program& program, size_t statement) {
 
 void simplify_loops(Program& program) {
   auto& statements = program.op.statements;
+  std::set<int> sliced;  // Written by nothing but slices so far.
   for (size_t i = 0; i < statements.size(); ++i) {
+    const bool may_slice = sliced.erase(statements[i].target) > 0 || starts_at_zero(program, i);
     if (statements[i].kind != Kind::Define) {
       statements[i] = as_accumulation(program, statements[i]);
       if (auto definition = as_definition(program, statements[i], starts_at_zero(program, i))) {
         statements[i] = *definition;
+      } else if (auto whole = may_slice ? as_definition_by_slice(program, statements[i]) : std::nullopt) {
+        statements[i] = *whole;
+        sliced.insert(whole->target);
       }
     }
     transform(statements[i], [&](const Expr& root) { return with_zero_for_unwritten(program, i, root); });
