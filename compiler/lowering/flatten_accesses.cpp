@@ -1,9 +1,11 @@
 #include <fmt/format.h>
 
+#include <bit>
 #include <numeric>
 #include <span>
 
 #include "compiler/lowering/calls.h"
+#include "compiler/lowering/hardware.h"
 #include "compiler/lowering/passes.h"
 #include "compiler/planning/bounds.h"
 #include "compiler/planning/layout.h"
@@ -59,7 +61,12 @@ class FlattenAccesses : public hi::IRMutator {
     const bool is_index = value.type() == Halide::Int(32);
     const hi::ScopedBinding binding(is_index, alignments_, op->name,
                                     is_index ? hi::modulus_remainder(value, alignments_) : hi::ModulusRemainder());
-    return Let::make(op->name, value, mutate(op->body));
+    const bool is_vector_index =
+        value.type().is_vector() && value.type().element_of() == Halide::Int(32) && hi::is_pure(value);
+    if (is_vector_index) vector_lets_.emplace_back(op->name, value);
+    auto body = mutate(op->body);
+    if (is_vector_index) vector_lets_.pop_back();
+    return Let::make(op->name, value, body);
   }
 
   Expr visit(const hi::Let* op) override { return visit_let(op); }
@@ -117,30 +124,48 @@ class FlattenAccesses : public hi::IRMutator {
     return row;
   }
 
-  // Lanes that are shifted or strided, as in a stencil, are picked from the aligned vectors around them.
+  // The first lane, and each lane's distance from it, where those are constants.
+  std::optional<std::pair<Expr, std::vector<int>>> pattern_of(Expr coordinate, int lanes) const {
+    for (auto let = vector_lets_.rbegin(); let != vector_lets_.rend(); ++let)
+      coordinate = hi::substitute(let->first, let->second, coordinate);
+    const auto* ramp = coordinate.as<hi::Ramp>();
+    if (!ramp && !hi::is_pure(coordinate)) return std::nullopt;
+    const Expr first = ramp ? ramp->base : hi::simplify(hi::extract_lane(coordinate, 0));
+    std::vector<int> distances;
+    for (int lane = 0; lane < lanes; ++lane) {
+      const auto distance =
+          hi::as_const_int(hi::simplify(ramp ? ramp->stride * lane : hi::extract_lane(coordinate, lane) - first));
+      if (!distance || std::abs(*distance) > int64_t{kWidestStride} * lanes) return std::nullopt;
+      distances.push_back(*distance);
+    }
+    return std::pair(first, distances);
+  }
+
+  // Lanes that are shifted, strided or repeated, as in a stencil, are picked from the aligned vectors around them.
   // Neighbouring reads then share those loads.
   Expr pick_from_vectors(int tensor, Type unit, const std::vector<Expr>& coordinates, int lanes) {
+    if (lanes == 1 || symbols_.program().target.is_host()) return {};
     const auto row = common_row(tensor, coordinates);
-    const auto* ramp = row ? coordinates.back().as<hi::Ramp>() : nullptr;
-    const int stride = ramp ? hi::as_const_int(ramp->stride).value_or(0) : 0;
-    if (stride == 0 || std::abs(stride) > kWidestStride || symbols_.program().target.is_host()) return {};
-    const hi::ModulusRemainder known = hi::modulus_remainder(ramp->base, alignments_);
-    const int widest = std::gcd(row->alignment, lanes * stride);
+    auto pattern = row ? pattern_of(coordinates.back(), lanes) : std::nullopt;
+    if (!pattern) return {};
+    auto& [base, picks] = *pattern;
+    const auto [lowest, highest] = std::ranges::minmax(picks);
+    const hi::ModulusRemainder known = hi::modulus_remainder(base, alignments_);
+    const int widest = std::min<int>(row->alignment, std::bit_ceil<unsigned>(highest - lowest + 1));
     const int width = std::gcd(widest, known.modulus);
     is_unaligned_ = is_unaligned_ || width < widest;
     const int shift = hi::mod_imp<int64_t>(known.remainder, width);
-    if (width <= std::abs(stride) || (stride == 1 && shift == 0)) return {};
-    const int last = shift + stride * (lanes - 1);
-    const int start = hi::div_imp(std::min(shift, last), width) * width;
+    const int start = hi::div_imp(shift + lowest, width) * width;
+    const bool is_run = coordinates.back().as<hi::Ramp>() && picks[1] == 1 && shift == 0;
+    if (is_run || (shift + highest - start) / width + 1 >= std::min(lanes, highest - lowest + 1)) return {};
     std::vector<Expr> vectors;
-    for (int first = start; first <= std::max(shift, last); first += width) {
+    for (int first = start; first <= shift + highest; first += width) {
       std::vector<Expr> at;
       for (const Expr& coordinate : row->coordinates) at.push_back(widened(coordinate, width));
-      at.push_back(run_of(ramp->base + (first - shift), width));
+      at.push_back(run_of(base + (first - shift), width));
       vectors.push_back(read(tensor, unit, at, width));
     }
-    std::vector<int> picks(lanes);
-    for (int lane = 0; lane < lanes; ++lane) picks[lane] = shift - start + stride * lane;
+    for (int& pick : picks) pick += shift - start;
     return hi::Call::make(unit.with_lanes(lanes), kPickLanes,
                           planning::joined(vectors, std::vector<Expr>(picks.begin(), picks.end())),
                           hi::Call::PureExtern);
@@ -274,13 +299,18 @@ class FlattenAccesses : public hi::IRMutator {
                               store(name, mode == Mode::AtomicAdd ? old + value : Halide::max(old, value), index));
     }
     const char kind = type.is_float() ? 'f' : mode == Mode::AtomicAdd ? 'u' : 's';
-    return ptx(fmt::format("red.global.{}.{}{} [$0], $1;", mode == Mode::AtomicAdd ? "add" : "max", kind, type.bits()),
-               {variable(name, Halide::Int(64)) + index * type.bytes(), value});
+    const bool is_shared = shared_.offsets.contains(name);
+    return ptx(fmt::format("red.{}.{}.{}{} [$0], $1;", is_shared ? "shared" : "global",
+                           mode == Mode::AtomicAdd ? "add" : "max", kind, type.bits()),
+               {(is_shared ? shared_address(shared_.offsets.at(name)) : variable(name, Halide::Int(64))) +
+                    index * type.bytes(),
+                value});
   }
 
   Symbols& symbols_;
   SharedMemory& shared_;
   hi::Scope<hi::ModulusRemainder> alignments_;
+  std::vector<std::pair<std::string, Expr>> vector_lets_;
   bool is_unaligned_ = false;  // Some vector was read whose place within an aligned one is unknown.
 };
 

@@ -122,6 +122,26 @@ class PrivatizeRegisters : public hi::IRMutator {
   const Environment& env_;
 };
 
+class PeelLastRounds : public hi::IRMutator {
+  using IRMutator::visit;
+
+  Stmt visit(const hi::For* op) override {
+    constexpr int kManyRounds = 8;
+    const bool outer_has_loops = std::exchange(has_loops_, false);
+    Stmt result = IRMutator::visit(op);
+    if (op->for_type == hi::ForType::Serial && !has_loops_ && hi::is_const_zero(op->min) &&
+        hi::as_const_int(op->extent) >= kManyRounds) {
+      result = hi::Block::make(repeat(op->name, op->extent - 1, op->body),
+                               hi::substitute(op->name, op->extent - 1, op->body));
+    }
+    has_loops_ = has_loops_ || outer_has_loops ||
+                 (op->for_type != hi::ForType::Unrolled && op->for_type != hi::ForType::Vectorized);
+    return result;
+  }
+
+  bool has_loops_ = false;
+};
+
 }  // namespace
 
 Halide::Func named_func(const std::string& name) { return Halide::Func(hi::Function(name)); }
@@ -153,6 +173,7 @@ void hide_selects(Environment& env) {
 }
 
 Stmt extract_stores(const Stmt& s, const Kernel& kernel) { return ExtractStores(kernel).mutate(s); }
+Stmt peel_last_rounds(const Stmt& s) { return PeelLastRounds().mutate(s); }
 Stmt privatize_registers(const Stmt& s, const Environment& env) { return PrivatizeRegisters(env).mutate(s); }
 
 }  // namespace tilewright::lowering

@@ -52,6 +52,7 @@ LoweredKernel lower(const std::string& name, const Kernel& kernel, Symbols& symb
     s = hi::bound_constant_extent_loops(hi::simplify(s));
     // The GPU's emitter unrolls as it goes, which is much quicker.
     if (target.is_host()) s = hi::unroll_loops(s);
+    if (!target.is_host() && kernel.blocks_per_processor > 0) s = peel_last_rounds(s);
     s = hi::simplify(hi::vectorize_loops(s, env));
     s = hi::simplify(flatten_accesses(s, symbols, out.shared));
     s = bind_grid(hi::remove_dead_allocations(s), symbols, out);

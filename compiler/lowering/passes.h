@@ -21,6 +21,10 @@ Stmt extract_stores(const Stmt& s, const Kernel& kernel);
 // their indices fold to constants: any other index puts its array in memory.
 Stmt privatize_registers(const Stmt& s, const Environment& env);
 
+// Takes the last iteration out of each long innermost loop, so that the others need no guards against overhang. A
+// thread has few predicates, and the assembler frees them by waiting for one load before it starts the next.
+Stmt peel_last_rounds(const Stmt& s);
+
 // Replaces the loop nest of a product by a pipeline of copies and tensor-core instructions.
 void tensorize(const Stmt& s, const Kernel& kernel, const Environment& env, Symbols& symbols, LoweredKernel& out);
 

@@ -1,7 +1,7 @@
 // Deterministic scatter-adds over many groups.
 #pragma once
 
-#include "schedules/launch.h"
+#include "schedules/families/scan.h"
 
 namespace tilewright::schedules {
 
@@ -10,7 +10,10 @@ struct KeyedSum {
   ir::Expr groups;
   ir::Expr key;  // Of an item: its group, or `groups` for one that is dropped.
   std::vector<ir::Loop> columns;
-  ir::Expr term;  // Of an item and the columns.
+  ir::Expr term;                 // Of an item and the columns.
+  ir::Op combine = ir::Op::Add;  // Or Min or Max, which then stands for the sum.
+
+  ir::Expr identity() const;
 };
 
 // The sum of a group's terms, as an expression of the group and the columns, once the launches have run.
@@ -23,8 +26,8 @@ GroupTotal sum_by_sorting(planning::Program& program, const KeyedSum& sum, int r
 // More would leave each term too few bits for the documented error of a sum.
 inline constexpr int64_t kMaxFixedPointItems = int64_t{1} << 25;
 
-// For f32 terms. Finds each sum's largest term, and then adds 64-bit integers scaled to that. Both are atomic
-// operations whose order does not show.
+// For additions of f32 terms. Finds each sum's largest term, and then adds 64-bit integers scaled to that. Both are
+// atomic operations whose order does not show.
 GroupTotal sum_in_fixed_point(planning::Program& program, const KeyedSum& sum, Launches& launches);
 
 }  // namespace tilewright::schedules

@@ -38,9 +38,9 @@ Link LinkAlgebra::then(const Link& first, const Link& second) const {
   return {scale, apply(second, first.offset)};
 }
 
-Expr LinkAlgebra::combine_all(const ir::Loop& loop, const Expr& offset) const {
-  const Op op = combine_ == Op::Add ? Op::Sum : combine_ == Op::Max ? Op::MaxOver : Op::MinOver;
-  return ir::reduce(op, loop.index, loop.extent, offset);
+Expr combine_over(Op combine, const ir::Loop& loop, const Expr& term) {
+  const Op op = combine == Op::Add ? Op::Sum : combine == Op::Max ? Op::MaxOver : Op::MinOver;
+  return ir::reduce(op, loop.index, loop.extent, term);
 }
 
 LinkTensors::LinkTensors(Program& program, const LinkAlgebra& algebra, const std::vector<Expr>& shape, Place place)

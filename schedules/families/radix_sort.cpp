@@ -83,12 +83,10 @@ class Pass {
     const Expr item = ir::index(tile_.index) * kTile + own;
     const Expr digit = read(digits, own);
     const Expr own_entry = own / kChunk * digits_ + digit;
-    const auto equals_before = [&](const Expr& end) {
-      const ir::Loop other = loop("other", kChunk);
-      const Expr r = ir::index(other.index);
-      const Expr counts = both(less(r, end), equals(read(digits, own / kChunk * kChunk + r), digit));
-      return ir::reduce(ir::Op::Sum, other.index, other.extent, ir::cast(ElementType::I64, counts));
-    };
+    const ir::Loop other = loop("other", kChunk);
+    const Expr is_equal = equals(read(digits, own / kChunk * kChunk + ir::index(other.index)), digit);
+    const Expr equals_before = combine_over(
+        ir::Op::Add, other, ir::cast(ElementType::I64, both(less(ir::index(other.index), own % kChunk), is_equal)));
     const Expr walked = ir::index(chunk.index) * digits_ + ir::index(column.index);
     const Expr so_far =
         choose(equals(ir::index(chunk.index), ir::integer(0)), ir::integer(0), carry(ElementType::I64)) +
@@ -96,10 +94,9 @@ class Pass {
     const Expr is_item = less(item, count_);
     return {{.spread = {entry}, .stores = {{table, local(ir::index(entry.index)), ir::integer(0)}}},
             {.spread = {element}, .stores = {{digits, local(own), choose(is_item, digit_of(item), ir::integer(-1))}}},
-            // A chunk's equals all write the same count.
             {.spread = {element},
-             .stores = {{earlier, local(own), equals_before(own % kChunk)},
-                        {table, local(own_entry), equals_before(ir::integer(kChunk)), is_item}}},
+             .stores = {{earlier, local(own), equals_before},
+                        {table, local(own_entry), ir::integer(1), is_item, Store::Mode::AtomicAdd}}},
             {.spread = {column}, .serial = {chunk}, .stores = {{table, local(walked), so_far}}, .carried = so_far},
             {.spread = {element}, .stores = {{ranks_, {item}, read(earlier, own) + read(table, own_entry - digits_)}}},
             {.spread = {column},

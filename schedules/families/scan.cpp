@@ -114,7 +114,8 @@ class Scanner {
     std::vector<Phase> phases;
     if (!algebra_.has_scale()) {
       const ir::Loop element = loop("element", threads_ * run_);
-      const Expr total = algebra_.combine_all(element, scan_.link(first_ + ir::index(element.index)).offset);
+      const Expr total =
+          combine_over(algebra_.combine(), element, scan_.link(first_ + ir::index(element.index)).offset);
       phases.push_back({.stores = {{totals.offset, at, total}}});
       return launch_of(program_, {place_of(scan_.rows, tile_), last_tile_first(phases)});
     }

@@ -18,12 +18,11 @@ class LinkAlgebra {
       : combine_(combine), type_(type), scales_(scales), resets_(resets) {}
 
   ElementType type() const { return type_; }
+  ir::Op combine() const { return combine_; }
   bool has_scale() const { return scales_; }
   ir::Expr reset() const;
   ir::Expr apply(const Link& link, const ir::Expr& x) const;
   Link then(const Link& first, const Link& second) const;
-  // The offset of a run of links that have no scale.
-  ir::Expr combine_all(const ir::Loop& loop, const ir::Expr& offset) const;
 
  private:
   ir::Expr ignores_input(const Link& link) const;
@@ -45,6 +44,9 @@ struct LinkTensors {
   int scale = -1;
   int offset;
 };
+
+// The reduction that joins its terms by `combine`: Add, Min or Max.
+ir::Expr combine_over(ir::Op combine, const ir::Loop& loop, const ir::Expr& term);
 
 Link choose_link(const ir::Expr& condition, const Link& a, const Link& b);
 

@@ -85,7 +85,8 @@ TilingCost::TilingCost(const Program& program, const Nest& nest, const SizePoint
     pass.inner = std::max(pass.inner, count);
     replace_outermost(root, [&](const Expr& expr) -> Expr {
       if (is_row_reduction(program, nest, expr) || !counted[passes_.size()].insert(expr).second) return expr;
-      pass.operations += count * instructions_of(expr);
+      pass.operations[ir::uses_index(expr, loop) + 2 * ir::uses_index(expr, last) + 4 * ir::uses_index(expr, second)] +=
+          count * instructions_of(expr);
       if (expr->op == Op::Read) add_access(pass, expr, loop, count, true);
       if (!ir::is_reduction(expr->op)) return nullptr;
       bounds.bind({expr->id, expr->extent()});
@@ -97,7 +98,8 @@ TilingCost::TilingCost(const Program& program, const Nest& nest, const SizePoint
   for (const Expr& reduction : row_reductions(program, nest)) {
     bounds.bind({reduction->id, reduction->extent()});
     Pass& pass =
-        passes_.emplace_back(Pass{length_of(program, bounds, {reduction->id, reduction->extent()}), 1, 1, true});
+        passes_.emplace_back(Pass{length_of(program, bounds, {reduction->id, reduction->extent()}), 1, {}, true});
+    pass.operations.back() = 1;
     add(pass, reduction->term(), reduction->id, 1);
   }
   for (const Phase& phase : nest.phases) {
@@ -109,9 +111,9 @@ TilingCost::TilingCost(const Program& program, const Nest& nest, const SizePoint
       bounds.bind(inner);
     }
     for (const Store& store : phase.stores) {
-      add(pass, store.value, loop, count);
+      for (const Expr& expr : joined(store.indices, {store.value, store.guard})) add(pass, expr, loop, count);
       add_access(pass, program.read(store.tensor, store.indices), loop, count, false);
-      if (store.mode == Store::Mode::Set) continue;
+      if (store.mode == Store::Mode::Set || program.storage[store.tensor].place == Place::Shared) continue;
       const double updates = rows * pass.length * count;
       const bool is_scattered = pass.accesses.back().across != Stride::Unit || rows_.back() < 8;
       const double targets = std::max(bounds.most(program.tensor(store.tensor).shape), 1.0);
@@ -161,8 +163,11 @@ TilingCost::Effort TilingCost::effort(const Tiling& tiling) const {
     const double steps = std::ceil(pass.length / (sharers * (tiling.along ? vector : 1)));
     const double batches = tiling.cache ? 1 : std::ceil(steps * pass.inner / tiling.depth);
     const double overhang = tiling.cache ? 1 : std::min(batches * tiling.depth / (steps * pass.inner), 1.3);
-    total.instructions +=
-        overhang * steps * tiling.unroll * pass.operations * (is_host ? std::ceil(vector / 8) : vector);
+    for (size_t differs = 0; differs < pass.operations.size(); ++differs) {
+      const double lanes = (differs & (tiling.along ? 1 : 2)) == 0 ? 1 : is_host ? std::ceil(vector / 8) : vector;
+      total.instructions +=
+          overhang * steps * lanes * ((differs & 4) == 0 ? 1 : tiling.unroll) * pass.operations[differs];
+    }
     total.instructions += 4 * batches;
     bool loads = false;
     for (const Access& access : pass.accesses) {
@@ -217,7 +222,10 @@ double TilingCost::microseconds(const Tiling& tiling) const {
   const double slowest = std::max({issue, latency, memory});
   // The last blocks run on a device that is mostly idle.
   const double tail = 0.1 * slowest / std::max(per_processor, 2.0) + 0.4 * one_block * std::min(waves, 1.0);
-  return machine.launch + slowest + tail + 0.15 * (issue + latency + memory - slowest);
+  // A lone block loads, then computes; among several, those stages overlap.
+  const double in_turn = 0.03 + (tiling.cache && waves > 1 ? 0.4 / (resident * resident) : 0);
+  const double overlapped = std::pow(std::pow(issue, 4) + std::pow(latency, 4) + std::pow(memory, 4), 0.25);
+  return machine.launch + overlapped + tail + in_turn * (issue + latency + memory - slowest);
 }
 
 }  // namespace tilewright::schedules

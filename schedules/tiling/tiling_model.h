@@ -60,7 +60,8 @@ class TilingCost {
   struct Pass {
     double length = 1;  // Iterations that threads can share.
     double inner = 1;   // Iterations in order within each.
-    double operations = 0;
+    // By whether they differ along the loop (1), the last row (2) and the row before it (4).
+    std::array<double, 8> operations{};
     bool is_reduction = false;
     bool reads_own_stores = false;
     std::vector<Access> accesses;

@@ -91,6 +91,8 @@ TEST(Fusion, RowsAndTheirConsumersShareALaunch) {
   }
 }
 
+TEST(Fusion, SlicesOfAnOutputShareALaunch) { EXPECT_EQ(launches(space_of(named("Interleaved"))), 1); }
+
 TEST(Fusion, ACachedRowIsReadOnce) {
   const Space space = space_of({"", "softmax", {{"m", {64}}, {"n", {2048}}}});
   const std::string ptx =

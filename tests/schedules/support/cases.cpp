@@ -25,6 +25,22 @@ const std::vector<Case>& general_cases() {
        {{"n", {5000, 37, 2}}},
        "",
        {"vector=8", "vector=2"}},
+      {"Slices",
+       "op f(x: f16[m, n], c: f32[m, n]) -> (y: f16[m, 2 * n], z: i8[m, 2 * n + 1]) {\n for i < m, j < n: y[i, j] = "
+       "x[i, j] * c[i, j]\n"
+       " for i < m, j < n: y[i, n + j] = x[i, j] + c[i, j]\n for i < m, j < n: z[i, 2 * j] = i64(99.0 * x[i, j])\n for i < "
+       "m, j < n - 1: z[i, 2 * j + 1] = j }",
+       {{"m", {20, 1}}, {"n", {136, 1, 7}}}},
+      {"Interleaved",
+       "op f(x: bf16[m, 64], c: f32[32]) -> (y: bf16[m, 64]) {\n for i < m, j < 32: y[i, 2 * j] = x[i, 2 * j] * c[j] - "
+       "x[i, 2 * j + 1]\n"
+       " for i < m, j < 32: y[i, 2 * j + 1] = x[i, 2 * j + 1] * c[j] + x[i, 2 * j] }",
+       {{"m", {50, 1}}},
+       "",
+       {"vector=8"}},
+      {"Permutation",
+       "op f(x: f16[a, b, c]) -> (y: f16[c, b, a]) { y[k, j, i] = x[i, j, k] }",
+       {{"a", {24}}, {"b", {5}}, {"c", {40, 3}}}},
       {"Nibbles",
        "op f(x: f32[m, n], q: i4[m, n]) -> (y: u4[m, n]) { y[i, j] = i64(x[i, j] * 4.0) + q[i, j] }",
        {{"m", {9}}, {"n", {64, 33}}}},
@@ -77,12 +93,21 @@ const std::vector<Case>& general_cases() {
        {"family=fixed_point", "family=sorted"},
        {},
        {"family=fixed_point", "family=sorted"}},
+      {"GroupMaxima",
+       "op f(x: f16[n, d], at: i32[n], top: inout f16[g, d]) -> (low: i32[g]) {\n for i < n, j < d: top[at[i], j] = "
+       "max(x[i, j], top[at[i], j])\n"
+       " for i < n: low[at[i]] = min(low[at[i]], 50 - i) }",
+       {{"n", {3000, 0, 9}}, {"d", {8}}, {"g", {20}}},
+       "",
+       {"family=masked", "family=private", "family=sorted"},
+       {},
+       {"family=masked", "family=private", "family=sorted"}},
       {"Gather", "segment_sum.grad", {{"n", {500}}, {"f", {70}}, {"g", {4}}}},
       {"Histogram",
        "op f(x: u8[n]) -> (h: i32[256]) { for i < n: h[x[i]] += 1 }",
        {{"n", {50000, 1}}},
        "",
-       {"family=atomic"}},
+       {"family=atomic,parts=1", "family=atomic,parts=8"}},
       {"LastWrite",
        "op f(x: f16[n, d], at: i32[n], t: inout f16[s, d]) { for i < n, j < d: t[at[i], j] = x[i, j] }",
        {{"n", {300}}, {"d", {64}}, {"s", {100}}},
