@@ -32,6 +32,7 @@ class Fixture {
   void reset(uint8_t poison);
   // Undoes what timed calls have done to `inout` tensors.
   void undo_drift();
+  bool drifts() const { return !inout_.empty(); }
 
   struct Inspection {
     std::string mistake;  // Empty where none was seen.

@@ -74,6 +74,24 @@ class Sampler {
     }
   }
 
+  // Single passes of all of them by turns, with no wait between, so that even a quick change of clocks treats all
+  // alike.
+  static void sample_together(const std::vector<Sampler*>& order) {
+    const Sampler& last = *order.back();
+    double limit = 0;
+    for (const Sampler* sampler : order) limit += sampler->limit_for(kPassesPerTurn + 1) / kPassesPerTurn;
+    const TimeLimit guard(limit);
+    last.pass_();
+    size_t next = 0;
+    const std::vector<double> passes = last.rig_.time([&] { order[next++]->pass_(); }, static_cast<int>(order.size()));
+    for (size_t i = 0; i < order.size(); ++i) order[i]->samples_.push_back(passes[i] / order[i]->calls_);
+  }
+
+  // A pass through whole rotations finds nothing cached, whichever came before it.
+  bool can_share_a_turn() const {
+    return method_ == Method::Graph && !is_slow() && calls_ % copies_ == 0 && !entrant_.fixture().drifts();
+  }
+
  private:
   void launch_next() {
     entrant_.launch(next_copy_);
@@ -125,11 +143,20 @@ std::vector<Timing> time_in_turns(const std::vector<const Entrant*>& entrants, M
   for (const Entrant* entrant : entrants) samplers.emplace_back(*entrant, method, kFinalPassSeconds);
   const auto count = static_cast<double>(samplers.size());
   for (Sampler& sampler : samplers) sampler.warm_up(kFinalWarmUpSeconds / count);
+  const bool are_together = std::ranges::all_of(samplers, &Sampler::can_share_a_turn);
   const Stopwatch watch;
   for (int turn = 0; turn < turns && watch.seconds() < kMaxSecondsPerEntrant * count; ++turn) {
-    // Nobody always follows the same rival.
-    for (size_t i = 0; i < samplers.size(); ++i) {
-      samplers[turn % 2 == 0 ? i : samplers.size() - 1 - i].sample(kPassesPerTurn);
+    std::vector<Sampler*> order;
+    for (int pass = 0; pass < (are_together ? kPassesPerTurn : 1); ++pass) {
+      // Nobody always follows the same rival.
+      for (size_t i = 0; i < samplers.size(); ++i) {
+        order.push_back(&samplers[(turn + pass) % 2 == 0 ? i : samplers.size() - 1 - i]);
+      }
+    }
+    if (are_together) {
+      Sampler::sample_together(order);
+    } else {
+      for (Sampler* sampler : order) sampler->sample(kPassesPerTurn);
     }
   }
   std::vector<Timing> timings;
