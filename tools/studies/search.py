@@ -5,7 +5,7 @@ import argparse
 
 from driver import Study
 
-CASES = ["quant_matmul@m=16,k=11008,n=4096", "matmul@m=128,k=11008,n=4096", "softmax@m=16384,n=4096"]
+CASES = ["quant_matmul@m=16,k=11008,n=4096", "softmax@m=4096,n=4096", "matmul@m=64,k=4096,n=14336"]
 
 
 def main() -> None:

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 namespace tilewright::tuner {
 namespace {
@@ -12,34 +13,46 @@ constexpr double kFreeSlowdown = 1.01;
 constexpr double kLossOfAKernel = 1e-7;  // As much as a cell that loses 1.5%.
 constexpr double kTieBreak = 1e-8;
 
-double loss_at(double slowdown) { return std::pow(std::max(slowdown - kFreeSlowdown, 0.0), 3) + kTieBreak * slowdown; }
+double loss_at(double slowdown) {
+  const double excess = std::max(slowdown - kFreeSlowdown, 0.0);
+  return excess * excess * excess + kTieBreak * slowdown;
+}
 
-double loss_of(const Team& team, const Slowdowns& losses) {
-  double total = kLossOfAKernel * static_cast<double>(team.size());
-  for (size_t cell = 0; cell < losses[0].size(); ++cell) {
-    double least = INFINITY;
-    for (size_t kernel : team) least = std::min(least, losses[kernel][cell]);
-    total += least;
+// At each cell, without the member at `absent`.
+std::vector<double> losses_of(const Slowdowns& slowdowns, const Team& team, size_t absent) {
+  std::vector<double> least(slowdowns[0].size(), INFINITY);
+  for (size_t place = 0; place < team.size(); ++place) {
+    for (size_t cell = 0; place != absent && cell < least.size(); ++cell) {
+      least[cell] = std::min(least[cell], loss_at(slowdowns[team[place]][cell]));
+    }
   }
-  return total;
+  return least;
+}
+
+double total_of(const std::vector<double>& losses, size_t kernels) {
+  return std::reduce(losses.begin(), losses.end(), kLossOfAKernel * static_cast<double>(kernels));
 }
 
 // The best of `team` itself and of those with one kernel more, one fewer, or one exchanged.
-Team best_near(const Team& team, const Slowdowns& losses, size_t most) {
+Team best_near(const Team& team, const Slowdowns& slowdowns, size_t most) {
+  constexpr double kBeyondRounding = 1 - 1e-9;
+  const Vacancies vacancies(slowdowns, team, most);
   Team best = team;
-  double least = loss_of(team, losses);
-  const auto consider = [&](const Team& other) {
-    if (const double loss = loss_of(other, losses); loss < least * (1 - 1e-9)) {
-      least = loss;
-      best = other;
-    }
-  };
-  for (size_t place = 0; place < std::min(team.size() + 1, most); ++place) {
-    Team changed = team;
-    changed.resize(std::max(team.size(), place + 1));
-    for (changed[place] = 0; changed[place] < losses.size(); ++changed[place]) consider(changed);
-    changed.erase(changed.begin() + static_cast<ptrdiff_t>(place));
-    consider(changed);
+  double to_beat = kBeyondRounding * vacancies.present_loss();
+  for (size_t kernel = 0; kernel < slowdowns.size(); ++kernel) {
+    const auto [place, loss] = vacancies.best_for(slowdowns[kernel]);
+    if (loss >= to_beat) continue;
+    to_beat = loss;
+    best = team;
+    best.resize(std::max(team.size(), place + 1));
+    best[place] = kernel;
+  }
+  for (size_t place = 0; place < team.size(); ++place) {
+    const double loss = total_of(losses_of(slowdowns, team, place), team.size() - 1);
+    if (loss >= to_beat) continue;
+    to_beat = loss;
+    best = team;
+    best.erase(best.begin() + static_cast<ptrdiff_t>(place));
   }
   return best;
 }
@@ -63,11 +76,27 @@ std::vector<Config> fastest(const Times& times, size_t count) {
   return configs;
 }
 
+Vacancies::Vacancies(const Slowdowns& slowdowns, const Team& team, size_t most)
+    : team_size_(team.size()), present_loss_(total_of(losses_of(slowdowns, team, SIZE_MAX), team.size())) {
+  for (size_t place = 0; place < std::min(team.size() + 1, most); ++place) {
+    others_.push_back(losses_of(slowdowns, team, place));
+  }
+}
+
+Vacancies::Offer Vacancies::best_for(const std::vector<double>& newcomer) const {
+  Offer best{0, INFINITY};
+  std::vector<double> losses(newcomer.size());
+  for (size_t place = 0; place < others_.size(); ++place) {
+    std::ranges::transform(newcomer, others_[place], losses.begin(),
+                           [](double slowdown, double other) { return std::min(loss_at(slowdown), other); });
+    if (const double loss = total_of(losses, std::max(team_size_, place + 1)); loss < best.loss) best = {place, loss};
+  }
+  return best;
+}
+
 std::vector<size_t> cover(const Slowdowns& slowdowns, size_t most) {
-  Slowdowns losses = slowdowns;
-  for (std::vector<double>& row : losses) std::ranges::transform(row, row.begin(), loss_at);
   Team team;
-  for (Team better; (better = best_near(team, losses, most)) != team;) team = better;
+  for (Team better; (better = best_near(team, slowdowns, most)) != team;) team = better;
   return team;
 }
 

@@ -5,15 +5,15 @@
 
 #include "tuner/measure/statistics.h"
 #include "tuner/measure/timing.h"
-#include "tuner/session/forecast.h"
+#include "tuner/search/team.h"
 #include "tuner/session/session.h"
 
 namespace tilewright::tuner {
 namespace {
 
 // Shares of the budget.
-constexpr double kHeatsEnd = 0.8;
-constexpr double kTrialsEnd = 0.91;
+constexpr double kHeatsEnd = 0.7;
+constexpr double kTryoutsEnd = 0.91;
 constexpr double kFinalsEnd = 0.97;
 constexpr double kLongContest = 0.8;  // Seconds.
 constexpr double kInstant = 1e-3;     // Microseconds: an empty problem may measure 0.
@@ -21,7 +21,6 @@ constexpr double kInstant = 1e-3;     // Microseconds: an empty problem may meas
 constexpr double kContender = 1.06;    // To the third fastest. The search's times are good to about this.
 constexpr double kOutsider = 1.5;      // To the fastest: beyond any luck.
 constexpr double kUncontested = 1.02;  // The least that a kernel outside the contest is taken to lose.
-constexpr double kDoubt = 1.05;        // What a forecast may be off by.
 constexpr size_t kFromEachCell = 2;
 
 std::vector<Config> contenders_among(const Times& times, size_t most) {
@@ -66,7 +65,7 @@ class Chooser {
     if (session_.cells.size() == 1) return assign(fastest(heats[0], 1));
 
     Forecast forecast(session_.kernels.candidates(), cells_, {finalists.begin(), finalists.end()}, entries, heats);
-    const std::vector<size_t> team = pick_team(forecast);
+    const std::vector<size_t> team = pick_team(forecast, session_.job.max_kernels, tryouts());
     const std::vector<size_t> choices = share_out(finals(forecast, team), team);
     std::vector<Config> configs;
     for (size_t kernel : choices) {
@@ -84,33 +83,16 @@ class Chooser {
     return std::ranges::min_element(cells_, {}, remoteness) - cells_.begin();
   }
 
-  // Covers the cells by the forecast, times the kernels where that counts on them, and so on until it holds.
-  std::vector<size_t> pick_team(Forecast& forecast) {
-    const size_t most = session_.job.max_kernels;
-    for (bool has_learnt = true; has_learnt && !session_.has_spent(kTrialsEnd);) {
-      const Slowdowns hoped = forecast.slowdowns(1);
-      const std::vector<size_t> team = cover(hoped, most);
-      has_learnt = try_out(forecast, hoped, team, 1) || try_out(forecast, hoped, team, kDoubt);
-    }
-    return cover(forecast.slowdowns(kDoubt), most);
-  }
-
-  // Times each member where it is forecast within `margin` of the team's best. False where there is no such place.
-  bool try_out(Forecast& forecast, const Slowdowns& hoped, const std::vector<size_t>& team, double margin) {
-    bool has_tried = false;
-    for (size_t cell = 0; cell < cells_.size() && !session_.has_spent(kTrialsEnd); ++cell) {
-      double least = INFINITY;
-      for (size_t kernel : team) least = std::min(least, hoped[kernel][cell]);
-      for (size_t kernel : team) {
-        if (forecast.is_known(kernel, cell) || hoped[kernel][cell] > margin * least) continue;
-        forecast.learn(kernel, cell,
-                       session_.referee.time(session_.kernels, forecast.kernels()[kernel], cells_[cell].point,
-                                             forecast.best_time(cell)));
-        session_.log_progress("trying winners at nearby sizes");
-        has_tried = true;
-      }
-    }
-    return has_tried;
+  Tryouts tryouts() {
+    const auto may_recruit = [this](const Config& config) {
+      return session_.job.level == 2 && session_.allows(config);
+    };
+    const auto time = [this](const Config& config, const SizePoint& point, double rival_us) {
+      session_.log_progress("choosing the kernels");
+      return session_.referee.time(session_.kernels, config, point, rival_us);
+    };
+    return {may_recruit, [this](const Config& config) { session_.kernels.request(config); }, time,
+            [this] { return session_.has_spent(kTryoutsEnd); }};
   }
 
   // The team's members meet in turns wherever they have run.
@@ -140,7 +122,7 @@ class Chooser {
   // As many as the budget leaves room for, up to the share `end`.
   int turns_for(double seconds_per_turn, double end) const {
     const double left = session_.seconds_left(end);
-    if (session_.cells.size() > 1) return left < seconds_per_turn ? 0 : std::min(left / seconds_per_turn, 3.0);
+    if (session_.cells.size() > 1) return left < seconds_per_turn ? 0 : std::min(left / seconds_per_turn, 4.0);
     const double affordable = std::min(left, std::max(kLongContest, 5 * seconds_per_turn)) / seconds_per_turn;
     // One short contest of quick kernels is worth a moment past the budget.
     return static_cast<int>(std::clamp(affordable, 3 * seconds_per_turn < kLongContest ? 3.0 : 0.0, 15.0));
@@ -151,7 +133,7 @@ class Chooser {
     std::vector<std::vector<Config>> fields;
     std::vector<double> seconds_per_turn(cells_.size());
     for (size_t i = 0; i < cells_.size(); ++i) {
-      fields.push_back(contenders_among(entries[i], are_heats && cells_[i].is_anchor ? 8 : 3));
+      fields.push_back(contenders_among(entries[i], session_.cells.size() == 1 ? 8 : 3));
       for (const Config& config : fields[i]) seconds_per_turn[i] += seconds_of_a_turn(entries[i].at(config));
     }
     const double end = are_heats && session_.cells.size() > 1 ? kHeatsEnd : kFinalsEnd;

@@ -16,9 +16,9 @@ namespace tilewright::tuner {
 namespace {
 
 // Shares of the budget.
-constexpr double kAnchorsEnd = 0.4;
-constexpr double kOthersEnd = 0.6;
-constexpr double kSearchEnd = 0.74;
+constexpr double kAnchorsEnd = 0.3;
+constexpr double kOthersEnd = 0.5;
+constexpr double kSearchEnd = 0.65;
 constexpr double kOnlyCellEnd = 0.88;
 constexpr int kSubdivisions = 2;
 constexpr size_t kStoredHints = 3;
@@ -204,7 +204,8 @@ void explore(Session& session, const std::function<void()>& meanwhile) {
   Explorer explorer(session, meanwhile);
   explorer.search(anchors, session.job.is_exhaustive ? Effort::Exhaustive : Effort::Normal, anchors_end);
   explorer.search(others, Effort::Brief, kOthersEnd);
-  for (int i = 0; i < kSubdivisions && session.job.level == 2 && !session.has_spent(kSearchEnd); ++i) {
+  if (session.job.level < 2 || session.cells.size() == 1) return;
+  for (int i = 0; i < kSubdivisions && !session.has_spent(kSearchEnd); ++i) {
     explorer.search(subdivide(session), Effort::Brief, kSearchEnd);
   }
 }

@@ -42,17 +42,21 @@ Session::Session(const Job& job, const Workshop& workshop)
 double Session::seconds_left(double share) const {
   if (!job.budget) return INFINITY;
   // Each interval is checked at two new points.
-  const double intervals = cells.size() == 1 ? 0 : std::min<double>(visited.size(), 1.5 * job.max_kernels);
+  const auto searched = static_cast<double>(visited.size());
+  const double most = job.max_kernels == 1 ? 1 : std::max<double>(job.max_kernels, searched / 2);
+  const double intervals = cells.size() == 1 ? 0 : std::min(searched, most);
   const double checking = 2 * intervals * referee.seconds_per_fixture();
   return share * (*job.budget - checking) - clock.seconds();
+}
+
+bool Session::allows(const Config& config) const {
+  return std::ranges::any_of(job.restrictions, [&](const Config& partial) { return matches(config, partial); });
 }
 
 Times Session::standings(const Cell& cell) {
   const Times all = referee.standings(kernels, cell.point);
   Times allowed = all;
-  std::erase_if(allowed, [&](const auto& entry) {
-    return std::ranges::none_of(job.restrictions, [&](const Config& partial) { return matches(entry.first, partial); });
-  });
+  std::erase_if(allowed, [&](const auto& entry) { return !allows(entry.first); });
   return allowed.empty() ? all : allowed;
 }
 

@@ -16,7 +16,7 @@ constexpr double kReachInOctaves = 1.5;  // Of another cell's winner.
 
 using Standings = std::map<SizePoint, Times>;
 
-// The cell's fastest kernels and the winners around it, each with its time over its estimate where it ran nearest.
+// The cell's fastest kernels, the winners around it and its winner's neighbours, each with its time over its estimate.
 std::map<Config, double> rivals_of(const Cell& cell, const Standings& standings, const Candidates& candidates) {
   std::multimap<double, const Standings::value_type*> by_distance;
   for (const auto& entry : standings) by_distance.emplace(distance(entry.first, cell.point), &entry);
@@ -29,6 +29,12 @@ std::map<Config, double> rivals_of(const Cell& cell, const Standings& standings,
     const auto has_run = [&](const auto& other) { return other.second->second.contains(config); };
     const auto& [point, times] = *std::ranges::find_if(by_distance, has_run)->second;
     scales[config] = times.at(config) / candidates.estimate(config, point);
+  }
+  const Config& winner = configs[0];
+  for (const Config& near : candidates.neighbours(winner, cell.point)) scales.emplace(near, scales.at(winner));
+  // None is taken to win at the cell's own point: only the steps below it count.
+  for (auto& [config, scale] : scales) {
+    scale = std::max(scale, standings.at(cell.point).at(winner) / candidates.estimate(config, cell.point));
   }
   return scales;
 }

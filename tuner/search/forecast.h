@@ -14,9 +14,15 @@ class Forecast {
   Forecast(const Candidates& candidates, const std::vector<Cell>& cells, std::vector<Config> kernels,
            const std::vector<Times>& times, const std::vector<Times>& ratings);
 
+  const Candidates& candidates() const { return candidates_; }
+  size_t cell_count() const { return points_.size(); }
+  const SizePoint& point(size_t cell) const { return points_[cell]; }
   const std::vector<Config>& kernels() const { return kernels_; }
   double best_time(size_t cell) const { return best_times_[cell]; }
   bool is_known(size_t kernel, size_t cell) const { return known_[kernel][cell].has_value(); }
+
+  // Returns the kernel's number.
+  size_t add(const Config& config);
 
   // No time stands for a failure.
   void learn(size_t kernel, size_t cell, std::optional<double> microseconds);
@@ -24,9 +30,15 @@ class Forecast {
   // What has not been measured is taken to be no better than the cell's winner, and then `doubt` times worse.
   Slowdowns slowdowns(double doubt) const;
 
+  // For a kernel that has run nowhere: those of one like it, scaled by their estimates.
+  std::vector<double> by_likeness(const Config& config, size_t kernel) const;
+
  private:
+  std::vector<double> estimates_of(const Config& config) const;
   double carried_over(size_t kernel, size_t cell) const;
 
+  const Candidates& candidates_;
+  std::vector<SizePoint> points_;
   std::vector<Config> kernels_;
   std::vector<double> best_times_;
   std::vector<std::vector<size_t>> by_distance_;  // From each cell, all the cells.
