@@ -9,7 +9,6 @@ using namespace planning;
 using Halide::Expr;
 using Halide::Func;
 using Halide::LoopLevel;
-using Halide::RDom;
 using Halide::Var;
 using lowering::Values;
 

@@ -50,12 +50,10 @@ std::vector<Knob<Tiling>> TilingRules::knobs(bool along) const {
   if (!is_host_) knobs.push_back({"lanes", &Tiling::lanes, {1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024}});
   if (is_host_ && !along) knobs.push_back({"lanes", &Tiling::lanes, {1, 16, 256, 4096}});
   if (!along) knobs.push_back({"unroll", &Tiling::unroll, {1, 2, 4, 8}});
-  if (has_loops_)
-    knobs.push_back({"depth",
-                     &Tiling::depth,
-                     is_host_ && !has_serial_ ? std::vector{1, 2, 4} : std::vector{1, 2, 4, 8, 16},
-                     {},
-                     true});
+  std::vector depths = {1, 2, 4, 8, 16, 32};
+  // A sequential loop has nothing but its depth to hide the time of a load.
+  depths.resize(is_host_ ? (has_serial_ ? 5 : 3) : (has_serial_ && !along ? 6 : 5));
+  if (has_loops_) knobs.push_back({"depth", &Tiling::depth, depths, {}, true});
   if (!is_host_ && !along && longest_shared_ > 0) knobs.push_back({"share", &Tiling::share, {0, 1}});
   if (!is_host_ && along) knobs.push_back({"cache", &Tiling::cache, {0, 1, 2}});
   return knobs;
