@@ -3,6 +3,7 @@
 
 import argparse
 import ctypes
+import itertools
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
@@ -242,11 +243,12 @@ def make_rows(options: argparse.Namespace) -> list[Row]:
 
     def other_families() -> Iterator[Row]:
         n, g = scaled(2**20), scaled(100000)
-        for label, f, skew in (("even", 64, 0.0), ("skewed", 64, 1.0), ("scalars", 1, 0.0)):
+        for f, (spread, skew) in itertools.product((64, 1), {"even": 0.0, "skewed": 1.0}.items()):
             # Tuned on the tuner's own even groups, so skew meets a kernel that was not chosen for it.
             tuning = Tuning("segment_sum", f"n={n},f={f},g={g}", "T=f32")
             build = partial(many_groups, n, f, g, skew)
-            yield Row(f"many_groups/{label}", tuning, build, {"index_add_": 1.0, "torch.compile": 1.0}, warms_up=True)
+            targets = {"index_add_": 1.0, "torch.compile": 1.0}
+            yield Row(f"many_groups/{n}x{f}/{spread}", tuning, build, targets, warms_up=True)
         v, d, n = scaled(32000), scaled(4096), scaled(8192)
         yield source_row("embedding", f"{n}x{d}", f"v={v},d={d},n={n}", "bf16", partial(lookups, v, d, n))
         for function, type_name, m, n in OTHER_MATRICES:
