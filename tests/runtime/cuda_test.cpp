@@ -105,7 +105,7 @@ TEST_F(Cuda, LaunchesAsThePlanSays) {
               ElementsAre(Pair(Attribute::ClusterDimension, 10), Pair(Attribute::ProgrammaticStreamSerialization, 1)));
   EXPECT_EQ(seen_.prefetch, 0);
   EXPECT_THAT(mock_.encoded_maps, ElementsAre(testing::FieldsAre(2, call_.x.data(), ElementsAre(4, 16), ElementsAre(16),
-                                                                 ElementsAre(4, 8), 2, 3)));
+                                                                 ElementsAre(4, 8), 2, 0)));
 }
 
 TEST_F(Cuda, FlagsTurnOverlapOffAndPrefetchOn) {

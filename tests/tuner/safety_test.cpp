@@ -7,6 +7,7 @@
 
 #include "tests/tuner/support/bad_candidates.h"
 #include "tuner/failure.h"
+#include "tuner/measure/devices.h"
 #include "tuner/precompiled.h"
 
 namespace tilewright::test {
@@ -79,6 +80,15 @@ TEST_F(Tuner, SharesJobsAmongGpus) {
                 {scripted_job("n=64", {}, {90}), scripted_job("n=65", {}, {90}), scripted_job("n=66", {}, {90})});
   });
   EXPECT_THAT(rows(db, "SELECT shape FROM winners ORDER BY shape"), ElementsAre("n=64", "n=65", "n=66"));
+}
+
+TEST_F(Tuner, UsesEveryGpuOfOneModelAndNoOther) {
+  on_emulated_gpus([] {
+    EXPECT_THAT(tuner::devices_for({90}, {}), ElementsAre(0, 1));
+    setenv("EMULATE_TWO_MODELS", "1", 1);
+    EXPECT_THAT(tuner::devices_for({90}, {}), ElementsAre(0));
+    EXPECT_THAT(tuner::devices_for({90}, {1}), ElementsAre(1));
+  });
 }
 
 TEST_F(Tuner, FindsOneUnwrittenElementAmongMillionsAfterAGoodCandidate) {

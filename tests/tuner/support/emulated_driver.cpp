@@ -1,5 +1,6 @@
 // Two GPUs that run the scripted kernel on the CPU, with graphs and events. The runtime's mock supplies the rest.
 #include <chrono>
+#include <cstdlib>
 #include <cstring>
 #include <functional>
 #include <optional>
@@ -46,8 +47,9 @@ Result outside_captures(const auto& action) {
 
 extern "C" {
 
-Result cuDeviceGetName(char* name, int capacity, int) {
-  return std::strncpy(name, "Emulated H100", capacity), kSuccess;
+Result cuDeviceGetName(char* name, int capacity, int gpu) {
+  const bool is_other = gpu == 1 && std::getenv("EMULATE_TWO_MODELS");
+  return std::strncpy(name, is_other ? "Emulated H200" : "Emulated H100", capacity), kSuccess;
 }
 Result cuDeviceGetAttribute(int* value, DeviceAttribute attribute, int) {
   *value = attribute == DeviceAttribute::CapabilityMajor   ? 9
