@@ -6,9 +6,9 @@
 #include <set>
 
 #include "compiler/error.h"
-#include "compiler/ir/integer_math.h"
 #include "compiler/ir/printer.h"
 #include "compiler/ir/spelling.h"
+#include "runtime/plan/integer_math.h"
 
 namespace tilewright::ir {
 namespace {
@@ -162,8 +162,8 @@ std::optional<int64_t> try_evaluate_size(const Expr& expr, std::span<const int64
   if (!a || !b) return std::nullopt;
   int64_t result = 0;
   switch (expr->op) {
-    case Op::Div: return floor_div(*a, *b);
-    case Op::Mod: return floor_mod(*a, *b);
+    case Op::Div: return plan::floor_div(*a, *b);
+    case Op::Mod: return plan::floor_mod(*a, *b);
     case Op::Min: return std::min(*a, *b);
     case Op::Max: return std::max(*a, *b);
     case Op::Add: return __builtin_add_overflow(*a, *b, &result) ? std::nullopt : std::optional(result);

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "compiler/ir/integer_math.h"
+#include "runtime/plan/integer_math.h"
 
 namespace tilewright::planning {
 namespace {
@@ -13,11 +13,11 @@ using ir::Op;
 
 std::optional<int64_t> fold_integers(Op op, int64_t a, int64_t b) {
   switch (op) {
-    case Op::Add: return ir::wrapping_add(a, b);
-    case Op::Sub: return ir::wrapping_sub(a, b);
-    case Op::Mul: return ir::wrapping_mul(a, b);
-    case Op::Div: return b > 0 ? std::optional(ir::floor_div(a, b)) : std::nullopt;
-    case Op::Mod: return b > 0 ? std::optional(ir::floor_mod(a, b)) : std::nullopt;
+    case Op::Add: return plan::wrapping_add(a, b);
+    case Op::Sub: return plan::wrapping_sub(a, b);
+    case Op::Mul: return plan::wrapping_mul(a, b);
+    case Op::Div: return b > 0 ? std::optional(plan::floor_div(a, b)) : std::nullopt;
+    case Op::Mod: return b > 0 ? std::optional(plan::floor_mod(a, b)) : std::nullopt;
     case Op::Min: return std::min(a, b);
     case Op::Max: return std::max(a, b);
     case Op::Less: return a < b;

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "compiler/ir/integer_math.h"
 #include "compiler/planning/algebra.h"
+#include "runtime/plan/integer_math.h"
 
 namespace tilewright::planning {
 namespace {
@@ -39,7 +39,7 @@ Interval of_arithmetic(Op op, const Interval& a, const Interval& b) {
 }  // namespace
 
 Interval Interval::of_type(ElementType type) {
-  const auto [lowest, highest] = ir::integer_limits(type);
+  const auto [lowest, highest] = plan::integer_limits(type);
   return {lowest, highest};
 }
 

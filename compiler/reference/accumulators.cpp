@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "compiler/ir/integer_math.h"
+#include "runtime/plan/integer_math.h"
 
 namespace tilewright::reference {
 namespace {
@@ -17,7 +17,7 @@ constexpr double kMostBiasedRoundings = 8192;
 
 Estimate identity_of(const ir::Node& node) {
   const bool is_real = is_float(node.type);
-  const auto [lowest, highest] = ir::integer_limits(node.cast_type);
+  const auto [lowest, highest] = plan::integer_limits(node.cast_type);
   switch (node.op) {
     case Op::Product: return is_real ? real_estimate(1) : integer_estimate(1);
     case Op::MaxOver: return is_real ? real_estimate(-INFINITY) : integer_estimate(lowest);

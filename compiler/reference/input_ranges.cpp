@@ -7,8 +7,8 @@
 #include <set>
 #include <tuple>
 
-#include "compiler/ir/integer_math.h"
 #include "compiler/ir/signature.h"
+#include "runtime/plan/integer_math.h"
 
 namespace tilewright::reference {
 namespace {
@@ -63,7 +63,7 @@ class Analysis {
     // A single small position or length would leave most of the work undone.
     if (demands.range && is_scalar) range.low = (range.low + range.high) / 2;
     if (is_float(tensor.type)) return range;
-    const auto [lowest, highest] = ir::integer_limits(tensor.type);
+    const auto [lowest, highest] = plan::integer_limits(tensor.type);
     range.high = std::min(range.high, static_cast<double>(highest) + 1);
     range.low = std::max(std::min(range.low, range.high - 1), static_cast<double>(lowest));
     return range;

@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "compiler/error.h"
-#include "compiler/ir/integer_math.h"
 #include "compiler/reference/estimate.h"
+#include "runtime/plan/integer_math.h"
 
 namespace tilewright::reference {
 namespace {
@@ -12,11 +12,11 @@ using ir::Op;
 
 int64_t compute(Op op, int64_t a, int64_t b) {
   switch (op) {
-    case Op::Add: return ir::wrapping_add(a, b);
-    case Op::Sub: return ir::wrapping_sub(a, b);
-    case Op::Mul: return ir::wrapping_mul(a, b);
-    case Op::Div: return ir::floor_div(a, b);
-    case Op::Mod: return ir::floor_mod(a, b);
+    case Op::Add: return plan::wrapping_add(a, b);
+    case Op::Sub: return plan::wrapping_sub(a, b);
+    case Op::Mul: return plan::wrapping_mul(a, b);
+    case Op::Div: return plan::floor_div(a, b);
+    case Op::Mod: return plan::floor_mod(a, b);
     case Op::Min: return std::min(a, b);
     case Op::Max: return std::max(a, b);
     case Op::Less: return a < b;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "compiler/ir/integer_math.h"
+#include "runtime/plan/integer_math.h"
 
 namespace tilewright::reference {
 namespace {
@@ -37,7 +37,7 @@ double round_to(ElementType float_type, double value) {
 
 int64_t saturate(ElementType type, int64_t value) {
   if (type == ElementType::Bool) return value != 0;
-  const auto [lowest, highest] = ir::integer_limits(type);
+  const auto [lowest, highest] = plan::integer_limits(type);
   return std::clamp(value, lowest, highest);
 }
 

@@ -2,9 +2,9 @@
 
 #include <cstring>
 #include <optional>
-#include <utility>
 
 #include "runtime/error.h"
+#include "runtime/plan/integer_math.h"
 
 namespace tilewright::runtime {
 namespace {
@@ -29,15 +29,8 @@ std::optional<int64_t> load_integer(const DLTensor& scalar) {
 }
 
 bool holds(ElementType type, int64_t value) {
-  switch (type) {
-    case ElementType::Bool: return value == 0 || value == 1;
-    case ElementType::I4: return value >= -8 && value < 8;
-    case ElementType::U4: return value >= 0 && value < 16;
-    case ElementType::I8: return std::in_range<int8_t>(value);
-    case ElementType::U8: return std::in_range<uint8_t>(value);
-    case ElementType::I32: return std::in_range<int32_t>(value);
-    default: return true;
-  }
+  const auto [lowest, highest] = plan::integer_limits(type);
+  return is_float(type) || (value >= lowest && value <= highest);
 }
 
 }  // namespace

@@ -1,19 +1,13 @@
 #include "runtime/plan/evaluate.h"
 
 #include <algorithm>
-#include <bit>
+
+#include "runtime/plan/integer_math.h"
 
 namespace tilewright::plan {
 namespace {
 
 using Kind = Formula::Kind;
-
-int64_t floor_divide(int64_t a, int64_t b) {
-  if (b > 0 && (b & (b - 1)) == 0) return a >> std::countr_zero(static_cast<uint64_t>(b));
-  if (b == 0) return 0;
-  if (b == -1) return static_cast<int64_t>(-static_cast<uint64_t>(a));
-  return a / b - (a % b != 0 && (a < 0) != (b < 0));
-}
 
 // Most operands are constants or sizes, which are not worth a call.
 int64_t operand_value(const Formula& formula, const Bindings& bindings) {
@@ -36,13 +30,12 @@ int64_t evaluate(const Formula& formula, const Bindings& bindings) {
   }
   const int64_t a = operand_value(formula.operands[0], bindings);
   const int64_t b = operand_value(formula.operands[1], bindings);
-  const auto wrapping_a = static_cast<uint64_t>(a);
   switch (formula.kind) {
-    case Kind::Add: return wrapping_a + b;
-    case Kind::Subtract: return wrapping_a - b;
-    case Kind::Multiply: return wrapping_a * b;
-    case Kind::Divide: return floor_divide(a, b);
-    case Kind::Modulo: return b == 0 ? 0 : wrapping_a - static_cast<uint64_t>(floor_divide(a, b)) * b;
+    case Kind::Add: return wrapping_add(a, b);
+    case Kind::Subtract: return wrapping_sub(a, b);
+    case Kind::Multiply: return wrapping_mul(a, b);
+    case Kind::Divide: return floor_div(a, b);
+    case Kind::Modulo: return floor_mod(a, b);
     case Kind::Min: return std::min(a, b);
     case Kind::Max: return std::max(a, b);
     case Kind::Less: return a < b;

@@ -1,18 +1,20 @@
-// The language's integer arithmetic, where it differs from C++.
+// The integer arithmetic of the language and of formulas, where it differs from C++.
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <utility>
 
 #include "runtime/plan/element_type.h"
 
-namespace tilewright::ir {
+namespace tilewright::plan {
 
 constexpr int64_t wrapping_add(int64_t a, int64_t b) { return static_cast<uint64_t>(a) + static_cast<uint64_t>(b); }
 constexpr int64_t wrapping_sub(int64_t a, int64_t b) { return static_cast<uint64_t>(a) - static_cast<uint64_t>(b); }
 constexpr int64_t wrapping_mul(int64_t a, int64_t b) { return static_cast<uint64_t>(a) * static_cast<uint64_t>(b); }
 
 constexpr int64_t floor_div(int64_t a, int64_t b) {
+  if (b > 0 && (b & (b - 1)) == 0) return a >> std::countr_zero(static_cast<uint64_t>(b));
   if (b == 0 || b == -1) return wrapping_mul(a, b);
   return a / b - (a % b != 0 && (a < 0) != (b < 0));
 }
@@ -34,4 +36,4 @@ constexpr std::pair<int64_t, int64_t> integer_limits(ElementType type) {
   }
 }
 
-}  // namespace tilewright::ir
+}  // namespace tilewright::plan
