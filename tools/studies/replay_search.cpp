@@ -29,6 +29,10 @@ void replay_database(const std::string& path) {
     const Target target{Target::parse(points.text(6)).capability, static_cast<int>(points.integer(8))};
     const cli::CompilerCandidates candidates({op, box(5), target, points.integer(7) != 0});
     const tuner::Replay found = tuner::replay(candidates, tuner::highest_corner(box(1)), recorded);
+    if (found.best.knobs.empty()) {
+      fmt::print("{} {}: none of today's candidates was recorded; tune it again\n", op.name, points.text(1));
+      continue;
+    }
     fmt::print("{} {}: {} trials of {}, {:.3f} times the best\n", op.name, points.text(1), found.trials,
                recorded.size(), found.best_us / recorded.at(tuner::fastest(recorded, 1)[0]));
   }

@@ -44,6 +44,8 @@ void remove_folder(const std::string& folder) {
 // Whichever of the two processes outlives the other removes the folder, so a kill leaves no files.
 struct Folder {
   Folder() {
+    const char* chosen = std::getenv("TMPDIR");
+    path = std::filesystem::path(chosen && *chosen ? chosen : "/tmp") / "tilewright-XXXXXX";
     if (mkdtemp(path.data())) return;
     throw std::system_error(errno, std::generic_category(),
                             "cannot create " + path + "; set TMPDIR to a writable folder");
@@ -51,7 +53,7 @@ struct Folder {
   Folder(const Folder&) = delete;
   ~Folder() { remove_folder(path); }
 
-  std::string path = std::filesystem::temp_directory_path() / "tilewright-XXXXXX";
+  std::string path;
 };
 
 struct Child {
