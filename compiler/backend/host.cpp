@@ -77,6 +77,17 @@ class ForgetAlignment : public hi::IRMutator {
   }
 };
 
+// Halide refuses a divisor that is the constant zero, as a read is where it is known to be out of range.
+class DivideByZero : public hi::IRMutator {
+  using IRMutator::visit;
+
+  Halide::Expr visit(const hi::Call* op) override {
+    if (!op->is_intrinsic(hi::Call::strict_div) || !hi::is_const_zero(op->args[1])) return IRMutator::visit(op);
+    return hi::Call::make(op->type, hi::Call::strict_mul,
+                          {mutate(op->args[0]), hi::make_const(op->type, double{INFINITY})}, op->call_type);
+  }
+};
+
 Halide::Module module_of(const Kernels& kernels) {
   Halide::Target target = portable_host_target();
   target.set_features({Halide::Target::NoRuntime, Halide::Target::NoAsserts, Halide::Target::LargeBuffers,
@@ -90,7 +101,8 @@ Halide::Module module_of(const Kernels& kernels) {
     };
     for (const lowering::Symbol& symbol : kernel.arguments) add(symbol.name, symbol.type);
     add(lowering::kBlockNumber, Halide::Int(32));
-    module.append(hi::LoweredFunc(kernel.name, arguments, ForgetAlignment().mutate(share_subexpressions(kernel.body)),
+    module.append(hi::LoweredFunc(kernel.name, arguments,
+                                  ForgetAlignment().mutate(share_subexpressions(DivideByZero().mutate(kernel.body))),
                                   Halide::LinkageType::ExternalPlusArgv));
   }
   return module;

@@ -78,7 +78,9 @@ std::optional<std::vector<size_t>> readers_to_inline(const Program& program, siz
     const bool rewrites = statement.target == definition.target;
     if (rewrites && (statement.kind != ir::Statement::Kind::Define || changes_source)) return std::nullopt;
     if (const size_t reads = reads_of(statement, definition.target).size(); reads > 0) {
-      if (sources_changed || (changes_source && statement.kind != ir::Statement::Kind::Define) ||
+      // Only a definition of the source itself, not of a view of it, is later buffered where it reads that elsewhere.
+      const bool sees_old_source = statement.kind == ir::Statement::Kind::Define && sources.contains(statement.target);
+      if (sources_changed || (changes_source && !sees_old_source) ||
           reads * node_count(definition.value) + node_count(statement.value) > kMaxInlinedNodes ||
           is_cheaper_stored(program, definition, statement)) {
         return std::nullopt;

@@ -44,6 +44,8 @@ const std::vector<Case>& general_cases() {
       {"Nibbles",
        "op f(x: f32[m, n], q: i4[m, n]) -> (y: u4[m, n]) { y[i, j] = i64(x[i, j] * 4.0) + q[i, j] }",
        {{"m", {9}}, {"n", {64, 33}}}},
+      {"NibblesInPlace", "op f(y: inout i4[n], x: i8[n]) { y[i] = y[i - 1] + x[i] % 3 }", {{"n", {300, 33}}}},
+      {"ZeroDivisor", "op f(x: f32[n], t: f32[2]) -> (y: f32[n]) { y[i] = floor(x[i]) / t[2] }", {{"n", {40}}}},
       {"Softmax",
        "softmax",
        {{"m", {33, 1}}, {"n", {4096, 8, 1001}}},
