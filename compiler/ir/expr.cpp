@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <memory_resource>
 #include <set>
 #include <unordered_map>
 #include <unordered_set>
@@ -115,20 +116,24 @@ bool equal(const Expr& a, const Expr& b) {
 
 bool uses_index(const Expr& expr, int index) { return std::ranges::binary_search(expr->free_indices, index); }
 
-void for_each_node(const Expr& root, const std::function<void(const Expr&)>& visit) {
-  std::unordered_set<const Node*> seen;
-  const std::function<void(const Expr&)> walk = [&](const Expr& expr) {
-    if (!seen.insert(expr.get()).second) return;
-    for (const Expr& operand : expr->operands) walk(operand);
-    visit(expr);
+bool any_node(const Expr& root, const std::function<bool(const Expr&)>& predicate) {
+  // Most walks are short, and would otherwise spend their time allocating.
+  std::byte room[2048];
+  std::pmr::monotonic_buffer_resource memory(room, sizeof(room));
+  std::pmr::unordered_set<const Node*> seen(32, &memory);
+  const auto walk = [&](const auto& self, const Expr& expr) -> bool {
+    if (!seen.insert(expr.get()).second) return false;
+    return std::ranges::any_of(expr->operands, [&](const Expr& operand) { return self(self, operand); }) ||
+           predicate(expr);
   };
-  walk(root);
+  return walk(walk, root);
 }
 
-bool any_node(const Expr& root, const std::function<bool(const Expr&)>& predicate) {
-  bool found = false;
-  for_each_node(root, [&](const Expr& expr) { found = found || predicate(expr); });
-  return found;
+void for_each_node(const Expr& root, const std::function<void(const Expr&)>& visit) {
+  any_node(root, [&](const Expr& expr) {
+    visit(expr);
+    return false;
+  });
 }
 
 bool reads_tensor(const Expr& root, int tensor) {

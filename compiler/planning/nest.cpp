@@ -73,6 +73,9 @@ bool is_row_reduction(const Program& program, const Nest& nest, const ir::Expr& 
   if (!ir::is_reduction(expr->op)) return false;
   if (!std::ranges::all_of(expr->free_indices, [&](int index) { return is_loop_of(nest.rows, index); })) return false;
   const bool has_serial = std::ranges::any_of(nest.phases, [](const Phase& phase) { return !phase.serial.empty(); });
+  // This is asked of every reduction in a nest, so the walk is spared where it can find nothing.
+  const auto is_shared = [](const Storage& storage) { return storage.place == Place::Shared; };
+  if (!has_serial && std::ranges::none_of(program.storage, is_shared)) return true;
   return !ir::any_node(expr, [&](const ir::Expr& node) {
     return node->op == ir::Op::Read &&
            (program.storage[node->id].place == Place::Shared || (has_serial && writes(program, nest, node->id)));
