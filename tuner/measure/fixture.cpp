@@ -61,11 +61,11 @@ reference::ExpectedTensor glance_at(const reference::ExpectedTensor& expected) {
 }  // namespace
 
 Fixture::Fixture(Rig& rig, const ir::Operator& op, const GivenTensors& given, SizePoint point, Layout layout,
-                 bool with_reference, const Fixture* twin)
+                 bool with_reference, const reference::Expectation* known)
     : rig_(rig), point_(std::move(point)) {
   reference::Arguments arguments = inputs_for(op, given, point_);
-  if (twin) {
-    expectation_ = twin->expectation_;
+  if (known) {
+    expectation_ = *known;
   } else if (with_reference) {
     const Activity activity("computing the reference");
     expectation_ = reference::expect(op, arguments, sampling_for(op, point_));

@@ -15,13 +15,14 @@ inline constexpr int kFixtureCopies = 2;
 
 class Fixture {
  public:
-  // Without `with_reference`, kernels can be timed but not checked. `twin` has the same point, and lends its reference.
+  // Without `with_reference`, kernels can be timed but not checked. `known` saves computing it again.
   Fixture(Rig& rig, const ir::Operator& op, const GivenTensors& given, SizePoint point, Layout layout,
-          bool with_reference, const Fixture* twin = nullptr);
+          bool with_reference, const reference::Expectation* known = nullptr);
 
   // Roughly the device memory that such a fixture takes, once it has been timed.
   static double footprint(const Rig& rig, const ir::Operator& op, const SizePoint& point);
 
+  const reference::Expectation& expectation() const { return expectation_; }
   Rig& rig() const { return rig_; }
   runtime::Call call(int copy) const;
 

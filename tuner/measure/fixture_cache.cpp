@@ -21,9 +21,10 @@ Fixture& FixtureCache::at(const SizePoint& point, Layout layout) {
   double used = footprint;
   for (const Entry& entry : entries_) used += entry.footprint;
   for (; !entries_.empty() && used > room_; entries_.pop_back()) used -= entries_.back().footprint;
-  const auto twin = std::ranges::find(entries_, point, &Entry::point);
+  const auto known = expectations_.find(point);
   auto fixture = std::make_unique<Fixture>(rig_, op_, given_, point, layout, true,
-                                           twin == entries_.end() ? nullptr : twin->fixture.get());
+                                           known == expectations_.end() ? nullptr : &known->second);
+  expectations_.try_emplace(point, fixture->expectation());
   entries_.push_front({point, layout, footprint, std::move(fixture)});
   return *entries_.front().fixture;
 }

@@ -27,6 +27,8 @@ class FixtureCache {
   GivenTensors given_;
   double room_;
   std::list<Entry> entries_;  // The most recently used first.
+  // They outlive their fixtures, being small and most of the cost.
+  std::map<SizePoint, reference::Expectation> expectations_;
 };
 
 }  // namespace tilewright::tuner
