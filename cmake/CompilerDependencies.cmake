@@ -3,6 +3,7 @@ find_package(fmt REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
+find_package(tomlplusplus REQUIRED)
 
 set(TILEWRIGHT_DEPS ${PROJECT_SOURCE_DIR}/.deps CACHE PATH "Where tools/setup unpacks Halide and the CUDA tools")
 

@@ -1,5 +1,4 @@
 # The tuner needs neither Halide nor LLVM: it gets its kernels through search/candidates.h.
-find_package(tomlplusplus REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(tilewright_tuner STATIC ${sources})

@@ -23,6 +23,8 @@ size=$(stat -c %s "$library")
 ! nm -D --defined-only "$library" | grep -v -e ' tw_' -e ' TILEWRIGHT_' || fail "the runtime exports more than tw_"
 ! readelf -d "$library" | grep NEEDED | grep -Ev '\[(lib(sqlite3|stdc\+\+|gcc_s|c|m|dl|pthread)\.so|ld-linux)' ||
   fail "the runtime needs more than SQLite"
+! ldd "$prefix/bin/tilewright" | grep -F '=>' | grep -vF "$prefix" |
+  grep -Ev 'lib(sqlite3|z|zstd|stdc\+\+|gcc_s|c|m|dl|rt|pthread)\.so' || fail "the command lacks one of its libraries"
 
 cmake -S "$examples" -B "$scratch/built examples" -G Ninja -DCMAKE_PREFIX_PATH="$prefix" \
   -DCMAKE_{C,CXX}_FLAGS="-Wall -Wextra -Werror"
