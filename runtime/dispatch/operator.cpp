@@ -47,8 +47,9 @@ Choice Operator::dispatch(const Request& request, Step last_step) {
                   request.stream, request.overlap,  request.prefetch_const};
   const Choice choice = placement.tables[overload]->choose(call);
   if (last_step == Step::Select) return choice;
+  if (last_step == Step::LaunchWithoutWorkspace && choice.workspace_bytes > 0) return choice;
 
-  const Executable* to_launch = last_step == Step::Launch ? choice.executable : nullptr;
+  const Executable* to_launch = last_step == Step::Prepare ? nullptr : choice.executable;
   if (choice.workspace_bytes > 0 && !request.workspace) {
     placement.workspaces->launch(to_launch, call, choice.workspace_bytes);
     return choice;

@@ -29,6 +29,10 @@ class Operator {
   std::span<const StoredOperator> overloads() const { return overloads_; }
 
   void launch(const Request& request) { dispatch(request, Step::Launch); }
+  // For a caller with an allocator of its own. Gives 0 once launched, or else the bytes of workspace to come back with.
+  int64_t launch_unless_workspace_is_needed(const Request& request) {
+    return dispatch(request, Step::LaunchWithoutWorkspace).workspace_bytes;
+  }
   void prepare(const Request& request) { dispatch(request, Step::Prepare); }
   // The executable belongs to the context that a launch from this thread would use.
   Choice select(const Request& request) { return dispatch(request, Step::Select); }
@@ -38,7 +42,7 @@ class Operator {
   const StoredOperator& infer(const Request& request, std::span<tw_shape> shapes, std::span<int64_t> sizes) const;
 
  private:
-  enum class Step { Select, Prepare, Launch };
+  enum class Step { Select, Prepare, Launch, LaunchWithoutWorkspace };
 
   Choice dispatch(const Request& request, Step last_step);
 

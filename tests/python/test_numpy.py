@@ -1,3 +1,4 @@
+import itertools
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -69,6 +70,7 @@ def test_sizes_are_solved_or_stated(db):
 def test_scalars_and_several_outputs(db):
     place, peak = db["extremes"](np.array([1, 7, 3], np.float32), np.int16(10))
     assert (place.shape, place.dtype, place, peak) == ((), np.int64, 11, 7)
+    assert db["extremes"](np.array([1, 7, 3], np.float32), -1)[0] == 0
 
 
 def test_packed_and_bool_tensors(db):
@@ -150,6 +152,14 @@ def test_an_untuned_size_needs_the_opt_in(db):
     with pytest.raises(tilewright.NotTuned, match=r"m=1\.\.8,k=24,n=10"):
         db["matmul"](x, w)
     assert_product(tilewright.Database(db.path, allow_untuned_sizes=True)["matmul"](x, w), x, w)
+
+
+def test_each_call_gets_outputs_for_its_own_shapes_types_and_sizes(db):
+    for m, dtype in itertools.product([*range(1, 9)] * 2, [np.float32, np.float64]):
+        x, w = operands(m, dtype)
+        assert_product(db["matmul"](x, w), x, w)
+    rows, group = np.ones((3, 2)), np.zeros(3, np.int32)
+    assert [len(db["segment_sum"](rows, group, g=g)) for g in (1, 2, 1, 4)] == [1, 2, 1, 4]
 
 
 def test_threads_share_an_operator(db):

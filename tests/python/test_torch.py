@@ -267,6 +267,21 @@ def test_a_half_layer_runs_in_the_graphs_of_torch_compile():
 
 
 @on_gpu_only
+def test_a_workspace_comes_from_pytorch_and_may_be_captured(tmp_path):
+    options = ["--config=split=workspace,parts=2", "--no-fallback"]
+    database = tilewright.tune("matmul", "m=8,k=1024,n=256", db=tmp_path / "t.db", space=0, options=options, quiet=True)
+    op, graph = database["matmul"], torch.cuda.CUDAGraph()
+    x, w = torch.ones(8, 1024, dtype=torch.float16), torch.ones(1024, 256, dtype=torch.float16)
+    assert op.select(x, w).workspace_bytes > 0
+    assert op(x, w).unique().tolist() == [1024]
+    with torch.cuda.graph(graph):
+        y = op(x, w)
+    x.fill_(2)
+    graph.replay()
+    assert y.unique().tolist() == [2048]
+
+
+@on_gpu_only
 def test_a_first_call_may_be_captured(db):
     op, graph = db.operator("delay_line"), torch.cuda.CUDAGraph()
     samples, delays = torch.tensor([8.0, 0, 0, 0]), torch.ones(4)

@@ -25,22 +25,27 @@ void wait_for(int ordinal, void* stream) {
 // Binds the arguments, and allocates the outputs that the caller did not supply.
 class BoundCall {
  public:
-  BoundCall(runtime::Operator& op, const nb::args& positional, const nb::kwargs& keywords)
+  BoundCall(Operator& op, nb::handle positional, nb::handle keywords)
       : op_(op),
         signature_(op.overloads().front().signature),
         parameters_(signature_.parameters),
         input_count_(std::ranges::find(parameters_, Role::Output, &plan::Parameter::role) - parameters_.begin()),
-        values_(parameters_.size()) {
-    if (positional.size() > input_count_) {
-      fail(Status::InvalidArgument, signature_.name, " takes ", input_count_, " inputs, not ", positional.size(),
+        values_(parameters_.size(), &scratch_),
+        sizes_(&scratch_) {
+    const size_t given = PyTuple_Size(positional.ptr());
+    if (given > input_count_) {
+      fail(Status::InvalidArgument, signature_.name, " takes ", input_count_, " inputs, not ", given,
            "; outputs go in out=");
     }
-    for (size_t i = 0; i < positional.size(); ++i) values_[i] = positional[i];
-    for (const auto [name, value] : keywords) take_keyword(nb::cast<std::string_view>(name), value);
+    for (size_t i = 0; i < given; ++i) values_[i] = nb::borrow(PyTuple_GetItem(positional.ptr(), i));
+    if (keywords) {
+      for (const auto [name, value] : nb::borrow<nb::dict>(keywords))
+        take_keyword(nb::cast<std::string_view>(name), value);
+    }
 
     const size_t first = find_first_tensor();
     first_tensor_ = values_[first];
-    views_.emplace(parameters_.size(), first_tensor_, parameters_[first].name);
+    views_.emplace(parameters_.size(), first_tensor_, parameters_[first].name, scratch_);
     for (size_t i = 0; i < parameters_.size(); ++i) {
       if (is_given(i)) views_->set(i, values_[i], parameters_[i]);
     }
@@ -54,19 +59,20 @@ class BoundCall {
 
   nb::object launch() {
     const int ordinal = runtime::ordinal_of(views_->device(), "a tensor");
-    const bool is_ordered = ordinal != runtime::kHost && views_->framework().has_streams();
-    // The framework's own allocator knows about its streams and graphs.
-    const nb::object workspace = is_ordered ? allocate_workspace() : nb::object();
-    {
+    if (ordinal != runtime::kHost && views_->framework().has_streams()) {
+      launch_in_stream();
+    } else {
       const nb::gil_scoped_release released;
       op_.launch(request_);
-      if (ordinal != runtime::kHost && !is_ordered) wait_for(ordinal, request_.stream);
+      if (ordinal != runtime::kHost) wait_for(ordinal, request_.stream);
     }
     const size_t output_count = parameters_.size() - input_count_;
     if (output_count <= 1) return output_count == 1 ? values_.back() : nb::none();
-    nb::list outputs;
-    for (size_t i = input_count_; i < parameters_.size(); ++i) outputs.append(values_[i]);
-    return nb::tuple(outputs);
+    nb::object outputs = nb::steal(PyTuple_New(output_count));
+    if (!outputs) throw nb::python_error();
+    for (size_t i = 0; i < output_count; ++i)
+      PyTuple_SetItem(outputs.ptr(), i, values_[input_count_ + i].release().ptr());
+    return outputs;
   }
 
  private:
@@ -128,8 +134,8 @@ class BoundCall {
     fail(Status::InvalidArgument, signature_.name, " was given no tensor to tell its device; pass its inputs, or out=");
   }
 
-  nb::object allocate(const tw_shape& shape, ElementType type) const {
-    return views_->framework().allocate(shape, type, first_tensor_, views_->device());
+  nb::object allocate(const Layout& layout) const {
+    return views_->framework().allocate(layout, first_tensor_, views_->device());
   }
 
   void allocate_outputs() {
@@ -137,35 +143,40 @@ class BoundCall {
     while (index < parameters_.size() && is_given(index)) ++index;
     if (index == parameters_.size()) return;
 
-    tw_shape shapes[plan::kMaxParameters];
-    int64_t sizes[plan::kMaxSizes];
-    const runtime::StoredOperator& typed =
-        op_.infer(request_, {shapes, parameters_.size()}, {sizes, signature_.sizes.size()});
+    const auto layouts = op_.layouts.find(op_, request_, scratch_);
     for (; index < parameters_.size(); ++index) {
       if (is_given(index)) continue;
-      values_[index] = allocate(shapes[index], typed.signature.parameters[index].type);
+      values_[index] = allocate(layouts->outputs[index - input_count_]);
       views_->set(index, values_[index], parameters_[index], /*is_fresh=*/true);
     }
   }
 
-  nb::object allocate_workspace() {
-    const int64_t bytes = select().workspace_bytes;
-    if (bytes == 0) return {};
+  void launch_in_stream() {
+    int64_t bytes = 0;
+    {
+      const nb::gil_scoped_release released;
+      bytes = op_.launch_unless_workspace_is_needed(request_);
+    }
+    if (bytes == 0) return;
+    // The framework's own allocator knows about its streams and graphs.
     constexpr int64_t kAlignment = runtime::kWorkspaceAlignment;
-    nb::object memory = allocate({{}, 1, {bytes + kAlignment}}, ElementType::U8);
+    const nb::object memory = allocate({std::array{bytes + kAlignment}, ElementType::U8});
     const DLTensor view = views_->view(memory, "the workspace", /*is_written=*/true, /*is_fresh=*/true);
     const uintptr_t address = reinterpret_cast<uintptr_t>(view.data) + view.byte_offset;
     request_.workspace = reinterpret_cast<void*>((address + kAlignment - 1) / kAlignment * kAlignment);
     request_.workspace_bytes = bytes;
-    return memory;
+    const nb::gil_scoped_release released;
+    op_.launch(request_);
   }
 
-  runtime::Operator& op_;
+  std::array<std::byte, 2048> stack_;  // Enough that most calls never touch the heap.
+  std::pmr::monotonic_buffer_resource scratch_{stack_.data(), stack_.size()};
+  Operator& op_;
   const plan::Signature& signature_;
   const std::vector<plan::Parameter>& parameters_;
   size_t input_count_;
-  std::vector<nb::object> values_;  // One for each parameter.
-  std::vector<tw_size> sizes_;
+  std::pmr::vector<nb::object> values_;  // One for each parameter.
+  std::pmr::vector<tw_size> sizes_;
   nb::handle first_tensor_;
   std::optional<Views> views_;
   runtime::Request request_;
@@ -173,11 +184,11 @@ class BoundCall {
 
 }  // namespace
 
-nb::object call(runtime::Operator& op, const nb::args& positional, const nb::kwargs& keywords) {
+nb::object call(Operator& op, nb::handle positional, nb::handle keywords) {
   return BoundCall(op, positional, keywords).launch();
 }
 
-nb::tuple select(runtime::Operator& op, const nb::args& positional, const nb::kwargs& keywords) {
+nb::tuple select(Operator& op, const nb::args& positional, const nb::kwargs& keywords) {
   const runtime::Choice choice = BoundCall(op, positional, keywords).select();
   const size_t launches = choice.executable ? choice.executable->plan().launches.size() : 0;
   return nb::make_tuple(choice.config, choice.interval, launches, choice.workspace_bytes);

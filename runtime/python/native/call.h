@@ -4,13 +4,20 @@
 #include <nanobind/nanobind.h>
 
 #include "runtime/dispatch/operator.h"
+#include "runtime/python/native/layouts.h"
 
 namespace tilewright::python {
 
-// Gives None, the output or a tuple of the outputs.
-nanobind::object call(runtime::Operator& op, const nanobind::args& positional, const nanobind::kwargs& keywords);
+struct Operator : runtime::Operator {
+  using runtime::Operator::Operator;
+
+  OutputLayouts layouts;
+};
+
+// Takes a tuple, and a dictionary or null. Gives None, the output or a tuple of the outputs.
+nanobind::object call(Operator& op, nanobind::handle positional, nanobind::handle keywords);
 
 // What `call` would run, as (config, interval, launches, workspace bytes). It loads the code.
-nanobind::tuple select(runtime::Operator& op, const nanobind::args& positional, const nanobind::kwargs& keywords);
+nanobind::tuple select(Operator& op, const nanobind::args& positional, const nanobind::kwargs& keywords);
 
 }  // namespace tilewright::python

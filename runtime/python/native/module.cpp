@@ -17,7 +17,6 @@ namespace tilewright::python {
 namespace {
 
 namespace nb = nanobind;
-using runtime::Operator;
 
 struct Database {
   std::shared_ptr<const runtime::Database> shared;
@@ -97,16 +96,41 @@ std::vector<int64_t> solve_sizes(const Operator& op, const Types& types, Shapes 
   return sizes;
 }
 
+void set_error(const runtime::Error& error) {
+  const nb::object kinds = nb::module_::import_("tilewright.errors").attr("BY_STATUS");
+  // A path need not be UTF-8.
+  const nb::object message = nb::bytes(error.what()).attr("decode")("utf-8", "replace");
+  PyErr_SetObject(nb::object(kinds[nb::int_(static_cast<int>(error.status()))]).ptr(), message.ptr());
+}
+
 void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
   } catch (const runtime::Error& error) {
-    const nb::object kinds = nb::module_::import_("tilewright.errors").attr("BY_STATUS");
-    // A path need not be UTF-8.
-    const nb::object message = nb::bytes(error.what()).attr("decode")("utf-8", "replace");
-    PyErr_SetObject(nb::object(kinds[nb::int_(static_cast<int>(error.status()))]).ptr(), message.ptr());
+    set_error(error);
   }
 }
+
+// The type's own slot. As a bound method, a call would have its arguments looked up and copied twice more.
+PyObject* call_slot(PyObject* self, PyObject* positional, PyObject* keywords) {
+  try {
+    if (!nb::inst_ready(self)) throw std::logic_error("the operator is not initialised");
+    try {
+      return call(*nb::inst_ptr<Operator>(self), positional, keywords).release().ptr();
+    } catch (const runtime::Error& error) {
+      set_error(error);
+    }
+  } catch (nb::python_error& error) {
+    error.restore();
+  } catch (const std::bad_alloc&) {
+    PyErr_NoMemory();
+  } catch (const std::exception& error) {
+    PyErr_SetString(PyExc_RuntimeError, error.what());
+  }
+  return nullptr;
+}
+
+const PyType_Slot kOperatorSlots[] = {{Py_tp_call, reinterpret_cast<void*>(call_slot)}, {}};
 
 }  // namespace
 
@@ -127,13 +151,12 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
       .def_static("from_bytes", open_bytes)
       .def("operator_names", [](const Database& self) { return self.shared->operator_names(); });
 
-  nb::class_<Operator>(module, "Operator")
+  nb::class_<Operator>(module, "Operator", nb::type_slots(kOperatorSlots))
       .def("__init__",
            [](Operator* self, const Database& database, const std::string& name, const std::string& types,
               bool allow_untuned_sizes, bool allow_sibling_device, const std::string& target) {
              new (self) Operator(database.shared, name, types, {allow_untuned_sizes, allow_sibling_device, target});
            })
-      .def("__call__", call)
       .def("_select", select)
       .def("_prepare_all",
            [](Operator& self, int ordinal) { self.prepare_all({ordinal < 0 ? kDLCPU : kDLCUDA, ordinal}); })

@@ -46,11 +46,12 @@ const ExchangeApi* exchange_api_of(nb::handle type) {
 
 bool is_on_gpu(DLDevice device) { return runtime::ordinal_of(device, "a tensor") != runtime::kHost; }
 
-nb::object tuple_of(std::span<const int64_t> numbers) {
-  nb::object tuple = nb::steal(PyTuple_New(std::ssize(numbers)));
-  if (!tuple) throw nb::python_error();
-  for (size_t i = 0; i < numbers.size(); ++i) PyTuple_SetItem(tuple.ptr(), i, nb::int_(numbers[i]).release().ptr());
-  return tuple;
+// The imaginary parts of complex numbers lie at least two elements apart.
+bool may_be_imaginary_parts(const DLTensor& view) {
+  for (int axis = 0; axis < view.ndim; ++axis) {
+    if (view.shape[axis] > 1 && (!view.strides || view.strides[axis] == 1)) return false;
+  }
+  return true;
 }
 
 std::string type_name_of(nb::handle value) { return nb::inst_name(value).c_str(); }
@@ -108,59 +109,60 @@ void* Framework::current_stream(DLDevice device) const {
   return stream;
 }
 
-nb::object Framework::allocate(const tw_shape& shape, ElementType type, nb::handle like, DLDevice device) const {
+nb::object Framework::allocate(const Layout& layout, nb::handle like, DLDevice device) const {
   const int ordinal = runtime::ordinal_of(device, "a tensor");
   auto direct = direct_allocators_.find(ordinal);
   if (direct == direct_allocators_.end())
     direct = direct_allocators_.emplace(ordinal, direct_allocator_(ordinal)).first;
 
-  const std::span extents(shape.extents, shape.rank);
-  if (direct->second.is_none()) return allocate_(tuple_of(extents), static_cast<int>(type), like);
-  const auto dense = plan::Operand::tensor(nullptr, extents);
-  return direct->second(tuple_of(extents), tuple_of({dense.strides.data(), extents.size()}),
-                        nb::handle(PyTuple_GetItem(dtypes_.ptr(), static_cast<int>(type))));
+  const int type = static_cast<int>(layout.type);
+  if (direct->second.is_none()) return allocate_(layout.extents, type, like);
+  return direct->second(layout.extents, layout.strides, nb::handle(PyTuple_GetItem(dtypes_.ptr(), type)));
 }
 
-Views::Views(size_t count, nb::handle first_tensor, std::string_view name)
+Views::Views(size_t count, nb::handle first_tensor, std::string_view name, std::pmr::memory_resource& scratch)
     : framework_(Framework::of(first_tensor)),
       device_(naming_refusal(name, [&] { return framework_->device_of(first_tensor); })),
-      arguments_(count),
-      numbers_(count) {
+      arguments_(count, &scratch),
+      numbers_(count, &scratch),
+      capsules_(&scratch) {
   if (is_on_gpu(device_)) stream_ = framework_->current_stream(device_);
 }
 
 DLTensor Views::view(nb::handle tensor, std::string_view name, bool is_written, bool is_fresh) {
-  return naming_refusal(name, [&] { return read(tensor, name, is_written, is_fresh); });
-}
-
-DLTensor Views::read(nb::handle tensor, std::string_view name, bool is_written, bool is_fresh) {
-  const Framework* owner = Framework::of(tensor);
+  const Framework* owner = tensor.type().is(framework_->type_) ? framework_ : Framework::of(tensor);
   if (!owner) fail(Status::InvalidArgument, name, " must be a DLPack tensor, not ", type_name_of(tensor));
   if (is_written && !is_fresh && !owner->is_mutable_) {
     fail(Status::InvalidArgument, name, " is written, but a ", type_name_of(tensor), " is immutable");
   }
-  // PyTorch can keep a sign beside a view's memory, as in `z.conj().imag`, and DLPack would lose it.
-  if (!is_fresh && !owner->is_negated_.is_none() && owner->is_negated_(tensor).is(nb::bool_(true))) {
+  const DLTensor view = naming_refusal(name, [&] { return read(*owner, tensor, name, is_written && !is_fresh); });
+  // PyTorch can keep a sign beside a view's memory, as in `z.conj().imag`, and DLPack loses it.
+  if (!is_fresh && !owner->is_negated_.is_none() && may_be_imaginary_parts(view) &&
+      owner->is_negated_(tensor).is(nb::bool_(true))) {
     fail(Status::InvalidArgument, name, " is a lazily negated view; pass its resolve_neg()");
   }
-  if (DLTensor view; owner->exchange_ && owner->exchange_ == framework_->exchange_) {
-    if (owner->exchange_->view(tensor.ptr(), &view) != 0) throw nb::python_error();
+  return view;
+}
+
+DLTensor Views::read(const Framework& owner, nb::handle tensor, std::string_view name, bool must_be_writable) {
+  if (DLTensor view; owner.exchange_ && owner.exchange_ == framework_->exchange_) {
+    if (owner.exchange_->view(tensor.ptr(), &view) != 0) throw nb::python_error();
     return view;
   }
 
   // The producer orders its pending work before this stream. DLPack calls the default stream 1.
   nb::object stream = nb::none();
-  if (is_on_gpu(device_) && is_on_gpu(owner->device_of(tensor))) {
+  if (is_on_gpu(device_) && is_on_gpu(owner.device_of(tensor))) {
     stream = nb::int_(stream_ ? reinterpret_cast<uintptr_t>(stream_) : 1);
   }
-  PyObject* capsule = capsules_.emplace_back(owner->export_(tensor, stream)).ptr();
+  PyObject* capsule = capsules_.emplace_back(owner.export_(tensor, stream)).ptr();
   if (PyCapsule_IsValid(capsule, "dltensor")) return *static_cast<DLTensor*>(PyCapsule_GetPointer(capsule, "dltensor"));
 
   const auto* versioned = static_cast<VersionedTensor*>(PyCapsule_GetPointer(capsule, "dltensor_versioned"));
   if (!versioned) throw nb::python_error();
   if (versioned->major != 1)
     fail(Status::InvalidArgument, name, " uses DLPack ", versioned->major, "; we know 0 and 1");
-  if (is_written && !is_fresh && (versioned->flags & (VersionedTensor::kReadOnly | VersionedTensor::kIsCopy))) {
+  if (must_be_writable && (versioned->flags & (VersionedTensor::kReadOnly | VersionedTensor::kIsCopy))) {
     fail(Status::InvalidArgument, name, " is written, but is read-only; pass a copy");
   }
   return versioned->tensor;
@@ -174,11 +176,14 @@ void Views::set(size_t index, nb::handle value, const plan::Parameter& parameter
   }
 
   Number& number = numbers_[index];
-  number.integer = PyIndex_Check(value.ptr()) ? PyLong_AsLongLong(value.ptr()) : 0;
-  const bool is_integer = PyIndex_Check(value.ptr()) && !PyErr_Occurred();
-  PyErr_Clear();
-  if (!is_integer) number.real = PyFloat_AsDouble(value.ptr());
-  if (PyErr_Occurred()) {
+  const bool is_index = PyIndex_Check(value.ptr());
+  if (is_index) number.integer = PyLong_AsLongLong(value.ptr());
+  const bool is_integer = is_index && (number.integer != -1 || !PyErr_Occurred());
+  if (!is_integer) {
+    PyErr_Clear();
+    number.real = PyFloat_AsDouble(value.ptr());
+  }
+  if (!is_integer && PyErr_Occurred()) {
     PyErr_Clear();
     fail(Status::InvalidArgument, parameter.name, " must be a number, not ", type_name_of(value));
   }

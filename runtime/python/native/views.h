@@ -4,11 +4,13 @@
 #include <nanobind/nanobind.h>
 
 #include <map>
+#include <memory_resource>
 #include <span>
 #include <vector>
 
 #include "runtime/include/tilewright/tilewright.h"
 #include "runtime/plan/plan.h"
+#include "runtime/python/native/layouts.h"
 
 namespace tilewright::python {
 
@@ -25,7 +27,7 @@ class Framework {
   DLDevice device_of(nb::handle tensor) const;
   void* current_stream(DLDevice device) const;
   // `like` is a tensor on that device.
-  nb::object allocate(const tw_shape& shape, ElementType type, nb::handle like, DLDevice device) const;
+  nb::object allocate(const Layout& layout, nb::handle like, DLDevice device) const;
 
   // Whether its allocations and its later work are ordered on `current_stream`. If not, a call must wait for its end.
   bool has_streams() const { return has_streams_; }
@@ -53,7 +55,7 @@ class Framework {
 class Views {
  public:
   // The first tensor decides the framework, the device and the stream.
-  Views(size_t count, nb::handle first_tensor, std::string_view name);
+  Views(size_t count, nb::handle first_tensor, std::string_view name, std::pmr::memory_resource& scratch);
 
   const Framework& framework() const { return *framework_; }
   DLDevice device() const { return device_; }
@@ -64,7 +66,7 @@ class Views {
   DLTensor view(nb::handle tensor, std::string_view name, bool is_written, bool is_fresh);
 
  private:
-  DLTensor read(nb::handle tensor, std::string_view name, bool is_written, bool is_fresh);
+  DLTensor read(const Framework& owner, nb::handle tensor, std::string_view name, bool must_be_writable);
 
   union Number {
     int64_t integer;
@@ -74,9 +76,9 @@ class Views {
   const Framework* framework_;
   DLDevice device_;
   void* stream_ = nullptr;
-  std::vector<DLTensor> arguments_;
-  std::vector<Number> numbers_;
-  std::vector<nb::object> capsules_;
+  std::pmr::vector<DLTensor> arguments_;
+  std::pmr::vector<Number> numbers_;
+  std::pmr::vector<nb::object> capsules_;
 };
 
 }  // namespace tilewright::python
