@@ -1,6 +1,7 @@
 #include "compiler/reference/estimate.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "compiler/reference/rounding.h"
 
@@ -17,6 +18,12 @@ Estimate between(ElementType type, Estimate middle, Estimate low, Estimate high)
   return either(type, either(type, middle, low), high);
 }
 
+bool may_be_half_tie(double value) {
+  constexpr int kBitsBelowF16Tie = 12;
+  return std::isfinite(value) &&
+         std::countr_zero(std::bit_cast<uint32_t>(static_cast<float>(value))) >= kBitsBelowF16Tie;
+}
+
 Estimate convert_real(Estimate value, ElementType from, ElementType to) {
   const auto converted = [&](double x) {
     return is_float(to) ? real_estimate(round_to(to, x)) : integer_estimate(truncate(to, x));
@@ -25,8 +32,12 @@ Estimate convert_real(Estimate value, ElementType from, ElementType to) {
   // Hardware may reach a 16-bit type by way of f32.
   const bool rounds_twice = from == ElementType::F64 && is_half(to) && std::isfinite(value.real);
   const double error = value.error + (rounds_twice ? roundoff(ElementType::F32) * std::abs(value.real) : 0);
-  if (error == 0) return converted(value.real);
-  return between(to, converted(value.real), converted(value.real - error), converted(value.real + error));
+  Estimate result = converted(value.real);
+  if (error > 0) result = between(to, result, converted(value.real - error), converted(value.real + error));
+  // Or it may skip f32, which shows where that rounding makes a tie for the next.
+  if (from == ElementType::F64 && to == ElementType::F32 && result.real != value.real && may_be_half_tie(result.real))
+    result.error = std::max(result.error, roundoff(to) / 4 * std::abs(result.real));
+  return result;
 }
 
 Estimate convert_integer(Estimate value, ElementType to) {

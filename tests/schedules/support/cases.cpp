@@ -46,6 +46,7 @@ const std::vector<Case>& general_cases() {
        {{"m", {9}}, {"n", {64, 33}}}},
       {"NibblesInPlace", "op f(y: inout i4[n], x: i8[n]) { y[i] = y[i - 1] + x[i] % 3 }", {{"n", {300, 33}}}},
       {"ZeroDivisor", "op f(x: f32[n], t: f32[2]) -> (y: f32[n]) { y[i] = floor(x[i]) / t[2] }", {{"n", {40}}}},
+      {"TwoRoundings", "op f(x: f64[n]) -> (y: f16[n]) { y[i] = f64(f16(x[i])) * 1.00048828126 }", {{"n", {9000}}}},
       {"Softmax",
        "softmax",
        {{"m", {33, 1}}, {"n", {4096, 8, 1001}}},
