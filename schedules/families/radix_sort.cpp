@@ -62,19 +62,20 @@ class Pass {
   ir::Loop loop(const std::string& name, int extent) { return program_.add_loop(name, ir::integer(extent)); }
 
   // A tile's own tensors are in shared memory, which the host lacks.
-  int add_local(const std::string& name, int length) {
-    return is_host() ? program_.add_temporary(name, ElementType::I32, {tile_.extent, ir::integer(length)})
-                     : program_.add_temporary(name, ElementType::I32, {ir::integer(length)}, Place::Shared);
+  int add_local(const std::string& name, const std::vector<Expr>& shape) {
+    return is_host() ? program_.add_temporary(name, ElementType::I32, joined({tile_.extent}, shape))
+                     : program_.add_temporary(name, ElementType::I32, shape, Place::Shared);
   }
-  std::vector<Expr> local(const Expr& at) const {
-    return is_host() ? std::vector{ir::index(tile_.index), at} : std::vector{at};
+  std::vector<Expr> local(const std::vector<Expr>& at) const {
+    return is_host() ? joined({ir::index(tile_.index)}, at) : at;
   }
 
   std::vector<Phase> rank_within_tile() {
-    const int digits = add_local("digit", kTile);
-    const int earlier = add_local("earlier", kTile);
-    const int table = add_local("table", kChunks * digits_);
-    const auto read = [&](int tensor, const Expr& at) { return program_.read(tensor, local(at)); };
+    const int digits = add_local("digit", {ir::integer(kTile)});
+    const int earlier = add_local("earlier", {ir::integer(kTile)});
+    // With an axis of digits, the threads past its end read nothing while the others write.
+    const int table = add_local("table", {ir::integer(kChunks), ir::integer(digits_)});
+    const auto read = [&](int tensor, const auto&... at) { return program_.read(tensor, local({at...})); };
     const ir::Loop element = loop("element", kTile);
     const ir::Loop entry = loop("entry", kChunks * digits_);
     const ir::Loop column = loop("digit", digits_);
@@ -82,27 +83,28 @@ class Pass {
     const Expr own = ir::index(element.index);
     const Expr item = ir::index(tile_.index) * kTile + own;
     const Expr digit = read(digits, own);
-    const Expr own_entry = own / kChunk * digits_ + digit;
     const ir::Loop other = loop("other", kChunk);
     const Expr is_equal = equals(read(digits, own / kChunk * kChunk + ir::index(other.index)), digit);
     const Expr equals_before = combine_over(
         ir::Op::Add, other, ir::cast(ElementType::I64, both(less(ir::index(other.index), own % kChunk), is_equal)));
-    const Expr walked = ir::index(chunk.index) * digits_ + ir::index(column.index);
+    const std::vector<Expr> walked = local({ir::index(chunk.index), ir::index(column.index)});
+    const std::vector<Expr> cleared = local({ir::index(entry.index) / digits_, ir::index(entry.index) % digits_});
     const Expr so_far =
         choose(equals(ir::index(chunk.index), ir::integer(0)), ir::integer(0), carry(ElementType::I64)) +
-        read(table, walked);
+        program_.read(table, walked);
     const Expr is_item = less(item, count_);
-    return {{.spread = {entry}, .stores = {{table, local(ir::index(entry.index)), ir::integer(0)}}},
-            {.spread = {element}, .stores = {{digits, local(own), choose(is_item, digit_of(item), ir::integer(-1))}}},
-            {.spread = {element},
-             .stores = {{earlier, local(own), equals_before},
-                        {table, local(own_entry), ir::integer(1), is_item, Store::Mode::AtomicAdd}}},
-            {.spread = {column}, .serial = {chunk}, .stores = {{table, local(walked), so_far}}, .carried = so_far},
-            {.spread = {element}, .stores = {{ranks_, {item}, read(earlier, own) + read(table, own_entry - digits_)}}},
-            {.spread = {column},
-             .stores = {{counts_,
-                         {ir::index(column.index) * tile_.extent + ir::index(tile_.index)},
-                         read(table, ir::index(column.index) + (kChunks - 1) * digits_)}}}};
+    return {
+        {.spread = {entry}, .stores = {{table, cleared, ir::integer(0)}}},
+        {.spread = {element}, .stores = {{digits, local({own}), choose(is_item, digit_of(item), ir::integer(-1))}}},
+        {.spread = {element},
+         .stores = {{earlier, local({own}), equals_before},
+                    {table, local({own / kChunk, digit}), ir::integer(1), is_item, Store::Mode::AtomicAdd}}},
+        {.spread = {column}, .serial = {chunk}, .stores = {{table, walked, so_far}}, .carried = so_far},
+        {.spread = {element}, .stores = {{ranks_, {item}, read(earlier, own) + read(table, own / kChunk - 1, digit)}}},
+        {.spread = {column},
+         .stores = {{counts_,
+                     {ir::index(column.index) * tile_.extent + ir::index(tile_.index)},
+                     read(table, ir::integer(kChunks - 1), ir::index(column.index))}}}};
   }
 
   Program& program_;
