@@ -58,7 +58,10 @@ class Pass {
 
  private:
   bool is_host() const { return program_.target.is_host(); }
-  Expr digit_of(const Expr& item) const { return program_.read(from_.keys, {item}) / divisor_ % digits_; }
+  // Saying that the key is not negative keeps the division to 32 bits.
+  Expr digit_of(const Expr& item) const {
+    return greatest(program_.read(from_.keys, {item}), ir::integer(0)) / divisor_ % digits_;
+  }
   ir::Loop loop(const std::string& name, int extent) { return program_.add_loop(name, ir::integer(extent)); }
 
   // A tile's own tensors are in shared memory, which the host lacks.
