@@ -145,7 +145,8 @@ def llama(options: argparse.Namespace) -> Iterator[tuple[str, str]]:
             f"{reports.listed(rates, 'tokens/s')}; {gains} × f16 (target: 1.4); "
             f"logits differ from those with dequantised weights by {error:.1e} (f16: {by_quantising:.1e})",
         )
-    if not all(errors[0] < 1e-2 for _, errors in trials.values()):
+    # Rounding and quantising are both magnified by depth, so the one is judged against the other.
+    if not all(error < by_quantising / 8 for _, (error, by_quantising) in trials.values()):
         raise RuntimeError("the logits differ from those with dequantised weights")
 
 
