@@ -28,7 +28,8 @@ const std::vector<Case>& general_cases() {
       {"Slices",
        "op f(x: f16[m, n], c: f32[m, n]) -> (y: f16[m, 2 * n], z: i8[m, 2 * n + 1]) {\n for i < m, j < n: y[i, j] = "
        "x[i, j] * c[i, j]\n"
-       " for i < m, j < n: y[i, n + j] = x[i, j] + c[i, j]\n for i < m, j < n: z[i, 2 * j] = i64(99.0 * x[i, j])\n for i < "
+       " for i < m, j < n: y[i, n + j] = x[i, j] + c[i, j]\n for i < m, j < n: z[i, 2 * j] = i64(99.0 * x[i, j])\n for "
+       "i < "
        "m, j < n - 1: z[i, 2 * j + 1] = j }",
        {{"m", {20, 1}}, {"n", {136, 1, 7}}}},
       {"Interleaved",
