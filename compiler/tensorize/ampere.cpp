@@ -44,7 +44,7 @@ Stmt start_stage(const ProductNest& nest, const Expr& step, const Expr& slot, Sy
 }
 
 void multiply(Sequence& sequence, const ProductNest& nest, const Fragments& fragments, const Expr& slot, int first) {
-  const Expr lane = remainder(thread_number(), kWarpSize);
+  const Expr lane = lane_number();
   const Expr eight = variable("eight");
   const std::string text =
       fmt::format("mma.sync.aligned.m16n8k16.row.col.f32.{0}.{0}.f32 {1}, {2}, {3}, {1};",

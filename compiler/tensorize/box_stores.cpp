@@ -66,15 +66,18 @@ Stmt BoxStores::send(const Expr& box) const {
   const Access& access = nest_.writes[0];
   const int line_bytes = columns_ * 2;
   const int in_fragment = nest_.columns / columns_;
-  const int buffers = std::gcd(count(), kStagingBytesPerWarp / (kBoxRows * line_bytes));
-  const Expr lane = remainder(thread_number(), kWarpSize);
-  // An odd number of boxes cannot keep to the turns of two buffers from one tile to the next, so it starts afresh.
-  const int turns = buffers > 1 ? buffers : std::min(count(), kStagingBytesPerWarp / (kBoxRows * line_bytes));
+  const int box_bytes = kBoxRows * line_bytes;
+  const int room = kStagingBytesPerWarp / box_bytes;
+  const Expr lane = lane_number();
+  // Buffers are used in turn. With an odd number of boxes the turns do not carry over to the next tile, whose first box
+  // then waits until all buffers are free.
+  const int carried_over = std::gcd(count(), room);
+  const int buffers = carried_over > 1 ? carried_over : std::min(count(), room);
   const Expr buffer = shared_address(shared_.offsets.at("staging") + variable(kWarpNumber) * kStagingBytesPerWarp +
-                                     box % turns * (kBoxRows * line_bytes));
+                                     box % buffers * box_bytes);
   const auto wait_until = [](int pending) { return ptx(fmt::format("cp.async.bulk.wait_group.read {};", pending)); };
   Sequence sequence;
-  sequence << when(is_elected(), when(box == 0, wait_until(buffers - 1), wait_until(turns - 1))) << sync_warp();
+  sequence << when(is_elected(), when(box == 0, wait_until(carried_over - 1), wait_until(buffers - 1))) << sync_warp();
   // Lanes 8i to 8i + 7 give the lines of register i.
   const Expr lower = remainder(quotient(lane, 8), 2);
   const Expr line = fragments_.rows_are_paired() ? remainder(lane, 8) * 2 + lower : lower * 8 + remainder(lane, 8);

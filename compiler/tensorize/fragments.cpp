@@ -23,6 +23,8 @@ Expr load_side(const Tile& tile, const Expr& slot, int line, const Expr& row) {
 
 }  // namespace
 
+Expr lane_number() { return remainder(thread_number(), kWarpSize); }
+
 Expr is_elected() {
   return ptx(Instruction::Value, Halide::Int(32), "{ .reg .pred one; elect.sync _|one, -1; selp.b32 $0, 1, 0, one; }",
              {}) != 0;
@@ -41,7 +43,7 @@ Fragments::Fragments(const ProductNest& nest, bool rows_from_shared)
     : nest_(nest),
       rows_from_shared_(rows_from_shared),
       warp_(variable(kWarpNumber)),
-      lane_(remainder(thread_number(), kWarpSize)),
+      lane_(lane_number()),
       group_(quotient(lane_, 4)),
       pair_(remainder(lane_, 4)) {
   const Tile& tile = nest.operand_of(nest.products[0].rows);

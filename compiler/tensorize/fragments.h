@@ -52,6 +52,8 @@ class Fragments {
 // The warp's number, as a value that the assembler knows to be the same in all its threads.
 inline constexpr const char* kWarpNumber = "warp";
 
+// A thread's place in its warp.
+Expr lane_number();
 // True in one thread of a warp, always the same. The assembler then issues copies without a loop over the threads.
 Expr is_elected();
 

@@ -21,10 +21,8 @@ Expr record_of(const ProductNest& nest, const Expr& block, Symbols& symbols) {
          symbols.offset(tensor, {block, variable(kWarpNumber), 0}) * 4;
 }
 
-Expr lane() { return remainder(thread_number(), kWarpSize); }
-
 Expr place_in(const Expr& record, const Expr& vector) {
-  return record + Halide::cast<int64_t>(lane() * (kVector * 4)) +
+  return record + Halide::cast<int64_t>(lane_number() * (kVector * 4)) +
          Halide::cast<int64_t>((kHandoverHeader + vector * (kWarpSize * kVector)) * 4);
 }
 
@@ -42,7 +40,7 @@ Stmt hand_over_sums(const ProductNest& nest, Symbols& symbols) {
     sequence << repeat("vector", vectors, leave, hi::ForType::Unrolled);
   }
   sequence << sync_warp()
-           << when(lane() == 0, ptx(fmt::format("st.release.gpu.global.b64 [$0], {};", kReady), {record}));
+           << when(lane_number() == 0, ptx(fmt::format("st.release.gpu.global.b64 [$0], {};", kReady), {record}));
   return sequence.done();
 }
 
@@ -65,7 +63,7 @@ Stmt take_over_sums(const ProductNest& nest, const Expr& clusters, Symbols& symb
     const Expr total = hi::Call::make(own.type(), hi::Call::strict_add, {own, theirs}, hi::Call::PureIntrinsic);
     sequence << repeat("vector", vectors, store(Fragments::results(product), total, index), hi::ForType::Unrolled);
   }
-  sequence << sync_warp() << when(lane() == 0, ptx("st.relaxed.gpu.global.b64 [$0], 0;", {record}));
+  sequence << sync_warp() << when(lane_number() == 0, ptx("st.relaxed.gpu.global.b64 [$0], 0;", {record}));
   return repeat("forerunner", clusters, sequence.done());
 }
 

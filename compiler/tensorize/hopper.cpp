@@ -58,7 +58,7 @@ class Multipliers {
   bool releases_late() const { return !nest_.converts() || nest_.directives.overlap_conversion; }
 
   Stmt release(const Expr& slot, const Expr& condition) const {
-    const Expr lane = remainder(thread_number(), kWarpSize);
+    const Expr lane = lane_number();
     if (nest_.peers == 1)
       return when(lane == 0 && condition, ptx("mbarrier.arrive.shared::cta.b64 _, [$0];", {barriers_.empty(slot)}));
     const Expr barrier = peer_address(barriers_.empty(slot), variable(nest_.part_loop) * nest_.peers + lane);
