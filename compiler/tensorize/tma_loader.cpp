@@ -18,10 +18,8 @@ class TmaLoader {
     const Expr steps = TileOrder::steps();
     Sequence sequence;
     for (const Tile& tile : nest_.tiles) sequence << ptx("prefetch.tensormap [$0];", {map_of(tile)});
-    for (const char* priority : {"evict_first", "evict_normal"}) {
-      sequence.let_exactly(priority, ptx(Instruction::Pure, Halide::UInt(64),
-                                         fmt::format("createpolicy.fractional.L2::{}.b64 $0, 1.0;", priority), {}));
-    }
+    sequence.let_exactly("evict_first", ptx(Instruction::Pure, Halide::UInt(64),
+                                            "createpolicy.fractional.L2::evict_first.b64 $0, 1.0;", {}));
 
     // With the caller's promise, the first lap of `const` tiles is loaded before the previous kernel has finished.
     const bool has_early = std::ranges::any_of(nest_.tiles, [&](const Tile& tile) { return is_early(tile); });
@@ -106,26 +104,39 @@ class TmaLoader {
         copies(slot, true));
   }
 
+  // Tiles that several blocks load take no cache policy: even `evict_normal` slows them by a tenth or more.
   Stmt copies(const Expr& slot, bool early) {
     Sequence sequence;
     for (const Tile& tile : nest_.tiles) {
-      const int rank = static_cast<int>(tile.origin.size());
-      const std::string text = fmt::format(
-          "cp.async.bulk.tensor.{}d.shared::cluster.global.mbarrier::complete_tx::bytes{}.L2::cache_hint [$0], [$3, "
-          "{}], [$1], {}$2;",
-          rank, tile.is_multicast ? ".multicast::cluster" : "", operand_list(4, rank),
-          tile.is_multicast ? fmt::format("${}, ", 4 + rank) : "");
-      const Expr policy = Halide::select(is_read_once(tile), variable("evict_first", Halide::UInt(64)),
-                                         variable("evict_normal", Halide::UInt(64)));
-      for (int box = 0; is_early(tile) == early && box < tile.boxes(); ++box) {
-        const Expr to = shared_address(tile.offset + slot * tile.stage_bytes() + box * tile.box_bytes() +
-                                       first_line(tile) * tile.line_bytes());
-        std::vector<Expr> operands = planning::joined({to, barriers_.full(slot), policy}, source(tile, box));
-        if (tile.is_multicast)
-          operands.push_back(Halide::cast<uint16_t>(
-              Expr((1U << nest_.peers) - 1) << Halide::cast<uint32_t>(variable(nest_.part_loop) * nest_.peers)));
-        sequence << ptx(text, operands);
-      }
+      if (is_early(tile) == early)
+        sequence << when(is_read_once(tile), copy(tile, slot, true), copy(tile, slot, false));
+    }
+    return sequence.done();
+  }
+
+  Stmt copy(const Tile& tile, const Expr& slot, bool evicts_first) {
+    const int rank = static_cast<int>(tile.origin.size());
+    std::string qualifiers;
+    std::string extra_text;
+    std::vector<Expr> extras;
+    const auto add = [&](const char* qualifier, const Expr& operand) {
+      qualifiers += qualifier;
+      extra_text += fmt::format(", ${}", 3 + rank + extras.size());
+      extras.push_back(operand);
+    };
+    if (tile.is_multicast) {
+      const Expr first_peer = Halide::cast<uint32_t>(variable(nest_.part_loop) * nest_.peers);
+      add(".multicast::cluster", Halide::cast<uint16_t>(Expr((1U << nest_.peers) - 1) << first_peer));
+    }
+    if (evicts_first) add(".L2::cache_hint", variable("evict_first", Halide::UInt(64)));
+    const std::string text = fmt::format(
+        "cp.async.bulk.tensor.{}d.shared::cluster.global.mbarrier::complete_tx::bytes{} [$0], [$2, {}], [$1]{};", rank,
+        qualifiers, operand_list(3, rank), extra_text);
+    Sequence sequence;
+    for (int box = 0; box < tile.boxes(); ++box) {
+      const Expr to = shared_address(tile.offset + slot * tile.stage_bytes() + box * tile.box_bytes() +
+                                     first_line(tile) * tile.line_bytes());
+      sequence << ptx(text, planning::joined(planning::joined({to, barriers_.full(slot)}, source(tile, box)), extras));
     }
     return sequence.done();
   }
