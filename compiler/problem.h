@@ -26,6 +26,9 @@ struct SizeRange {
   bool is_fixed() const { return min == max; }
 };
 
+// A value for each of the operator's sizes.
+using SizePoint = std::vector<int64_t>;
+
 struct Problem {
   ir::Operator op;
   std::vector<SizeRange> sizes;  // One for each of `op.sizes`.

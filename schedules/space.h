@@ -6,19 +6,11 @@
 #include <string>
 #include <vector>
 
+#include "compiler/compiled.h"
 #include "compiler/config.h"
 #include "compiler/problem.h"
-#include "runtime/plan/plan.h"
 
 namespace tilewright {
-
-// A value for each of the operator's sizes.
-using SizePoint = std::vector<int64_t>;
-
-struct Compiled {
-  plan::Plan plan;
-  plan::Code code;
-};
 
 enum class Stage { Ir, Stmt, Llvm, Ptx, Cubin };
 

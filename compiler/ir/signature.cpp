@@ -189,7 +189,7 @@ std::vector<int64_t> shape_at(const Operator& op, int tensor, std::span<const in
                                   to_string(op, dimension), name, extent, describe_sizes(op, sizes), plan::kMaxExtent));
     }
     // The strides of an empty tensor must fit too.
-    if (__builtin_mul_overflow(elements, std::max<int64_t>(extent, 1), &elements) || elements > kMaxElements) {
+    if (__builtin_mul_overflow(elements, std::max<int64_t>(extent, 1), &elements) || elements > plan::kMaxElements) {
       throw UserError(fmt::format("`{}` has more elements than the limit of 2^48{}; use smaller sizes", name,
                                   describe_sizes(op, sizes)));
     }

@@ -11,9 +11,6 @@
 
 namespace tilewright::ir {
 
-// The most elements in one tensor.
-inline constexpr int64_t kMaxElements = int64_t{1} << 48;
-
 // The parameters are the first so many of `op.tensors`.
 int parameter_count(const Operator& op);
 

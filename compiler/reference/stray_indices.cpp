@@ -118,7 +118,7 @@ class Search {
         continue;
       }
       const int64_t turns = ir::is_size_expr(extent) ? ir::evaluate_size(op_, extent, arguments_.sizes) : 0;
-      if (turns > 0 && probe.loops.size() < plan::kMaxRank && elements * turns <= ir::kMaxElements) {
+      if (turns > 0 && probe.loops.size() < plan::kMaxRank && elements * turns <= plan::kMaxElements) {
         elements *= static_cast<double>(turns);
         probe.loops.insert(probe.loops.begin(), around->loop);
       } else {

@@ -6,6 +6,8 @@
 namespace tilewright::runtime {
 namespace {
 
+using plan::kMaxElements;
+
 // A tensor as rows along its axis of largest stride.
 struct Rows {
   int64_t pitch = 0;

@@ -16,8 +16,6 @@ struct Footprint {
   bool meets(const Footprint& other) const { return begin < other.end && other.begin < end; }
 };
 
-inline constexpr int64_t kMaxElements = int64_t{1} << 48;
-
 // Nothing for a tensor that has, or spans, more than kMaxElements.
 std::optional<Footprint> footprint_of(const plan::Operand& tensor, int unit_bytes);
 

@@ -19,7 +19,7 @@ tw_shape shape_of(const plan::Parameter& parameter, const plan::Signature& signa
     is_possible &= shape.extents[axis] >= 0 && shape.extents[axis] <= plan::kMaxExtent;
     elements *= static_cast<double>(shape.extents[axis]);
   }
-  if (!is_possible || elements > kMaxElements) {
+  if (!is_possible || elements > plan::kMaxElements) {
     fail(Status::InvalidArgument, signature.name, ": ", describe(parameter, signature), " would be ",
          plan::describe_extents(stored_shape(parameter, sizes)), " for ", describe_sizes(sizes, signature),
          "; extents must be from 0 to ", plan::kMaxExtent, ", with at most 2^48 elements");

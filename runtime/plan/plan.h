@@ -13,6 +13,7 @@ namespace tilewright::plan {
 
 // Loop counters are 32-bit, with room for tiles that overhang. Offsets are 64-bit.
 inline constexpr int64_t kMaxExtent = (int64_t{1} << 31) - (int64_t{1} << 24);
+inline constexpr int64_t kMaxElements = int64_t{1} << 48;  // Of one tensor.
 inline constexpr int kMaxRank = 8;
 
 enum class Role { Input, Const, InOut, Output, Scalar };

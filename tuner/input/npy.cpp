@@ -10,7 +10,7 @@
 #include <fstream>
 
 #include "compiler/error.h"
-#include "compiler/ir/signature.h"
+#include "runtime/plan/plan.h"
 #include "tuner/input/files.h"
 #include "tuner/input/text.h"
 
@@ -121,8 +121,8 @@ Header read_header(std::istream& file) {
 void check_length(std::istream& file, const Header& header) {
   double needed = unit_bytes(header.type);
   for (int64_t extent : header.shape) needed *= static_cast<double>(extent);
-  if (needed > static_cast<double>(ir::kMaxElements)) {
-    throw UserError(fmt::format("its size is over the limit, {} elements", ir::kMaxElements));
+  if (needed > static_cast<double>(plan::kMaxElements)) {
+    throw UserError(fmt::format("its size is over the limit, {} elements", plan::kMaxElements));
   }
   const std::streampos start = file.tellg();
   if (start < 0) return file.clear();
