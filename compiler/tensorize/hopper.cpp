@@ -169,8 +169,6 @@ Stmt hopper_pipeline(const ProductNest& nest, const TileOrder& order, Symbols& s
   const bool trades_registers = nest.directives.registers > registers_for(warps + 1);
   out.threads = nest.threads() + (trades_registers ? kWarpgroupThreads : kWarpSize);
   out.blocks_per_processor = resident_blocks(nest.warpgroups, nest.directives.registers, out.shared.bytes);
-  const Expr thread = thread_number();
-
   Sequence loader;
   Sequence multipliers;
   if (trades_registers) {
@@ -188,11 +186,13 @@ Stmt hopper_pipeline(const ProductNest& nest, const TileOrder& order, Symbols& s
   }
 
   Sequence set_up;
-  set_up << ptx("mbarrier.init.shared::cta.b64 [$0], 1;", {barriers.full(thread)})
-         << ptx(fmt::format("mbarrier.init.shared::cta.b64 [$0], {};", warps * nest.peers), {barriers.empty(thread)})
-         << ptx("fence.mbarrier_init.release.cluster;");
+  for (int slot = 0; slot < nest.stages; ++slot) {
+    set_up << ptx("mbarrier.init.shared::cta.b64 [$0], 1;", {barriers.full(slot)})
+           << ptx(fmt::format("mbarrier.init.shared::cta.b64 [$0], {};", warps * nest.peers), {barriers.empty(slot)});
+  }
+  set_up << ptx("fence.mbarrier_init.release.cluster;");
   Sequence block;
-  block << when(thread < nest.stages, set_up.done()) << sync_block();
+  block << when(variable(kWarpNumber) == 0, when(is_elected(), set_up.done())) << sync_block();
   if (nest.peers > 1) block << cluster_arrive(false) << cluster_wait();
   return (block << when(variable(kWarpNumber) >= warps, loader.done(), multipliers.done())).done();
 }
