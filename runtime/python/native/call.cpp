@@ -143,7 +143,7 @@ class BoundCall {
     while (index < parameters_.size() && is_given(index)) ++index;
     if (index == parameters_.size()) return;
 
-    const auto layouts = op_.layouts.find(op_, request_, scratch_);
+    const auto layouts = op_.layouts.find(op_, request_, views_->framework().dtypes(), scratch_);
     for (; index < parameters_.size(); ++index) {
       if (is_given(index)) continue;
       values_[index] = allocate(layouts->outputs[index - input_count_]);
@@ -160,7 +160,7 @@ class BoundCall {
     if (bytes == 0) return;
     // The framework's own allocator knows about its streams and graphs.
     constexpr int64_t kAlignment = runtime::kWorkspaceAlignment;
-    const nb::object memory = allocate({std::array{bytes + kAlignment}, ElementType::U8});
+    const nb::object memory = allocate({std::array{bytes + kAlignment}, ElementType::U8, views_->framework().dtypes()});
     const DLTensor view = views_->view(memory, "the workspace", /*is_written=*/true, /*is_fresh=*/true);
     const uintptr_t address = reinterpret_cast<uintptr_t>(view.data) + view.byte_offset;
     request_.workspace = reinterpret_cast<void*>((address + kAlignment - 1) / kAlignment * kAlignment);

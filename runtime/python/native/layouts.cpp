@@ -18,10 +18,12 @@ nb::object tuple_of(std::span<const int64_t> numbers) {
   return tuple;
 }
 
-// All that `infer` reads. A stated size's name points into the signature, so its address stands for it.
-std::pmr::vector<int64_t> key_of(const runtime::Request& request, std::pmr::memory_resource& scratch) {
+// All that `infer_outputs` reads. `dtypes` and the names of stated sizes never move, so addresses stand for them.
+std::pmr::vector<int64_t> key_of(const runtime::Request& request, nb::handle dtypes,
+                                 std::pmr::memory_resource& scratch) {
   std::pmr::vector<int64_t> key(&scratch);
-  key.reserve(4 * request.arguments.size() + 2 * request.sizes.size());
+  key.reserve(1 + 4 * request.arguments.size() + 2 * request.sizes.size());
+  key.push_back(reinterpret_cast<intptr_t>(dtypes.ptr()));
   for (const DLTensor& argument : request.arguments) {
     key.push_back(int64_t{argument.ndim} << 32 | std::bit_cast<uint32_t>(argument.dtype));
     for (int axis = 0; argument.shape && axis < argument.ndim; ++axis) key.push_back(argument.shape[axis]);
@@ -33,7 +35,7 @@ std::pmr::vector<int64_t> key_of(const runtime::Request& request, std::pmr::memo
   return key;
 }
 
-std::vector<Layout> infer_outputs(const runtime::Operator& op, const runtime::Request& request) {
+std::vector<Layout> infer_outputs(const runtime::Operator& op, const runtime::Request& request, nb::handle dtypes) {
   tw_shape shapes[plan::kMaxParameters];
   int64_t sizes[plan::kMaxSizes];
   const size_t size_count = op.overloads().front().signature.sizes.size();
@@ -41,29 +43,29 @@ std::vector<Layout> infer_outputs(const runtime::Operator& op, const runtime::Re
   std::vector<Layout> outputs;
   for (size_t i = 0; i < typed.parameters.size(); ++i) {
     if (typed.parameters[i].role != plan::Role::Output) continue;
-    outputs.emplace_back(std::span(shapes[i].extents, shapes[i].rank), typed.parameters[i].type);
+    outputs.emplace_back(std::span(shapes[i].extents, shapes[i].rank), typed.parameters[i].type, dtypes);
   }
   return outputs;
 }
 
 }  // namespace
 
-Layout::Layout(std::span<const int64_t> shape, ElementType element_type)
-    : extents(tuple_of(shape)), type(element_type) {
+Layout::Layout(std::span<const int64_t> shape, ElementType element_type, nb::handle dtypes) : type(element_type) {
   const auto dense = plan::Operand::tensor(nullptr, shape);
-  strides = tuple_of({dense.strides.data(), shape.size()});
+  const nb::handle dtype = nb::len(dtypes) > 0 ? PyTuple_GetItem(dtypes.ptr(), static_cast<int>(type)) : Py_None;
+  arguments = nb::make_tuple(tuple_of(shape), tuple_of({dense.strides.data(), shape.size()}), dtype);
 }
 
 std::shared_ptr<const OutputLayouts::Entry> OutputLayouts::find(const runtime::Operator& op,
-                                                                const runtime::Request& request,
+                                                                const runtime::Request& request, nb::handle dtypes,
                                                                 std::pmr::memory_resource& scratch) {
-  const std::pmr::vector<int64_t> key = key_of(request, scratch);
+  const std::pmr::vector<int64_t> key = key_of(request, dtypes, scratch);
   uint64_t hash = 0;
   for (const int64_t number : key) hash = (std::rotl(hash, 23) + number) * 0x9e3779b97f4a7c15;
   std::shared_ptr<const Entry>& slot = slots_[hash >> (64 - kSlotBits)];
   if (slot && std::ranges::equal(slot->key, key)) return slot;
 
-  const auto entry = std::make_shared<const Entry>(Entry{{key.begin(), key.end()}, infer_outputs(op, request)});
+  const auto entry = std::make_shared<const Entry>(Entry{{key.begin(), key.end()}, infer_outputs(op, request, dtypes)});
   slot = entry;
   return entry;
 }

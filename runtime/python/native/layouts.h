@@ -14,10 +14,10 @@ namespace tilewright::python {
 
 // A dense tensor.
 struct Layout {
-  Layout(std::span<const int64_t> shape, ElementType element_type);
+  // `dtypes` is the framework's tuple of them, which may be empty.
+  Layout(std::span<const int64_t> shape, ElementType element_type, nanobind::handle dtypes);
 
-  nanobind::object extents;
-  nanobind::object strides;
+  nanobind::object arguments;  // The shape, the strides, and the dtype or None.
   ElementType type;
 };
 
@@ -30,7 +30,7 @@ class OutputLayouts {
   };
 
   std::shared_ptr<const Entry> find(const runtime::Operator& op, const runtime::Request& request,
-                                    std::pmr::memory_resource& scratch);
+                                    nanobind::handle dtypes, std::pmr::memory_resource& scratch);
 
  private:
   static constexpr int kSlotBits = 5;

@@ -91,11 +91,14 @@ const Framework* Framework::of(nb::handle object) {
   return &known.emplace(type.ptr(), Framework(type)).first->second;
 }
 
+DLTensor Framework::exchanged_view(nb::handle tensor) const {
+  DLTensor view;
+  if (exchange_->view(tensor.ptr(), &view) != 0) throw nb::python_error();
+  return view;
+}
+
 DLDevice Framework::device_of(nb::handle tensor) const {
-  if (DLTensor view; exchange_) {
-    if (exchange_->view(tensor.ptr(), &view) != 0) throw nb::python_error();
-    return view.device;
-  }
+  if (exchange_) return exchanged_view(tensor).device;
   const nb::object pair = tensor.attr("__dlpack_device__")();
   // The type is often a member of an IntEnum.
   const auto number = [&pair](int index) { return nb::cast<int>(pair[index].attr("__int__")()); };
@@ -115,18 +118,23 @@ nb::object Framework::allocate(const Layout& layout, nb::handle like, DLDevice d
   if (direct == direct_allocators_.end())
     direct = direct_allocators_.emplace(ordinal, direct_allocator_(ordinal)).first;
 
-  const int type = static_cast<int>(layout.type);
-  if (direct->second.is_none()) return allocate_(layout.extents, type, like);
-  return direct->second(layout.extents, layout.strides, nb::handle(PyTuple_GetItem(dtypes_.ptr(), type)));
+  if (direct->second.is_none()) return allocate_(layout.arguments[0], static_cast<int>(layout.type), like);
+  nb::object tensor = nb::steal(PyObject_CallObject(direct->second.ptr(), layout.arguments.ptr()));
+  if (!tensor) throw nb::python_error();
+  return tensor;
 }
 
 Views::Views(size_t count, nb::handle first_tensor, std::string_view name, std::pmr::memory_resource& scratch)
     : framework_(Framework::of(first_tensor)),
-      device_(naming_refusal(name, [&] { return framework_->device_of(first_tensor); })),
+      first_tensor_(first_tensor),
       arguments_(count, &scratch),
       numbers_(count, &scratch),
       capsules_(&scratch) {
-  if (is_on_gpu(device_)) stream_ = framework_->current_stream(device_);
+  first_view_ = naming_refusal(name, [&] {
+    return framework_->exchange_ ? framework_->exchanged_view(first_tensor)
+                                 : DLTensor{.device = framework_->device_of(first_tensor)};
+  });
+  if (is_on_gpu(device())) stream_ = framework_->current_stream(device());
 }
 
 DLTensor Views::view(nb::handle tensor, std::string_view name, bool is_written, bool is_fresh) {
@@ -145,14 +153,12 @@ DLTensor Views::view(nb::handle tensor, std::string_view name, bool is_written, 
 }
 
 DLTensor Views::read(const Framework& owner, nb::handle tensor, std::string_view name, bool must_be_writable) {
-  if (DLTensor view; owner.exchange_ && owner.exchange_ == framework_->exchange_) {
-    if (owner.exchange_->view(tensor.ptr(), &view) != 0) throw nb::python_error();
-    return view;
-  }
+  if (owner.exchange_ && owner.exchange_ == framework_->exchange_)
+    return tensor.is(first_tensor_) ? first_view_ : owner.exchanged_view(tensor);
 
   // The producer orders its pending work before this stream. DLPack calls the default stream 1.
   nb::object stream = nb::none();
-  if (is_on_gpu(device_) && is_on_gpu(owner.device_of(tensor))) {
+  if (is_on_gpu(device()) && is_on_gpu(owner.device_of(tensor))) {
     stream = nb::int_(stream_ ? reinterpret_cast<uintptr_t>(stream_) : 1);
   }
   PyObject* capsule = capsules_.emplace_back(owner.export_(tensor, stream)).ptr();

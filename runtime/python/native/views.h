@@ -25,6 +25,7 @@ class Framework {
   static const Framework* of(nb::handle object);
 
   DLDevice device_of(nb::handle tensor) const;
+  nb::handle dtypes() const { return dtypes_; }
   void* current_stream(DLDevice device) const;
   // `like` is a tensor on that device.
   nb::object allocate(const Layout& layout, nb::handle like, DLDevice device) const;
@@ -37,6 +38,8 @@ class Framework {
   friend class Views;
 
   explicit Framework(nb::handle type);
+
+  DLTensor exchanged_view(nb::handle tensor) const;
 
   nb::object type_;
   nb::object allocate_;
@@ -58,7 +61,7 @@ class Views {
   Views(size_t count, nb::handle first_tensor, std::string_view name, std::pmr::memory_resource& scratch);
 
   const Framework& framework() const { return *framework_; }
-  DLDevice device() const { return device_; }
+  DLDevice device() const { return first_view_.device; }
   void* stream() const { return stream_; }
   std::span<const DLTensor> arguments() const { return arguments_; }
 
@@ -74,7 +77,8 @@ class Views {
   };
 
   const Framework* framework_;
-  DLDevice device_;
+  nb::handle first_tensor_;
+  DLTensor first_view_;  // Without an exchange API, only its device.
   void* stream_ = nullptr;
   std::pmr::vector<DLTensor> arguments_;
   std::pmr::vector<Number> numbers_;
