@@ -3,6 +3,7 @@
 
 import argparse
 import functools
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -87,13 +88,23 @@ def accuracy(kind: str, transposed: bool, k: int, n: int) -> Case:
 
 
 def gate_up(x: torch.Tensor, gate: torch.Tensor, up: torch.Tensor) -> torch.Tensor:
+    return F.silu(x @ gate) * (x @ up)
+
+
+def gate_up_nk(x: torch.Tensor, gate: torch.Tensor, up: torch.Tensor) -> torch.Tensor:
     return F.silu(F.linear(x, gate)) * F.linear(x, up)
 
 
-def fused(m: int, k: int, n: int) -> Case:
-    inputs = {"x": torch.randn(m, k).half()} | {name: (torch.randn(n, k) / k**0.5).half() for name in ("gate", "up")}
-    peers = {"eager": Peer(gate_up), "torch.compile": Peer(gate_up, compile_mode="max-autotune-no-cudagraphs")}
-    return Case(inputs, against_f64(gate_up, inputs), peers)
+def fused(transposed: bool, m: int, k: int, n: int) -> Case:
+    plain = {"x": torch.randn(m, k).half()} | {name: (torch.randn(k, n) / k**0.5).half() for name in ("gate", "up")}
+    turned = plain | {name: plain[name].T.contiguous() for name in ("gate", "up")}
+    peers = {
+        f"{name} {layout}": Peer(function, inputs, mode)
+        for name, mode in (("eager", None), ("torch.compile", "max-autotune-no-cudagraphs"))
+        for layout, function, inputs in (("[k, n]", gate_up, plain), ("[n, k]", gate_up_nk, turned))
+    }
+    function, inputs = (gate_up_nk, turned) if transposed else (gate_up, plain)
+    return Case(inputs, against_f64(function, inputs), peers)
 
 
 def make_rows(options: argparse.Namespace) -> list[Row]:
@@ -108,28 +119,28 @@ def make_rows(options: argparse.Namespace) -> list[Row]:
         m, k, n = sizes[0], scaled(sizes[1]), scaled(sizes[2])
         batches = f"1..{up_to}" if m <= up_to and not options.each_size else str(m)
         build = functools.partial(product, kind, transposed, m, k, n)
-        group = "Llama 3 projections" if name.startswith("llama") else ""
+        group = f"Llama 3 projections, {'[n, k]' if transposed else '[k, n]'}" if name.startswith("llama") else ""
         return Row(name, tuning(kind, transposed, batches, k, n), build, {"cuBLAS": target}, group)
 
-    def down_projection(kind: str, transposed: bool) -> Iterator[Row]:
-        name = kind + ("-nk" if transposed else "")
-        for m, targets in TARGETS.items():
-            yield row(f"{name}/m={m}", kind, transposed, (m, 11008, 4096), DECODE_BATCHES, targets.get(kind, 1.0))
+    def in_layout(transposed: bool) -> Iterator[Row]:
+        mark = "-nk" if transposed else ""
         k, n = scaled(11008), scaled(4096)
-        every_batch = tuning(kind, transposed, f"1..{DECODE_BATCHES}", k, n)
-        yield Row(f"{name}/accuracy", every_batch, functools.partial(accuracy, kind, transposed, k, n))
+        for kind in OPERATORS:
+            for m, targets in TARGETS.items():
+                name = f"{kind}{mark}/m={m}"
+                yield row(name, kind, transposed, (m, 11008, 4096), DECODE_BATCHES, targets.get(kind, 1.0))
+            every_batch = tuning(kind, transposed, f"1..{DECODE_BATCHES}", k, n)
+            yield Row(f"{kind}{mark}/accuracy", every_batch, functools.partial(accuracy, kind, transposed, k, n))
+        for model, projections in LLAMAS.items():
+            for (projection, sizes), m in itertools.product(projections.items(), (1, 32, 128, 512)):
+                yield row(f"{model}{mark}/{projection}/m={m}", "f16", transposed, (m, *sizes), 512, 0.95)
+        k, n = n, k
+        operator = f"{Path(__file__).with_name('gate_up.tw')}:gate_up{'_nk' if transposed else ''}"
+        build = functools.partial(fused, transposed, 16, k, n)
+        yield Row(f"fused{mark}/m=16", Tuning(operator, f"m=16,k={k},n={n}", "T=f16"), build, {"torch.compile": 1.15})
 
-    rows = [each for transposed in (False, True) for kind in OPERATORS for each in down_projection(kind, transposed)]
-    rows += [row(f"square/{size}", "bf16", False, (scaled(size), size, size), 0, 1.0) for size in (4096, 8192)]
-    rows += [
-        row(f"{model}/{projection}/m={m}", "f16", True, (m, k, n), 512, 0.95)
-        for model, projections in LLAMAS.items()
-        for projection, (k, n) in projections.items()
-        for m in (1, 32, 128, 512)
-    ]
-    k, n = scaled(4096), scaled(11008)
-    source = Tuning(f"{Path(__file__).with_name('gate_up.tw')}:gate_up", f"m=16,k={k},n={n}", "T=f16")
-    return [*rows, Row("fused/m=16", source, functools.partial(fused, 16, k, n), {"torch.compile": 1.15})]
+    squares = [row(f"square/{size}", "bf16", False, (scaled(size), size, size), 0, 1.0) for size in (4096, 8192)]
+    return [*in_layout(False), *squares, *in_layout(True)]
 
 
 if __name__ == "__main__":
