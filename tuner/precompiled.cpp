@@ -1,41 +1,18 @@
 #include "tuner/precompiled.h"
 
-#include <spdlog/spdlog.h>
+#include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 #include "compiler/error.h"
-#include "tuner/failure.h"
-#include "tuner/search/search.h"
-#include "tuner/session/session.h"
+#include "tuner/common/keys.h"
+#include "tuner/database/store.h"
+#include "tuner/input/shape.h"
+#include "tuner/search/times.h"
 
 namespace tilewright::tuner {
 namespace {
-
-struct Offer {
-  Config config;
-  std::string point;  // Empty for the variant without preconditions.
-  double estimate_us = 0;
-};
-
-void compile_offers(Kernels& kernels, Store& store, const std::vector<Offer>& offers) {
-  for (const Offer& offer : offers) kernels.request(offer.config);
-  Stopwatch since_log;
-  for (size_t i = 0; i < offers.size(); ++i) {
-    const bool has_compiled = kernels.code(offers[i].config).has_value();
-    stop_if_interrupted();
-    if (has_compiled) {
-      store.connection().execute("INSERT OR REPLACE INTO candidates VALUES (?, ?, ?)",
-                                 kernels.known().at(offers[i].config).id, offers[i].point, offers[i].estimate_us);
-    }
-    if (since_log.seconds() < 3) continue;
-    spdlog::info("compiled {} of {}", i + 1, offers.size());
-    since_log = {};
-  }
-  if (kernels.error_count() > 0) {
-    spdlog::warn("{} candidates did not compile. {}", kernels.error_count(), kernels.first_error());
-  }
-}
 
 class StoredCandidates final : public Candidates {
  public:
@@ -52,7 +29,7 @@ class StoredCandidates final : public Candidates {
       all_.insert(config);
       if (rows.text(1).empty()) general_ = config;
       if (rows.text(1).empty() && !op.sizes.empty()) continue;
-      estimates_[highest_corner(bind_sizes(op.sizes, parse_shape(rows.text(1))))][config] = rows.real(2);
+      estimates_[highest_corner(parse_box(op.sizes, rows.text(1)))][config] = rows.real(2);
     }
     if (estimates_.empty()) throw UserError("no candidates were compiled; run `tilewright tune --compile-only`");
   }
@@ -72,7 +49,7 @@ class StoredCandidates final : public Candidates {
 
   double estimate(const Config& config, const SizePoint& point) const override {
     const Times& known = nearest(point);
-    return known.contains(config) ? known.at(config) : known.at(fastest(known, 1)[0]);
+    return known.contains(config) ? known.at(config) : best_of(known);
   }
 
   Config general() const override { return general_; }
@@ -99,39 +76,6 @@ class StoredCandidates final : public Candidates {
 
 }  // namespace
 
-void precompile(const Job& job, const CandidateSource& source, size_t limit, const RunOptions& options,
-                const Shard& shard) {
-  spdlog::info("compiling {} for {}", job.title(), job.problem.target.name());
-  const std::vector<std::string>& sizes = job.problem.op.sizes;
-  Store store(options.database);
-  CompilePool pool(options.compile_threads);
-  Kernels kernels(job, job.problem.sizes, source, store, pool);
-  const Candidates& candidates = kernels.candidates();
-  std::vector<Offer> offers = {{candidates.general(), "", std::numeric_limits<float>::max()}};
-  for (const Cell& cell : legal_cells(job)) {
-    if (!cell.is_anchor) continue;
-    for (const Config& restriction : job.restrictions) {
-      Search search(candidates, cell.point, job.level, job.is_exhaustive ? Effort::Exhaustive : Effort::Normal,
-                    restriction);
-      std::vector<Config> configs;
-      for (size_t left = job.is_exhaustive ? SIZE_MAX : limit; !(configs = search.propose(left)).empty();
-           left -= configs.size()) {
-        for (const Config& config : configs) {
-          offers.push_back({config, shape_text(sizes, cell.point), candidates.estimate(config, cell.point)});
-        }
-      }
-    }
-  }
-  shard.keep_share(offers, [](const Offer& offer) { return offer.config.text(); });
-  compile_offers(kernels, store, offers);
-  if (!job.wants_fallback || sizes.empty() || shard.index + 1 < shard.count) return;
-
-  Kernels widest(job, widest_box(sizes.size()), source, store, pool);
-  const std::vector<Config> configs = fallback_configs(job, widest.candidates());
-  compile_offers(widest, store,
-                 {{configs.front(), shape_text(sizes, legal_cells(job).back().point)}, {configs.back()}});
-}
-
 std::vector<Job> precompiled_jobs(const std::string& database) {
   const auto connection = open_for_reading(database);
   // Of a problem that several compilers have compiled, only the latest counts.
@@ -143,14 +87,13 @@ std::vector<Job> precompiled_jobs(const std::string& database) {
   std::vector<Job> jobs;
   while (rows.step()) {
     Job job{.subject = {{{database + ":" + rows.text(0), rows.text(2)}, rows.text(0)}, rows.text(1)}};
-    const ir::Operator op = load_operator(job.subject.source, parse_type_bindings(job.subject.types));
+    const ir::Operator op = job.subject.load();
     if (!op.sizes.empty() && rows.text(4) == shape_text(op.sizes, widest_box(op.sizes.size()))) continue;
     if (content_key(op) != rows.text(3)) {
       throw UserError(fmt::format("{}: {} was compiled by version {}; measure it with that version's program", database,
                                   op.name, rows.text(7)));
     }
-    job.problem = {op, bind_sizes(op.sizes, parse_shape(rows.text(4))), Target::parse(rows.text(5)),
-                   rows.integer(6) != 0};
+    job.problem = {op, parse_box(op.sizes, rows.text(4)), Target::parse(rows.text(5)), rows.integer(6) != 0};
     job.compiler = rows.text(7);
     jobs.push_back(std::move(job));
   }

@@ -1,19 +1,15 @@
-// Compiling on one machine and measuring on another, with the database between them.
+// The jobs and candidates that `precompile` has left in a database, for a machine without the compiler.
 #pragma once
 
 #include <string>
 #include <vector>
 
-#include "tuner/run_jobs.h"
-#include "tuner/shard.h"
+#include "tuner/job/job.h"
+#include "tuner/search/candidates.h"
 
 namespace tilewright::tuner {
 
-// Compiles the `limit` most promising candidates of each anchor point, and the variants that every table needs.
-void precompile(const Job& job, const CandidateSource& source, size_t limit, const RunOptions& options,
-                const Shard& shard = {});
-
-// A job for each problem that has such candidates, with default settings.
+// A job for each problem that has candidates, with default settings.
 std::vector<Job> precompiled_jobs(const std::string& database);
 
 // Offers the job's stored candidates, and can compile no others.

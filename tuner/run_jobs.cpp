@@ -6,10 +6,10 @@
 #include <thread>
 
 #include "runtime/error.h"
+#include "tuner/common/interrupts.h"
 #include "tuner/database/listings.h"
-#include "tuner/failure.h"
 #include "tuner/measure/devices.h"
-#include "tuner/session/session.h"
+#include "tuner/session/tune.h"
 
 namespace tilewright::tuner {
 namespace {
@@ -65,7 +65,7 @@ class Runner {
  private:
   void run(Job job, size_t turns_left, Worker& worker, Store& store) {
     stop_if_interrupted();
-    const DeviceInfo device = describe(worker.device());
+    const DeviceModel device = describe(worker.device());
     job.problem.target.processors = device.processors;
     if (options_.budget) {
       const double share = std::max(*options_.budget - clock_.seconds(), 0.0) / static_cast<double>(turns_left);

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "tuner/database/store.h"
-#include "tuner/job.h"
+#include "tuner/job/job.h"
 #include "tuner/search/candidates.h"
 
 namespace tilewright::tuner {

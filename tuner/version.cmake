@@ -5,6 +5,6 @@ foreach(source ${SOURCES})
 endforeach()
 string(SHA256 digest "${digests}")
 string(SUBSTRING ${digest} 0 8 digest)
-file(WRITE ${OUTPUT} "#include \"tuner/version.h\"
+file(WRITE ${OUTPUT} "#include \"tuner/common/version.h\"
 std::string tilewright::tuner::compiler_version() { return \"${VERSION}+${digest}\"; }
 ")

@@ -21,7 +21,6 @@ inline constexpr Result kSuccess = 0;
 inline constexpr Result kOutOfMemory = 2;
 inline constexpr Result kInvalidImage = 200;
 inline constexpr Result kNoBinaryForGpu = 209;
-inline constexpr Result kNotReady = 600;
 
 inline constexpr unsigned kNonBlockingStream = 1;
 
@@ -60,7 +59,6 @@ struct alignas(128) TensorMap {
 // Each function's name in cuda.h, the version suffix of its symbol, and its parameters.
 #define TILEWRIGHT_CUDA_FUNCTIONS(X)                                                                             \
   X(cuInit, "", unsigned flags)                                                                                  \
-  X(cuDriverGetVersion, "", int* version)                                                                        \
   X(cuGetErrorName, "", Result result, const char** name)                                                        \
   X(cuGetErrorString, "", Result result, const char** text)                                                      \
   X(cuDeviceGetCount, "", int* count)                                                                            \
@@ -102,7 +100,6 @@ struct alignas(128) TensorMap {
   X(cuStreamCreate, "", Stream* stream, unsigned flags)                                                          \
   X(cuStreamDestroy, "_v2", Stream stream)                                                                       \
   X(cuStreamGetId, "", Stream stream, unsigned long long* id)                                                    \
-  X(cuStreamQuery, "", Stream stream)                                                                            \
   X(cuStreamSynchronize, "", Stream stream)                                                                      \
   X(cuStreamIsCapturing, "", Stream stream, CaptureStatus* status)                                               \
   X(cuStreamBeginCapture, "_v2", Stream stream, CaptureMode mode)                                                \
@@ -116,7 +113,6 @@ struct alignas(128) TensorMap {
   X(cuEventCreate, "", Event* event, unsigned flags)                                                             \
   X(cuEventDestroy, "_v2", Event event)                                                                          \
   X(cuEventRecord, "", Event event, Stream stream)                                                               \
-  X(cuEventSynchronize, "", Event event)                                                                         \
   X(cuEventElapsedTime, "", float* milliseconds, Event start, Event end)
 
 struct Driver {

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "runtime/include/tilewright/tilewright.h"
+#include "runtime/launch/device.h"
 #include "runtime/plan/operand.h"
 
 namespace tilewright::runtime {
@@ -29,7 +30,6 @@ constexpr TypeMatch match_type(DLDataType given, ElementType wanted) {
 constexpr bool is_left_out(const DLTensor& argument) { return argument.dtype.bits == 0 && !argument.data; }
 
 // A GPU's ordinal, or kHost.
-inline constexpr int kHost = -1;
 int ordinal_of(DLDevice device, std::string_view owner);
 
 std::string describe(DLDataType type);

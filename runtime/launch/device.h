@@ -14,6 +14,9 @@ namespace tilewright::runtime {
 // A CUstream. Null is the default stream; `host` ignores it.
 using Stream = void*;
 
+// Stands for the CPU, in place of a GPU's ordinal.
+inline constexpr int kHost = -1;
+
 struct DeviceInfo {
   std::string model;        // As the driver or the CPU gives it. Winners are stored under it.
   int capability = 0;       // 90 for Hopper; 0 for `host`.

@@ -2,7 +2,7 @@
 #include <numeric>
 
 #include "tests/cli/shell.h"
-#include "tuner/job_file.h"
+#include "tuner/job/job_file.h"
 
 namespace tilewright::test {
 namespace {

@@ -14,6 +14,6 @@ function(add_fuzzer name library)
 endfunction()
 
 add_fuzzer(language tilewright_front compiler/language/*.cpp compiler/ir/*.cpp compiler/gradient/*.cpp)
-add_fuzzer(npy tilewright_tuner tuner/input/npy.cpp tuner/input/text.cpp compiler/reference/host_tensor.cpp)
-add_fuzzer(shape tilewright_tuner tuner/input/shape.cpp tuner/input/text.cpp compiler/ir/signature.cpp)
+add_fuzzer(npy tilewright_tuner tuner/input/npy.cpp tuner/common/text.cpp compiler/reference/host_tensor.cpp)
+add_fuzzer(shape tilewright_tuner tuner/input/shape.cpp tuner/common/box.cpp tuner/common/text.cpp compiler/ir/signature.cpp)
 add_fuzzer(plan tilewright_runtime_core runtime/plan/*.cpp)

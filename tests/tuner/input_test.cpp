@@ -5,9 +5,11 @@
 
 #include "compiler/error.h"
 #include "tests/tuner/support/scratch.h"
+#include "tuner/common/text.h"
+#include "tuner/common/work.h"
+#include "tuner/input/infer_sizes.h"
 #include "tuner/input/npy.h"
-#include "tuner/input/text.h"
-#include "tuner/job_file.h"
+#include "tuner/job/job_file.h"
 
 namespace tilewright::tuner {
 namespace {

@@ -6,8 +6,10 @@
 #include <thread>
 
 #include "tests/tuner/support/bad_candidates.h"
-#include "tuner/failure.h"
+#include "tuner/common/failure.h"
+#include "tuner/common/interrupts.h"
 #include "tuner/measure/devices.h"
+#include "tuner/precompile.h"
 #include "tuner/precompiled.h"
 
 namespace tilewright::test {

@@ -7,7 +7,6 @@
 #include "tuner/database/table.h"
 #include "tuner/measure/devices.h"
 #include "tuner/measure/timing.h"
-#include "tuner/session/session.h"
 
 namespace tilewright::cli {
 namespace {

@@ -1,6 +1,7 @@
 // The compiler's schedules, as the tuner takes them.
 #pragma once
 
+#include "schedules/space.h"
 #include "tuner/search/candidates.h"
 
 namespace tilewright::cli {

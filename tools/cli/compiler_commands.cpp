@@ -3,12 +3,13 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <set>
 
 #include "compiler/error.h"
+#include "schedules/space.h"
 #include "tools/cli/commands.h"
 #include "tuner/database/table.h"
 #include "tuner/input/files.h"
-#include "tuner/session/session.h"
 
 namespace tilewright::cli {
 

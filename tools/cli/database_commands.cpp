@@ -4,10 +4,10 @@
 #include <filesystem>
 
 #include "tools/cli/commands.h"
+#include "tuner/common/text.h"
 #include "tuner/database/listings.h"
 #include "tuner/database/transfer.h"
 #include "tuner/input/files.h"
-#include "tuner/input/text.h"
 #include "tuner/report/report.h"
 
 namespace tilewright::cli {

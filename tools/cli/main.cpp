@@ -1,8 +1,8 @@
 // The command line of `tilewright`: which commands there are, and what each takes.
 #include "tools/cli/commands.h"
 #include "tools/cli/options.h"
-#include "tuner/failure.h"
-#include "tuner/worker/compilers.h"
+#include "tuner/common/failure.h"
+#include "tuner/worker/serve_compiler.h"
 
 namespace tilewright::cli {
 namespace {

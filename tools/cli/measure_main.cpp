@@ -2,7 +2,8 @@
 #include <algorithm>
 
 #include "tools/cli/options.h"
-#include "tuner/failure.h"
+#include "tuner/common/failure.h"
+#include "tuner/common/interrupts.h"
 #include "tuner/precompiled.h"
 #include "tuner/worker/serve.h"
 

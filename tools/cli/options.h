@@ -8,8 +8,8 @@
 #include <algorithm>
 
 #include "compiler/error.h"
+#include "tuner/common/version.h"
 #include "tuner/run_jobs.h"
-#include "tuner/version.h"
 
 namespace tilewright::cli {
 

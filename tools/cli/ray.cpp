@@ -11,6 +11,7 @@
 
 #include "compiler/error.h"
 #include "ray_driver.h"
+#include "tuner/common/keys.h"
 #include "tuner/database/table.h"
 #include "tuner/input/files.h"
 #include "tuner/search/grid.h"

@@ -9,6 +9,7 @@
 #include "runtime/dispatch/dlpack.h"
 #include "tools/cli/stored_operator.h"
 #include "tuner/input/files.h"
+#include "tuner/input/infer_sizes.h"
 #include "tuner/measure/devices.h"
 
 namespace tilewright::cli {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "compiler/error.h"
+#include "tuner/common/keys.h"
 #include "tuner/database/listings.h"
 #include "tuner/measure/devices.h"
 

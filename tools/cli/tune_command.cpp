@@ -1,36 +1,24 @@
 #include <spdlog/spdlog.h>
 #include <strings.h>
 
-#include <charconv>
 #include <filesystem>
 
 #include "compiler/error.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/compiler_candidates.h"
 #include "tools/cli/ray.h"
-#include "tuner/failure.h"
-#include "tuner/input/text.h"
-#include "tuner/job_file.h"
-#include "tuner/precompiled.h"
+#include "tuner/common/interrupts.h"
+#include "tuner/common/text.h"
+#include "tuner/job/job_file.h"
+#include "tuner/precompile.h"
 #include "tuner/worker/compilers.h"
+#include "tuner/worker/serve_compiler.h"
 
 namespace tilewright::cli {
 namespace {
 
 bool is_job_file(const std::string& path) {
   return strcasecmp(std::filesystem::path(path).extension().c_str(), ".toml") == 0;
-}
-
-tuner::Shard parse_shard(const std::string& text) {
-  tuner::Shard shard;
-  const auto read = [](std::string_view digits, unsigned& number) {
-    const auto [end, error] = std::from_chars(digits.begin(), digits.end(), number);
-    return error == std::errc() && end == digits.end();
-  };
-  const std::vector<std::string_view> parts = tuner::split(text, '/');
-  const bool is_well_formed = parts.size() == 2 && read(parts[0], shard.index) && read(parts[1], shard.count);
-  if (text.empty() || (is_well_formed && shard.index < shard.count)) return shard;
-  throw UserError(fmt::format("--shard: '{}' is not I/N with I from 0 to N - 1; write it as in 2/8", text));
 }
 
 }  // namespace
@@ -56,7 +44,7 @@ void tune(const Arguments& arguments) {
       if (!restriction.knobs.empty()) Space(job.problem).complete(restriction);  // Refuses unknown knobs.
     }
   }
-  const tuner::Shard shard = parse_shard(arguments.shard);
+  const tuner::Shard shard = tuner::Shard::parse(arguments.shard);
   const tuner::Compilers compilers(std::filesystem::read_symlink("/proc/self/exe"));
   const auto sources = [&](const tuner::Job& job) { return compilers.isolate(CompilerCandidates::of, job.subject); };
 

@@ -2,9 +2,11 @@
 #include <fmt/format.h>
 
 #include "compiler/error.h"
+#include "compiler/load.h"
 #include "tools/cli/compiler_candidates.h"
+#include "tuner/common/failure.h"
 #include "tuner/database/store.h"
-#include "tuner/failure.h"
+#include "tuner/input/shape.h"
 #include "tuner/search/replay.h"
 
 namespace tilewright {
@@ -25,7 +27,7 @@ void replay_database(const std::string& path) {
 
     const ir::Operator op =
         load_operator({{path, points.text(4)}, points.text(2)}, parse_type_bindings(points.text(3)));
-    const auto box = [&](int column) { return tuner::bind_sizes(op.sizes, tuner::parse_shape(points.text(column))); };
+    const auto box = [&](int column) { return tuner::parse_box(op.sizes, points.text(column)); };
     const Target target{Target::parse(points.text(6)).capability, static_cast<int>(points.integer(8))};
     const cli::CompilerCandidates candidates({op, box(5), target, points.integer(7) != 0});
     const tuner::Replay found = tuner::replay(candidates, tuner::highest_corner(box(1)), recorded);
@@ -34,7 +36,7 @@ void replay_database(const std::string& path) {
       continue;
     }
     fmt::print("{} {}: {} trials of {}, {:.3f} times the best\n", op.name, points.text(1), found.trials,
-               recorded.size(), found.best_us / recorded.at(tuner::fastest(recorded, 1)[0]));
+               recorded.size(), found.best_us / tuner::best_of(recorded));
   }
 }
 

@@ -6,8 +6,8 @@
 #include <algorithm>
 
 #include "compiler/error.h"
+#include "tuner/common/version.h"
 #include "tuner/input/shape.h"
-#include "tuner/version.h"
 
 namespace tilewright::tuner {
 namespace {

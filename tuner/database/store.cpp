@@ -5,11 +5,11 @@
 
 #include <chrono>
 
-#include "compiler/ir/printer.h"
 #include "compiler/ir/signature.h"
 #include "runtime/plan/checksum.h"
 #include "runtime/plan/text.h"
 #include "runtime/store/database.h"
+#include "tuner/common/keys.h"
 #include "tuner/database/schema.h"
 
 namespace tilewright::tuner {
@@ -44,18 +44,6 @@ bool is_blank(const sqlite::Connection& connection) {
 }
 
 }  // namespace
-
-std::string content_key(const ir::Operator& op) {
-  return fmt::format("{:016x}", static_cast<uint64_t>(plan::checksum({ir::to_string(op)})));
-}
-
-std::string types_text(const ir::Operator& op) {
-  std::string text;
-  for (const auto& [name, type] : op.type_arguments) {
-    text += fmt::format("{}{}={}", text.empty() ? "" : ",", name, name_of(type));
-  }
-  return text;
-}
 
 std::unique_ptr<sqlite::Connection> open_for_reading(const std::string& path) {
   auto connection = std::make_unique<sqlite::Connection>(path, sqlite::Connection::Access::ReadOnly);
@@ -106,7 +94,7 @@ RowId Store::add_problem(const OperatorSource& source, const Problem& problem, c
   return id;
 }
 
-RowId Store::add_tuning(RowId problem, const DeviceInfo& device, Method method, bool prefetch,
+RowId Store::add_tuning(RowId problem, const DeviceModel& device, Method method, bool prefetch,
                         const std::string& inputs) {
   Transaction transaction(connection_);
   const RowId model = upsert(connection_, R"(
@@ -174,6 +162,10 @@ RowId Store::add_failed_kernel(RowId problem, const Config& config, const std::s
       INSERT INTO kernels (problem, config, error) VALUES (?, ?, ?)
       ON CONFLICT DO UPDATE SET error = iif(launches IS NULL, ?3, NULL) RETURNING id)",
                 problem, config.text(), error);
+}
+
+void Store::add_candidate(RowId kernel, const std::string& point, double estimate_us) {
+  connection_.execute("INSERT OR REPLACE INTO candidates VALUES (?, ?, ?)", kernel, point, estimate_us);
 }
 
 std::optional<KernelCode> Store::code(RowId kernel) {

@@ -6,9 +6,13 @@
 #include <string>
 #include <vector>
 
+#include "compiler/compiled.h"
+#include "compiler/config.h"
+#include "compiler/load.h"
 #include "runtime/store/sqlite.h"
-#include "tuner/work.h"
-#include "tuner/worker/messages.h"
+#include "tuner/common/box.h"
+#include "tuner/common/trial.h"
+#include "tuner/common/work.h"
 
 namespace tilewright::tuner {
 
@@ -35,10 +39,6 @@ struct IntervalRow {
   std::optional<double> p50_us;
 };
 
-// What makes two operators the same.
-std::string content_key(const ir::Operator& op);
-std::string types_text(const ir::Operator& op);
-
 // For reading. Throws unless it is a database of ours.
 std::unique_ptr<sqlite::Connection> open_for_reading(const std::string& path);
 
@@ -53,12 +53,14 @@ class Store {
 
   // These find the row, or add it.
   RowId add_problem(const OperatorSource& source, const Problem& problem, const std::string& compiler);
-  RowId add_tuning(RowId problem, const DeviceInfo& device, Method method, bool prefetch, const std::string& inputs);
+  RowId add_tuning(RowId problem, const DeviceModel& device, Method method, bool prefetch, const std::string& inputs);
   RowId add_point(RowId tuning, const std::string& shape, const Work& work);
 
   std::map<Config, KernelRow> kernels(RowId problem) const;
   RowId add_kernel(RowId problem, const Config& config, const Compiled& compiled, double seconds);
   RowId add_failed_kernel(RowId problem, const Config& config, const std::string& error);
+  // For `tilewright-measure` to time at `point`; with an empty one, to keep as the variant without preconditions.
+  void add_candidate(RowId kernel, const std::string& point, double estimate_us);
   // Nothing where the code was pruned, or is damaged, in which case it is dropped.
   std::optional<KernelCode> code(RowId kernel);
 

@@ -11,8 +11,8 @@
 
 #include "compiler/error.h"
 #include "runtime/plan/plan.h"
+#include "tuner/common/text.h"
 #include "tuner/input/files.h"
-#include "tuner/input/text.h"
 
 namespace tilewright::tuner {
 namespace {

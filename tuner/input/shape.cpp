@@ -7,7 +7,7 @@
 
 #include "compiler/error.h"
 #include "compiler/ir/signature.h"
-#include "tuner/input/text.h"
+#include "tuner/common/text.h"
 
 namespace tilewright::tuner {
 namespace {
@@ -75,6 +75,10 @@ Box bind_sizes(const std::vector<std::string>& sizes, const SizeBindings& bindin
   return box;
 }
 
+Box parse_box(const std::vector<std::string>& sizes, std::string_view text) {
+  return bind_sizes(sizes, parse_shape(text));
+}
+
 Box checked_box(const ir::Operator& op, const SizeBindings& bindings) {
   Box box = bind_sizes(op.sizes, bindings);
   const SizePoint highest = highest_corner(box);
@@ -90,51 +94,6 @@ Box checked_box(const ir::Operator& op, const SizeBindings& bindings) {
   }
   ir::check_sizes(op, highest);
   return box;
-}
-
-bool is_legal(const ir::Operator& op, const SizePoint& point) {
-  try {
-    ir::check_sizes(op, point);
-    return true;
-  } catch (const UserError&) {
-    return false;
-  }
-}
-
-Box box_of(const SizePoint& point) {
-  Box box;
-  for (int64_t value : point) box.push_back({value, value});
-  return box;
-}
-
-SizePoint lowest_corner(const Box& box) {
-  SizePoint point;
-  for (const SizeRange& range : box) point.push_back(range.min);
-  return point;
-}
-
-SizePoint highest_corner(const Box& box) {
-  SizePoint point;
-  for (const SizeRange& range : box) point.push_back(range.max);
-  return point;
-}
-
-bool contains(const Box& box, const SizePoint& point) {
-  return std::ranges::equal(
-      box, point, [](const SizeRange& range, int64_t value) { return range.min <= value && value <= range.max; });
-}
-
-std::string shape_text(const std::vector<std::string>& sizes, const Box& box) {
-  std::string text;
-  for (size_t i = 0; i < sizes.size(); ++i) {
-    text += fmt::format("{}{}={}", i == 0 ? "" : ",", sizes[i], box[i].min);
-    if (!box[i].is_fixed()) text += fmt::format("..{}", box[i].max);
-  }
-  return text;
-}
-
-std::string shape_text(const std::vector<std::string>& sizes, const SizePoint& point) {
-  return shape_text(sizes, box_of(point));
 }
 
 }  // namespace tilewright::tuner

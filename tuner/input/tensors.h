@@ -5,9 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "compiler/ir/operator.h"
+#include "compiler/problem.h"
 #include "compiler/reference/host_tensor.h"
-#include "tuner/input/shape.h"
 
 namespace tilewright::tuner {
 
@@ -22,9 +21,6 @@ GivenTensors read_inputs(const ir::Operator& op, const std::vector<std::string>&
 
 // The file for each output that `items` names.
 std::map<int, std::string> output_paths(const ir::Operator& op, const std::vector<std::string>& items);
-
-// Adds the sizes that the tensors' shapes imply to `bindings`, and checks that all shapes agree.
-void infer_sizes(const ir::Operator& op, const GivenTensors& tensors, SizeBindings& bindings);
 
 // Those of `tensors` that have the right shape for `point`, in their parameters' types.
 GivenTensors tensors_at(const ir::Operator& op, const GivenTensors& tensors, const SizePoint& point);

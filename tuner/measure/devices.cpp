@@ -7,8 +7,8 @@
 
 #include "compiler/error.h"
 #include "runtime/cuda/gpu.h"
-#include "tuner/input/text.h"
-#include "tuner/work.h"
+#include "tuner/common/text.h"
+#include "tuner/common/work.h"
 
 namespace tilewright::tuner {
 namespace {
@@ -93,9 +93,9 @@ void check_fits(int device, const ir::Operator& op, const SizePoint& point, int 
                               byte_count_text(static_cast<double>(info.memory_bytes)), info.model));
 }
 
-DeviceInfo describe(int device) {
+DeviceModel describe(int device) {
   const runtime::DeviceInfo found = basics_of(device);
-  DeviceInfo info{Target{found.capability}.name(), found.model, found.processors, found.cache_bytes};
+  DeviceModel info{Target{found.capability}.name(), found.model, found.processors, found.cache_bytes};
   if (device == kHost) return info;
   using cuda::DeviceAttribute;
   const auto ask = [&](DeviceAttribute attribute) -> double { return cuda::device_attribute(device, attribute); };

@@ -6,13 +6,13 @@
 #include <vector>
 
 #include "runtime/launch/device.h"
-#include "tuner/input/shape.h"
-#include "tuner/trial.h"
+#include "tuner/common/box.h"
+#include "tuner/common/trial.h"
 
 namespace tilewright::tuner {
 
 // A device is a GPU's ordinal, or this.
-inline constexpr int kHost = -1;
+using runtime::kHost;
 
 // The target called `name`. For an empty name: the first GPU's, else `host`, and the choice is logged.
 Target choose_target(const std::string& name);
@@ -23,7 +23,7 @@ std::vector<int> devices_for(const Target& target, const std::vector<int>& wante
 // Throws UserError where so many copies of the operator's tensors cannot fit the device.
 void check_fits(int device, const ir::Operator& op, const SizePoint& point, int copies);
 
-DeviceInfo describe(int device);
+DeviceModel describe(int device);
 std::unique_ptr<runtime::Device> open_device(int device);
 
 }  // namespace tilewright::tuner

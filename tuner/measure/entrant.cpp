@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
-#include "tuner/measure/time_limit.h"
-#include "tuner/stopwatch.h"
-#include "tuner/time_sheet.h"
+#include "tuner/common/stopwatch.h"
+#include "tuner/common/time_limit.h"
+#include "tuner/common/time_sheet.h"
 
 namespace tilewright::tuner {
 

@@ -10,8 +10,8 @@
 #include "compiler/ir/signature.h"
 #include "compiler/reference/compare.h"
 #include "compiler/reference/random_inputs.h"
-#include "tuner/time_sheet.h"
-#include "tuner/work.h"
+#include "tuner/common/time_sheet.h"
+#include "tuner/common/work.h"
 
 namespace tilewright::tuner {
 namespace {

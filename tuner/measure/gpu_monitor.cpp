@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "runtime/cuda/gpu.h"
-#include "tuner/time_sheet.h"
+#include "tuner/common/time_sheet.h"
 
 namespace tilewright::tuner {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <optional>
 
-#include "tuner/stopwatch.h"
-#include "tuner/trial.h"
+#include "tuner/common/stopwatch.h"
+#include "tuner/common/trial.h"
 
 namespace tilewright::tuner {
 

@@ -1,9 +1,9 @@
 #include "tuner/measure/rig.h"
 
 #include "runtime/cuda/driver.h"
+#include "tuner/common/stopwatch.h"
 #include "tuner/measure/devices.h"
 #include "tuner/measure/gpu_monitor.h"
-#include "tuner/stopwatch.h"
 
 namespace tilewright::tuner {
 namespace {

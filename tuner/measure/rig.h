@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "runtime/launch/device.h"
-#include "tuner/trial.h"
+#include "tuner/common/trial.h"
 
 namespace tilewright::tuner {
 

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "tuner/trial.h"
+#include "tuner/common/trial.h"
 
 namespace tilewright::tuner {
 

@@ -4,10 +4,10 @@
 #include <cmath>
 #include <deque>
 
+#include "tuner/common/stopwatch.h"
+#include "tuner/common/time_limit.h"
+#include "tuner/common/time_sheet.h"
 #include "tuner/measure/statistics.h"
-#include "tuner/measure/time_limit.h"
-#include "tuner/stopwatch.h"
-#include "tuner/time_sheet.h"
 
 namespace tilewright::tuner {
 namespace {

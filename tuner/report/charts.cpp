@@ -7,6 +7,7 @@
 #include <map>
 #include <set>
 
+#include "compiler/config.h"
 #include "tuner/input/shape.h"
 
 namespace tilewright::tuner {

@@ -4,9 +4,9 @@
 
 #include <filesystem>
 
+#include "tuner/common/version.h"
 #include "tuner/database/table.h"
 #include "tuner/report/charts.h"
-#include "tuner/version.h"
 
 namespace tilewright::tuner {
 namespace {

@@ -7,7 +7,9 @@
 #include <stop_token>
 #include <vector>
 
-#include "schedules/space.h"
+#include "compiler/compiled.h"
+#include "compiler/config.h"
+#include "compiler/problem.h"
 
 namespace tilewright::tuner {
 

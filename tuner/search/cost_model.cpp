@@ -1,9 +1,11 @@
 #include "tuner/search/cost_model.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <numeric>
+
+#include "tuner/common/text.h"
+#include "tuner/search/times.h"
 
 namespace tilewright::tuner {
 namespace {
@@ -26,7 +28,7 @@ constexpr double kLargestLogEstimate = 1.5;
 constexpr double kFailure = 1;  // As a loss.
 constexpr double kTrialsAsPrior = 5;
 
-double safe_log(double microseconds) { return std::log(std::max(microseconds, 1e-3)); }
+double safe_log(double microseconds) { return std::log(std::max(microseconds, kInstant)); }
 
 // Only the order of the fast ones matters, and a very slow one must not drag its like down with it.
 double softened(double loss) {
@@ -39,12 +41,6 @@ double dot(const std::vector<double>& shorter, const std::vector<double>& longer
 }
 
 }  // namespace
-
-std::optional<int64_t> number_in(const std::string& value) {
-  int64_t number = 0;
-  const auto [end, error] = std::from_chars(value.data(), value.data() + value.size(), number);
-  return error == std::errc() && end == value.data() + value.size() ? std::optional(number) : std::nullopt;
-}
 
 double CostModel::covariance(const Candidate& a, const Candidate& b) {
   double own = 0;
@@ -82,7 +78,7 @@ size_t CostModel::add(const Config& config, double estimate_us) {
     const size_t knob = knobs_.try_emplace(name, knobs_.size()).first->second;
     candidate.values.resize(std::max(candidate.values.size(), knob + 1));
     candidate.values[knob].id = value_ids_.try_emplace(value, value_ids_.size()).first->second;
-    if (const auto number = number_in(value))
+    if (const auto number = number_in<int64_t>(value))
       candidate.values[knob].octaves = std::log2(std::max<double>(*number, 0.5));
   }
   candidate.log_estimate = std::min(safe_log(estimate_us) - safe_log(first_estimate_us_), kLargestLogEstimate);

@@ -59,7 +59,4 @@ class CostModel {
   double surprise_ = 1;  // The deviations seen, over those expected.
 };
 
-// Nothing where a knob's value is a word.
-std::optional<int64_t> number_in(const std::string& value);
-
 }  // namespace tilewright::tuner

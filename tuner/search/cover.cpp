@@ -67,15 +67,6 @@ bool abuts(const Box& a, const Box& b, size_t axis) {
 
 }  // namespace
 
-std::vector<Config> fastest(const Times& times, size_t count) {
-  std::multimap<double, const Config*> order;
-  for (const auto& [config, time] : times) order.emplace(time, &config);
-  std::vector<Config> configs;
-  for (auto next = order.begin(); next != order.end() && configs.size() < count; ++next)
-    configs.push_back(*next->second);
-  return configs;
-}
-
 Vacancies::Vacancies(const Slowdowns& slowdowns, const Team& team, size_t most)
     : team_size_(team.size()), present_loss_(total_of(losses_of(slowdowns, team, SIZE_MAX), team.size())) {
   for (size_t place = 0; place < std::min(team.size() + 1, most); ++place) {

@@ -1,18 +1,12 @@
 // From times at the cells of a grid to a dispatch table with few kernels.
 #pragma once
 
-#include <map>
 #include <vector>
 
+#include "compiler/config.h"
 #include "tuner/search/grid.h"
 
 namespace tilewright::tuner {
-
-// Median microseconds.
-using Times = std::map<Config, double>;
-
-// At most `count`, fastest first.
-std::vector<Config> fastest(const Times& times, size_t count);
 
 // For each kernel and each cell: its time over the best time there.
 using Slowdowns = std::vector<std::vector<double>>;

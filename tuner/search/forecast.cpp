@@ -8,8 +8,7 @@
 namespace tilewright::tuner {
 namespace {
 
-constexpr double kFailed = 1e3;    // As a slowdown.
-constexpr double kInstant = 1e-3;  // Microseconds: an empty problem may measure 0.
+constexpr double kFailed = 1e3;  // As a slowdown.
 
 }  // namespace
 
@@ -18,7 +17,7 @@ Forecast::Forecast(const Candidates& candidates, const std::vector<Cell>& cells,
     : candidates_(candidates), kernels_(std::move(kernels)), estimates_(kernels_.size()), known_(kernels_.size()) {
   for (size_t cell = 0; cell < cells.size(); ++cell) {
     points_.push_back(cells[cell].point);
-    best_times_.push_back(std::max(times[cell].at(fastest(ratings[cell], 1)[0]), kInstant));
+    best_times_.push_back(std::max(times[cell].at(winner_of(ratings[cell])), kInstant));
     std::vector<size_t>& order = by_distance_.emplace_back(cells.size());
     std::iota(order.begin(), order.end(), 0);
     std::ranges::sort(order, {}, [&](size_t other) { return distance(cells[cell].point, cells[other].point); });

@@ -5,6 +5,7 @@
 
 #include "tuner/search/candidates.h"
 #include "tuner/search/cover.h"
+#include "tuner/search/times.h"
 
 namespace tilewright::tuner {
 

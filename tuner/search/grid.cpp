@@ -121,6 +121,4 @@ SizePoint small_awkward_point(const Box& box) {
   return point;
 }
 
-Box widest_box(size_t size_count) { return Box(size_count, {0, plan::kMaxExtent}); }
-
 }  // namespace tilewright::tuner

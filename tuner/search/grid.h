@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "tuner/input/shape.h"
+#include "tuner/common/box.h"
 
 namespace tilewright::tuner {
 
@@ -28,8 +28,5 @@ std::vector<SizePoint> check_points(const Box& box, const std::vector<int64_t>& 
 
 // A point of `box` with small sizes that no tile divides, as far as the box allows.
 SizePoint small_awkward_point(const Box& box);
-
-// Every size that any call may have.
-Box widest_box(size_t size_count);
 
 }  // namespace tilewright::tuner

@@ -1,8 +1,8 @@
 // The search, run against recorded times: how it is judged and improved without a GPU.
 #pragma once
 
-#include "tuner/search/cover.h"
 #include "tuner/search/search.h"
+#include "tuner/search/times.h"
 
 namespace tilewright::tuner {
 

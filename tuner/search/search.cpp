@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "tuner/common/text.h"
+
 namespace tilewright::tuner {
 namespace {
 
@@ -34,7 +36,7 @@ Search::Search(const Candidates& candidates, SizePoint point, int level, Effort 
     const size_t entry = enter(config);
     const size_t known = words.size();
     for (const auto& knob : config.knobs) {
-      if (!number_in(knob.second)) words.insert(knob);
+      if (!number_in<int64_t>(knob.second)) words.insert(knob);
     }
     if (uses_model() && (entry == 0 || (effort == Effort::Normal && words.size() > known))) owed_.push_back(entry);
   }

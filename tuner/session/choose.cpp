@@ -1,4 +1,5 @@
-// From the search's times to a dispatch table.
+#include "tuner/session/choose.h"
+
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -6,7 +7,6 @@
 #include "tuner/measure/statistics.h"
 #include "tuner/measure/timing.h"
 #include "tuner/search/team.h"
-#include "tuner/session/session.h"
 
 namespace tilewright::tuner {
 namespace {
@@ -16,7 +16,6 @@ constexpr double kHeatsEnd = 0.7;
 constexpr double kTryoutsEnd = 0.91;
 constexpr double kFinalsEnd = 0.97;
 constexpr double kLongContest = 0.8;  // Seconds.
-constexpr double kInstant = 1e-3;     // Microseconds: an empty problem may measure 0.
 // Ratios of times.
 constexpr double kContender = 1.06;    // To the third fastest. The search's times are good to about this.
 constexpr double kOutsider = 1.5;      // To the fastest: beyond any luck.
@@ -109,7 +108,7 @@ class Chooser {
     Slowdowns slowdowns = forecast.slowdowns(kDoubt);
     for (size_t cell = 0; cell < cells_.size(); ++cell) {
       if (results[cell].empty()) continue;
-      const Config winner = fastest(results[cell], 1)[0];
+      const Config winner = winner_of(results[cell]);
       const double level = slowdowns[std::ranges::find(forecast.kernels(), winner) - forecast.kernels().begin()][cell];
       for (size_t kernel : team) {
         const auto found = results[cell].find(forecast.kernels()[kernel]);
@@ -155,7 +154,7 @@ class Chooser {
     std::vector<double> drifts;
     for (const auto& [config, time] : finals) drifts.push_back(time / std::max(times.at(config), kInstant));
     const double drift = finals.empty() ? 1 : summarise(drifts).p50;
-    const double floor = finals.empty() ? 0 : kUncontested * finals.at(fastest(finals, 1)[0]);
+    const double floor = finals.empty() ? 0 : kUncontested * best_of(finals);
     Times slowdowns;
     for (const auto& [config, time] : times) {
       if (session_.referee.is_disqualified(session_.kernels, config)) continue;
@@ -164,7 +163,7 @@ class Chooser {
       session_.best_times[cell.point][config] = was_contender ? finals.at(config) : time;
     }
     if (slowdowns.empty()) return {};
-    const double least = slowdowns.at(fastest(slowdowns, 1)[0]);
+    const double least = best_of(slowdowns);
     for (auto& [config, slowdown] : slowdowns) slowdown /= least;
     return slowdowns;
   }

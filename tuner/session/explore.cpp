@@ -1,4 +1,5 @@
-// Runs the searches of all cells side by side, so that the cores and the device stay busy and winners spread.
+#include "tuner/session/explore.h"
+
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
@@ -7,10 +8,11 @@
 
 #include "compiler/error.h"
 #include "compiler/reference/parallel.h"
-#include "tuner/failure.h"
+#include "tuner/common/interrupts.h"
+#include "tuner/input/shape.h"
 #include "tuner/measure/devices.h"
 #include "tuner/search/search.h"
-#include "tuner/session/session.h"
+#include "tuner/session/subdivide.h"
 
 namespace tilewright::tuner {
 namespace {
@@ -40,8 +42,7 @@ struct Proposal {
 std::vector<Config> stored_hints(const Session& session, const SizePoint& point) {
   std::multimap<double, Config> by_distance;
   for (const auto& [shape, config] : session.workshop.store.other_winners(session.tuning)) {
-    by_distance.emplace(distance(point, highest_corner(bind_sizes(session.job.problem.op.sizes, parse_shape(shape)))),
-                        config);
+    by_distance.emplace(distance(point, highest_corner(parse_box(session.job.problem.op.sizes, shape))), config);
   }
   std::vector<Config> hints;
   for (auto next = by_distance.begin(); next != by_distance.end() && hints.size() < kStoredHints; ++next) {

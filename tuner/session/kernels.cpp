@@ -4,8 +4,8 @@
 
 #include "compiler/ir/signature.h"
 #include "runtime/plan/text.h"
-#include "tuner/failure.h"
-#include "tuner/time_sheet.h"
+#include "tuner/common/interrupts.h"
+#include "tuner/common/time_sheet.h"
 
 namespace tilewright::tuner {
 

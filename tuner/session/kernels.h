@@ -5,7 +5,7 @@
 #include <set>
 
 #include "tuner/database/store.h"
-#include "tuner/job.h"
+#include "tuner/job/job.h"
 #include "tuner/search/candidates.h"
 #include "tuner/session/compile_pool.h"
 
@@ -23,6 +23,7 @@ class Kernels {
   RowId problem() const { return problem_; }
   const Candidates& candidates() const { return *candidates_; }
   const std::map<Config, KernelRow>& known() const { return known_; }
+  RowId id_of(const Config& config) const { return known_.at(config).id; }
   const std::string& first_error() const { return first_error_; }
   double compile_seconds() const { return compile_seconds_; }
   size_t error_count() const { return failed_.size(); }

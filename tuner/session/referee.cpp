@@ -2,7 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
-#include "tuner/failure.h"
+#include "tuner/common/interrupts.h"
 #include "tuner/measure/devices.h"
 
 namespace tilewright::tuner {
@@ -113,7 +113,7 @@ std::vector<Outcome> Referee::run(Kernels& kernels, const std::vector<Config>& c
     std::string& message = outcomes[i].message;
     if (request.layout == Layout::Strided)
       message = std::string(kStridedNote) + (message.empty() ? "" : ": ") + message;
-    trials.push_back({point_id(request.point), kernels.known().at(configs[i]).id, request.phase, outcomes[i]});
+    trials.push_back({point_id(request.point), kernels.id_of(configs[i]), request.phase, outcomes[i]});
   }
   store_.add_trials(trials);
   for (size_t i = 0; i < configs.size(); ++i) {
@@ -177,7 +177,7 @@ Times Referee::contest(Kernels& kernels, const std::vector<Config>& configs, con
   for (auto held = past.rbegin(); held != past.rend(); ++held) {
     Times times;
     for (const Config& config : configs) {
-      const auto found = held->second.find(kernels.known().at(config).id);
+      const auto found = held->second.find(kernels.id_of(config));
       if (found != held->second.end()) times[config] = found->second;
     }
     if (times.size() == configs.size()) return times;
@@ -199,7 +199,7 @@ Times Referee::contest(Kernels& kernels, const std::vector<Config>& configs, con
 
 Status Referee::check(Kernels& kernels, const Config& config, const SizePoint& point, Layout layout) {
   if (!kernels.code(config)) {
-    if (kernels.known().contains(config)) disqualified_.insert(kernels.known().at(config).id);
+    if (kernels.known().contains(config)) disqualified_.insert(kernels.id_of(config));
     return Status::Fault;
   }
   if (is_disqualified(kernels, config)) return Status::Wrong;

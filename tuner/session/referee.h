@@ -4,9 +4,9 @@
 #include <map>
 #include <set>
 
-#include "tuner/search/cover.h"
+#include "tuner/common/stopwatch.h"
+#include "tuner/search/times.h"
 #include "tuner/session/kernels.h"
-#include "tuner/stopwatch.h"
 #include "tuner/worker/worker.h"
 
 namespace tilewright::tuner {

@@ -5,27 +5,12 @@
 #include <algorithm>
 #include <cmath>
 
-#include "compiler/error.h"
-
 namespace tilewright::tuner {
 namespace {
 
 constexpr double kSecondsBetweenLogs = 3;
 
 }  // namespace
-
-std::vector<Cell> legal_cells(const Job& job) {
-  std::vector<Cell> cells = grid_over(job.problem.sizes, job.level);
-  std::erase_if(cells, [&](const Cell& cell) { return !is_legal(job.problem.op, cell.point); });
-  if (cells.empty()) {
-    throw UserError(
-        fmt::format("{}: the operator does not allow the largest of these sizes together; narrow a range, "
-                    "or raise --space",
-                    job.title()));
-  }
-  if (std::ranges::none_of(cells, &Cell::is_anchor)) cells.back().is_anchor = true;
-  return cells;
-}
 
 Session::Session(const Job& job, const Workshop& workshop)
     : job(job),
@@ -65,7 +50,7 @@ void Session::log_progress(std::string_view step) {
   next_log = clock.seconds() + std::max(kSecondsBetweenLogs, clock.seconds() / 20);
   const Times times = standings(cells.back());
   const std::string best = times.empty() ? ""
-                                         : fmt::format("; best {:.2f} us at {}", times.at(fastest(times, 1)[0]),
+                                         : fmt::format("; best {:.2f} us at {}", best_of(times),
                                                        shape_text(job.problem.op.sizes, cells.back().point));
   spdlog::info("{}: {} at {:.0f} s, {}{}", job.problem.op.name, step, clock.seconds(), referee.tally(), best);
 }

@@ -1,7 +1,6 @@
-// The state of one job while it is tuned, and the steps that work on it.
+// The state of one job while it is tuned.
 #pragma once
 
-#include "tuner/search/cover.h"
 #include "tuner/session/referee.h"
 
 namespace tilewright::tuner {
@@ -12,7 +11,7 @@ struct Workshop {
   Store& store;
   CompilePool& pool;
   Worker& worker;
-  DeviceInfo device;
+  DeviceModel device;
 };
 
 struct Session {
@@ -42,23 +41,5 @@ struct Session {
   std::map<SizePoint, Times> best_times;  // From contests, where there were any.
   double next_log = 0;
 };
-
-std::vector<Cell> legal_cells(const Job& job);
-
-// Searches every cell, as far as the budget allows. Afterwards, one at least has a kernel that passed, if any does.
-// `meanwhile` is called once, while the first candidates compile.
-void explore(Session& session, const std::function<void()>& meanwhile);
-
-// Cuts the cells whose winners are expected to lose below their largest sizes. Returns the new cells' points.
-std::vector<SizePoint> subdivide(Session& session);
-
-// Times the finalists in turns and gives the whole box to few of them. Empty where no kernel has passed.
-std::vector<Region> choose(Session& session);
-
-// The kernels for sizes outside the job's range: a quick one, and one without preconditions.
-std::vector<Config> fallback_configs(const Job& job, const Candidates& widest);
-
-// Tunes the job and stores its dispatch table. Returns the tuning's id.
-RowId tune(const Job& job, const Workshop& workshop);
 
 }  // namespace tilewright::tuner

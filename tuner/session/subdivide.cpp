@@ -1,11 +1,11 @@
-// Adds cells where the estimates, scaled by the trials, expect a cell's winner to lose below its largest sizes.
+#include "tuner/session/subdivide.h"
+
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
 
 #include "compiler/reference/parallel.h"
 #include "tuner/search/cuts.h"
-#include "tuner/session/session.h"
 
 namespace tilewright::tuner {
 namespace {
@@ -22,7 +22,7 @@ std::map<Config, double> rivals_of(const Cell& cell, const Standings& standings,
   for (const auto& entry : standings) by_distance.emplace(distance(entry.first, cell.point), &entry);
   std::vector<Config> configs = fastest(standings.at(cell.point), kOwnRivals);
   for (const auto& [octaves, entry] : by_distance) {
-    if (octaves <= kReachInOctaves) configs.push_back(fastest(entry->second, 1)[0]);
+    if (octaves <= kReachInOctaves) configs.push_back(winner_of(entry->second));
   }
   std::map<Config, double> scales;
   for (const Config& config : configs) {
@@ -43,7 +43,7 @@ std::optional<Cut> cut_for(const Cell& cell, const Standings& standings, const S
   if (!standings.contains(cell.point)) return std::nullopt;
   const Candidates& candidates = session.kernels.candidates();
   const std::map<Config, double> rivals = rivals_of(cell, standings, candidates);
-  const Config winner = fastest(standings.at(cell.point), 1)[0];
+  const Config winner = winner_of(standings.at(cell.point));
   return best_cut(cell, [&](const SizePoint& point) {
     if (!is_legal(session.job.problem.op, point)) return 1.0;
     const double own = rivals.at(winner) * candidates.estimate(winner, point);

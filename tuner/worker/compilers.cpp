@@ -1,7 +1,6 @@
 #include "tuner/worker/compilers.h"
 
 #include <fmt/format.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -10,36 +9,12 @@
 
 #include "compiler/ir/signature.h"
 #include "runtime/plan/text.h"
-#include "tuner/measure/time_limit.h"
+#include "tuner/worker/orders.h"
+#include "tuner/worker/serve_compiler.h"
 #include "tuner/worker/subprocess.h"
 
 namespace tilewright::tuner {
 namespace {
-
-// Waiting takes no CPU time, and neither does a child such as ptxas.
-constexpr double kWallSecondsPerCpuSecond = 10;
-
-struct Order {
-  Subject subject;
-  std::vector<SizeRange> sizes;
-  Target target;
-  bool allow_atomics = false;
-  std::string config;
-  double cpu_seconds = 0;
-};
-
-struct Delivery {
-  KernelCode kernel;
-  std::string error;
-};
-
-auto fields(Order& o) { return std::tie(o.subject, o.sizes, o.target, o.allow_atomics, o.config, o.cpu_seconds); }
-auto fields(Delivery& d) { return std::tie(d.kernel, d.error); }
-
-void remove_folder(const std::string& folder) {
-  std::error_code ignored;
-  std::filesystem::remove_all(folder, ignored);
-}
 
 // Whichever of the two processes outlives the other removes the folder, so a kill leaves no files.
 struct Folder {
@@ -51,7 +26,10 @@ struct Folder {
                             "cannot create " + path + "; set TMPDIR to a writable folder");
   }
   Folder(const Folder&) = delete;
-  ~Folder() { remove_folder(path); }
+  ~Folder() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path, ignored);
+  }
 
   std::string path;
 };
@@ -163,41 +141,6 @@ class IsolatedCandidates final : public Candidates {
   plan::Signature signature_;
 };
 
-class CompileServer {
- public:
-  explicit CompileServer(const CandidateSource& source) : source_(source) {}
-
-  Delivery fill(Order order) {
-    const TimeLimit wall_limit(kWallSecondsPerCpuSecond * order.cpu_seconds);
-    const TimeLimit cpu_limit(order.cpu_seconds, ITIMER_PROF);
-    try {
-      const Config config = Config::parse(std::exchange(order.config, ""));
-      Compiled compiled = candidates_for(order).compile(config, {});
-      return {{plan::to_text(compiled.plan), std::move(compiled.code)}, ""};
-    } catch (const std::exception& error) {
-      return {{}, *error.what() ? error.what() : kNoMessage};
-    } catch (...) {  // Halide's exceptions have no standard base.
-      return {{}, kNoMessage};
-    }
-  }
-
- private:
-  static constexpr const char* kNoMessage = "the compiler failed without a message";
-
-  const Candidates& candidates_for(const Order& order) {
-    if (std::string key = Channel::encode(order); key != last_key_) {
-      const ir::Operator op = load_operator(order.subject.source, parse_type_bindings(order.subject.types));
-      last_ = source_({op, order.sizes, order.target, order.allow_atomics});
-      last_key_ = std::move(key);
-    }
-    return *last_;
-  }
-
-  const CandidateSource& source_;
-  std::string last_key_;
-  std::shared_ptr<const Candidates> last_;
-};
-
 }  // namespace
 
 Compilers::Compilers(std::string program, double cpu_seconds)
@@ -207,20 +150,6 @@ CandidateSource Compilers::isolate(CandidateSource source, Subject subject) cons
   return [source = std::move(source), subject = std::move(subject), pool = pool_](const Problem& problem) {
     return std::make_shared<IsolatedCandidates>(source(problem), pool, subject, problem);
   };
-}
-
-void serve_compiler(const CandidateSource& source, const std::string& scratch_folder) {
-  const rlimit no_core{0, 0};
-  setrlimit(RLIMIT_CORE, &no_core);
-  for (int signal : {SIGALRM, SIGPROF}) std::signal(signal, SIG_DFL);
-  setenv("TMPDIR", scratch_folder.c_str(), 1);
-  CompileServer server(source);
-  try {
-    for (const Channel channel(STDIN_FILENO);;) channel.send(server.fill(channel.receive<Order>()));
-  } catch (const Channel::Closed&) {
-    rmdir(scratch_folder.c_str());
-    _exit(0);
-  }
 }
 
 }  // namespace tilewright::tuner

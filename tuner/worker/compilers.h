@@ -4,13 +4,10 @@
 #include <memory>
 #include <string>
 
+#include "tuner/input/subject.h"
 #include "tuner/search/candidates.h"
-#include "tuner/worker/messages.h"
 
 namespace tilewright::tuner {
-
-// The children get this as their first argument, and a scratch folder as their second.
-inline constexpr std::string_view kServeCompiler = "--serve-compiler";
 
 class Compilers {
  public:
@@ -25,8 +22,5 @@ class Compilers {
  private:
   std::shared_ptr<Pool> pool_;
 };
-
-// Answers requests on the socket that is its standard input, and ends the process when that closes.
-[[noreturn]] void serve_compiler(const CandidateSource& source, const std::string& scratch_folder);
 
 }  // namespace tilewright::tuner

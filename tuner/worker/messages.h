@@ -5,23 +5,11 @@
 #include <tuple>
 #include <vector>
 
-#include "compiler/load.h"
+#include "tuner/common/time_sheet.h"
+#include "tuner/input/subject.h"
 #include "tuner/measure/entrant.h"
-#include "tuner/time_sheet.h"
 
 namespace tilewright::tuner {
-
-// An operator, and the user's `--in` items for it.
-struct Subject {
-  OperatorSource source;
-  std::string types;
-  std::vector<std::string> inputs;
-};
-
-struct KernelCode {
-  std::string plan_text;
-  plan::Code code;
-};
 
 struct Request {
   Subject subject;

@@ -1,121 +1,25 @@
 #include "tuner/worker/serve.h"
 
-#include <sys/resource.h>
 #include <unistd.h>
 
-#include <csignal>
-#include <deque>
-
-#include "compiler/ir/signature.h"
 #include "runtime/error.h"
-#include "runtime/plan/text.h"
-#include "tuner/failure.h"
-#include "tuner/measure/fixture_cache.h"
-#include "tuner/measure/timing.h"
-#include "tuner/stopwatch.h"
-#include "tuner/worker/channel.h"
-#include "tuner/worker/messages.h"
+#include "tuner/common/failure.h"
+#include "tuner/worker/measurer.h"
+#include "tuner/worker/subprocess.h"
 
 namespace tilewright::tuner {
 namespace {
 
-// A device that has idled lowers its clocks.
-constexpr double kIdleSeconds = 0.1;
-constexpr double kWarmUpSeconds = 0.01;
-
-class Server {
- public:
-  explicit Server(int device) : device_(device) {}
-
-  void open() {
-    if (rig_) return;
-    const Activity activity("opening the device");
-    rig_ = open_rig(device_);
-  }
-
-  Fixture& prepare(Request& request) {
-    open();
-    const Activity activity("placing tensors");
-    if (!fixtures_ || fields(subject_) != fields(request.subject)) {
-      fixtures_.reset();
-      subject_ = request.subject;
-      const ir::Operator op = load_operator(subject_.source, parse_type_bindings(subject_.types));
-      signature_ = ir::signature_of(op);
-      fixtures_.emplace(*rig_, op, read_inputs(op, subject_.inputs));
-    }
-    Fixture& fixture = fixtures_->at(request.point, request.layout);
-    if (request.phase != Phase::Check) fixture.rotation();
-    return fixture;
-  }
-
-  Reply run(const Request& request, Fixture& fixture) {
-    try {
-      return measure(request, fixture);
-    } catch (const runtime::Error& error) {
-      const Status status = error.status() == runtime::Status::OutOfMemory ? Status::Inapplicable : Status::Fault;
-      return {std::vector(request.kernels.size(), Outcome{status, error.what()}), !is_device_usable()};
-    }
-  }
-
- private:
-  Reply measure(const Request& request, Fixture& fixture) {
-    const Activity activity("loading kernels");
-    std::deque<runtime::Executable> executables;
-    std::deque<Entrant> entrants;
-    std::vector<const Entrant*> rivals;
-    for (const KernelCode& kernel : request.kernels) {
-      executables.emplace_back(rig_->device(), signature_, plan::parse_plan(kernel.plan_text, signature_), kernel.code);
-      if (const std::string objection = Entrant::objection(fixture, executables.back()); !objection.empty()) {
-        return {std::vector(request.kernels.size(), Outcome{Status::Inapplicable, objection})};
-      }
-      rivals.push_back(&entrants.emplace_back(fixture, executables.back(), request.launch));
-    }
-    if (entrants.empty()) return {};
-
-    std::vector<Timing> timings;
-    if (request.phase == Phase::Final) {
-      timings = time_in_turns(rivals, request.method, request.turns);
-    } else {
-      const Fixture::Inspection found = entrants[0].check(request.phase == Phase::Check);
-      if (!found.mistake.empty()) return {{{Status::Wrong, found.mistake}}, found.wrote_outside};
-      if (request.phase == Phase::Check) return {{Outcome{}}};
-      const bool has_idled = !since_timing_ || since_timing_->seconds() > kIdleSeconds;
-      timings = {time_alone(entrants[0], request.method, request.rival_us, has_idled ? kWarmUpSeconds : 0)};
-    }
-    since_timing_.emplace();
-    Reply reply;
-    for (const Timing& timing : timings) reply.outcomes.push_back({Status::Ok, "", timing, rig_->conditions()});
-    return reply;
-  }
-
-  // A refused launch leaves the context as it was; a fault in a kernel sticks to it.
-  bool is_device_usable() {
-    try {
-      rig_->device().synchronize();
-      return true;
-    } catch (const runtime::Error&) {
-      return false;
-    }
-  }
-
-  int device_;
-  std::unique_ptr<Rig> rig_;
-  Subject subject_;
-  plan::Signature signature_;
-  std::optional<FixtureCache> fixtures_;
-  std::optional<Stopwatch> since_timing_;
-};
-
-void answer(Server& server, const Channel& channel) {
+void answer(Measurer& measurer, const Channel& channel) {
   auto request = channel.receive<Request>();
   Fixture* fixture = nullptr;
   try {
-    fixture = &server.prepare(request);
+    fixture = &measurer.prepare(request);
   } catch (const std::exception& error) {
     return channel.send(Readiness{error.what(), is_users_mistake(error)});
   }
   channel.send(Readiness{});
-  Reply reply = server.run(request, *fixture);
+  Reply reply = measurer.run(request, *fixture);
   reply.sheet = TimeSheet::take();
   channel.send(std::move(reply));
 }
@@ -123,18 +27,14 @@ void answer(Server& server, const Channel& channel) {
 }  // namespace
 
 void serve(int device) {
-  // Faulting candidates are routine here, and a core file of their tensors could fill the disk.
-  const rlimit no_core{0, 0};
-  setrlimit(RLIMIT_CORE, &no_core);
-  std::signal(SIGALRM, SIG_DFL);
-
-  Server server(device);
+  become_expendable();
+  Measurer measurer(device);
   try {
-    server.open();                   // While the first candidates compile.
+    measurer.open();                 // While the first candidates compile.
   } catch (const runtime::Error&) {  // NOLINT(bugprone-empty-catch): the first request tries again, and reports it.
   }
   try {
-    for (const Channel channel(STDIN_FILENO);;) answer(server, channel);
+    for (const Channel channel(STDIN_FILENO);;) answer(measurer, channel);
   } catch (const Channel::Closed&) {
     _exit(0);  // The system frees the device faster than destructors would.
   }

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <spawn.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -15,6 +16,12 @@ namespace tilewright::tuner {
 
 std::string sibling_program(const std::string& name) {
   return std::filesystem::read_symlink("/proc/self/exe").replace_filename(name);
+}
+
+void become_expendable() {
+  const rlimit no_core{0, 0};
+  setrlimit(RLIMIT_CORE, &no_core);
+  for (int signal : {SIGALRM, SIGPROF}) std::signal(signal, SIG_DFL);
 }
 
 int Subprocess::Ending::signal() const { return WIFSIGNALED(status) ? WTERMSIG(status) : 0; }

@@ -13,6 +13,9 @@ namespace tilewright::tuner {
 // The path of the program `name` in this program's folder.
 std::string sibling_program(const std::string& name);
 
+// In the child: its time limits can end it, and it leaves no core file, since crashes are routine there.
+void become_expendable();
+
 class Subprocess {
  public:
   struct Ending {

@@ -125,8 +125,8 @@ typedef struct tw_size {
 typedef struct tw_call_options {
   size_t struct_size;
   uint64_t flags;
-  void*
-      workspace; /* On the tensors' device, aligned to 256 bytes. Without it, the runtime keeps one for each stream. */
+  /* On the tensors' device, aligned to 256 bytes. Without it, the runtime keeps one for each stream. */
+  void* workspace;
   size_t workspace_bytes;
   const tw_size* sizes; /* Those that the arguments' shapes leave open. */
   size_t size_count;

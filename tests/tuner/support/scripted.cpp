@@ -5,7 +5,8 @@
 
 #include "scripted_object.h"
 #include "tests/runtime/support/formulas.h"
-#include "tuner/version.h"
+#include "tuner/common/version.h"
+#include "tuner/input/shape.h"
 
 namespace tilewright::test {
 namespace {

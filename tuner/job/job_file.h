@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "tuner/job.h"
+#include "tuner/job/job.h"
 
 namespace tilewright::tuner {
 

@@ -1,14 +1,15 @@
-// What to tune, and how. The command line and job files give the same settings.
+// What to tune, and how.
 #pragma once
 
-#include <map>
 #include <optional>
-#include <span>
 #include <string>
 #include <vector>
 
 #include "compiler/config.h"
-#include "tuner/worker/messages.h"
+#include "tuner/common/trial.h"
+#include "tuner/input/subject.h"
+#include "tuner/job/settings.h"
+#include "tuner/search/grid.h"
 
 namespace tilewright::tuner {
 
@@ -33,28 +34,13 @@ struct Job {
   std::string title() const;
 };
 
-// Settings as the user typed them, by name. `op` is one of them; a flag's value is `true` or `false`.
-using Settings = std::map<std::string, std::vector<std::string>>;
-
-std::vector<std::string> values_of(const Settings& settings, const std::string& name);
-std::string joined(const Settings& settings, const std::string& name);  // By commas.
-
-struct SettingInfo {
-  enum class Kind { Flag, Single, Repeated };
-  enum class Stage { Compiling, Measuring };  // The latter are all that tilewright-measure takes.
-
-  const char* name;
-  Kind kind;
-  Stage stage;
-  const char* help;
-};
-
-std::span<const SettingInfo> known_settings();
-
 // The operator, its inputs, sizes and target, checked.
 Job job_for_problem(const Settings& settings);
 
 // `job` under the remaining settings: one job for each timing method, the one to dispatch last.
 std::vector<Job> with_settings(Job job, const Settings& settings);
+
+// The cells of the job's grid whose points the operator allows. Throws UserError where there is none.
+std::vector<Cell> legal_cells(const Job& job);
 
 }  // namespace tilewright::tuner

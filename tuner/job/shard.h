@@ -12,6 +12,9 @@ struct Shard {
   unsigned index = 0;
   unsigned count = 1;
 
+  // `I/N`; an empty text stands for all of the work. Throws UserError.
+  static Shard parse(const std::string& text);
+
   // Deals the items out in turn and drops the others' shares. Items of one name stay together.
   template <class Item, class Name>
   void keep_share(std::vector<Item>& items, Name name_of_item) const {

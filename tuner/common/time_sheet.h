@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "tuner/stopwatch.h"
+#include "tuner/common/stopwatch.h"
 
 namespace tilewright::tuner {
 

@@ -1,4 +1,4 @@
-#include "tuner/time_sheet.h"
+#include "tuner/common/time_sheet.h"
 
 #include <fmt/format.h>
 

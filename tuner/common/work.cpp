@@ -1,4 +1,4 @@
-#include "tuner/work.h"
+#include "tuner/common/work.h"
 
 #include <algorithm>
 #include <map>

@@ -11,8 +11,4 @@ bool is_users_mistake(const std::exception& error);
 // Sends the log to standard error, runs `body`, and returns the exit status: 0, 2 for the user's mistake, else 1.
 int run_program(const std::function<int()>& body);
 
-// From now on, the first Ctrl-C or SIGTERM makes `stop_if_interrupted` throw. A second ends the process at once.
-void catch_interrupts();
-void stop_if_interrupted();
-
 }  // namespace tilewright::tuner

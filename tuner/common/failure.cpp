@@ -1,9 +1,8 @@
-#include "tuner/failure.h"
+#include "tuner/common/failure.h"
 
 #include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/spdlog.h>
 
-#include <atomic>
 #include <csignal>
 #include <cstdio>
 
@@ -11,11 +10,6 @@
 #include "runtime/error.h"
 
 namespace tilewright::tuner {
-namespace {
-
-std::atomic<bool> interrupted = false;
-
-}  // namespace
 
 bool is_users_mistake(const std::exception& error) {
   const auto* from_runtime = dynamic_cast<const runtime::Error*>(&error);
@@ -34,17 +28,6 @@ int run_program(const std::function<int()>& body) {
     std::fprintf(stderr, "error: %s\n", error.what());
     return is_users_mistake(error) ? 2 : 1;
   }
-}
-
-void catch_interrupts() {
-  struct sigaction action = {};
-  action.sa_handler = [](int) { interrupted = true; };
-  action.sa_flags = SA_RESETHAND | SA_RESTART;
-  for (int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
-}
-
-void stop_if_interrupted() {
-  if (interrupted) throw std::runtime_error("interrupted; every finished trial is saved, and the same command resumes");
 }
 
 }  // namespace tilewright::tuner

@@ -1,8 +1,7 @@
 // The least work that a call must do: the basis of GB/s, TFLOP/s and the roofline.
 #pragma once
 
-#include "compiler/ir/operator.h"
-#include "schedules/space.h"
+#include "compiler/problem.h"
 
 namespace tilewright::tuner {
 

@@ -1,4 +1,4 @@
-// What is learnt by running a kernel.
+// A kernel on trial, and what is learnt by running it.
 #pragma once
 
 #include <array>
@@ -6,6 +6,8 @@
 #include <optional>
 #include <string>
 #include <string_view>
+
+#include "runtime/plan/plan.h"
 
 namespace tilewright::tuner {
 
@@ -33,6 +35,15 @@ std::optional<Enum> named(std::string_view name) {
   return std::nullopt;
 }
 
+// A kernel that has failed anywhere is trusted nowhere.
+constexpr bool is_failure(Status status) { return status != Status::Ok && status != Status::Inapplicable; }
+
+// As it is stored, and as it travels between processes.
+struct KernelCode {
+  std::string plan_text;
+  plan::Code code;
+};
+
 // Microseconds for one call.
 struct Timing {
   double p20 = 0;
@@ -55,11 +66,11 @@ struct Outcome {
   Conditions conditions;
 
   bool passed() const { return status == Status::Ok; }
-  // A kernel that has failed anywhere is trusted nowhere.
-  bool disqualifies() const { return status != Status::Ok && status != Status::Inapplicable; }
+  bool disqualifies() const { return is_failure(status); }
 };
 
-struct DeviceInfo {
+// What the database records of a model of device.
+struct DeviceModel {
   std::string target;
   std::string model;
   int processors = 0;

@@ -1,6 +1,8 @@
-// Small parsers for what users type. They throw UserError.
+// Small pieces of text, as people type and read them. Mistakes are UserErrors.
 #pragma once
 
+#include <charconv>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,6 +18,14 @@ std::string_view trimmed(std::string_view text);
 
 // The pieces between separators, trimmed. Empty ones are left out.
 std::vector<std::string_view> split(std::string_view text, char separator);
+
+// Nothing unless all of `text` is one number that the type can hold.
+template <class Number>
+std::optional<Number> number_in(std::string_view text) {
+  Number number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  return error == std::errc() && end == text.data() + text.size() ? std::optional(number) : std::nullopt;
+}
 
 // Splits `NAME=VALUE` at its first `=`. `option` and `example` go into the message.
 Assignment parse_assignment(std::string_view text, std::string_view option, std::string_view example);

@@ -1,48 +1,24 @@
-#include "tuner/job.h"
+#include "tuner/job/job.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
 
 #include "compiler/error.h"
 #include "runtime/plan/checksum.h"
-#include "tuner/database/store.h"
-#include "tuner/input/text.h"
+#include "tuner/common/keys.h"
+#include "tuner/common/text.h"
+#include "tuner/common/version.h"
+#include "tuner/input/infer_sizes.h"
 #include "tuner/measure/devices.h"
-#include "tuner/version.h"
 
 namespace tilewright::tuner {
 namespace {
 
-using Kind = SettingInfo::Kind;
-using Stage = SettingInfo::Stage;
-
-constexpr SettingInfo kSettings[] = {
-    {"shape", Kind::Repeated, Stage::Compiling, "A value or a range for each size: m=1..4096,k=11008"},
-    {"type", Kind::Repeated, Stage::Compiling, "Binds a type parameter: T=bf16"},
-    {"target", Kind::Single, Stage::Compiling, "sm_90a, sm_80, ... or host; by default the GPU present, else host"},
-    {"allow-atomics", Kind::Flag, Stage::Compiling, "Allow float sums whose bits differ from run to run"},
-    {"in", Kind::Repeated, Stage::Compiling, "An input: x=x.npy, or delay=7 for a scalar"},
-    {"space", Kind::Single, Stage::Measuring, "0: one good default; 1: a short list; 2: the full search (default)"},
-    {"config", Kind::Repeated, Stage::Measuring, "Search only candidates with these knobs: parts=4,stages=3"},
-    {"exhaustive", Kind::Flag, Stage::Measuring, "Time every candidate"},
-    {"budget", Kind::Single, Stage::Measuring, "Finish within about this time: 60s, 5m, 8h"},
-    {"max-kernels", Kind::Single, Stage::Measuring, "The most winners in one dispatch table (default 12)"},
-    {"no-fallback", Kind::Flag, Stage::Measuring, "Store no kernel for sizes outside the range"},
-    {"method", Kind::Repeated, Stage::Measuring,
-     "graph (default), events or wall; of several, the first is dispatched"},
-    {"prefetch-const", Kind::Flag, Stage::Measuring, "Time launches that opt in to fetching const tensors early"},
-    {"time-limit", Kind::Single, Stage::Measuring, "The longest that one call of a candidate may take: 10s"},
-    {"retry-failed", Kind::Flag, Stage::Measuring, "Run candidates again that failed in an earlier run"},
-};
-
 int integer_of(const Settings& settings, const std::string& name, int usual, int min, int max) {
   if (!settings.contains(name)) return usual;
   const std::string text = joined(settings, name);
-  int value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error == std::errc() && end == text.data() + text.size() && value >= min && value <= max) return value;
+  if (const auto value = number_in<int>(text); value && *value >= min && *value <= max) return *value;
   throw UserError(fmt::format("--{}: '{:.60}' is not a whole number from {} to {}", name, text, min, max));
 }
 
@@ -72,19 +48,10 @@ std::string digest_of(const GivenTensors& tensors) {
     const std::string_view bytes(reinterpret_cast<const char*>(tensor.data()), tensor.byte_count());
     parts += fmt::format("{}:{} ", parameter, plan::checksum({bytes}));
   }
-  return parts.empty() ? "" : fmt::format("{:016x}", static_cast<uint64_t>(plan::checksum({parts})));
+  return parts.empty() ? "" : digest(parts);
 }
 
 }  // namespace
-
-std::vector<std::string> values_of(const Settings& settings, const std::string& name) {
-  const auto found = settings.find(name);
-  return found == settings.end() ? std::vector<std::string>() : found->second;
-}
-
-std::string joined(const Settings& settings, const std::string& name) {
-  return fmt::to_string(fmt::join(values_of(settings, name), ","));
-}
 
 std::string Job::title() const {
   const std::string types = types_text(problem.op);
@@ -92,13 +59,11 @@ std::string Job::title() const {
                      shape_text(problem.op.sizes, problem.sizes));
 }
 
-std::span<const SettingInfo> known_settings() { return kSettings; }
-
 Job job_for_problem(const Settings& settings) {
   Job job;
   job.subject = {find_operator(joined(settings, "op")), joined(settings, "type"), values_of(settings, "in")};
   Problem& problem = job.problem;
-  problem.op = load_operator(job.subject.source, parse_type_bindings(job.subject.types));
+  problem.op = job.subject.load();
   SizeBindings sizes = parse_shape(joined(settings, "shape"));
   const GivenTensors given = read_inputs(problem.op, job.subject.inputs);
   infer_sizes(problem.op, given, sizes);
@@ -129,6 +94,19 @@ std::vector<Job> with_settings(Job job, const Settings& settings) {
     jobs.insert(jobs.begin(), job);
   }
   return jobs;
+}
+
+std::vector<Cell> legal_cells(const Job& job) {
+  std::vector<Cell> cells = grid_over(job.problem.sizes, job.level);
+  std::erase_if(cells, [&](const Cell& cell) { return !is_legal(job.problem.op, cell.point); });
+  if (cells.empty()) {
+    throw UserError(
+        fmt::format("{}: the operator does not allow the largest of these sizes together; narrow a range, "
+                    "or raise --space",
+                    job.title()));
+  }
+  if (std::ranges::none_of(cells, &Cell::is_anchor)) cells.back().is_anchor = true;
+  return cells;
 }
 
 }  // namespace tilewright::tuner

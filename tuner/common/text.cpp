@@ -1,8 +1,7 @@
-#include "tuner/input/text.h"
+#include "tuner/common/text.h"
 
 #include <fmt/format.h>
 
-#include <charconv>
 #include <map>
 
 #include "compiler/error.h"

@@ -1,4 +1,4 @@
-#include "tuner/job_file.h"
+#include "tuner/job/job_file.h"
 
 #include <fmt/format.h>
 #include <toml++/toml.h>
@@ -7,8 +7,8 @@
 #include <filesystem>
 
 #include "compiler/error.h"
+#include "tuner/common/text.h"
 #include "tuner/input/files.h"
-#include "tuner/input/text.h"
 
 namespace tilewright::tuner {
 namespace {

@@ -1,0 +1,14 @@
+// Checks the chosen kernels over the sizes that they will serve, and lists each interval's variants.
+#pragma once
+
+#include "tuner/session/session.h"
+
+namespace tilewright::tuner {
+
+// On misaligned and strided tensors, and at small sizes where `box` has any, since it may be very slow.
+bool holds_without_preconditions(Session& session, Kernels& kernels, const Config& general, const Box& box);
+
+// Chooses again for as long as a winner fails its checks. Throws where no kernel is left.
+std::vector<IntervalRow> tuned_intervals(Session& session);
+
+}  // namespace tilewright::tuner
