@@ -76,6 +76,19 @@ TEST_F(Database, ExportsWinnersAlone) {
   EXPECT_THROW(tuner::export_winners(folder / "ship", db), UserError);
 }
 
+TEST_F(Database, ShowsEachKernelOnceWithItsLatestTime) {
+  const std::string db = tuned("a", "n=10");
+  tuner::Store(db).connection().execute_script(R"(
+      INSERT INTO trials (point, kernel, finished_at, phase, status, p50_us)
+      SELECT point, kernel, finished_at + 1e9, 'final', 'ok', 1000 + kernel FROM trials WHERE phase = 'search';
+      INSERT INTO trials (point, kernel, finished_at, phase, status)
+      SELECT point, kernel, finished_at + 2e9, 'check', 'ok' FROM trials WHERE phase = 'search')");
+  const tuner::Table shown = tuner::explain_winners(*tuner::open_for_reading(db), "", "");
+  const size_t column = std::ranges::find(shown.columns, "p50_us") - shown.columns.begin();
+  ASSERT_EQ(shown.rows.size(), 3);
+  for (const auto& row : shown.rows) EXPECT_GT(std::get<double>(row[column]), 1000);
+}
+
 TEST_F(Database, PrunesLosersCodeAndKeepsTheirTrials) {
   const std::string db = tuned("a", "n=10", 5);
   const int64_t trials = count(db, "trials");

@@ -74,14 +74,16 @@ Table list_winners_of(const sqlite::Connection& database, const std::vector<int6
 Table explain_winners(const sqlite::Connection& database, const std::string& name, const std::string& shape) {
   check_known(database, name);
   // A kernel's time is its latest at the point, so that of the finals where it reached them.
+  // Only the index of the trials is scanned.
   Table table = table_of(database.query(R"(
       WITH latest AS (
         SELECT w.operator, w.types, w.device, w.shape, w.timed_at, w.decided_at, w.position, i.id AS interval, w.tuning,
-          r.kernel, r.kernel = w.kernel AS won, w.p50_us AS winner_us, i.point, max(r.finished_at), r.phase,
-          r.p20_us, r.p50_us, r.p80_us
-        FROM winners w JOIN intervals i ON i.id = w.interval
-          LEFT JOIN trials r ON r.point = i.point AND r.p50_us IS NOT NULL
-        WHERE ?1 IN ('', w.operator) GROUP BY i.id, r.kernel),
+          r.kernel, r.kernel = w.kernel AS won, w.p50_us AS winner_us, i.point, r.phase, r.p20_us, r.p50_us, r.p80_us
+        FROM winners w JOIN intervals i ON i.id = w.interval LEFT JOIN trials r ON r.id IN (
+          SELECT (SELECT id FROM trials WHERE (point, kernel) = (tried.point, tried.kernel) AND p50_us NOTNULL
+                  ORDER BY finished_at DESC LIMIT 1)
+          FROM trials tried WHERE tried.point = i.point GROUP BY tried.kernel)
+        WHERE ?1 IN ('', w.operator)),
       ranked AS (
         SELECT *, row_number() OVER (PARTITION BY interval ORDER BY won DESC, phase, p50_us) AS place,
           coalesce(p50_us, winner_us) AS us FROM latest)
