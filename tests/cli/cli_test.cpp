@@ -49,6 +49,8 @@ TEST_F(Cli, ListsCandidatesAndEmitsTheSameTextTwice) {
   const std::string problem = " matmul --shape 'm=16, k=256, n=128' --target sm_90a ";
   EXPECT_EQ(succeed("tilewright space" + problem + "--space 0 --format csv | wc -l"), "2\n");
   EXPECT_THAT(succeed("tilewright space" + problem + "--format json"), StartsWith("[\n  {\"config\":"));
+  EXPECT_THAT(succeed("tilewright space" + problem + "--space 0 --config parts=2,split=workspace"),
+              HasSubstr("split=workspace"));
   const std::string ptx = succeed("tilewright compile" + problem + "--config parts=2 --emit ptx");
   EXPECT_THAT(ptx, HasSubstr(".target sm_90a"));
   succeed("tilewright compile" + problem + "--config parts=2 --emit ptx -o out.ptx");
@@ -143,6 +145,18 @@ TEST_F(Cli, CompilesInShardsAndMeasuresWithoutTheCompiler) {
   succeed("tilewright-measure --db t.db;" + run_doubling);
   EXPECT_THAT(load("y.npy"), ElementsAre(2, 4, 6));
   EXPECT_THAT(succeed(R"(ldd "$PROGRAMS/tilewright-measure")"), Not(testing::ContainsRegex("Halide|LLVM|compiler")));
+}
+
+TEST_F(Cli, TakesItsTargetFromTheGpuThatIsNamed) {
+  // The emulated GPUs run no compiled kernel, which is right for this operator.
+  folder.write("keep.tw", "op keep(x: inout f32[n]) { for i < n: x[i] = x[i] }");
+  save("x.npy", F32, {3}, {1, 2, 3});
+  succeed("export TILEWRIGHT_CUDA_DRIVER='" EMULATED_DRIVER R"(' EMULATED_GPUS='H100 90 A100 80'
+             tilewright tune keep.tw --shape n=3 --space 0 --no-fallback --devices 1 --db t.db
+             tilewright bench keep.tw --shape n=3 --devices 1 --db t.db
+             tilewright run keep.tw --in x=x.npy --out x=y.npy --devices 1 --db t.db)");
+  EXPECT_THAT(rows(folder / "t.db", "SELECT target, device FROM winners"), ElementsAre("sm_80|A100"));
+  EXPECT_THAT(load("y.npy"), ElementsAre(1, 2, 3));
 }
 
 TEST_F(Cli, TunesAJobFileInShards) {

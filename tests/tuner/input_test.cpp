@@ -188,6 +188,13 @@ TEST_F(Files, AJobFilesMistakesHaveAPlace) {
   EXPECT_REFUSAL(read("[[job]]\nop = 'matmul'\nshap = 'm=1'"), "jobs.toml:3:1: there is no setting 'shap'");
   EXPECT_REFUSAL(read("\n[[job]]\nop = 'matmul'\nshape = 'm=1'"), "jobs.toml:2:1: --shape gives no value for k, n");
   EXPECT_REFUSAL(read("[[job]]\nexhaustive = 'yes'"), "true or false");
+  for (const char* line : {"budget = 'soon'", "space  = 3", "target = 'z80'", "shape  = 'm=x'", "type   = 'T'",
+                           "method = 'sundial'", "op     = 'nothing'", "in     = 'x'"}) {
+    EXPECT_REFUSAL(read(fmt::format("\n{}\n[[job]]\nop = 'matmul'", line)), "jobs.toml:2:10: ") << line;
+    EXPECT_REFUSAL(read(fmt::format("[[job]]\n\n{}", line)), "jobs.toml:3:10: ") << line;
+  }
+  const auto read_with_a_bad_option = [&] { read_job_file(folder / "jobs.toml", {{"space", {"3"}}}); };
+  EXPECT_THAT(read_with_a_bad_option, testing::ThrowsMessage<UserError>(testing::StartsWith("--space")));
   EXPECT_THROW(read("a = " + std::string(100000, '[')), UserError);
 }
 

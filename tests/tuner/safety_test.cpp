@@ -1,14 +1,10 @@
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <csignal>
 #include <random>
 #include <thread>
 
 #include "tests/tuner/support/bad_candidates.h"
-#include "tuner/common/failure.h"
+#include "tests/tuner/support/children.h"
 #include "tuner/common/interrupts.h"
-#include "tuner/measure/devices.h"
 #include "tuner/precompile.h"
 #include "tuner/precompiled.h"
 
@@ -24,31 +20,6 @@ class Tuner : public testing::Test {
  protected:
   std::vector<std::string> failures() { return rows(db, "SELECT message FROM results WHERE status != 'ok'"); }
   std::vector<std::string> winners() { return rows(db, "SELECT shape, config FROM winners ORDER BY position"); }
-
-  // Returns the child's process id.
-  static pid_t in_child(const std::function<void()>& body) {
-    const pid_t child = fork();
-    if (child != 0) return child;
-    _exit(tuner::run_program([&] {
-      body();
-      return testing::Test::HasFailure() ? 1 : 0;
-    }));
-  }
-
-  static int wait_for(pid_t child) {
-    int status = 0;
-    waitpid(child, &status, 0);
-    return status;
-  }
-
-  // The driver is loaded once in a process, so these tests get one of their own.
-  static void on_emulated_gpus(const std::function<void()>& body) {
-    EXPECT_EQ(wait_for(in_child([&] {
-                setenv("TILEWRIGHT_CUDA_DRIVER", EMULATED_DRIVER, 1);
-                body();
-              })),
-              0);
-  }
 
   void wait_for_trials(int64_t wanted) {
     for (int attempt = 0; attempt < 6000; ++attempt) {
@@ -74,23 +45,6 @@ TEST_F(Tuner, SurvivesAStickyGpuError) {
 TEST_F(Tuner, TimesByEveryMethod) {
   expect_every_method_to_be_stored({});
   on_emulated_gpus([] { expect_every_method_to_be_stored({90}); });
-}
-
-TEST_F(Tuner, SharesJobsAmongGpus) {
-  on_emulated_gpus([&] {
-    tune_script(db, good_script(3),
-                {scripted_job("n=64", {}, {90}), scripted_job("n=65", {}, {90}), scripted_job("n=66", {}, {90})});
-  });
-  EXPECT_THAT(rows(db, "SELECT shape FROM winners ORDER BY shape"), ElementsAre("n=64", "n=65", "n=66"));
-}
-
-TEST_F(Tuner, UsesEveryGpuOfOneModelAndNoOther) {
-  on_emulated_gpus([] {
-    EXPECT_THAT(tuner::devices_for({90}, {}), ElementsAre(0, 1));
-    setenv("EMULATE_TWO_MODELS", "1", 1);
-    EXPECT_THAT(tuner::devices_for({90}, {}), ElementsAre(0));
-    EXPECT_THAT(tuner::devices_for({90}, {1}), ElementsAre(1));
-  });
 }
 
 TEST_F(Tuner, FindsOneUnwrittenElementAmongMillionsAfterAGoodCandidate) {

@@ -28,7 +28,8 @@ tuner::Value if_known(int value) { return value > 0 ? tuner::Value(int64_t{value
 }  // namespace
 
 void bench(const Arguments& arguments) {
-  std::vector<tuner::Job> jobs = tuner::with_settings(tuner::job_for_problem(arguments.settings), arguments.settings);
+  std::vector<tuner::Job> jobs =
+      tuner::with_settings(tuner::job_for_problem(arguments.settings, arguments.devices), arguments.settings);
   std::ranges::reverse(jobs);
   const tuner::Job& job = jobs.front();
   const ir::Operator& op = job.problem.op;

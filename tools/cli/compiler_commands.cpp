@@ -12,6 +12,20 @@
 #include "tuner/input/files.h"
 
 namespace tilewright::cli {
+namespace {
+
+// As in the search, knobs that no listed candidate has are completed with defaults.
+std::vector<Config> allowed_at(const SizePoint& point, const Space& space, const tuner::Job& job) {
+  std::vector<Config> configs = space.candidates(job.level, point);
+  for (const Config& restriction : job.restrictions) {
+    const auto fits = [&](const Config& config) { return tuner::matches(config, restriction); };
+    if (std::ranges::none_of(configs, fits)) configs.push_back(space.complete(restriction));
+  }
+  std::erase_if(configs, [&](const Config& config) { return !job.allows(config); });
+  return configs;
+}
+
+}  // namespace
 
 void check(const Arguments& arguments) {
   for (const std::string& path : arguments.words) {
@@ -31,9 +45,8 @@ void space(const Arguments& arguments) {
   const std::vector<tuner::Cell> cells = tuner::legal_cells(job);
   for (auto cell = cells.rbegin(); cell != cells.rend(); ++cell) {
     if (!cell->is_anchor) continue;
-    for (const Config& config : space.candidates(job.level, cell->point)) {
-      const auto allows = [&](const Config& restriction) { return tuner::matches(config, restriction); };
-      if (std::ranges::none_of(job.restrictions, allows) || !listed.insert(config).second) continue;
+    for (const Config& config : allowed_at(cell->point, space, job)) {
+      if (!listed.insert(config).second) continue;
       table.rows.push_back(
           {config.text(), space.estimate(config, cell->point), tuner::shape_text(job.problem.op.sizes, cell->point)});
     }

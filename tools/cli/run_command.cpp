@@ -112,7 +112,7 @@ void run(const Arguments& arguments) {
   std::vector<tw_size> sizes;
   for (size_t i = 0; i < op.sizes.size(); ++i) sizes.push_back({op.sizes[i].c_str(), host.sizes[i]});
 
-  const int ordinal = device_to_run_on(arguments, tuner::choose_target(arguments.setting("target")));
+  const int ordinal = device_to_run_on(arguments, tuner::choose_target(arguments.setting("target"), arguments.devices));
   tuner::check_fits(ordinal, op, host.sizes, 1);
   DeviceArguments device(op, host, ordinal);
   const auto stored = open_stored(arguments.database(), op, dispatch_policy(arguments));

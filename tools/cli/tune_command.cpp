@@ -35,9 +35,9 @@ void tune(const Arguments& arguments) {
   std::vector<tuner::Job> jobs;
   if (const std::string op = arguments.setting("op"); is_job_file(op)) {
     settings.erase("op");
-    jobs = tuner::read_job_file(op, settings);
+    jobs = tuner::read_job_file(op, settings, arguments.devices);
   } else {
-    jobs = tuner::with_settings(tuner::job_for_problem(settings), settings);
+    jobs = tuner::with_settings(tuner::job_for_problem(settings, arguments.devices), settings);
   }
   for (const tuner::Job& job : jobs) {
     for (const Config& restriction : job.restrictions) {

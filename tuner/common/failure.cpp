@@ -10,11 +10,14 @@
 #include "runtime/error.h"
 
 namespace tilewright::tuner {
+namespace {
 
 bool is_users_mistake(const std::exception& error) {
   const auto* from_runtime = dynamic_cast<const runtime::Error*>(&error);
   return dynamic_cast<const UserError*>(&error) || (from_runtime && from_runtime->is_users_mistake());
 }
+
+}  // namespace
 
 int run_program(const std::function<int()>& body) {
   spdlog::set_default_logger(spdlog::stderr_color_mt("tilewright"));

@@ -1,12 +1,9 @@
 // How failures end a program.
 #pragma once
 
-#include <exception>
 #include <functional>
 
 namespace tilewright::tuner {
-
-bool is_users_mistake(const std::exception& error);
 
 // Sends the log to standard error, runs `body`, and returns the exit status: 0, 2 for the user's mistake, else 1.
 int run_program(const std::function<int()>& body);

@@ -11,6 +11,7 @@
 #include "tuner/common/version.h"
 #include "tuner/input/infer_sizes.h"
 #include "tuner/measure/devices.h"
+#include "tuner/search/candidates.h"
 
 namespace tilewright::tuner {
 namespace {
@@ -59,7 +60,11 @@ std::string Job::title() const {
                      shape_text(problem.op.sizes, problem.sizes));
 }
 
-Job job_for_problem(const Settings& settings) {
+bool Job::allows(const Config& config) const {
+  return std::ranges::any_of(restrictions, [&](const Config& partial) { return matches(config, partial); });
+}
+
+Job job_for_problem(const Settings& settings, const std::vector<int>& devices) {
   Job job;
   job.subject = {find_operator(joined(settings, "op")), joined(settings, "type"), values_of(settings, "in")};
   Problem& problem = job.problem;
@@ -68,7 +73,7 @@ Job job_for_problem(const Settings& settings) {
   const GivenTensors given = read_inputs(problem.op, job.subject.inputs);
   infer_sizes(problem.op, given, sizes);
   problem.sizes = checked_box(problem.op, sizes);
-  problem.target = choose_target(joined(settings, "target"));
+  problem.target = choose_target(joined(settings, "target"), devices);
   problem.allow_atomics = joined(settings, "allow-atomics") == "true";
   job.compiler = compiler_version();
   job.inputs_digest = digest_of(given);

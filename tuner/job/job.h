@@ -32,10 +32,11 @@ struct Job {
   bool retries_failures = false;
 
   std::string title() const;
+  bool allows(const Config& config) const;  // By its restrictions.
 };
 
-// The operator, its inputs, sizes and target, checked.
-Job job_for_problem(const Settings& settings);
+// The operator, its inputs, sizes and target, checked. The default target follows `devices`.
+Job job_for_problem(const Settings& settings, const std::vector<int>& devices = {});
 
 // `job` under the remaining settings: one job for each timing method, the one to dispatch last.
 std::vector<Job> with_settings(Job job, const Settings& settings);

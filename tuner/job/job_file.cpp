@@ -9,12 +9,25 @@
 #include "compiler/error.h"
 #include "tuner/common/text.h"
 #include "tuner/input/files.h"
+#include "tuner/input/shape.h"
 
 namespace tilewright::tuner {
 namespace {
 
 constexpr size_t kMaxFileBytes = 4 << 20;
 constexpr size_t kMaxDotsInALine = 1000;  // The parser recurses once for each dot of a key.
+
+// Finds the mistakes that show without the rest of the job.
+void check_by_itself(const std::string& name, const std::vector<std::string>& values) {
+  with_settings({}, {{name, values}});
+  for (const std::string& value : values) {
+    if (name == "op") find_operator(value);
+    if (name == "shape") parse_shape(value);
+    if (name == "type") parse_type_bindings(value);
+    if (name == "target" && !value.empty()) Target::parse(value);
+    if (name == "in") parse_assignment(value, "--in", "x=x.npy");
+  }
+}
 
 class JobFile {
  public:
@@ -49,6 +62,12 @@ class JobFile {
       const auto kind = name == "op" ? SettingInfo::Kind::Single : known->kind;
       if (kind == SettingInfo::Kind::Flag && !node.is_boolean()) fail(node.source(), name + " takes true or false");
       inherited[name] = kind == SettingInfo::Kind::Repeated ? list_of(name, node) : std::vector{scalar_text(node)};
+      try {
+        for (std::string& value : inherited[name]) resolve_path(name, value);
+        check_by_itself(name, inherited[name]);
+      } catch (const UserError& error) {
+        fail(node.source(), error.what());
+      }
     }
     return inherited;
   }
@@ -57,19 +76,16 @@ class JobFile {
     throw UserError(fmt::format("{}:{}:{}: {}", path_, place.begin.line, place.begin.column, message));
   }
 
+ private:
   // Files are named from the job file's folder.
-  void resolve_paths(Settings& settings) const {
+  void resolve_path(const std::string& name, std::string& value) const {
     const std::filesystem::path folder = std::filesystem::path(path_).parent_path();
-    for (std::string& op : settings["op"]) {
-      if (op.find(".tw") != std::string::npos) op = folder / op;
-    }
-    for (std::string& item : settings["in"]) {
-      const auto [name, value] = parse_assignment(item, "in", "x=x.npy");
-      if (value.ends_with(".npy")) item = name + "=" + (folder / value).string();
-    }
+    if (name == "op" && value.find(".tw") != std::string::npos) value = folder / value;
+    if (name != "in") return;
+    const auto [tensor, file] = parse_assignment(value, "in", "x=x.npy");
+    if (file.ends_with(".npy")) value = tensor + "=" + (folder / file).string();
   }
 
- private:
   std::string scalar_text(const toml::node& node) const {
     if (const auto* text = node.as_string()) return text->get();
     if (const auto* integer = node.as_integer()) return std::to_string(integer->get());
@@ -96,7 +112,7 @@ class JobFile {
 };
 
 // A job for each of the listed shapes with each of the listed types.
-void add_jobs(Settings settings, std::vector<Job>& jobs) {
+void add_jobs(Settings settings, const std::vector<int>& devices, std::vector<Job>& jobs) {
   const auto each = [&](const char* name) {
     return settings.contains(name) ? settings[name] : std::vector{std::string()};
   };
@@ -105,14 +121,15 @@ void add_jobs(Settings settings, std::vector<Job>& jobs) {
     for (const std::string& shape : shapes) {
       settings["type"] = {types};
       settings["shape"] = {shape};
-      std::ranges::move(with_settings(job_for_problem(settings), settings), std::back_inserter(jobs));
+      std::ranges::move(with_settings(job_for_problem(settings, devices), settings), std::back_inserter(jobs));
     }
   }
 }
 
 }  // namespace
 
-std::vector<Job> read_job_file(const std::string& path, const Settings& overrides) {
+std::vector<Job> read_job_file(const std::string& path, const Settings& overrides, const std::vector<int>& devices) {
+  for (const auto& [name, values] : overrides) check_by_itself(name, values);
   const JobFile file(path);
   const toml::table top = file.parse();
   const Settings defaults = file.settings_of(top, {}, true);
@@ -126,9 +143,8 @@ std::vector<Job> read_job_file(const std::string& path, const Settings& override
     if (!settings.contains("op"))
       file.fail(entry.source(), "this job has no operator; add a line like op = \"matmul\"");
     try {
-      file.resolve_paths(settings);
       for (const auto& [name, values] : overrides) settings[name] = values;
-      add_jobs(std::move(settings), jobs);
+      add_jobs(std::move(settings), devices, jobs);
     } catch (const UserError& error) {
       file.fail(entry.source(), error.what());
     }

@@ -32,12 +32,12 @@ int tensor_flops(int capability) {
   return capability > kAmpere && capability < kHopper ? 1024 : 0;
 }
 
-Target default_target() {
+Target default_target(int device) {
   if (cuda::device_count() == 0) {
     spdlog::info("target: host, since no GPU is present");
     return {};
   }
-  const runtime::DeviceInfo gpu = runtime::describe_gpu(0);
+  const runtime::DeviceInfo gpu = runtime::describe_gpu(device);
   if (gpu.capability < kAmpere) {
     spdlog::info("target: host, since the {} is older than sm_80", gpu.model);
     return {};
@@ -49,9 +49,9 @@ Target default_target() {
 
 }  // namespace
 
-Target choose_target(const std::string& name) {
+Target choose_target(const std::string& name, const std::vector<int>& wanted) {
   if (!name.empty()) return Target::parse(name);
-  static const Target target = default_target();
+  static const Target target = default_target(wanted.empty() ? 0 : wanted.front());  // Logged once for all jobs.
   return target;
 }
 

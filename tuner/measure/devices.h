@@ -14,8 +14,9 @@ namespace tilewright::tuner {
 // A device is a GPU's ordinal, or this.
 using runtime::kHost;
 
-// The target called `name`. For an empty name: the first GPU's, else `host`, and the choice is logged.
-Target choose_target(const std::string& name);
+// The target called `name`. For an empty name: that of the first GPU `wanted`, or of GPU 0, else `host`, and the choice
+// is logged.
+Target choose_target(const std::string& name, const std::vector<int>& wanted = {});
 
 // Those of `wanted` (all, if it is empty) that run `target`'s code and are of one model. Throws if there is none.
 std::vector<int> devices_for(const Target& target, const std::vector<int>& wanted = {});

@@ -54,13 +54,17 @@ class GpuRig final : public Rig {
 
   Task record(const Task& task) override {
     check(driver().cuStreamBeginCapture(stream_, cuda::CaptureMode::ThreadLocal), "begin a graph capture");
+    std::exception_ptr failure;
     try {
       task();
     } catch (...) {
-      end_capture();
-      throw;
+      failure = std::current_exception();
     }
-    const auto graph = end_capture();
+    cuda::Graph captured = nullptr;
+    const cuda::Result ending = driver().cuStreamEndCapture(stream_, &captured);
+    const std::unique_ptr<cuda::OpaqueGraph, cuda::Result (*)(cuda::Graph)> graph(captured, driver().cuGraphDestroy);
+    if (failure) std::rethrow_exception(failure);  // It spoils the capture, so it is the cause of any other.
+    check(ending, "end a graph capture");
     cuda::GraphExec created = nullptr;
     check(driver().cuGraphInstantiateWithFlags(&created, graph.get(), 0), "instantiate a graph");
     const std::shared_ptr<cuda::OpaqueGraphExec> executable(created, driver().cuGraphExecDestroy);
@@ -92,12 +96,6 @@ class GpuRig final : public Rig {
   }
 
  private:
-  std::shared_ptr<cuda::OpaqueGraph> end_capture() {
-    cuda::Graph graph = nullptr;
-    check(driver().cuStreamEndCapture(stream_, &graph), "end a graph capture");
-    return {graph, driver().cuGraphDestroy};
-  }
-
   GpuMonitor monitor_;
   cuda::Stream stream_ = nullptr;
   std::vector<cuda::Event> events_;

@@ -84,7 +84,7 @@ class Chooser {
 
   Tryouts tryouts() {
     const auto may_recruit = [this](const Config& config) {
-      return session_.job.level == 2 && session_.allows(config);
+      return session_.job.level == 2 && session_.job.allows(config);
     };
     const auto time = [this](const Config& config, const SizePoint& point, double rival_us) {
       session_.log_progress("choosing the kernels");

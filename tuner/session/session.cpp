@@ -34,14 +34,10 @@ double Session::seconds_left(double share) const {
   return share * (*job.budget - checking) - clock.seconds();
 }
 
-bool Session::allows(const Config& config) const {
-  return std::ranges::any_of(job.restrictions, [&](const Config& partial) { return matches(config, partial); });
-}
-
 Times Session::standings(const Cell& cell) {
   const Times all = referee.standings(kernels, cell.point);
   Times allowed = all;
-  std::erase_if(allowed, [&](const auto& entry) { return !allows(entry.first); });
+  std::erase_if(allowed, [&](const auto& entry) { return !job.allows(entry.first); });
   return allowed.empty() ? all : allowed;
 }
 

@@ -21,8 +21,6 @@ struct Session {
   double seconds_left(double share) const;
   bool has_spent(double share) const { return seconds_left(share) <= 0; }
 
-  bool allows(const Config& config) const;  // By the job's restrictions.
-
   // The times at a cell of the kernels that the job allows; those of any kernel, where none of these has one.
   Times standings(const Cell& cell);
 

@@ -38,11 +38,16 @@ Fixture& Measurer::prepare(Request& request) {
 }
 
 Reply Measurer::run(const Request& request, Fixture& fixture) {
-  try {
-    return measure(request, fixture);
-  } catch (const runtime::Error& error) {
-    const Status status = error.status() == runtime::Status::OutOfMemory ? Status::Inapplicable : Status::Fault;
-    return {std::vector(request.kernels.size(), Outcome{status, error.what()}), !is_device_usable()};
+  for (int attempt = 0;; ++attempt) {
+    try {
+      return measure(request, fixture);
+    } catch (const runtime::Error& error) {
+      const bool is_spent = !is_device_usable();
+      // A failure is recorded against the kernels for good, so one that may be the driver's own has to repeat.
+      if (attempt == 0 && !is_spent) continue;
+      const Status status = error.status() == runtime::Status::OutOfMemory ? Status::Inapplicable : Status::Fault;
+      return {std::vector(request.kernels.size(), Outcome{status, error.what()}), is_spent};
+    }
   }
 }
 

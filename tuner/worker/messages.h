@@ -29,8 +29,10 @@ inline constexpr std::string_view kOpening = "opening";
 
 // The first answer, before any kernel runs: a failure until then is no candidate's fault.
 struct Readiness {
+  enum class Blame { Unknown, User, Device };
+
   std::string error;
-  bool is_users_mistake = false;
+  Blame blame = Blame::Unknown;
 };
 
 struct Reply {
@@ -47,7 +49,7 @@ inline auto fields(KernelCode& k) { return std::tie(k.plan_text, k.code.binary, 
 inline auto fields(Request& r) {
   return std::tie(r.subject, r.point, r.layout, r.phase, r.kernels, r.method, r.launch, r.rival_us, r.turns);
 }
-inline auto fields(Readiness& r) { return std::tie(r.error, r.is_users_mistake); }
+inline auto fields(Readiness& r) { return std::tie(r.error, r.blame); }
 inline auto fields(Conditions& c) { return std::tie(c.core_mhz, c.memory_mhz, c.disturbance); }
 inline auto fields(Outcome& o) { return std::tie(o.status, o.message, o.timing, o.conditions); }
 inline auto fields(TimeSheet::Line& l) { return std::tie(l.activity, l.seconds, l.count); }

@@ -2,8 +2,8 @@
 
 #include <unistd.h>
 
+#include "compiler/error.h"
 #include "runtime/error.h"
-#include "tuner/common/failure.h"
 #include "tuner/worker/measurer.h"
 #include "tuner/worker/subprocess.h"
 
@@ -15,8 +15,12 @@ void answer(Measurer& measurer, const Channel& channel) {
   Fixture* fixture = nullptr;
   try {
     fixture = &measurer.prepare(request);
+  } catch (const runtime::Error& error) {
+    return channel.send(Readiness{error.what(), Readiness::Blame::Device});
+  } catch (const UserError& error) {
+    return channel.send(Readiness{error.what(), Readiness::Blame::User});
   } catch (const std::exception& error) {
-    return channel.send(Readiness{error.what(), is_users_mistake(error)});
+    return channel.send(Readiness{error.what()});
   }
   channel.send(Readiness{});
   Reply reply = measurer.run(request, *fixture);

@@ -23,7 +23,8 @@ std::vector<Outcome> Worker::run(const Request& request) {
     try {
       channel.send(request);
       const auto readiness = channel.receive<Readiness>();
-      if (readiness.is_users_mistake) throw UserError(readiness.error);
+      if (readiness.blame == Readiness::Blame::User) throw UserError(readiness.error);
+      if (readiness.blame == Readiness::Blame::Device) throw DeviceRefusal(readiness.error);
       if (!readiness.error.empty()) throw std::runtime_error(readiness.error);
       is_ready = true;
       const auto reply = channel.receive<Reply>();

@@ -9,6 +9,11 @@
 
 namespace tilewright::tuner {
 
+// The device could not be opened, or could not hold the tensors. Another may do.
+struct DeviceRefusal : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
 class Worker {
  public:
   explicit Worker(int device);

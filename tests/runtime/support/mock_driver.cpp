@@ -2,10 +2,13 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 #include <deque>
 #include <mutex>
+#include <optional>
+#include <utility>
 
 namespace tilewright::cuda {
 
@@ -16,10 +19,23 @@ struct OpaqueContext {
 
 struct OpaqueFunction {
   Context context;
+  std::string entry;
 };
 
 struct OpaqueModule {
-  OpaqueFunction function;
+  Context context;
+  std::deque<OpaqueFunction> functions;
+};
+
+struct OpaqueGraph {
+  std::vector<test::MockKernel> kernels;
+  bool is_spoilt = false;
+};
+
+struct OpaqueGraphExec : OpaqueGraph {};
+
+struct OpaqueEvent {
+  int64_t milliseconds = 0;
 };
 
 }  // namespace tilewright::cuda
@@ -28,16 +44,22 @@ namespace {
 
 using namespace tilewright::cuda;
 using tilewright::test::MockDriver;
+using tilewright::test::MockKernel;
 
 constexpr Result kInvalidValue = 1;
 constexpr Result kInvalidContext = 201;
 constexpr Result kInvalidHandle = 400;
+constexpr Result kIllegalInCapture = 900;
+constexpr Result kCaptureInvalidated = 901;
 constexpr Result kUnknown = 999;
 
 std::recursive_mutex mutex;
 MockDriver state;
 std::deque<OpaqueContext> contexts;
 std::map<int, Context> primary_contexts;
+std::optional<OpaqueGraph> capture;
+Result sticky_error = kSuccess;
+int64_t clock_milliseconds = 0;
 thread_local std::vector<Context> context_stack;
 thread_local CaptureMode capture_mode = CaptureMode::Global;
 
@@ -46,7 +68,12 @@ Context current() { return context_stack.empty() ? nullptr : context_stack.back(
 Result answer(const char* name, const auto& body) {
   const std::scoped_lock lock(mutex);
   ++state.calls_by_name[name];
-  if (++state.calls == state.failing_call) return kUnknown;
+  if (state.on_call) state.on_call(name);
+  if (++state.calls == state.failing_call) {
+    state.failed_call = name;
+    if (capture) capture->is_spoilt = true;
+    return kUnknown;
+  }
   if constexpr (std::is_void_v<decltype(body())>) {
     body();
     return kSuccess;
@@ -61,8 +88,33 @@ Result release() {
   return kSuccess;
 }
 
+template <class Object>
+void create(Object** handle, Object object = {}) {
+  *handle = new Object(std::move(object));
+  ++state.live_resources;
+}
+
+void* at(Address address) { return reinterpret_cast<void*>(address); }
+
+// The GPU's work is done at once, so a capture cannot hold it.
+Result on_the_gpu(const auto& work) {
+  if (capture) return kIllegalInCapture;
+  if (sticky_error == kSuccess) work();
+  return sticky_error;
+}
+
+Result copy(void* to, const void* from, size_t bytes) {
+  return on_the_gpu([&] { std::memcpy(to, from, bytes); });
+}
+
+void run(const MockKernel& kernel) {
+  ++clock_milliseconds;
+  if (kernel && sticky_error == kSuccess) sticky_error = kernel();
+}
+
 Result allocate(Address* address, size_t bytes) {
   if (!current()) return kInvalidContext;
+  if (state.gpus[current()->gpu].is_full) return kOutOfMemory;
   *address = address_of(std::aligned_alloc(256, (bytes + 255) / 256 * 256));
   ++state.live_resources;
   return kSuccess;
@@ -71,24 +123,26 @@ Result allocate(Address* address, size_t bytes) {
 }  // namespace
 
 #define ANSWER(...) return answer(__func__, [&] { __VA_ARGS__; })
-#define UNUSED(name) \
-  Result name() { return kUnknown; }
 
 extern "C" {
 
 Result cuInit(unsigned) { return kSuccess; }
-Result cuGetErrorName(Result, const char** name) { return *name = "CUDA_ERROR_MOCK", kSuccess; }
+Result cuGetErrorName(Result result, const char** name) {
+  return *name = result == kCaptureInvalidated ? "CUDA_ERROR_STREAM_CAPTURE_INVALIDATED" : "CUDA_ERROR_MOCK", kSuccess;
+}
 Result cuGetErrorString(Result, const char** text) { return *text = "the mock driver refused", kSuccess; }
 
 Result cuDeviceGetCount(int* count) { ANSWER(*count = state.gpus.size()); }
 Result cuDeviceGet(int* device, int ordinal) { ANSWER(*device = ordinal); }
 Result cuDeviceGetName(char* name, int capacity, int gpu) { ANSWER(state.gpus[gpu].model.copy(name, capacity)); }
+Result cuDeviceGetPCIBusId(char*, int, int) { return kUnknown; }  // So NVML, where there is one, is left alone.
 Result cuDeviceTotalMem_v2(size_t* bytes, int) { ANSWER(*bytes = size_t{1} << 30); }
 
 Result cuDeviceGetAttribute(int* value, DeviceAttribute attribute, int gpu) {
   return answer(__func__, [&] {
     *value = attribute == DeviceAttribute::CapabilityMajor   ? state.gpus[gpu].capability / 10
              : attribute == DeviceAttribute::CapabilityMinor ? state.gpus[gpu].capability % 10
+             : attribute == DeviceAttribute::L2Bytes         ? state.cache_bytes
                                                              : MockDriver::kMultiprocessors;
   });
 }
@@ -108,12 +162,26 @@ Result cuCtxPushCurrent_v2(Context context) { ANSWER(context_stack.push_back(con
 Result cuCtxPopCurrent_v2(Context*) { return context_stack.pop_back(), release(); }
 Result cuCtxGetDevice(int* gpu) { ANSWER(*gpu = current()->gpu); }
 Result cuCtxGetId(Context context, unsigned long long* id) { ANSWER(*id = context->id); }
-Result cuCtxSynchronize() { ANSWER(); }
+Result cuCtxSynchronize() {
+  ANSWER(return on_the_gpu([] {}));
+}
 
+Result cuMemGetInfo_v2(size_t* free, size_t* total) { ANSWER(*free = *total = size_t{1} << 30); }
 Result cuMemAlloc_v2(Address* address, size_t bytes) { ANSWER(return allocate(address, bytes)); }
 Result cuMemAllocAsync(Address* address, size_t bytes, Stream) { ANSWER(return allocate(address, bytes)); }
-Result cuMemFree_v2(Address address) { return std::free(reinterpret_cast<void*>(address)), release(); }
+Result cuMemFree_v2(Address address) { return std::free(at(address)), release(); }
 Result cuMemFreeAsync(Address address, Stream) { return cuMemFree_v2(address); }
+Result cuMemHostRegister_v2(void*, size_t, unsigned) { ANSWER(++state.live_resources); }
+Result cuMemHostUnregister(void*) { return release(); }
+
+Result cuMemcpyHtoD_v2(Address to, const void* from, size_t bytes) { ANSWER(return copy(at(to), from, bytes)); }
+Result cuMemcpyDtoH_v2(void* to, Address from, size_t bytes) { ANSWER(return copy(to, at(from), bytes)); }
+Result cuMemcpyDtoDAsync_v2(Address to, Address from, size_t bytes, Stream) {
+  ANSWER(return copy(at(to), at(from), bytes));
+}
+Result cuMemsetD8Async(Address to, unsigned char byte, size_t bytes, Stream) {
+  ANSWER(return on_the_gpu([&] { std::memset(at(to), byte, bytes); }));
+}
 
 Result cuModuleLoadData(Module* module, const void* image) {
   return answer(__func__, [&] {
@@ -122,14 +190,15 @@ Result cuModuleLoadData(Module* module, const void* image) {
     const std::string fitting = "cubin " + std::to_string(state.gpus[current()->gpu].capability);
     if (text.starts_with("cubin") && text != fitting) return kNoBinaryForGpu;
     state.loaded_images.push_back(text);
-    ++state.live_resources;
-    *module = new OpaqueModule{{current()}};
+    create(module, {current()});
     return kSuccess;
   });
 }
 
 Result cuModuleUnload(Module module) { return delete module, release(); }
-Result cuModuleGetFunction(Function* function, Module module, const char*) { ANSWER(*function = &module->function); }
+Result cuModuleGetFunction(Function* function, Module module, const char* entry) {
+  ANSWER(*function = &module->functions.emplace_back(OpaqueFunction{module->context, entry}));
+}
 Result cuFuncSetAttribute(Function, FunctionAttribute name, int value) {
   ANSWER(state.function_attributes[name] = value);
 }
@@ -147,6 +216,8 @@ Result cuLaunchKernelEx(const LaunchConfig* config, Function function, void** ar
   return answer(__func__, [&] {
     if (function->context != current()) return kInvalidHandle;
     if (state.on_launch) state.on_launch(*config, arguments);
+    const MockKernel kernel = state.bind_kernel ? state.bind_kernel(function->entry, arguments) : nullptr;
+    capture ? capture->kernels.push_back(kernel) : run(kernel);
     return kSuccess;
   });
 }
@@ -168,6 +239,11 @@ Result cuTensorMapEncodeTiled(TensorMap* map, int type, uint32_t rank, void* add
   });
 }
 
+Result cuStreamCreate(Stream* stream, unsigned) { ANSWER(*stream = &capture, ++state.live_resources); }
+Result cuStreamDestroy_v2(Stream) { return release(); }
+Result cuStreamSynchronize(Stream) {
+  ANSWER(return on_the_gpu([] {}));
+}
 Result cuStreamGetId(Stream stream, unsigned long long* id) { ANSWER(*id = address_of(stream)); }
 
 Result cuStreamIsCapturing(Stream stream, CaptureStatus* status) {
@@ -181,15 +257,34 @@ Result cuThreadExchangeStreamCaptureMode(CaptureMode* mode) {
   return kSuccess;
 }
 
-// clang-format off
-UNUSED(cuDriverGetVersion) UNUSED(cuDeviceGetPCIBusId) UNUSED(cuMemGetInfo_v2) UNUSED(cuMemcpyHtoD_v2)
-UNUSED(cuMemcpyDtoH_v2) UNUSED(cuMemcpyDtoDAsync_v2) UNUSED(cuMemsetD8Async) UNUSED(cuStreamCreate)
-UNUSED(cuStreamDestroy_v2) UNUSED(cuStreamQuery) UNUSED(cuStreamSynchronize) UNUSED(cuStreamBeginCapture_v2)
-UNUSED(cuStreamEndCapture) UNUSED(cuGraphInstantiateWithFlags) UNUSED(cuGraphUpload) UNUSED(cuGraphLaunch)
-UNUSED(cuGraphExecDestroy) UNUSED(cuGraphDestroy) UNUSED(cuEventCreate) UNUSED(cuEventDestroy_v2)
-UNUSED(cuEventRecord) UNUSED(cuEventSynchronize) UNUSED(cuEventElapsedTime) UNUSED(cuMemHostRegister_v2)
-UNUSED(cuMemHostUnregister)
-// clang-format on
+Result cuStreamBeginCapture_v2(Stream, CaptureMode) {
+  ANSWER(return on_the_gpu([] { capture.emplace(); }));
+}
+
+// Even when it fails, the capture is over.
+Result cuStreamEndCapture(Stream, Graph* graph) {
+  const OpaqueGraph captured = *std::exchange(capture, std::nullopt);
+  ANSWER(return captured.is_spoilt ? kCaptureInvalidated : (create(graph, captured), kSuccess));
+}
+
+Result cuGraphInstantiateWithFlags(GraphExec* executable, Graph graph, unsigned long long) {
+  ANSWER(create(executable, {*graph}));
+}
+Result cuGraphUpload(GraphExec, Stream) { ANSWER(); }
+Result cuGraphLaunch(GraphExec executable, Stream) {
+  ANSWER(return on_the_gpu([&] { std::ranges::for_each(executable->kernels, run); }));
+}
+Result cuGraphDestroy(Graph graph) { return delete graph, release(); }
+Result cuGraphExecDestroy(GraphExec executable) { return delete executable, release(); }
+
+Result cuEventCreate(Event* event, unsigned) { ANSWER(create(event)); }
+Result cuEventDestroy_v2(Event event) { return delete event, release(); }
+Result cuEventRecord(Event event, Stream) {
+  ANSWER(return on_the_gpu([&] { event->milliseconds = clock_milliseconds; }));
+}
+Result cuEventElapsedTime(float* milliseconds, Event start, Event end) {
+  ANSWER(*milliseconds = static_cast<float>(end->milliseconds - start->milliseconds));
+}
 }
 
 namespace tilewright::test {
@@ -203,6 +298,8 @@ void reset_mock_driver() {
   dladdr(&state, &library);
   setenv("TILEWRIGHT_CUDA_DRIVER", library.dli_fname, 1);
 }
+
+int current_mock_gpu() { return current()->gpu; }
 
 cuda::Context make_mock_context(int gpu) {
   const std::scoped_lock lock(mutex);

@@ -1,0 +1,43 @@
+// The jobs of one target, handed out to its devices. Thread-safe.
+#pragma once
+
+#include <deque>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "tuner/job/job.h"
+
+namespace tilewright::tuner {
+
+class JobQueue {
+ public:
+  // The jobs of one problem, which differ only in their method, stay together and in order.
+  struct Batch {
+    std::deque<const Job*> jobs;
+    std::set<int> refused_by;  // Devices.
+  };
+
+  // `later_jobs` run once these have ended.
+  JobQueue(const std::vector<const Job*>& jobs, size_t later_jobs, size_t devices);
+
+  // The first that the device has not refused.
+  std::optional<Batch> take(int device);
+
+  // Leaves the batch for another device. False where none is left to try.
+  bool hand_over(Batch batch, int refusing_device);
+
+  void clear();
+
+  // The jobs that each device has yet to run, those of `held` included.
+  size_t turns_left(const Batch& held) const;
+
+ private:
+  mutable std::mutex mutex_;
+  std::deque<Batch> waiting_;
+  size_t later_jobs_;
+  size_t devices_;
+};
+
+}  // namespace tilewright::tuner
