@@ -1,10 +1,13 @@
-"""Tunes on a Ray cluster of two nodes, and kills one of them in the middle. Usage: ray_check.py PROGRAM
+"""Tunes on a Ray cluster of two nodes, first on their emulated GPUs, then on the host while one node is killed.
+
+Usage: ray_check.py PROGRAM EMULATED_DRIVER
 
 It runs in a network namespace of its own, with loopback alone, so that Ray can reach nothing else.
 """
 
 import contextlib
 import importlib.util
+import json
 import os
 import secrets
 import signal
@@ -25,6 +28,16 @@ no_fallback = true
 op = "silu_and_mul"
 shape = ["m=1..512,n=1024", "m=1..512,n=1000"]
 """
+# The emulated GPUs run no compiled kernel, which is right for this operator.
+KEEP = "op keep(x: inout f32[n]) { for i < n: x[i] = x[i] }"
+GPU_JOBS = """
+target = "sm_80"
+space = 0
+no_fallback = true
+[[job]]
+op = "keep.tw"
+shape = ["n=3", "n=4"]
+"""
 
 
 def query(database, sql):
@@ -32,12 +45,14 @@ def query(database, sql):
         return connection.execute(sql).fetchall()
 
 
-def start_node(folder, name, *options):
+def start_node(folder, name, model, gpus, *options):
     command = [sys.executable, "-m", "ray.scripts.scripts", "start", "--block", "--disable-usage-stats", "--num-cpus=1"]
     command += ["--node-ip-address=127.0.0.1", "--object-store-memory=100000000", *options]
+    command += [f"--num-gpus={gpus}", "--resources", json.dumps({f"accelerator_type:{model}": 1})]
+    environment = {**os.environ, "TEST_NODE": name, "EMULATED_GPUS": f"{model} 80"}
     log = folder / f"{name}.log"
     with log.open("w") as output:
-        node = subprocess.Popen(command, stdout=output, stderr=output, env={**os.environ, "TEST_NODE": name})
+        node = subprocess.Popen(command, stdout=output, stderr=output, env=environment)
     wait_until(lambda: "Ray runtime started" in log.read_text() or node.poll() is not None)
     assert node.poll() is None, log.read_text()
 
@@ -61,14 +76,26 @@ def wait_until(condition):
         time.sleep(0.05)
 
 
-def check(program, folder):
+def start_cluster(folder, driver):
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
     os.environ.update(RAY_USAGE_STATS_ENABLED="0", PYTHONUNBUFFERED="1", RAY_TMPDIR=str(folder), TMPDIR=str(folder))
-    os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex())
+    os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(), TILEWRIGHT_CUDA_DRIVER=driver)
     os.environ["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-    start_node(folder, "head", "--head", "--port=6379", "--include-dashboard=false")
-    start_node(folder, "second", f"--address={HEAD}")
+    start_node(folder, "head", "A30", 1, "--head", "--port=6379", "--include-dashboard=false")
+    start_node(folder, "second", "A100", 2, f"--address={HEAD}")
 
+
+def check_one_gpu_model(program, folder):
+    (folder / "keep.tw").write_text(KEEP)
+    (folder / "gpu.toml").write_text(GPU_JOBS)
+    for model, options in {"A100": [], "A30": ["--gpu-model=A30"]}.items():
+        database = folder / f"{model}.db"
+        command = [program, "tune", folder / "gpu.toml", "--ray", HEAD, "--db", database, *options]
+        subprocess.run(command, check=True, timeout=300)
+        assert query(database, "SELECT device FROM winners") == [(model,), (model,)]
+
+
+def check_the_loss_of_a_node(program, folder):
     database = folder / "t.db"
     (folder / "jobs.toml").write_text(JOBS)
     tuner = subprocess.Popen([program, "tune", folder / "jobs.toml", "--ray", HEAD, "--limit=2", "--db", database])
@@ -97,7 +124,9 @@ def check(program, folder):
 if __name__ == "__main__":
     if os.getpid() == 1:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-            check(sys.argv[1], Path(scratch))
+            start_cluster(Path(scratch), sys.argv[2])
+            check_one_gpu_model(sys.argv[1], Path(scratch))
+            check_the_loss_of_a_node(sys.argv[1], Path(scratch))
     elif (
         not importlib.util.find_spec("ray")
         or subprocess.run([*ISOLATE, "ip", "link", "set", "lo", "up"], check=False).returncode != 0

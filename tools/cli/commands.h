@@ -24,6 +24,7 @@ struct Arguments {
   int limit = 64;
   std::string shard;
   std::string ray;
+  std::string gpu_model;
 
   std::vector<std::string> outputs;
   bool allow_untuned = false;

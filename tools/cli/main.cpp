@@ -81,9 +81,14 @@ class CommandLine {
         ->check(CLI::Range(1, 1024));
     CLI::Option* compile_only = command.add_flag("--compile-only", arguments_.compile_only,
                                                  "Store candidates for tilewright-measure; needs no GPU");
-    command.add_option("--ray", arguments_.ray, "Run on the Ray cluster at this address")->excludes(compile_only);
+    CLI::Option* ray =
+        command.add_option("--ray", arguments_.ray, "Run on the Ray cluster at this address")->excludes(compile_only);
     command.add_option("--limit", arguments_.limit, "With either of those two: candidates for each point (default 64)")
         ->check(CLI::PositiveNumber);
+    command
+        .add_option("--gpu-model", arguments_.gpu_model,
+                    "Ray's name of the GPUs that measure: H100 (default: the commonest)")
+        ->needs(ray);
     command.add_option("--shard", arguments_.shard, "Do only part I of N of the work, counting from 0: 2/8");
   }
 

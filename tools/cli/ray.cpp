@@ -95,7 +95,8 @@ tuner::RunResult tune_on_ray(const std::vector<tuner::Job>& jobs, const Argument
                                  arguments.ray,
                                  std::filesystem::read_symlink("/proc/self/exe"),
                                  options.database,
-                                 file_in_memory(list)});
+                                 file_in_memory(list),
+                                 arguments.gpu_model});
   if (status == 2) throw UserError("nothing was tuned");
 
   tuner::RunResult result;

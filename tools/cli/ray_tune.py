@@ -1,4 +1,4 @@
-"""The driver of `tilewright tune --ray`, which runs it as: ray_tune.py ADDRESS PROGRAM DATABASE JOBS.json
+"""The driver of `tilewright tune --ray`, which runs it as: ray_tune.py ADDRESS PROGRAM DATABASE JOBS.json GPU_MODEL
 
 Tasks compile and actors measure, each into a small database of its own; the driver merges them into the user's.
 """
@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
@@ -26,6 +27,7 @@ except ImportError:
 POLL_SECONDS = 0.5
 MAX_COMPILE_TASKS = 32  # For one job.
 MAX_OPEN_JOBS = 256
+MODEL_RESOURCE = "accelerator_type:"
 
 # The rows of one job, table by table: its own problem, and that of its kernels for sizes outside the range.
 JOB_ROWS = {
@@ -119,11 +121,41 @@ class Measurer:
         return report
 
 
+def live_nodes() -> list[dict[str, float]]:
+    """The resources of each."""
+    return [node["Resources"] for node in ray.nodes() if node["Alive"]]
+
+
+def choose_gpu_model(wanted: str) -> str | None:
+    """All jobs are measured on one model, for a database serves only the model that each job was tuned on."""
+    counts: Counter[str] = Counter()
+    for node in live_nodes():
+        for resource in node:
+            if resource.startswith(MODEL_RESOURCE):
+                counts[resource.removeprefix(MODEL_RESOURCE)] += int(node.get("GPU", 0))
+    models = sorted(+counts, key=lambda model: (-counts[model], model))
+    chosen = wanted or next(iter(models), None)
+    if "GPU" not in ray.cluster_resources():
+        warn("the cluster has no GPU; measuring waits for one to join")
+    elif wanted and wanted not in models:
+        warn(
+            f"the cluster has no {wanted}, only {', '.join(models) or 'unnamed GPUs'}; measuring waits for one to join"
+        )
+    elif not wanted and len(models) > 1:
+        warn(f"measuring on {chosen} alone; --gpu-model chooses among {', '.join(models)}")
+    return chosen
+
+
+def warn(message: str) -> None:
+    print(f"warning: {message}", file=sys.stderr)
+
+
 class Driver:
-    def __init__(self, program: Path, database: Path) -> None:
+    def __init__(self, program: Path, database: Path, gpu_model: str | None) -> None:
         self.program = program
         self.database = database
-        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"] and "CPU" in node["Resources"]]
+        self.gpu_needs = {"num_cpus": 1, "num_gpus": 1, "accelerator_type": gpu_model}
+        nodes = [node for node in live_nodes() if "CPU" in node]
         self.compile_tasks = max(1, min(int(sum(node["CPU"] for node in nodes)), MAX_COMPILE_TASKS))
         # Timing on the host needs a whole node to itself.
         self.node_cpus = max((node["CPU"] for node in nodes), default=1)
@@ -142,7 +174,7 @@ class Driver:
             self.merge(ray.get(done))
 
     def measure(self, job: Job) -> None:
-        needs = {"num_cpus": self.node_cpus} if job["target"] == "host" else {"num_cpus": 1, "num_gpus": 1}
+        needs = {"num_cpus": self.node_cpus} if job["target"] == "host" else self.gpu_needs
         actor: Any = ray.remote(Measurer).options(max_restarts=-1, max_task_retries=-1, **needs).remote()
         try:
             while True:
@@ -172,7 +204,7 @@ class Driver:
         return True
 
 
-def main(address: str, program: str, database: str, job_list: str) -> int:
+def main(address: str, program: str, database: str, job_list: str, gpu_model: str) -> int:
     jobs = json.loads(Path(job_list).read_text(encoding="utf-8"))
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     try:
@@ -180,10 +212,10 @@ def main(address: str, program: str, database: str, job_list: str) -> int:
     except (ConnectionError, ValueError) as error:
         print(f"error: --ray: cannot reach a cluster at {address}: {error}", file=sys.stderr)
         return 2
-    if any(job["target"] != "host" for job in jobs) and "GPU" not in ray.cluster_resources():
-        print("warning: the cluster has no GPU; measuring waits for one to join", file=sys.stderr)
+    needs_gpus = any(job["target"] != "host" for job in jobs)
+    driver = Driver(Path(program), Path(database).absolute(), choose_gpu_model(gpu_model) if needs_gpus else None)
     with ThreadPoolExecutor(MAX_OPEN_JOBS) as threads:
-        return 0 if all(list(threads.map(Driver(Path(program), Path(database).absolute()).tune, jobs))) else 1
+        return 0 if all(list(threads.map(driver.tune, jobs))) else 1
 
 
 if __name__ == "__main__":
