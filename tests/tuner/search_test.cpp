@@ -9,6 +9,7 @@
 #include "tuner/measure/statistics.h"
 #include "tuner/search/cover.h"
 #include "tuner/search/cuts.h"
+#include "tuner/search/regret.h"
 #include "tuner/search/replay.h"
 
 namespace tilewright::tuner {
@@ -138,6 +139,31 @@ TEST(Cuts, FallAtTheTopOfAStepThatARivalWins) {
   EXPECT_EQ(shape_text({"k", "m"}, cut_off(cell, *cut).box), "k=7,m=1025..1120");
   EXPECT_EQ(shape_text({"k", "m"}, cell.box), "k=7,m=1121..1280");
   EXPECT_FALSE(best_cut(cell, [](const SizePoint&) { return 1.01; }));
+}
+
+// A kernel's time is its rows, padded to whole tiles. Its one neighbour has the tile that covers them in four.
+class Tiles final : public Candidates {
+ public:
+  static Config of(int64_t tile) { return Config::parse("tile=" + std::to_string(tile)); }
+
+  std::vector<Config> ranked(int /*level*/, const SizePoint& /*point*/) const override { return {}; }
+  std::vector<Config> neighbours(const Config& /*config*/, const SizePoint& point) const override {
+    return {of((point[0] + 63) / 64 * 16)};
+  }
+  double estimate(const Config& config, const SizePoint& point) const override {
+    const int64_t tile = std::stoi(config.knobs.at("tile"));
+    return std::ceil(static_cast<double>(point[0]) / tile) * tile;
+  }
+  Config general() const override { return {}; }
+  Config complete(const Config& partial) const override { return partial; }
+  Compiled compile(const Config& /*config*/, const std::stop_token& /*stop*/) const override { return {}; }
+};
+
+TEST(Regret, CountsATileThatFitsOnlyBelowTheTimedSize) {
+  const Tiles tiles;
+  const Regret regret({640}, {{{640}, {{Tiles::of(160), 80}}}}, tiles);
+  EXPECT_DOUBLE_EQ(regret.at({600}), 1);
+  EXPECT_DOUBLE_EQ(regret.at({576}), 640.0 / 576);
 }
 
 TEST(Grid, TilesAnyBoxWithFewCells) {
