@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 #include <sqlite3.h>
 #include <unistd.h>
@@ -131,6 +132,23 @@ TEST_F(Database, HidesTheWinnersOfAnOperatorsOlderText) {
   EXPECT_THAT(rows(db, "SELECT shape FROM winners"), ElementsAre("n=20"));
   EXPECT_THAT(tuner::format_table(tuner::list_tunings(*tuner::open_for_reading(db), "cap"), "csv"),
               HasSubstr("stale: operator changed"));
+}
+
+TEST_F(Database, FindsTheLatestOfAnOperatorsTextsInLinearTime) {
+  const auto steps_with = [&](int texts) {
+    const tuner::Store store(folder / std::to_string(texts));
+    store.connection().execute_script(fmt::format(R"(
+        INSERT INTO devices (id, target, model) VALUES (1, 'host', 'a CPU');
+        WITH RECURSIVE texts (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM texts WHERE n < {})
+        INSERT INTO operators SELECT n, 'f', '', n, '', '', 0 FROM texts;
+        INSERT INTO problems SELECT id, id, 'n=1', 'host', 0, '' FROM operators;
+        INSERT INTO tunings SELECT id, id, 1, 'graph', 0, '', id FROM problems)",
+                                                  texts));
+    sqlite::Statement current = store.connection().query("SELECT sum(tuning) FROM current_tunings");
+    EXPECT_TRUE(current.step() && current.integer(0) == texts);
+    return sqlite3_stmt_status(current.handle(), SQLITE_STMTSTATUS_VM_STEP, 0);
+  };
+  EXPECT_LE(steps_with(500), 11 * steps_with(50));
 }
 
 TEST_F(Database, ReportsWithPlotsAndKeepsNamesAsText) {

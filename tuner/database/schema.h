@@ -148,7 +148,8 @@ FROM operators o JOIN problems p ON p.operator = o.id JOIN tunings t ON t.proble
   JOIN devices d ON d.id = t.device
 WHERE t.decided_at IS NOT NULL AND +o.id IN (SELECT (
   SELECT o2.id FROM operators o2 JOIN problems p2 ON p2.operator = o2.id JOIN tunings t2 ON t2.problem = p2.id
-  WHERE o2.name = o1.name AND o2.types = o1.types ORDER BY t2.decided_at DESC, o2.content LIMIT 1) FROM operators o1)
+  WHERE o2.name = o1.name AND o2.types = o1.types ORDER BY t2.decided_at DESC, o2.content LIMIT 1)
+  FROM (SELECT DISTINCT name, types FROM operators) o1)
 AND NOT EXISTS (
   SELECT 1 FROM problems p2 CROSS JOIN tunings t2 ON t2.problem = p2.id AND t2.device = t.device
   WHERE p2.operator = p.operator AND p2.shape = p.shape AND p2.target = p.target AND t2.decided_at > t.decided_at);
