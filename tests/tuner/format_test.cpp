@@ -1,8 +1,12 @@
-// fixtures/format1.db was written by version 0.1.0, and must never be written again: every later version has to run it.
+// The fixtures were written by version 0.1.0, and must never be written again: every later version has to run them.
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include "runtime/dispatch/dlpack.h"
 #include "runtime/dispatch/operator.h"
+#include "tests/runtime/support/mock_driver.h"
+#include "tests/tuner/support/children.h"
+#include "tests/tuner/support/old_product.h"
 #include "tests/tuner/support/scratch.h"
 #include "tuner/database/listings.h"
 #include "tuner/database/transfer.h"
@@ -13,15 +17,37 @@ namespace {
 const std::string kFixture = FIXTURES "/format1.db";
 
 TEST(Format1, IsListedAndMerged) {
-  const Scratch folder;
-  std::filesystem::copy_file(kFixture, folder / "old.db");
-  tuner::merge(folder / "old.db", folder / "new.db");
-  const auto winners = [](const std::string& path) {
-    return tuner::list_winners(*tuner::open_for_reading(path), "cap").rows;
-  };
-  EXPECT_EQ(winners(kFixture).size(), 1);
-  EXPECT_EQ(winners(folder / "new.db"), winners(kFixture));
-  EXPECT_EQ(count(folder / "new.db", "results"), count(kFixture, "results"));
+  for (const auto& [fixture, winner_count] : {std::pair(kFixture, 1), {FIXTURES "/format1_gpu.db", 3}}) {
+    const Scratch folder;
+    std::filesystem::copy_file(fixture, folder / "old.db");
+    tuner::merge(folder / "old.db", folder / "new.db");
+    const auto winners = [](const std::string& path) {
+      return tuner::list_winners(*tuner::open_for_reading(path), "").rows;
+    };
+    EXPECT_EQ(winners(fixture).size(), winner_count);
+    EXPECT_EQ(winners(folder / "new.db"), winners(fixture));
+    EXPECT_EQ(count(folder / "new.db", "results"), count(fixture, "results"));
+  }
+}
+
+TEST(Format1, AsksTheDriverForTheSameLaunches) {
+  on_emulated_gpus([] {
+    std::vector<std::string> launches;  // Blocks, threads, shared bytes and attributes.
+    mock_driver().on_launch = [&](const cuda::LaunchConfig& config, void** /*arguments*/) {
+      std::string& text =
+          launches.emplace_back(fmt::format("{} {} {}", config.grid[0], config.block[0], config.shared_bytes));
+      for (const auto& [id, value] : std::span(config.attributes, config.attribute_count)) {
+        text += id == cuda::LaunchAttribute::Id::ClusterDimension ? fmt::format(" cluster={}", value[0]) : " overlap";
+      }
+    };
+    run_old_product("sm_90a", ElementType::F16);
+    run_old_product("sm_90a", ElementType::I8);
+    run_old_product("sm_80", ElementType::F16);
+    EXPECT_THAT(launches, testing::ElementsAre("32 160 110688 cluster=4 overlap", "24 160 81984 overlap",
+                                               "152 32 0 overlap", "24 128 92160", "152 32 0"));
+    EXPECT_EQ(mock_driver().encoded_maps.size(), 4);
+    EXPECT_EQ(mock_driver().calls_by_name["cuMemAllocAsync"], 2);
+  });
 }
 
 TEST(Format1, Runs) {

@@ -2,10 +2,11 @@
 add_library(scripted_kernel MODULE scripted_kernel.c)
 set_target_properties(scripted_kernel PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
-add_library(tuner_test_support STATIC scripted.cpp)
+add_library(tuner_test_support STATIC old_product.cpp scripted.cpp)
 target_link_libraries(tuner_test_support PUBLIC tilewright_tuner)
 target_compile_options(tuner_test_support PRIVATE -O0)
 tilewright_embed_database(tuner_test_support scripted_object ${CMAKE_CURRENT_BINARY_DIR}/libscripted_kernel.so)
+tilewright_embed_database(tuner_test_support format1_gpu ../fixtures/format1_gpu.db)
 add_dependencies(tuner_test_support scripted_kernel tilewright-measure)
 
 add_executable(scripted_compiler scripted_compiler.cpp)
