@@ -1,15 +1,12 @@
 // Operators whose blocks meet in a workspace or a cluster, run side by side.
 #include <thread>
 
-#include "runtime/cuda/driver.h"
 #include "tests/hard_cases/on_each_device.h"
 #include "tests/hard_cases/stored_case.h"
+#include "tests/runtime/support/gpu_stream.h"
 
 namespace tilewright::test_support {
 namespace {
-
-using cuda::check;
-using cuda::driver;
 
 const std::vector<Case> kCases = {
     {"SplitInTheWorkspace", "matmul", {{"m", {16}}, {"k", {1024}}, {"n", {128}}}, "", {"parts=4,split=workspace"}},
@@ -22,27 +19,13 @@ const std::vector<Case> kCases = {
 struct Caller {
   Caller(const StoredCase& stored, const Case& example, size_t seed)
       : call(stored, arguments_of(example, stored.space.problem().op, seed)) {
-    if (stored.bench.target.is_host()) return;
-    check(driver().cuStreamCreate(&stream, cuda::kNonBlockingStream), "create a stream");
+    if (!stored.bench.target.is_host()) stream.emplace();
   }
 
-  ~Caller() {
-    if (graph) driver().cuGraphExecDestroy(graph);
-    if (stream) driver().cuStreamDestroy(stream);
-  }
-
-  void capture(cuda::Stream on) {
-    check(driver().cuStreamBeginCapture(on, cuda::CaptureMode::Global), "begin a capture");
-    call.launch(on);
-    cuda::Graph captured = nullptr;
-    check(driver().cuStreamEndCapture(on, &captured), "end the capture");
-    check(driver().cuGraphInstantiateWithFlags(&graph, captured, 0), "instantiate the graph");
-    driver().cuGraphDestroy(captured);
-  }
+  void launch() const { call.launch(stream ? stream->get() : nullptr); }
 
   StoredCall call;
-  cuda::Stream stream = nullptr;
-  cuda::GraphExec graph = nullptr;
+  std::optional<test::GpuStream> stream;
 };
 
 int rounds() { return setting("TILEWRIGHT_TEST_ROUNDS", 1000); }
@@ -55,7 +38,7 @@ TEST_P(TwoCallers, ShareAnOperatorFromItsFirstCall) {
   std::vector<std::jthread> threads;
   for (const Caller& caller : callers) {
     threads.emplace_back([&] {
-      for (int round = 0; round < rounds(); ++round) ASSERT_NO_THROW(caller.call.launch(caller.stream));
+      for (int round = 0; round < rounds(); ++round) ASSERT_NO_THROW(caller.launch());
     });
   }
   threads.clear();
@@ -69,9 +52,10 @@ using TwoGraphs = OnEachDevice;
 TEST_P(TwoGraphs, CaptureTheFirstCallAndReplaySideBySide) {
   const StoredCase stored(example(), bench);
   Caller callers[] = {{stored, example(), 0}, {stored, example(), 1}};
-  for (Caller& caller : callers) caller.capture(callers[0].stream);
+  const cuda::Stream capturing = callers[0].stream->get();
+  for (Caller& caller : callers) caller.stream->capture(capturing, [&] { caller.call.launch(capturing); });
   for (int round = 0; round < rounds(); ++round) {
-    for (const Caller& caller : callers) check(driver().cuGraphLaunch(caller.graph, caller.stream), "replay a graph");
+    for (const Caller& caller : callers) caller.stream->replay();
   }
   for (const Caller& caller : callers) caller.call.expect_right_results();
 }

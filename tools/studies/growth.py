@@ -87,6 +87,9 @@ def study_databases(study: Study) -> None:
     commands: dict[str, Callable[[Path], list[object]]] = {
         "db list": lambda file: ["db", "list", "--db", file],
         "db best": lambda file: ["db", "best", "--db", file],
+        "db show": lambda file: ["db", "show", "--db", file],
+        "db trials": lambda file: ["db", "trials", "--db", file],
+        "db sql": lambda file: ["db", "sql", "SELECT count(p50_us) FROM results", "--db", file],
         "db merge": lambda file: ["db", "merge", file, "--db", f"{file}.merged"],
         "db export": lambda file: ["db", "export", "-o", f"{file}.shipped", "--db", file],
         "report": lambda file: ["report", "--db", file, "-o", f"{file}.html"],

@@ -70,7 +70,7 @@ Work work_at(const ir::Operator& op, const SizePoint& point) {
     if (tensor.role == ir::Role::Scalar) continue;
     const double elements = element_count(op, parameter, point);
     const double read = tensor.role == ir::Role::Output ? 0 : std::min(elements, reads[parameter]);
-    const double written = tensor.role == ir::Role::Output || tensor.role == ir::Role::InOut ? elements : 0;
+    const double written = is_written(tensor.role) ? elements : 0;
     work.bytes += (read + written) * bits_of(tensor.type) / 8;
   }
   return work;

@@ -7,6 +7,7 @@
 #include "compiler/error.h"
 #include "compiler/ir/signature.h"
 #include "tuner/common/text.h"
+#include "tuner/common/work.h"
 #include "tuner/input/npy.h"
 
 namespace tilewright::tuner {
@@ -15,7 +16,6 @@ namespace {
 using reference::HostTensor;
 
 bool is_input(ir::Role role) { return role != ir::Role::Output && role != ir::Role::Let; }
-bool is_output(ir::Role role) { return role == ir::Role::Output || role == ir::Role::InOut; }
 
 std::map<int, std::string> by_parameter(const ir::Operator& op, const std::vector<std::string>& items,
                                         std::string_view option, bool (*has_role)(ir::Role)) {
@@ -109,7 +109,7 @@ GivenTensors read_inputs(const ir::Operator& op, const std::vector<std::string>&
 }
 
 std::map<int, std::string> output_paths(const ir::Operator& op, const std::vector<std::string>& items) {
-  return by_parameter(op, items, "--out", is_output);
+  return by_parameter(op, items, "--out", is_written);
 }
 
 GivenTensors tensors_at(const ir::Operator& op, const GivenTensors& tensors, const SizePoint& point) {

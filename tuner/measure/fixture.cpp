@@ -42,7 +42,7 @@ reference::Sampling sampling_for(const ir::Operator& op, const SizePoint& point)
   constexpr double kFlopsPerCore = 4e6;
   double largest_output = 1;
   for (int parameter = 0; parameter < ir::parameter_count(op); ++parameter) {
-    if (op.tensors[parameter].role != ir::Role::Output && op.tensors[parameter].role != ir::Role::InOut) continue;
+    if (!is_written(op.tensors[parameter].role)) continue;
     largest_output = std::max(largest_output, element_count(op, parameter, point));
   }
   const double share = kFlopsPerCore * std::thread::hardware_concurrency() / std::max(work_at(op, point).flops, 1.0);

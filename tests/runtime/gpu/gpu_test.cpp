@@ -4,14 +4,12 @@
 #include "runtime/cuda/driver.h"
 #include "runtime/launch/device.h"
 #include "tests/runtime/support/failure.h"
+#include "tests/runtime/support/gpu_stream.h"
 #include "tests/runtime/support/scale_call.h"
 #include "tests/runtime/support/stored_examples.h"
 
 namespace tilewright::test {
 namespace {
-
-using cuda::check;
-using cuda::driver;
 
 constexpr int kCount = 4096;
 constexpr size_t kBytes = kCount * sizeof(float);
@@ -26,37 +24,23 @@ class GpuCall : public ScaleCall {
     device.upload(y_.get(), y.data(), kBytes);
     arguments[0].data = x_.get();
     arguments[2].data = y_.get();
-    check(driver().cuStreamCreate(&stream, cuda::kNonBlockingStream), "create a stream");
   }
 
-  ~GpuCall() {
-    if (graph_) driver().cuGraphExecDestroy(graph_);
-    driver().cuStreamDestroy(stream);
+  void capture(const tw::Operator& op, const GpuStream& on, const tw::CallOptions& options = {}) {
+    stream.capture(on.get(), [&] { op.launch(arguments, on.get(), options); });
   }
-
-  void capture(const tw::Operator& op, cuda::Stream on, const tw::CallOptions& options = {}) {
-    check(driver().cuStreamBeginCapture(on, cuda::CaptureMode::Global), "begin a capture");
-    op.launch(arguments, on, options);
-    cuda::Graph graph = nullptr;
-    check(driver().cuStreamEndCapture(on, &graph), "end the capture");
-    check(driver().cuGraphInstantiateWithFlags(&graph_, graph, 0), "instantiate the graph");
-    driver().cuGraphDestroy(graph);
-  }
-
-  void replay() const { check(driver().cuGraphLaunch(graph_, stream), "replay the graph"); }
 
   bool is_scaled_twice() {
     device_.download(y.data(), y_.get(), kBytes);
     return y == x_times(factor * factor);
   }
 
-  cuda::Stream stream = nullptr;
+  GpuStream stream;
 
  private:
   runtime::Device& device_;
   runtime::Buffer x_;
   runtime::Buffer y_;
-  cuda::GraphExec graph_ = nullptr;
 };
 
 class RuntimeOnGpu : public testing::Test {
@@ -78,8 +62,8 @@ TEST_F(RuntimeOnGpu, TwoStreamsRunOneOperator) {
   GpuCall first(*device_, 2);
   GpuCall second(*device_, 3);
   for (int round = 0; round < 200; ++round) {
-    op_->launch(first.arguments, first.stream);
-    op_->launch(second.arguments, second.stream);
+    op_->launch(first.arguments, first.stream.get());
+    op_->launch(second.arguments, second.stream.get());
   }
   EXPECT_TRUE(first.is_scaled_twice());
   EXPECT_TRUE(second.is_scaled_twice());
@@ -92,8 +76,8 @@ TEST_F(RuntimeOnGpu, TheFirstCallMayBeCapturedAndGraphsRunSideBySide) {
   second.capture(*op_, first.stream);
   EXPECT_FALSE(first.is_scaled_twice());
   for (int round = 0; round < 1000; ++round) {
-    first.replay();
-    second.replay();
+    first.stream.replay();
+    second.stream.replay();
   }
   EXPECT_TRUE(first.is_scaled_twice());
   EXPECT_TRUE(second.is_scaled_twice());
@@ -106,7 +90,7 @@ TEST_F(RuntimeOnGpu, AGraphUsesTheCallersWorkspace) {
   options.workspace = workspace.get();
   options.workspace_bytes = kBytes;
   call.capture(*op_, call.stream, options);
-  call.replay();
+  call.stream.replay();
   EXPECT_TRUE(call.is_scaled_twice());
   device_->download(call.y.data(), workspace.get(), kBytes);
   EXPECT_EQ(call.y, call.x_times(2));
