@@ -31,3 +31,5 @@ target_precompile_headers(tilewright_lowering PRIVATE <Halide.h> <fmt/format.h> 
 target_compile_options(tilewright_lowering PRIVATE -O1)
 set_source_files_properties(backend/cuda_tools.cpp PROPERTIES COMPILE_DEFINITIONS TILEWRIGHT_DEPS="${TILEWRIGHT_DEPS}"
                                                               SKIP_PRECOMPILE_HEADERS ON)
+# libstdc++ 12's stable algorithms call a function that it deprecates itself.
+set_source_files_properties(tensorize/tensorize.cpp PROPERTIES COMPILE_OPTIONS -Wno-deprecated-declarations)

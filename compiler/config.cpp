@@ -36,7 +36,7 @@ Config Config::parse(const std::string& text) {
 
 std::string Config::text() const {
   std::string text;
-  for (const auto& [name, value] : knobs) text += fmt::format("{}{}={}", text.empty() ? "" : ",", name, value);
+  for (const auto& [name, value] : knobs) text.append(text.empty() ? "" : ",").append(name).append("=").append(value);
   return text;
 }
 

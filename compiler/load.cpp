@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <sstream>
+#include <utility>
 
 #include "compiler/error.h"
 #include "compiler/gradient/gradient.h"

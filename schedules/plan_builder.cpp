@@ -2,7 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <sstream>
+#include <utility>
 
 #include "compiler/backend/backend.h"
 #include "compiler/backend/cuda_tools.h"
@@ -11,6 +13,7 @@
 #include "compiler/planning/layout.h"
 #include "schedules/product/product_funcs.h"
 #include "schedules/tiling/nest_funcs.h"
+#include "schedules/tiling/vectors.h"
 #include "schedules/workspace.h"
 
 namespace tilewright::schedules {
@@ -37,21 +40,20 @@ auto with_halide(Work work) {
 
 Lowered lower_all(const Program& program, const Launches& launches) {
   Lowered lowered{{}, std::vector<int64_t>(program.sizes.size(), 1)};
-  std::string prefix = program.op.name;
+  std::string prefix = program.source().name;
   std::ranges::replace(prefix, '.', '_');
   bool follows_product = false;
   for (const Launch& launch : launches) {
-    const auto* nest = std::get_if<TiledNest>(&launch.work);
-    const auto* product = std::get_if<TiledProduct>(&launch.work);
+    const auto* nest = std::get_if<TiledNest>(&launch);
+    const auto* product = std::get_if<TiledProduct>(&launch);
     const std::vector<int64_t> multiples =
-        nest ? size_multiples_for(program, nest->nest, nest->tiling) : product->size_multiples;
+        nest ? Vectors(program, nest->nest).size_multiples_for(nest->tiling) : product->size_multiples;
     for (size_t i = 0; i < multiples.size(); ++i)
       lowered.size_multiples[i] = std::max(lowered.size_multiples[i], multiples[i]);
     lowering::Symbols symbols(program, multiples);
     lowering::Kernel kernel = nest ? schedule(*nest, symbols) : schedule(*product, symbols);
     kernel.admits_successor_at_once = std::exchange(follows_product, product != nullptr);
-    lowered.kernels.push_back(
-        lowering::lower(fmt::format("tw_{}_{}", prefix, lowered.kernels.size()), kernel, symbols));
+    lowered.kernels.push_back(backend::lower(fmt::format("tw_{}_{}", prefix, lowered.kernels.size()), kernel, symbols));
   }
   return lowered;
 }
@@ -67,13 +69,13 @@ std::vector<plan::Condition> preconditions_of(const Program& program, const Lowe
   for (size_t size = 0; size < program.sizes.size(); ++size) {
     if (const int64_t multiple = lowered.size_multiples[size]; multiple > 1) {
       conditions.push_back(divisible(Formula::leaf(Kind::Size, size), multiple,
-                                     fmt::format("{} is a multiple of {}", program.op.sizes[size], multiple)));
+                                     fmt::format("{} is a multiple of {}", program.source().sizes[size], multiple)));
     }
   }
   std::map<int, bool> needs_alignment;
   for (const lowering::LoweredKernel& kernel : lowered.kernels) {
     for (const lowering::Symbol& symbol : kernel.arguments) {
-      if (symbol.tensor < 0 || program.storage[symbol.tensor].place != Place::Parameter || !program.dense) continue;
+      if (symbol.tensor < 0 || program.storage(symbol.tensor).place != Place::Parameter || !program.dense) continue;
       needs_alignment[symbol.tensor] |= kernel.aligned.contains(symbol.tensor);
     }
   }
@@ -109,7 +111,7 @@ Compiled build(const Program& program, const Launches& launches) {
   for (const lowering::LoweredKernel& kernel : lowered.kernels) {
     auto& tensors = uses.emplace_back();
     for (const lowering::Symbol& symbol : kernel.arguments) {
-      if (symbol.tensor >= 0 && program.storage[symbol.tensor].place == Place::Workspace)
+      if (symbol.tensor >= 0 && program.storage(symbol.tensor).place == Place::Workspace)
         tensors.push_back(symbol.tensor);
     }
   }

@@ -1,7 +1,8 @@
 // From scheduled launches to a plan and its code.
 #pragma once
 
-#include "schedules/launch.h"
+#include "schedules/families/launch.h"
+#include "schedules/space.h"
 
 namespace tilewright::schedules {
 

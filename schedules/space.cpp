@@ -3,127 +3,60 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
 #include <deque>
-#include <set>
+#include <mutex>
+#include <span>
+#include <utility>
 
 #include "compiler/error.h"
 #include "compiler/ir/printer.h"
-#include "compiler/planning/normalize.h"
-#include "schedules/families/families.h"
 #include "schedules/plan_builder.h"
-#include "schedules/step_space.h"
-#include "schedules/tiling/tiling_model.h"
+#include "schedules/schedule.h"
 
 namespace tilewright {
 namespace {
 
 using namespace schedules;
 
-// `layout=any` gives up contiguity and alignment; `layout=block` runs a small operator in one block.
-constexpr const char* kLayoutKnob = "layout";
 constexpr size_t kShortList = 12;
-// The steps share this many. Each candidate names every step, so a list for each would grow as their square.
+
+// A configuration names every step, and takes as many times longer to compile. So the more steps there are, the fewer
+// alternatives are offered: their total length would otherwise grow as the square of the operator's.
 constexpr size_t kMostCandidates = 1200;
+constexpr size_t kFewestCandidates = 2 * kShortList;
+constexpr size_t kStepsOfAllCandidates = 4 * kMostCandidates;
+constexpr size_t kMostStepsWithNeighbours = 8;
 
-// One way to cut the operator into steps.
-struct Layout {
-  std::string name;
-  planning::Program program;
-  std::deque<StepSpace> steps;
+// A schedule with one choice changed.
+struct Variation {
+  double microseconds;
+  const Schedule* base;
+  size_t step;
+  const StepSpace::Choice* choice;  // Null for no change.
 
-  std::string prefix(size_t step) const { return steps.size() > 1 ? fmt::format("{}.", step + 1) : ""; }
+  Config config() const { return choice ? base->with(step, *choice).config() : base->config(); }
 };
 
-// A choice for each step.
-struct Schedule {
-  const Layout* layout;
-  std::vector<StepSpace::Choice> choices;
-
-  Config config() const {
-    Config config;
-    if (layout->name != "dense") config.knobs[kLayoutKnob] = layout->name;
-    for (size_t step = 0; step < choices.size(); ++step) {
-      for (const auto& [name, value] : layout->steps[step].knobs_of(choices[step]))
-        config.knobs[layout->prefix(step) + name] = value;
-    }
-    return config;
-  }
-
-  double estimate(const SizePoint& point) const {
-    double total = 0;
-    for (size_t step = 0; step < choices.size(); ++step) total += layout->steps[step].estimate(choices[step], point);
-    return total;
-  }
-
-  Schedule with(size_t step, const StepSpace::Choice& choice) const {
-    Schedule changed = *this;
-    changed.choices[step] = choice;
-    return changed;
-  }
-
-  Launches launches(planning::Program& program) const {
-    Launches all;
-    for (const auto& [family, setting] : choices) all = planning::joined(all, family->build(setting, program));
-    return all;
-  }
-};
-
-std::unique_ptr<Layout> make_layout(const Problem& problem, const std::string& name) {
-  auto layout = std::make_unique<Layout>(Layout{name, planning::Program(problem, name != "any"), {}});
-  planning::normalize(layout->program);
-  std::vector<planning::Step> steps = planning::group_into_steps(layout->program);
-  if (name == "block") {
-    const auto block = steps.size() > 1 ? as_one_block(layout->program) : std::nullopt;
-    if (!block) return nullptr;
-    steps = {*block};
-  }
-  for (const planning::Step& step : steps) layout->steps.emplace_back(layout->program, step);
-  return layout;
-}
-
-Schedule best_at(const Layout& layout, const SizePoint& point) {
-  Schedule best{&layout, {}};
-  for (const StepSpace& step : layout.steps) best.choices.push_back(step.shortlist(point)[0].choice);
-  return best;
-}
-
-// A knob without a step's number applies to each step that has it.
-Schedule find_in(const Layout& layout, const Knobs& wanted) {
-  std::vector<Knobs> by_step(layout.steps.size());
-  for (const auto& [name, value] : wanted) {
-    size_t number = 0;
-    const char* dot = std::from_chars(name.data(), name.data() + name.size(), number).ptr;
-    if (*dot == '.' && number >= 1 && number <= by_step.size()) {
-      by_step[number - 1][dot + 1] = value;
-      continue;
-    }
-    bool is_used = false;
-    for (size_t step = 0; step < by_step.size(); ++step) {
-      if (!layout.steps[step].has_knob(name)) continue;
-      by_step[step].emplace(name, value);
-      is_used = true;
-    }
-    // The first step's refusal lists the knobs that exist.
-    if (!is_used && !by_step.empty()) by_step[0][name] = value;
-  }
-  Schedule found{&layout, {}};
-  for (size_t step = 0; step < by_step.size(); ++step)
-    found.choices.push_back(layout.steps[step].find(by_step[step], largest_sizes(layout.program)));
-  return found;
+std::vector<Config> best_configs(std::vector<Variation> variations, size_t most) {
+  std::ranges::stable_sort(variations, {}, &Variation::microseconds);
+  std::vector<Config> configs;
+  for (size_t i = 0; i < std::min(variations.size(), most); ++i) configs.push_back(variations[i].config());
+  return configs;
 }
 
 // Varies one step at a time around the model's best; refinement combines what helps.
-void add_candidates(const Layout& layout, const SizePoint& point, std::vector<std::pair<double, Schedule>>& found) {
-  const Schedule best = best_at(layout, point);
+void add_candidates(const Schedule& best, const SizePoint& point, std::vector<Variation>& found) {
+  const std::deque<StepSpace>& steps = best.layout->steps;
   const double total = best.estimate(point);
-  found.emplace_back(total, best);
-  for (size_t step = 0; step < layout.steps.size(); ++step) {
-    const double own = layout.steps[step].estimate(best.choices[step], point);
-    auto shortlist = layout.steps[step].shortlist(point);
-    shortlist.resize(std::min(shortlist.size(), std::max<size_t>(kMostCandidates / layout.steps.size(), 2)));
-    for (const auto& [choice, time] : shortlist) {
-      if (choice != best.choices[step]) found.emplace_back(total + (time - own), best.with(step, choice));
+  found.push_back({total, &best, 0, nullptr});
+  if (steps.empty()) return;
+  const size_t count = std::clamp(kStepsOfAllCandidates / steps.size(), kFewestCandidates, kMostCandidates);
+  const size_t share = std::max<size_t>(count / steps.size(), 2);
+  for (size_t step : best.slowest_steps(count, point)) {
+    const double own = steps[step].estimate(best.choices[step], point);
+    const std::span shortlist = steps[step].shortlist(point);
+    for (const auto& [choice, time] : shortlist.first(std::min(shortlist.size(), share))) {
+      if (choice != best.choices[step]) found.push_back({total + (time - own), &best, step, &choice});
     }
   }
 }
@@ -167,32 +100,25 @@ Space::~Space() = default;
 const Problem& Space::problem() const { return steps_->problem; }
 
 std::vector<Config> Space::candidates(int level, const SizePoint& point) const {
-  std::vector<std::pair<double, Schedule>> found;
+  std::vector<Schedule> bests;
+  for (const auto& layout : steps_->tuned) bests.push_back(best_at(*layout, point));
   // Where one block is expected to keep up, it has no rivals: timing a graph hides what each launch costs the CPU.
-  const auto& layouts = steps_->tuned;
-  const bool one_block_suffices =
-      best_at(*layouts.back(), point).estimate(point) < best_at(*layouts[0], point).estimate(point);
-  for (size_t i = one_block_suffices ? 1 : 0; i < layouts.size(); ++i) add_candidates(*layouts[i], point, found);
-  std::ranges::stable_sort(found, {}, &std::pair<double, Schedule>::first);
-  std::vector<Config> configs;
-  for (size_t i = 0; i < (level == 2 ? found.size() : std::min(found.size(), level == 1 ? kShortList : 1)); ++i) {
-    configs.push_back(found[i].second.config());
-  }
-  return configs;
+  const bool one_block_suffices = bests.back().estimate(point) < bests[0].estimate(point);
+  std::vector<Variation> found;
+  for (size_t i = one_block_suffices ? 1 : 0; i < bests.size(); ++i) add_candidates(bests[i], point, found);
+  return best_configs(std::move(found), level == 2 ? SIZE_MAX : level == 1 ? kShortList : 1);
 }
 
 std::vector<Config> Space::neighbours(const Config& config, const SizePoint& point) const {
   const Schedule centre = steps_->find(config);
-  std::vector<Schedule> found;
-  for (size_t step = 0; step < centre.choices.size(); ++step) {
-    for (const StepSpace::Choice& choice : centre.layout->steps[step].neighbours(centre.choices[step], point))
-      found.push_back(centre.with(step, choice));
+  std::deque<StepSpace::Choice> choices;
+  std::vector<Variation> found;
+  for (size_t step : centre.slowest_steps(kMostStepsWithNeighbours, point)) {
+    for (const StepSpace::Choice& choice : centre.layout->steps[step].neighbours(centre.choices[step], point)) {
+      found.push_back({centre.with(step, choice).estimate(point), &centre, step, &choices.emplace_back(choice)});
+    }
   }
-  std::multimap<double, const Schedule*> order;
-  for (const Schedule& schedule : found) order.emplace(schedule.estimate(point), &schedule);
-  std::vector<Config> configs;
-  for (const auto& [time, schedule] : order) configs.push_back(schedule->config());
-  return configs;
+  return best_configs(std::move(found), SIZE_MAX);
 }
 
 double Space::estimate(const Config& config, const SizePoint& point) const {
@@ -202,7 +128,7 @@ double Space::estimate(const Config& config, const SizePoint& point) const {
 Config Space::general() const { return complete({{{kLayoutKnob, "any"}}}); }
 
 Config Space::complete(const Config& partial) const {
-  return partial.knobs.empty() ? candidates(0, largest_sizes(steps_->tuned[0]->program))[0]
+  return partial.knobs.empty() ? candidates(0, steps_->tuned[0]->program.largest_sizes())[0]
                                : steps_->find(partial).config();
 }
 

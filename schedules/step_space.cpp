@@ -4,9 +4,12 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
+#include "compiler/config.h"
 #include "compiler/error.h"
 #include "compiler/reference/parallel.h"
+#include "schedules/families/families.h"
 
 namespace tilewright::schedules {
 namespace {
@@ -108,7 +111,7 @@ std::vector<size_t> notable(const std::vector<Setting>& settings, const std::vec
 }  // namespace
 
 StepSpace::StepSpace(const planning::Program& program, const planning::Step& step)
-    : operator_name_(program.op.name), families_(families_for(program, step)), members_(families_.size()) {
+    : operator_name_(program.source().name), families_(families_for(program, step)), members_(families_.size()) {
   for (size_t i = 0; i < families_.size(); ++i) {
     members_[i].family = families_[i].get();
     members_[i].knobs = families_[i]->choices();
@@ -201,11 +204,11 @@ const std::vector<StepSpace::Ranked>& StepSpace::shortlist(const SizePoint& poin
   return there.shortlist;
 }
 
-Knobs StepSpace::knobs_of(const Choice& choice) const {
+void StepSpace::add_knobs(const Choice& choice, const std::string& prefix, Knobs& knobs) const {
   const std::vector<Family::Choices>& choices = member(choice.family).knobs;
-  Knobs knobs = {{kFamilyKnob, choice.family->name()}};
-  for (size_t i = 0; i < choices.size(); ++i) knobs[choices[i].knob] = choices[i].values[choice.setting[i]];
-  return knobs;
+  knobs.emplace(prefix + kFamilyKnob, choice.family->name());
+  for (size_t i = 0; i < choices.size(); ++i)
+    knobs.emplace(prefix + choices[i].knob, choices[i].values[choice.setting[i]]);
 }
 
 bool StepSpace::has_knob(const std::string& name) const {

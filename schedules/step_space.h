@@ -4,7 +4,8 @@
 #include <map>
 #include <mutex>
 
-#include "schedules/family.h"
+#include "compiler/planning/steps.h"
+#include "schedules/families/family.h"
 
 namespace tilewright::schedules {
 
@@ -32,7 +33,7 @@ class StepSpace {
   const std::vector<Ranked>& shortlist(const SizePoint& point) const;
   double estimate(const Choice& choice, const SizePoint& point) const;
 
-  Knobs knobs_of(const Choice& choice) const;
+  void add_knobs(const Choice& choice, const std::string& prefix, Knobs& knobs) const;
   bool has_knob(const std::string& name) const;
   // The best choice at `point` that agrees with `wanted`. A UserError says why there is none.
   Choice find(const Knobs& wanted, const SizePoint& point) const;

@@ -8,42 +8,63 @@
 #include "compiler/planning/layout.h"
 
 namespace tilewright::schedules {
+namespace {
 
 using namespace planning;
 
+constexpr int kAlignment = 256;
+
+// Slots of one size lie side by side, so an offset's formula has a term for each size, not for each temporary.
+struct Shelf {
+  ir::Expr bytes;
+  std::vector<size_t> busy_until;  // For each slot, the last launch that uses it.
+};
+
+struct Slot {
+  size_t shelf = 0;
+  int64_t place = 0;
+};
+
+// A slot that holds `bytes` and is free at `launch`; a new one where there is none.
+Slot free_slot(std::vector<Shelf>& shelves, const ir::Expr& bytes, size_t launch, Bounds& bounds) {
+  size_t own = shelves.size();
+  for (size_t i = 0; i < shelves.size(); ++i) {
+    const auto& [room, busy_until] = shelves[i];
+    if (same_value(room, bytes)) own = i;
+    if (own != i && bounds.of(room).min < bounds.of(bytes).max) continue;
+    const auto free = std::ranges::find_if(busy_until, [&](size_t last) { return last < launch; });
+    if (free != busy_until.end()) return {i, free - busy_until.begin()};
+  }
+  if (own == shelves.size()) shelves.push_back({bytes, {}});
+  shelves[own].busy_until.push_back(launch);
+  return {own, std::ssize(shelves[own].busy_until) - 1};
+}
+
+}  // namespace
+
 Workspace lay_out_workspace(const Program& program, const std::vector<std::vector<int>>& uses) {
-  constexpr int kAlignment = 256;
   std::map<int, size_t> last_use;
   for (size_t launch = 0; launch < uses.size(); ++launch) {
     for (int tensor : uses[launch]) last_use[tensor] = launch;
   }
-  struct Slot {
-    ir::Expr bytes;
-    ir::Expr offset;
-    size_t busy_until;
-  };
-  std::vector<Slot> slots;
-  Workspace workspace;
-  ir::Expr end = ir::integer(0);
+  Bounds bounds(program);
+  std::vector<Shelf> shelves;
+  std::map<int, Slot> slots;  // By tensor.
   for (size_t launch = 0; launch < uses.size(); ++launch) {
     for (int tensor : uses[launch]) {
-      if (workspace.offsets.contains(tensor)) continue;
-      const ir::Expr size = Bounds(program).simplify(greatest(bytes_of(program, tensor), ir::integer(0)));
-      const ir::Expr bytes = ceil_div(size, kAlignment) * kAlignment;
-      auto slot = std::ranges::find_if(slots, [&](const Slot& free) {
-        const bool holds =
-            same_value(free.bytes, bytes) || Bounds(program).of(free.bytes).min >= Bounds(program).of(bytes).max;
-        return free.busy_until < launch && holds;
-      });
-      if (slot == slots.end()) {
-        slot = slots.insert(slot, {bytes, end, 0});
-        end = end + bytes;
-      }
-      slot->busy_until = last_use[tensor];
-      workspace.offsets[tensor] = ir::to_formula(slot->offset);
+      if (slots.contains(tensor)) continue;
+      const ir::Expr size = bounds.simplify(greatest(bytes_of(program, tensor), ir::integer(0)));
+      const Slot slot = slots[tensor] = free_slot(shelves, ceil_div(size, kAlignment) * kAlignment, launch, bounds);
+      shelves[slot.shelf].busy_until[slot.place] = last_use[tensor];
     }
   }
-  workspace.bytes = ir::to_formula(end);
+
+  std::vector<ir::Expr> starts = {ir::integer(0)};
+  for (const Shelf& shelf : shelves) starts.push_back(starts.back() + shelf.bytes * std::ssize(shelf.busy_until));
+  Workspace workspace{.bytes = ir::to_formula(starts.back())};
+  for (const auto& [tensor, slot] : slots) {
+    workspace.offsets[tensor] = ir::to_formula(starts[slot.shelf] + shelves[slot.shelf].bytes * slot.place);
+  }
   return workspace;
 }
 

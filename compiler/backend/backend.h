@@ -1,4 +1,4 @@
-// From lowered kernels to code.
+// From scheduled Funcs to code.
 #pragma once
 
 #include <string>
@@ -7,6 +7,8 @@
 #include "compiler/lowering/kernel.h"
 
 namespace tilewright::backend {
+
+lowering::LoweredKernel lower(const std::string& name, const lowering::Kernel& kernel, lowering::Symbols& symbols);
 
 using Kernels = std::vector<lowering::LoweredKernel>;
 

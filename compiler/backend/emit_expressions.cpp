@@ -1,3 +1,5 @@
+#include <sstream>
+
 #include "compiler/backend/emitter.h"
 #include "compiler/error.h"
 

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <llvm/IR/InlineAsm.h>
 
+#include <algorithm>
 #include <numeric>
 
 #include "compiler/backend/emitter.h"

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "compiler/backend/backend.h"
 #include "compiler/backend/process.h"
 

@@ -9,6 +9,8 @@
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
 
+#include <utility>
+
 #include "compiler/backend/backend.h"
 #include "compiler/backend/cuda_tools.h"
 #include "compiler/backend/emitter.h"

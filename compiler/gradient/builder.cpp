@@ -1,6 +1,7 @@
 #include "compiler/gradient/builder.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "compiler/ir/signature.h"
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <utility>
 
 #include "compiler/ir/spelling.h"
 
@@ -11,13 +12,7 @@ namespace {
 using ir::Expr;
 using ir::Op;
 
-constexpr int kMaxUnnamedNodes = 64;
-
-bool is_long(const Expr& expr) {
-  int nodes = 0;
-  ir::for_each_node(expr, [&](const Expr&) { ++nodes; });
-  return nodes > kMaxUnnamedNodes;
-}
+constexpr size_t kMaxUnnamedNodes = 64;
 
 // Gives each reduction a `let`, so that its gradient is summed once and not for every use. A long expression is cut
 // into lets too: the gradient of each of its reads would otherwise repeat all of it.
@@ -44,7 +39,7 @@ class Namer {
     Expr result = within(expr);
     if (ir::is_reduction(expr->op)) {
       result = builder_.name_value(std::string(ir::find_spelling(expr->op)->text), result, context_);
-    } else if (context_.size() == statement_loops_ && is_float(expr->type) && is_long(result)) {
+    } else if (context_.size() == statement_loops_ && is_float(expr->type) && node_count(result) > kMaxUnnamedNodes) {
       result = builder_.name_value("part", result, context_);
     }
     return done_[expr.get()] = result;
@@ -91,9 +86,7 @@ Replay replay(const ir::Operator& forward, Builder& builder) {
 
     result.source_names[version] = tensor.name;
     statement.target = version;
-    for (ir::Loop& loop : statement.loops) loop.extent = on_latest(loop.extent);
-    for (Expr& index : statement.indices) index = on_latest(index);
-    statement.value = on_latest(statement.value);
+    transform(statement, on_latest);
     if (!ir::reads_tensor(statement.value, version)) {
       statement.value = Namer(builder, statement.loops).named(statement.value);
     }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "compiler/error.h"
 #include "compiler/gradient/derivatives.h"
@@ -89,8 +90,7 @@ void Sweep::run(const std::map<int, std::string>& source_names) {
   for (auto statement = forward_.rbegin(); statement != forward_.rend(); ++statement) {
     const int target = statement->target;
     if (!adjoints_.contains(target)) continue;
-    if (std::ranges::any_of(statement->expressions(),
-                            [&](const Expr& root) { return ir::reads_tensor(root, target); })) {
+    if (ir::reads_tensor(*statement, target)) {
       throw UserError(
           fmt::format("`{}` cannot be derived: the `for` that writes `{}` also reads it, and a recurrence has "
                       "no gradient here; write the backward pass as an operator of its own",
@@ -129,7 +129,7 @@ void Sweep::reverse_assignments(const ir::Statement& statement, int adjoint) {
 void Sweep::propagate(const Expr& root, const Expr& adjoint, const Context& context) {
   // Operands before their users, so that in reverse each node has its whole adjoint before passing it on.
   std::vector<Expr> order;
-  std::unordered_map<Expr, Expr, ir::ExprHash, ir::ExprEqual> adjoints;
+  ir::ExprMap<Expr> adjoints;
   const std::function<void(const Expr&)> visit = [&](const Expr& expr) {
     if (!varies(expr) || !adjoints.emplace(expr, nullptr).second) return;
     if (!ir::is_reduction(expr->op)) std::ranges::for_each(expr->operands, visit);

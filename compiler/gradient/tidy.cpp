@@ -14,11 +14,9 @@ std::vector<bool> live_tensors(const ir::Operator& op) {
   for (const ir::Tensor& tensor : op.tensors) is_live.push_back(tensor.role != ir::Role::Let);
   for (auto statement = op.statements.rbegin(); statement != op.statements.rend(); ++statement) {
     if (!is_live[statement->target]) continue;
-    for (const Expr& root : statement->expressions()) {
-      ir::for_each_node(root, [&](const Expr& expr) {
-        if (expr->op == ir::Op::Read) is_live[expr->id] = true;
-      });
-    }
+    for_each_node(*statement, [&](const Expr& expr) {
+      if (expr->op == ir::Op::Read) is_live[expr->id] = true;
+    });
   }
   return is_live;
 }

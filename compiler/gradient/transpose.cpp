@@ -1,6 +1,7 @@
 #include "compiler/gradient/transpose.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "compiler/ir/signature.h"
 
@@ -10,7 +11,6 @@ namespace {
 using ir::Expr;
 using ir::Op;
 
-bool is_index(const Expr& expr, int index) { return expr->op == Op::Index && expr->id == index; }
 bool is_positive_literal(const Expr& expr) { return expr->op == Op::Integer && expr->integer > 0; }
 
 bool reads_data(const Expr& root) {

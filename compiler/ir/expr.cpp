@@ -4,8 +4,7 @@
 #include <bit>
 #include <memory_resource>
 #include <set>
-#include <unordered_map>
-#include <unordered_set>
+#include <utility>
 
 #include "compiler/error.h"
 
@@ -23,7 +22,7 @@ Node node_of(Op op, ElementType type, std::vector<Expr> operands = {}, int id = 
   return node;
 }
 
-bool equal_nodes(const Node* a, const Node* b, std::set<std::pair<const Node*, const Node*>>& known_equal) {
+bool equal_nodes(const Node* a, const Node* b, std::pmr::set<std::pair<const Node*, const Node*>>& known_equal) {
   if (a == b) return true;
   if (a->hash != b->hash || a->op != b->op || a->type != b->type || a->cast_type != b->cast_type || a->id != b->id ||
       a->integer != b->integer || std::bit_cast<uint64_t>(a->real) != std::bit_cast<uint64_t>(b->real) ||
@@ -40,16 +39,20 @@ bool equal_nodes(const Node* a, const Node* b, std::set<std::pair<const Node*, c
 Expr make(Node node) {
   node.hash = mix(static_cast<size_t>(node.op), static_cast<size_t>(node.type));
   node.hash = mix(mix(mix(node.hash, node.id), node.integer), std::bit_cast<uint64_t>(node.real));
-  std::set<int> free;
-  if (node.op == Op::Index) free.insert(node.id);
+  std::vector<int>& free = node.free_indices;
+  free.clear();
+  if (node.op == Op::Index) free.push_back(node.id);
+  int depth = 0;
   for (size_t i = 0; i < node.operands.size(); ++i) {
     node.hash = mix(node.hash, node.operands[i]->hash);
+    depth = std::max(depth, node.operands[i]->reduction_depth);
     for (int id : node.operands[i]->free_indices) {
       const bool bound_here = is_reduction(node.op) && i == 1 && id == node.id;
-      if (!bound_here) free.insert(id);
+      const auto place = std::ranges::lower_bound(free, id);
+      if (!bound_here && (place == free.end() || *place != id)) free.insert(place, id);
     }
   }
-  node.free_indices.assign(free.begin(), free.end());
+  node.reduction_depth = depth + (is_reduction(node.op) ? 1 : 0);
   return std::make_shared<const Node>(std::move(node));
 }
 
@@ -110,64 +113,17 @@ Expr reduce(Op op, int index, const Expr& extent, const Expr& term) {
 }
 
 bool equal(const Expr& a, const Expr& b) {
-  std::set<std::pair<const Node*, const Node*>> known_equal;
+  if (a == b || a->hash != b->hash) return a == b;
+  std::byte room[4096];
+  std::pmr::monotonic_buffer_resource memory(room, sizeof(room));
+  std::pmr::set<std::pair<const Node*, const Node*>> known_equal(&memory);
   return equal_nodes(a.get(), b.get(), known_equal);
 }
 
 bool uses_index(const Expr& expr, int index) { return std::ranges::binary_search(expr->free_indices, index); }
 
-bool any_node(const Expr& root, const std::function<bool(const Expr&)>& predicate) {
-  // Most walks are short, and would otherwise spend their time allocating.
-  std::byte room[2048];
-  std::pmr::monotonic_buffer_resource memory(room, sizeof(room));
-  std::pmr::unordered_set<const Node*> seen(32, &memory);
-  const auto walk = [&](const auto& self, const Expr& expr) -> bool {
-    if (!seen.insert(expr.get()).second) return false;
-    return std::ranges::any_of(expr->operands, [&](const Expr& operand) { return self(self, operand); }) ||
-           predicate(expr);
-  };
-  return walk(walk, root);
-}
-
-void for_each_node(const Expr& root, const std::function<void(const Expr&)>& visit) {
-  any_node(root, [&](const Expr& expr) {
-    visit(expr);
-    return false;
-  });
-}
-
-bool reads_tensor(const Expr& root, int tensor) {
-  return any_node(root, [&](const Expr& expr) { return expr->op == Op::Read && expr->id == tensor; });
-}
-
-Expr rewrite(const Expr& root, const std::function<Expr(const Expr&)>& replace) {
-  std::unordered_map<const Node*, Expr> rebuilt;
-  for_each_node(root, [&](const Expr& expr) {
-    std::vector<Expr> operands;
-    operands.reserve(expr->operands.size());
-    for (const Expr& operand : expr->operands) operands.push_back(rebuilt.at(operand.get()));
-    rebuilt[expr.get()] = replace(with_operands(expr, std::move(operands)));
-  });
-  return rebuilt.at(root.get());
-}
-
-Expr substitute(const Expr& root, const std::map<int, Expr>& replacements) {
-  std::unordered_map<const Node*, Expr> rebuilt;
-  const std::function<Expr(const Expr&)> walk = [&](const Expr& expr) -> Expr {
-    if (std::ranges::none_of(expr->free_indices, [&](int id) { return replacements.contains(id); })) return expr;
-    if (expr->op == Op::Index) return replacements.at(expr->id);
-    if (const auto found = rebuilt.find(expr.get()); found != rebuilt.end()) return found->second;
-    std::vector<Expr> operands;
-    if (is_reduction(expr->op) && replacements.contains(expr->id)) {
-      std::map<int, Expr> unshadowed = replacements;
-      unshadowed.erase(expr->id);
-      operands = {walk(expr->extent()), substitute(expr->term(), unshadowed)};
-    } else {
-      for (const Expr& operand : expr->operands) operands.push_back(walk(operand));
-    }
-    return rebuilt[expr.get()] = with_operands(expr, std::move(operands));
-  };
-  return walk(root);
+void add_distinct(std::vector<Expr>& list, const Expr& expr) {
+  if (std::ranges::none_of(list, [&](const Expr& known) { return equal(known, expr); })) list.push_back(expr);
 }
 
 }  // namespace tilewright::ir

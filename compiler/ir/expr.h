@@ -1,10 +1,10 @@
-// Typed, immutable expressions. Subexpressions are shared, so a walk must remember what it has seen.
+// Typed, immutable expressions. Subexpressions are shared.
 #pragma once
 
 #include <cstdint>
-#include <functional>
-#include <map>
 #include <memory>
+#include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "runtime/plan/element_type.h"
@@ -75,6 +75,7 @@ struct Node {
   // Derived from the above by `make`.
   size_t hash = 0;
   std::vector<int> free_indices;  // Sorted.
+  int reduction_depth = 0;        // Of reductions within reductions.
 
   const Expr& extent() const { return operands[0]; }
   const Expr& term() const { return operands[1]; }
@@ -110,17 +111,9 @@ Expr reduce(Op op, int index, const Expr& extent, const Expr& term);
 // Structural equality; the names of reduction indices count.
 bool equal(const Expr& a, const Expr& b);
 bool uses_index(const Expr& expr, int index);
-
-// Calls `visit` once on each distinct node, operands first.
-void for_each_node(const Expr& root, const std::function<void(const Expr&)>& visit);
-bool any_node(const Expr& root, const std::function<bool(const Expr&)>& predicate);
-bool reads_tensor(const Expr& root, int tensor);
-
-// Rebuilds `root` from the leaves up, passing each distinct node, with its new operands, through `replace`.
-Expr rewrite(const Expr& root, const std::function<Expr(const Expr&)>& replace);
-
-// Replaces free indices. No reduction in `root` may bind an index that is free in a replacement.
-Expr substitute(const Expr& root, const std::map<int, Expr>& replacements);
+inline bool is_index(const Expr& expr, int index) { return expr->op == Op::Index && expr->id == index; }
+inline bool is_read_of(const Expr& expr, int tensor) { return expr->op == Op::Read && expr->id == tensor; }
+inline bool has_reduction(const Expr& expr) { return expr->reduction_depth > 0; }
 
 // For maps and sets keyed by structure.
 struct ExprHash {
@@ -129,5 +122,10 @@ struct ExprHash {
 struct ExprEqual {
   bool operator()(const Expr& a, const Expr& b) const { return equal(a, b); }
 };
+using ExprSet = std::unordered_set<Expr, ExprHash, ExprEqual>;
+template <typename Value>
+using ExprMap = std::unordered_map<Expr, Value, ExprHash, ExprEqual>;
+
+void add_distinct(std::vector<Expr>& list, const Expr& expr);
 
 }  // namespace tilewright::ir

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "compiler/ir/expr.h"
+#include "compiler/ir/walk.h"
 #include "runtime/plan/plan.h"
 
 namespace tilewright::ir {
@@ -24,12 +26,8 @@ struct Loop {
   Expr extent;  // In a `for`, it may use earlier indices and read tensors other than the target.
 };
 
-inline std::vector<Expr> indices_of(const std::vector<Loop>& loops) {
-  std::vector<Expr> indices;
-  indices.reserve(loops.size());
-  for (const Loop& loop : loops) indices.push_back(index(loop.index));
-  return indices;
-}
+std::vector<Expr> indices_of(const std::vector<Loop>& loops);
+std::vector<Expr> extents_of(const std::vector<Loop>& loops);
 
 struct Statement {
   enum class Kind {
@@ -47,22 +45,23 @@ struct Statement {
   Expr value;
 
   // The loops' extents, the indices and the value.
-  std::vector<Expr> expressions() const {
-    std::vector<Expr> all;
-    all.reserve(loops.size() + indices.size() + 1);
-    for (const Loop& loop : loops) all.push_back(loop.extent);
-    all.insert(all.end(), indices.begin(), indices.end());
-    all.push_back(value);
-    return all;
-  }
+  std::vector<Expr> expressions() const;
 };
+
+using Statements = std::vector<Statement>;
+
+// These take in all of a statement's expressions.
+void transform(Statement& statement, const Rewriter& change);
+void for_each_node(const Statement& statement, const Visitor& visit);
+bool reads_tensor(const Statement& statement, int tensor);
+std::vector<Expr> reads_of(const Statement& statement, int tensor);  // The distinct ones.
 
 struct Operator {
   std::string name;
   std::vector<std::pair<std::string, ElementType>> type_arguments;
   std::vector<std::string> sizes;
   std::vector<Tensor> tensors;  // Inputs in the order of declaration, then outputs, then lets.
-  std::vector<Statement> statements;
+  Statements statements;
   std::vector<std::string> index_names;  // Each loop and each reduction binds an index of its own.
   // A gradient finds the winner of each `max` by an argmax, which may then be over nothing, and gives 0.
   bool allows_empty_argmax = false;

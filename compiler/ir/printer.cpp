@@ -122,7 +122,7 @@ class Printer {
   }
 
   const Operator& op_;
-  std::unordered_map<Expr, Usage, ExprHash, ExprEqual> usages_;
+  ExprMap<Usage> usages_;
   std::vector<std::string> definitions_;
   std::map<int, std::string> index_names_;
   std::map<std::string, int> name_uses_;

@@ -4,11 +4,12 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "compiler/error.h"
+#include "compiler/ir/integers.h"
 #include "compiler/ir/printer.h"
 #include "compiler/ir/spelling.h"
-#include "runtime/plan/integer_math.h"
 
 namespace tilewright::ir {
 namespace {
@@ -48,14 +49,12 @@ std::vector<Requirement> requirements_of(const Operator& op) {
   }
   for (const Statement& statement : op.statements) {
     for (const Loop& loop : statement.loops) limit_extent(loop.extent);
-    for (const Expr& root : statement.expressions()) {
-      for_each_node(root, [&](const Expr& expr) {
-        if (is_reduction(expr->op)) limit_extent(expr->extent());
-        if (op.allows_empty_argmax || !is_arg_reduction(expr->op) || !is_size_expr(expr->extent())) return;
-        require(expr->extent(), 1, INT64_MAX,
-                fmt::format("be at least 1: an {} over nothing has no answer", find_spelling(expr->op)->text));
-      });
-    }
+    for_each_node(statement, [&](const Expr& expr) {
+      if (is_reduction(expr->op)) limit_extent(expr->extent());
+      if (op.allows_empty_argmax || !is_arg_reduction(expr->op) || !is_size_expr(expr->extent())) return;
+      require(expr->extent(), 1, INT64_MAX,
+              fmt::format("be at least 1: an {} over nothing has no answer", find_spelling(expr->op)->text));
+    });
   }
   return requirements;
 }
@@ -102,9 +101,8 @@ bool is_read(const Operator& op, int tensor) {
   const auto is_use = [&](const Expr& expr) {
     return (expr->op == Op::Read || expr->op == Op::Scalar) && expr->id == tensor;
   };
-  return std::ranges::any_of(op.statements, [&](const Statement& statement) {
-    return std::ranges::any_of(statement.expressions(), [&](const Expr& root) { return any_node(root, is_use); });
-  });
+  return std::ranges::any_of(op.statements,
+                             [&](const Statement& statement) { return any_node(statement.expressions(), is_use); });
 }
 
 plan::Signature signature_of(const Operator& op) {
@@ -162,13 +160,11 @@ std::optional<int64_t> try_evaluate_size(const Expr& expr, std::span<const int64
   if (!a || !b) return std::nullopt;
   int64_t result = 0;
   switch (expr->op) {
-    case Op::Div: return plan::floor_div(*a, *b);
-    case Op::Mod: return plan::floor_mod(*a, *b);
-    case Op::Min: return std::min(*a, *b);
-    case Op::Max: return std::max(*a, *b);
     case Op::Add: return __builtin_add_overflow(*a, *b, &result) ? std::nullopt : std::optional(result);
     case Op::Mul: return __builtin_mul_overflow(*a, *b, &result) ? std::nullopt : std::optional(result);
-    default: return __builtin_sub_overflow(*a, *b, &result) ? std::nullopt : std::optional(result);
+    case Op::Sub:
+    case Op::Neg: return __builtin_sub_overflow(*a, *b, &result) ? std::nullopt : std::optional(result);
+    default: return compute(expr->op, *a, *b);
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <utility>
 
 #include "compiler/ir/signature.h"
 #include "compiler/ir/spelling.h"

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "compiler/error.h"
 #include "compiler/language/limits.h"
@@ -49,14 +50,9 @@ std::vector<ir::Operator> check_all(const Source& source) {
   return operators;
 }
 
-std::vector<std::string> operator_names(const Source& source) {
+std::string choose_operator(const Source& source, const std::string& name) {
   std::vector<std::string> names;
   for (const ast::Operator& definition : parse(source)) names.emplace_back(definition.name.text);
-  return names;
-}
-
-std::string choose_operator(const Source& source, const std::string& name) {
-  const std::vector<std::string> names = operator_names(source);
   if (name.empty() && names.size() == 1) return names[0];
   if (std::ranges::count(names, name)) return name;
   if (name.empty()) {

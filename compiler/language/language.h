@@ -16,9 +16,6 @@ using TypeBindings = std::map<std::string, ElementType>;
 // Checks every operator of `source`, each with its default types. There is at least one.
 std::vector<ir::Operator> check_all(const Source& source);
 
-// The names of the operators of `source`, which is parsed but not checked.
-std::vector<std::string> operator_names(const Source& source);
-
 // `name`, if `source` has such an operator; an empty name stands for the only one.
 std::string choose_operator(const Source& source, const std::string& name);
 

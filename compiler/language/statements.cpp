@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "compiler/language/expressions.h"
 #include "compiler/language/parameters.h"

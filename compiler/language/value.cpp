@@ -1,5 +1,7 @@
 #include "compiler/language/value.h"
 
+#include <utility>
+
 namespace tilewright::language {
 namespace {
 

@@ -1,5 +1,7 @@
 #include "compiler/lowering/accumulator.h"
 
+#include <cmath>
+
 #include "compiler/planning/bounds.h"
 
 namespace tilewright::lowering {

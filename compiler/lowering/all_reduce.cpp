@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "compiler/lowering/hardware.h"
 
 namespace tilewright::lowering {

@@ -1,5 +1,7 @@
 #include "compiler/lowering/arithmetic.h"
 
+#include <bit>
+#include <cmath>
 #include <numbers>
 
 #include "compiler/error.h"

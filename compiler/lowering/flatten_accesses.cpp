@@ -1,8 +1,10 @@
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <bit>
 #include <numeric>
 #include <span>
+#include <utility>
 
 #include "compiler/lowering/calls.h"
 #include "compiler/lowering/hardware.h"
@@ -96,7 +98,7 @@ class FlattenAccesses : public hi::IRMutator {
   std::string memory(int tensor) {
     const planning::Program& program = symbols_.program();
     const std::string name = symbols_.memory(tensor);
-    if (program.storage[tensor].place == planning::Place::Shared) {
+    if (program.is_shared(tensor)) {
       shared_.reserve(name, planning::Bounds(program).most(planning::bytes_of(program, program.owner(tensor))));
     }
     return name;

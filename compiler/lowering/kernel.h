@@ -100,10 +100,9 @@ Halide::Func named_func(const std::string& name);
 Halide::RDom named_domain(const std::vector<std::pair<std::string, Expr>>& loops);
 // The value of an update that runs over `domain`, whether or not it uses it.
 Expr over_domain(const Halide::RDom& domain, const Expr& value);
+inline constexpr const char* kOverDomain = "over_domain";
 // Sets the extent of `loop`, in an update of `func`, to an expression of that update's variables.
 void set_loop_extent(Kernel& kernel, const Halide::Func& func, int update, const Halide::RVar& loop,
                      const Expr& extent);
-
-LoweredKernel lower(const std::string& name, const Kernel& kernel, Symbols& symbols);
 
 }  // namespace tilewright::lowering

@@ -1,4 +1,4 @@
-// The passes of our own, in the order in which `lower` runs them.
+// The passes of our own, in the order in which `backend::lower` runs them.
 #pragma once
 
 #include "compiler/lowering/kernel.h"
@@ -24,9 +24,6 @@ Stmt privatize_registers(const Stmt& s, const Environment& env);
 // Takes the last iteration out of each long innermost loop, so that the others need no guards against overhang. A
 // thread has few predicates, and the assembler frees them by waiting for one load before it starts the next.
 Stmt peel_last_rounds(const Stmt& s);
-
-// Replaces the loop nest of a product by a pipeline of copies and tensor-core instructions.
-void tensorize(const Stmt& s, const Kernel& kernel, const Environment& env, Symbols& symbols, LoweredKernel& out);
 
 // Turns reads and writes by coordinates into guarded loads and stores, as wide as their alignment allows.
 Stmt flatten_accesses(const Stmt& s, Symbols& symbols, SharedMemory& shared);

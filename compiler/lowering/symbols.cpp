@@ -2,6 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <sstream>
+#include <utility>
+
 #include "compiler/error.h"
 #include "compiler/ir/printer.h"
 #include "compiler/ir/signature.h"
@@ -43,7 +47,8 @@ Expr Symbols::extent(const ir::Expr& sizes) {
   const planning::Interval range = planning::Bounds(program_).of(sizes);
   if (range.max > plan::kMaxExtent) {
     throw UserError(fmt::format("{}: the extent {} can reach {}, and the limit is {}; split it over two indices",
-                                program_.op.name, ir::to_string(program_.op, sizes), range.max, plan::kMaxExtent));
+                                program_.source().name, ir::to_string(program_.source(), sizes), range.max,
+                                plan::kMaxExtent));
   }
   if (range.min == range.max || range.max <= 0) return static_cast<int>(std::max<int64_t>(range.max, 0));
   for (const auto& [known, variable] : extents_) {
@@ -51,8 +56,8 @@ Expr Symbols::extent(const ir::Expr& sizes) {
   }
   // The kernel gets the count of whole vectors, so that Halide sees the multiple.
   const int multiple = planning::known_multiple(sizes, size_multiples_);
-  std::string name =
-      sizes->op == ir::Op::Size ? "size_" + program_.op.sizes[sizes->id] : "extent" + std::to_string(extents_.size());
+  std::string name = sizes->op == ir::Op::Size ? "size_" + program_.source().sizes[sizes->id]
+                                               : "extent" + std::to_string(extents_.size());
   if (multiple > 1) name += fmt::format(".over_{}", multiple);
   const ir::Expr count = (range.min < 0 ? planning::greatest(sizes, ir::integer(0)) : sizes) / multiple;
   const Expr variable = formula(name, ir::to_formula(count));
@@ -93,7 +98,7 @@ std::string Symbols::name(int tensor) {
 
 std::string Symbols::memory(int tensor) {
   const int owner = program_.owner(tensor);
-  if (program_.storage[owner].place != planning::Place::Shared) {
+  if (!program_.is_shared(owner)) {
     add({name(owner), Halide::Handle(), {.kind = Argument::Kind::Pointer}, owner});
   }
   return name(owner);
@@ -115,7 +120,7 @@ std::vector<Expr> Symbols::stride_factors(int tensor, size_t axis) {
 }
 
 Expr Symbols::offset(int tensor, const std::vector<Expr>& coordinates) {
-  const Type type = Halide::Int(program_.storage[tensor].place == planning::Place::Shared ? 32 : 64);
+  const Type type = Halide::Int(program_.is_shared(tensor) ? 32 : 64);
   Expr sum = hi::make_zero(type);
   for (size_t axis = 0; axis < coordinates.size(); ++axis) {
     Expr stride = hi::make_one(type);

@@ -1,5 +1,7 @@
 #include "compiler/lowering/values.h"
 
+#include <algorithm>
+
 #include "compiler/error.h"
 #include "compiler/ir/signature.h"
 #include "compiler/lowering/calls.h"
@@ -104,13 +106,13 @@ Expr Values::position(const ir::Expr& expr) {
   const Expr value = (*this)(expr);
   if (value.type().bits() == 32) return value;
   Expr clamped = cast<int32_t>(Halide::clamp(value, -1, static_cast<int>(plan::kMaxExtent)));
-  if (!symbols_->program().target.is_host() || planning::has_reduction(expr)) return clamped;
+  if (!symbols_->program().target.is_host() || ir::has_reduction(expr)) return clamped;
 
   // A CPU converts floats quickly only where it need not saturate, and in vectors only to 32 bits.
   Values small = *this;
   Expr are_small;
-  int placeholder = static_cast<int>(symbols_->program().op.index_names.size());
-  const ir::Expr unsaturated = planning::replace_outermost(expr, [&](const ir::Expr& node) -> ir::Expr {
+  int placeholder = symbols_->program().index_count();
+  const ir::Expr unsaturated = ir::replace_outermost(expr, [&](const ir::Expr& node) -> ir::Expr {
     if (node->op == Op::Read) return node;
     if (node->op != Op::Cast || node->cast_type != ElementType::I64 || !is_float(node->operands[0]->type))
       return nullptr;
@@ -160,7 +162,7 @@ Expr Values::write(const planning::Store& store, const std::vector<ir::Loop>& ov
   for (const ir::Loop& loop : overhanging) {
     bool follows_from_shape = false;
     for (size_t axis = 0; axis < store.indices.size(); ++axis) {
-      follows_from_shape = follows_from_shape || (planning::is_index(store.indices[axis], loop.index) &&
+      follows_from_shape = follows_from_shape || (ir::is_index(store.indices[axis], loop.index) &&
                                                   planning::same_value(tensor.shape[axis], loop.extent));
     }
     if (!follows_from_shape) guard = guard && index(loop.index) < extent(loop.extent);

@@ -55,8 +55,8 @@ class Values {
   Arithmetic arithmetic_;
   planning::Bounds bounds_;
   std::map<int, Expr> indices_;
-  std::unordered_map<ir::Expr, Expr, ir::ExprHash, ir::ExprEqual> known_;
-  std::unordered_map<ir::Expr, Expr, ir::ExprHash, ir::ExprEqual> units_;
+  ir::ExprMap<Expr> known_;
+  ir::ExprMap<Expr> units_;
 };
 
 // Names shared subexpressions. Halide walks an expression as a tree, so each definition must pass through here.

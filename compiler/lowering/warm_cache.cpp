@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "compiler/lowering/hardware.h"
 #include "compiler/lowering/passes.h"
 

@@ -1,9 +1,8 @@
 #include "compiler/planning/algebra.h"
 
 #include <algorithm>
-#include <unordered_map>
 
-#include "runtime/plan/integer_math.h"
+#include "compiler/ir/integers.h"
 
 namespace tilewright::planning {
 namespace {
@@ -11,26 +10,9 @@ namespace {
 using ir::Expr;
 using ir::Op;
 
-std::optional<int64_t> fold_integers(Op op, int64_t a, int64_t b) {
-  switch (op) {
-    case Op::Add: return plan::wrapping_add(a, b);
-    case Op::Sub: return plan::wrapping_sub(a, b);
-    case Op::Mul: return plan::wrapping_mul(a, b);
-    case Op::Div: return b > 0 ? std::optional(plan::floor_div(a, b)) : std::nullopt;
-    case Op::Mod: return b > 0 ? std::optional(plan::floor_mod(a, b)) : std::nullopt;
-    case Op::Min: return std::min(a, b);
-    case Op::Max: return std::max(a, b);
-    case Op::Less: return a < b;
-    case Op::LessEqual: return a <= b;
-    case Op::Equal: return a == b;
-    case Op::NotEqual: return a != b;
-    default: return std::nullopt;
-  }
-}
-
 Expr folded_binary(const Expr& expr, const Expr& a, const Expr& b) {
   if (a->op == Op::Integer && b->op == Op::Integer) {
-    if (const auto value = fold_integers(expr->op, a->integer, b->integer)) return ir::number(*value, expr->type);
+    return ir::number(ir::compute(expr->op, a->integer, b->integer), expr->type);
   }
   const bool exact = !is_float(expr->type);
   switch (expr->op) {
@@ -48,7 +30,7 @@ Expr folded_binary(const Expr& expr, const Expr& a, const Expr& b) {
 }
 
 // A sum of multiples of expressions, in wrapping arithmetic. The constant is the multiple of 1.
-using Linear = std::unordered_map<Expr, uint64_t, ir::ExprHash, ir::ExprEqual>;
+using Linear = ir::ExprMap<uint64_t>;
 
 void add_multiple(Linear& sum, const Expr& expr, uint64_t factor, int depth = 0) {
   constexpr int kMaxDepth = 12;  // Shared subexpressions would make a deeper walk exponential.
@@ -128,18 +110,6 @@ bool is_number(const Expr& expr, double value) {
          (expr->op == Op::Real && expr->real == value);
 }
 
-bool is_index(const Expr& expr, int index) { return expr->op == Op::Index && expr->id == index; }
-
-bool has_reduction(const Expr& expr) {
-  return ir::any_node(expr, [](const Expr& node) { return ir::is_reduction(node->op); });
-}
-
-size_t node_count(const Expr& expr) {
-  size_t count = 0;
-  ir::for_each_node(expr, [&](const Expr&) { ++count; });
-  return count;
-}
-
 bool same_value(const Expr& a, const Expr& b) {
   if (ir::equal(a, b)) return true;
   Linear difference;
@@ -160,36 +130,6 @@ std::optional<int64_t> slope(const Expr& expr, int index) {
     if (factor != 0 && !is_index(term, index) && ir::uses_index(term, index)) return std::nullopt;
   }
   return static_cast<int64_t>(sum[ir::index(index)]);
-}
-
-void add_distinct(std::vector<Expr>& list, const Expr& expr) {
-  if (std::ranges::none_of(list, [&](const Expr& known) { return ir::equal(known, expr); })) list.push_back(expr);
-}
-
-Expr replace_outermost(const Expr& root, const std::function<Expr(const Expr&)>& replace) {
-  std::unordered_map<const ir::Node*, Expr> rebuilt;
-  const std::function<Expr(const Expr&)> walk = [&](const Expr& expr) -> Expr {
-    if (const auto found = rebuilt.find(expr.get()); found != rebuilt.end()) return found->second;
-    Expr result = replace(expr);
-    if (!result) {
-      std::vector<Expr> operands;
-      operands.reserve(expr->operands.size());
-      for (const Expr& operand : expr->operands) operands.push_back(walk(operand));
-      result = ir::with_operands(expr, std::move(operands));
-    }
-    return rebuilt[expr.get()] = result;
-  };
-  return walk(root);
-}
-
-std::vector<Expr> outermost(const Expr& root, const std::function<bool(const Expr&)>& matches) {
-  std::vector<Expr> found;
-  replace_outermost(root, [&](const Expr& expr) -> Expr {
-    if (!matches(expr)) return nullptr;
-    add_distinct(found, expr);
-    return expr;
-  });
-  return found;
 }
 
 }  // namespace tilewright::planning

@@ -1,4 +1,4 @@
-// Building and comparing IR expressions. The operators fold constants; none of them changes a float's value.
+// Arithmetic on IR expressions. The operators fold constants; none of them changes a float's value.
 #pragma once
 
 #include <optional>
@@ -43,21 +43,11 @@ constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 std::optional<int64_t> constant_of(const ir::Expr& expr);
 bool is_number(const ir::Expr& expr, double value);
-bool is_index(const ir::Expr& expr, int index);
-bool has_reduction(const ir::Expr& expr);
-size_t node_count(const ir::Expr& expr);
 
 // Whether two integer expressions are provably equal.
 bool same_value(const ir::Expr& a, const ir::Expr& b);
 bool same_values(const std::vector<ir::Expr>& a, const std::vector<ir::Expr>& b);
 // How much `expr` grows when `index` grows by one, where that is a constant.
 std::optional<int64_t> slope(const ir::Expr& expr, int index);
-
-void add_distinct(std::vector<ir::Expr>& list, const ir::Expr& expr);
-
-// Walks from the root down. Where `replace` gives an expression, that stands for the node and the walk stops.
-ir::Expr replace_outermost(const ir::Expr& root, const std::function<ir::Expr(const ir::Expr&)>& replace);
-// The matching nodes that lie inside no other match.
-std::vector<ir::Expr> outermost(const ir::Expr& root, const std::function<bool(const ir::Expr&)>& matches);
 
 }  // namespace tilewright::planning

@@ -43,6 +43,10 @@ Interval Interval::of_type(ElementType type) {
   return {lowest, highest};
 }
 
+Bounds::Bounds(const Program& program, const SizePoint& point) : program_(&program) {
+  for (int64_t size : point) sizes_.push_back({size, size});
+}
+
 void Bounds::bind(int index, Interval interval) {
   indices_[index] = interval;
   known_.clear();

@@ -19,8 +19,8 @@ struct Interval {
 
 class Bounds {
  public:
-  explicit Bounds(const Program& program) : Bounds(program, program.sizes) {}
-  Bounds(const Program& program, std::vector<SizeRange> sizes) : program_(&program), sizes_(std::move(sizes)) {}
+  explicit Bounds(const Program& program) : program_(&program), sizes_(program.sizes) {}
+  Bounds(const Program& program, const SizePoint& point);
 
   void bind(int index, Interval interval);
   void bind(const ir::Loop& loop);

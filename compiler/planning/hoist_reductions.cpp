@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "compiler/ir/signature.h"
 #include "compiler/planning/algebra.h"
@@ -17,7 +18,7 @@ constexpr double kEnoughThreads = 0x1p16;
 
 class Hoister {
  public:
-  Hoister(Program& program, std::vector<ir::Statement>& out) : program_(program), out_(out) {}
+  Hoister(Program& program, ir::Statements& out) : program_(program), out_(out) {}
 
   void add(ir::Statement statement) {
     const Context context{statement, statement.loops, false};
@@ -65,21 +66,19 @@ class Hoister {
     const auto loops = program_.loops_over(extents_of(used));
     std::map<int, Expr> renamed;
     for (size_t i = 0; i < used.size(); ++i) renamed[used[i].index] = ir::index(loops[i].index);
-    for (const auto& [known, read] : known_) {
-      if (ir::equal(known, reduction)) return read;
-    }
+    if (const auto known = known_.find(reduction); known != known_.end()) return known->second;
     const int tensor = program_.add_temporary("reduced", reduction->type, extents_of(used));
     Hoister(program_, out_).add(program_.define(tensor, loops, ir::substitute(reduction, renamed)));
-    return known_.emplace_back(reduction, program_.read(tensor, indices_of(used))).second;
+    return known_[reduction] = program_.read(tensor, indices_of(used));
   }
 
   Program& program_;
-  std::vector<ir::Statement>& out_;
-  std::vector<std::pair<Expr, Expr>> known_;
+  ir::Statements& out_;
+  ir::ExprMap<Expr> known_;
 };
 
 // Two products that share no operand run in launches of their own.
-ir::Statement with_one_launch_of_products(Program& program, ir::Statement statement, std::vector<ir::Statement>& out) {
+ir::Statement with_one_launch_of_products(Program& program, ir::Statement statement, ir::Statements& out) {
   const auto reductions = outermost(statement.value, [](const Expr& expr) { return ir::is_reduction(expr->op); });
   if (statement.kind != ir::Statement::Kind::Define || can_share_launch(program, reductions, statement.loops)) {
     return statement;
@@ -99,14 +98,12 @@ ir::Statement with_one_launch_of_products(Program& program, ir::Statement statem
 
 }  // namespace
 
-void hoist_reductions(Program& program) {
-  std::vector<ir::Statement> hoisted;
-  for (const ir::Statement& statement : std::vector(program.op.statements)) Hoister(program, hoisted).add(statement);
-  std::vector<ir::Statement> separated;
+void hoist_reductions(Program& program, ir::Statements& statements) {
+  ir::Statements hoisted;
+  for (const ir::Statement& statement : std::exchange(statements, {})) Hoister(program, hoisted).add(statement);
   for (const ir::Statement& statement : hoisted) {
-    separated.push_back(with_one_launch_of_products(program, statement, separated));
+    statements.push_back(with_one_launch_of_products(program, statement, statements));
   }
-  program.op.statements = separated;
 }
 
 }  // namespace tilewright::planning

@@ -3,6 +3,7 @@
 
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
+#include "compiler/planning/limits.h"
 #include "compiler/planning/normalize.h"
 
 namespace tilewright::planning {
@@ -11,16 +12,11 @@ namespace {
 using ir::Expr;
 using ir::Op;
 
-// Larger expressions are stored, which keeps the time to compile linear in an operator's length.
-constexpr size_t kMaxInlinedNodes = 400;
-
-std::set<int> tensors_read(const Program& program, const ir::Statement& statement) {
-  std::set<int> tensors;
-  for_each_node(statement, [&](const Expr& expr) {
-    if (expr->op == Op::Read) tensors.insert(program.owner(expr->id));
-  });
-  return tensors;
-}
+// A statement with the owners of what it reads, so that a search for readers walks no others.
+struct Entry {
+  ir::Statement statement;
+  std::set<int> sources;
+};
 
 // Bounds for every index of a statement. An index that two reductions bind to different extents stays unknown.
 Bounds bounds_in(const Program& program, const ir::Statement& statement) {
@@ -64,24 +60,32 @@ ir::Statement inlined(const Program& program, const ir::Statement& definition, i
   return reader;
 }
 
+// How many results of reductions the statement at `position` reads.
+int reductions_read(const std::vector<Entry>& entries, size_t position) {
+  return std::count_if(entries.begin(), entries.begin() + position, [&](const Entry& earlier) {
+    return has_reduction(earlier.statement.value) && entries[position].sources.contains(earlier.statement.target);
+  });
+}
+
 // The statements that read what statement `position` defines, if they can compute it themselves.
-std::optional<std::vector<size_t>> readers_to_inline(const Program& program, size_t position) {
-  const auto& statements = program.op.statements;
-  const ir::Statement& definition = statements[position];
+std::optional<std::vector<size_t>> readers_to_inline(const Program& program, const std::vector<Entry>& entries,
+                                                     size_t position) {
+  const auto& [definition, sources] = entries[position];
   if (definition.kind != ir::Statement::Kind::Define || has_reduction(definition.value)) return std::nullopt;
-  const std::set<int> sources = tensors_read(program, definition);
   std::vector<size_t> readers;
   bool sources_changed = false;
-  for (size_t i = position + 1; i < statements.size(); ++i) {
-    const ir::Statement& statement = statements[i];
+  for (size_t i = position + 1; i < entries.size(); ++i) {
+    const ir::Statement& statement = entries[i].statement;
     const bool changes_source = sources.contains(program.owner(statement.target));
     const bool rewrites = statement.target == definition.target;
     if (rewrites && (statement.kind != ir::Statement::Kind::Define || changes_source)) return std::nullopt;
-    if (const size_t reads = reads_of(statement, definition.target).size(); reads > 0) {
+    const bool may_read = entries[i].sources.contains(program.owner(definition.target));
+    if (const size_t reads = may_read ? reads_of(statement, definition.target).size() : 0; reads > 0) {
       // Only a definition of the source itself, not of a view of it, is later buffered where it reads that elsewhere.
       const bool sees_old_source = statement.kind == ir::Statement::Kind::Define && sources.contains(statement.target);
       if (sources_changed || (changes_source && !sees_old_source) ||
           reads * node_count(definition.value) + node_count(statement.value) > kMaxInlinedNodes ||
+          (has_reduction(statement.value) && reductions_read(entries, position) >= kMaxChainedReductions) ||
           is_cheaper_stored(program, definition, statement)) {
         return std::nullopt;
       }
@@ -95,36 +99,42 @@ std::optional<std::vector<size_t>> readers_to_inline(const Program& program, siz
   return readers;
 }
 
-void drop_unread_values(Program& program) {
+ir::Statements without_unread_values(const Program& program, const std::vector<Entry>& entries) {
   std::set<int> needed;
-  for (size_t id = 0; id < program.op.tensors.size(); ++id) {
+  for (int id = 0; id < program.tensor_count(); ++id) {
     if (program.tensor(id).role != ir::Role::Let) needed.insert(id);
   }
-  std::vector<ir::Statement> kept;
-  for (auto statement = program.op.statements.rbegin(); statement != program.op.statements.rend(); ++statement) {
-    if (!needed.contains(program.owner(statement->target))) continue;
-    if (statement->kind == ir::Statement::Kind::Define) needed.erase(statement->target);
-    needed.merge(tensors_read(program, *statement));
-    kept.push_back(*statement);
+  ir::Statements kept;
+  for (auto entry = entries.rbegin(); entry != entries.rend(); ++entry) {
+    const auto& [statement, sources] = *entry;
+    if (!needed.contains(program.owner(statement.target))) continue;
+    if (statement.kind == ir::Statement::Kind::Define) needed.erase(statement.target);
+    needed.insert(sources.begin(), sources.end());
+    kept.push_back(statement);
   }
-  program.op.statements.assign(kept.rbegin(), kept.rend());
+  return {kept.rbegin(), kept.rend()};
 }
 
 }  // namespace
 
-void inline_definitions(Program& program) {
-  auto& statements = program.op.statements;
-  for (size_t i = 0; i < statements.size();) {
-    const auto readers = readers_to_inline(program, i).value_or(std::vector<size_t>{});
-    for (size_t reader : readers) statements[reader] = inlined(program, statements[i], statements[reader]);
-    if (!readers.empty() && ir::reads_tensor(statements[i].value, statements[i].target)) {
+void inline_definitions(const Program& program, ir::Statements& statements) {
+  const auto entry_of = [&](const ir::Statement& statement) {
+    return Entry{statement, program.owners_read(statement)};
+  };
+  std::vector<Entry> entries;
+  for (const ir::Statement& statement : statements) entries.push_back(entry_of(statement));
+  for (size_t i = 0; i < entries.size();) {
+    const ir::Statement& definition = entries[i].statement;
+    const auto readers = readers_to_inline(program, entries, i).value_or(std::vector<size_t>{});
+    for (size_t reader : readers) entries[reader] = entry_of(inlined(program, definition, entries[reader].statement));
+    if (!readers.empty() && ir::reads_tensor(definition.value, definition.target)) {
       // The readers now need the old values.
-      std::rotate(statements.begin() + i, statements.begin() + i + 1, statements.begin() + readers.back() + 1);
+      std::rotate(entries.begin() + i, entries.begin() + i + 1, entries.begin() + readers.back() + 1);
     } else {
       ++i;
     }
   }
-  drop_unread_values(program);
+  statements = without_unread_values(program, entries);
 }
 
 }  // namespace tilewright::planning

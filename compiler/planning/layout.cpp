@@ -20,7 +20,7 @@ std::vector<ir::Expr> unit_shape(const Program& program, int tensor) {
 
 std::vector<ir::Expr> padded_shape(const Program& program, int tensor) {
   std::vector<ir::Expr> shape = unit_shape(program, tensor);
-  const int multiple = program.storage[tensor].row_multiple;
+  const int multiple = program.storage(tensor).row_multiple;
   if (multiple > 1) shape.back() = ceil_div(shape.back(), multiple) * multiple;
   return shape;
 }

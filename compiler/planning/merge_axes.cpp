@@ -18,7 +18,7 @@ class Merger {
       : program_(program), outer_(outer), inner_(inner), inputs_only_(inputs_only) {
     failed_ = !ir::is_size_expr(outer.extent) || !ir::is_size_expr(inner.extent) ||
               Bounds(program).most({outer.extent, inner.extent}) > plan::kMaxExtent;
-    merged_ = program.add_loop("i", outer.extent * inner.extent);
+    merged_ = program.add_loop(outer.extent * inner.extent);
   }
 
   Expr merge(const Expr& root) {
@@ -34,7 +34,7 @@ class Merger {
   Expr merge_read(const Expr& read) {
     const ir::Tensor tensor = program_.tensor(read->id);
     const bool is_input = tensor.role == ir::Role::Input || tensor.role == ir::Role::Const;
-    if (!program_.is_dense(read->id) || program_.storage[read->id].row_multiple > 1 || is_packed(tensor.type) ||
+    if (!program_.is_dense(read->id) || program_.storage(read->id).row_multiple > 1 || is_packed(tensor.type) ||
         (inputs_only_ && !is_input)) {
       return read;
     }
@@ -85,7 +85,7 @@ void merge_neighbours(Program& program, Nest& nest, const std::function<std::vec
 
 }  // namespace
 
-void merge_nested_reductions(Program& program) {
+void merge_nested_reductions(Program& program, ir::Statements& statements) {
   const auto merge_pair = [&](const Expr& outer) {
     if (!ir::is_reduction(outer->op) || ir::is_arg_reduction(outer->op) || outer->term()->op != outer->op) return outer;
     const Expr& inner = outer->term();
@@ -95,7 +95,7 @@ void merge_nested_reductions(Program& program) {
     merged.operands = {merger.merged().extent, merger.merge(inner->term())};
     return merger.failed() || outer->cast_type != inner->cast_type ? outer : ir::make(merged);
   };
-  for (ir::Statement& statement : program.op.statements) statement.value = ir::rewrite(statement.value, merge_pair);
+  for (ir::Statement& statement : statements) statement.value = ir::rewrite(statement.value, merge_pair);
 }
 
 void merge_loops(Program& program, Nest& nest) {

@@ -6,7 +6,7 @@
 
 namespace tilewright::planning {
 
-void merge_nested_reductions(Program& program);
+void merge_nested_reductions(Program& program, ir::Statements& statements);
 void merge_loops(Program& program, Nest& nest);
 
 }  // namespace tilewright::planning

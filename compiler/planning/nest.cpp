@@ -1,9 +1,7 @@
 #include "compiler/planning/nest.h"
 
 #include <algorithm>
-#include <unordered_set>
-
-#include "compiler/planning/algebra.h"
+#include <utility>
 
 namespace tilewright::planning {
 
@@ -11,7 +9,7 @@ Store store_of(const ir::Statement& statement) { return {statement.target, state
 
 Nest nest_of(const ir::Statement& definition) { return {definition.loops, {{.stores = {store_of(definition)}}}}; }
 
-void transform(Phase& phase, const std::function<ir::Expr(const ir::Expr&)>& change) {
+void transform(Phase& phase, const ir::Rewriter& change) {
   for (ir::Loop& loop : phase.spread) loop.extent = change(loop.extent);
   for (ir::Loop& loop : phase.serial) loop.extent = change(loop.extent);
   for (Store& store : phase.stores) {
@@ -22,7 +20,7 @@ void transform(Phase& phase, const std::function<ir::Expr(const ir::Expr&)>& cha
   if (phase.carried) phase.carried = change(phase.carried);
 }
 
-void transform(Nest& nest, const std::function<ir::Expr(const ir::Expr&)>& change) {
+void transform(Nest& nest, const ir::Rewriter& change) {
   for (Phase& phase : nest.phases) transform(phase, change);
 }
 
@@ -39,14 +37,12 @@ std::vector<ir::Expr> expressions_of(const Nest& nest) {
   return expressions;
 }
 
-std::vector<ir::Expr> nodes_of(const Nest& nest, const std::function<bool(const ir::Expr&)>& matches) {
+std::vector<ir::Expr> nodes_of(const Nest& nest, const ir::Predicate& matches) {
   std::vector<ir::Expr> nodes;
-  std::unordered_set<ir::Expr, ir::ExprHash, ir::ExprEqual> seen;
-  for (const ir::Expr& root : expressions_of(nest)) {
-    ir::for_each_node(root, [&](const ir::Expr& expr) {
-      if (matches(expr) && seen.insert(expr).second) nodes.push_back(expr);
-    });
-  }
+  ir::ExprSet seen;
+  ir::for_each_node(expressions_of(nest), [&](const ir::Expr& expr) {
+    if (matches(expr) && seen.insert(expr).second) nodes.push_back(expr);
+  });
   return nodes;
 }
 
@@ -74,11 +70,9 @@ bool is_row_reduction(const Program& program, const Nest& nest, const ir::Expr& 
   if (!std::ranges::all_of(expr->free_indices, [&](int index) { return is_loop_of(nest.rows, index); })) return false;
   const bool has_serial = std::ranges::any_of(nest.phases, [](const Phase& phase) { return !phase.serial.empty(); });
   // This is asked of every reduction in a nest, so the walk is spared where it can find nothing.
-  const auto is_shared = [](const Storage& storage) { return storage.place == Place::Shared; };
-  if (!has_serial && std::ranges::none_of(program.storage, is_shared)) return true;
+  if (!has_serial && !program.has_shared_tensors()) return true;
   return !ir::any_node(expr, [&](const ir::Expr& node) {
-    return node->op == ir::Op::Read &&
-           (program.storage[node->id].place == Place::Shared || (has_serial && writes(program, nest, node->id)));
+    return node->op == ir::Op::Read && (program.is_shared(node->id) || (has_serial && writes(program, nest, node->id)));
   });
 }
 

@@ -36,12 +36,12 @@ inline ir::Expr carry(ElementType type) { return ir::scalar(-1, type); }
 Store store_of(const ir::Statement& statement);
 Nest nest_of(const ir::Statement& definition);
 
-void transform(Phase& phase, const std::function<ir::Expr(const ir::Expr&)>& change);
-void transform(Nest& nest, const std::function<ir::Expr(const ir::Expr&)>& change);
+void transform(Phase& phase, const ir::Rewriter& change);
+void transform(Nest& nest, const ir::Rewriter& change);
 std::vector<ir::Expr> expressions_of(const Phase& phase);
 std::vector<ir::Expr> expressions_of(const Nest& nest);
 // The distinct nodes that match, operands first.
-std::vector<ir::Expr> nodes_of(const Nest& nest, const std::function<bool(const ir::Expr&)>& matches);
+std::vector<ir::Expr> nodes_of(const Nest& nest, const ir::Predicate& matches);
 // The reads, and the stores written as reads.
 std::vector<ir::Expr> accesses_of(const Program& program, const Nest& nest);
 

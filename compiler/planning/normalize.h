@@ -1,28 +1,31 @@
-// Rewrites of a program's statements that hold for every schedule.
+// Rewrites of an operator's statements that hold for every schedule.
 #pragma once
 
 #include "compiler/planning/program.h"
 
 namespace tilewright::planning {
 
-// Runs the passes below in order.
-void normalize(Program& program);
+// The statements of the program's source, with fixed sizes as constants, after the passes below.
+ir::Statements normalize(Program& program);
 
 // Two threads must not write the halves of one byte, so a 4-bit target is computed in bytes and packed at the end.
-void widen_packed_targets(Program& program);
+void widen_packed_targets(Program& program, ir::Statements& statements);
 
 // A `for` that only defines or sums becomes a definition. An output is zeroed before anything else needs it;
 // `starts_at_zero` says where that was left to the `for` that writes it first.
-void simplify_loops(Program& program);
-bool starts_at_zero(const Program& program, size_t statement);
+void simplify_loops(Program& program, ir::Statements& statements);
+bool starts_at_zero(const Program& program, const ir::Statements& statements, size_t position);
 
 // Substitutes pointwise definitions into their readers, and drops the lets that nothing reads.
-void inline_definitions(Program& program);
+void inline_definitions(const Program& program, ir::Statements& statements);
 
 // Gives a statement of its own to each reduction that would be repeated, or that deserves its own threads.
-void hoist_reductions(Program& program);
+void hoist_reductions(Program& program, ir::Statements& statements);
+
+// Stores parts of a definition that is too long for one kernel.
+void cut_long_definitions(Program& program, ir::Statements& statements);
 
 // A definition that reads other elements of its own target goes through a temporary.
-void buffer_in_place_definitions(Program& program);
+void buffer_in_place_definitions(Program& program, ir::Statements& statements);
 
 }  // namespace tilewright::planning

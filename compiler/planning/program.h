@@ -1,11 +1,12 @@
-// An operator on its way to launches: the IR, the sizes that it must serve, and where each tensor lives.
+// An operator on its way to launches: its tensors and where each lives, and the sizes that it must serve.
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
-#include <utility>
 #include <vector>
 
+#include "compiler/planning/shared_list.h"
 #include "compiler/problem.h"
 
 namespace tilewright::planning {
@@ -18,41 +19,58 @@ struct Storage {
   int row_multiple = 1;  // Rows are padded to a multiple of this many elements.
 };
 
-struct Program {
-  // Fixed sizes become constants. `dense` code may assume contiguous, aligned parameters.
+class Program {
+ public:
+  // `problem` must outlive it. `dense` code may assume contiguous, aligned parameters.
   Program(const Problem& problem, bool dense);
 
-  const ir::Tensor& tensor(int id) const { return op.tensors[id]; }
-  int owner(int id) const { return storage[id].owner; }
-  bool is_dense(int id) const { return dense || storage[id].place != Place::Parameter; }
+  // As it was written. Its tensors are the first ones here.
+  const ir::Operator& source() const { return *source_; }
+  ir::Expr with_fixed_sizes(const ir::Expr& root) const;
+  SizePoint largest_sizes() const;
+
+  int tensor_count() const { return static_cast<int>(tensors_.size()); }
+  const ir::Tensor& tensor(int id) const { return tensors_[id]; }
+  const Storage& storage(int id) const { return storage_[id]; }
+  int owner(int id) const { return storage(id).owner; }
+  bool is_dense(int id) const { return dense || storage(id).place != Place::Parameter; }
+  bool is_shared(int id) const { return storage(id).place == Place::Shared; }
+  bool has_shared_tensors() const { return has_shared_tensors_; }
+  std::set<int> owners_read(const ir::Statement& statement) const;
 
   int add_temporary(const std::string& name, ElementType type, std::vector<ir::Expr> shape,
-                    Place place = Place::Workspace);
+                    Place place = Place::Workspace, int row_multiple = 1);
   // The memory of `of` under another type or shape.
   int view(int of, ElementType type, const std::vector<ir::Expr>& shape);
-  ir::Loop add_loop(const std::string& name, ir::Expr extent);
+  // Each step tries its schedules on copies of the program. After this, a copy's cost does not grow with the operator.
+  void freeze();
+
+  int index_count() const { return index_count_; }
+  ir::Loop add_loop(ir::Expr extent);
   std::vector<ir::Loop> loops_over(const std::vector<ir::Expr>& shape);
+
   ir::Expr read(int tensor, std::vector<ir::Expr> indices) const;
+  // `root`, reading the tensor `to` in place of `from`.
+  ir::Expr redirect(const ir::Expr& root, int from, int to) const;
   // `target[loops] = value`
   ir::Statement define(int target, const std::vector<ir::Loop>& loops, const ir::Expr& value) const;
 
-  ir::Operator op;
   std::vector<SizeRange> sizes;
   Target target;
   bool allow_atomics;
   bool dense;
-  std::vector<Storage> storage;  // One for each tensor.
   // For the cost models, by index: the usual length of a loop whose extent comes from data.
   std::map<int, ir::Expr> typical_extents;
+
+ private:
+  int add_tensor(ir::Tensor tensor, Storage storage);
+
+  const ir::Operator* source_;
+  SharedList<ir::Tensor> tensors_;
+  SharedList<Storage> storage_;
+  bool has_shared_tensors_ = false;
+  int index_count_;
 };
-
-std::vector<ir::Expr> extents_of(const std::vector<ir::Loop>& loops);
-
-// Passes each expression of a statement through `change`.
-void transform(ir::Statement& statement, const std::function<ir::Expr(const ir::Expr&)>& change);
-// Every distinct node of a statement's expressions.
-void for_each_node(const ir::Statement& statement, const std::function<void(const ir::Expr&)>& visit);
-std::vector<ir::Expr> reads_of(const ir::Statement& statement, int tensor);
 
 template <typename T>
 std::vector<T> joined(std::vector<T> first, const std::vector<T>& second) {

@@ -12,9 +12,12 @@ struct LoopStep {
   bool starts_at_zero = false;  // Nothing has written the target yet: it stands for zeros and holds garbage.
 };
 
+// The element at `indices` as it was before the `for`.
+ir::Expr value_before(const Program& program, const LoopStep& step, const std::vector<ir::Expr>& indices);
+
 // Definitions fused over common rows, or one `for`.
 using Step = std::variant<Nest, LoopStep>;
 
-std::vector<Step> group_into_steps(Program& program);
+std::vector<Step> group_into_steps(Program& program, const ir::Statements& statements);
 
 }  // namespace tilewright::planning

@@ -1,6 +1,7 @@
 #include "compiler/reference/accumulators.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "runtime/plan/integer_math.h"

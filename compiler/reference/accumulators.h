@@ -1,6 +1,7 @@
 // Reductions of estimates, bounded for any order in which a kernel may take the terms.
 #pragma once
 
+#include <cmath>
 #include <optional>
 
 #include "compiler/reference/estimate.h"

@@ -1,5 +1,6 @@
 // Runs a `for` statement in order, with its independent indices held at one value.
 #include <algorithm>
+#include <cmath>
 
 #include "compiler/reference/evaluator.h"
 

@@ -5,6 +5,7 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 #include "compiler/error.h"
 #include "compiler/reference/rounding.h"

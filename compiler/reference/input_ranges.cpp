@@ -38,17 +38,13 @@ class Analysis {
       : op_(op), sizes_(sizes), demands_(op.tensors.size()) {
     for (const ir::Statement& statement : op.statements) {
       for (const ir::Loop& loop : statement.loops) extents_[loop.index] = loop.extent;
-      for (const Expr& root : statement.expressions()) {
-        ir::for_each_node(root, [&](const Expr& expr) {
-          if (ir::is_reduction(expr->op)) extents_[expr->id] = expr->extent();
-        });
-      }
+      for_each_node(statement, [&](const Expr& expr) {
+        if (ir::is_reduction(expr->op)) extents_[expr->id] = expr->extent();
+      });
     }
     for (const ir::Statement& statement : op.statements) {
       note_access(statement.target, statement.indices);
-      for (const Expr& root : statement.expressions()) {
-        ir::for_each_node(root, [&](const Expr& expr) { note_use(statement, expr); });
-      }
+      for_each_node(statement, [&](const Expr& expr) { note_use(statement, expr); });
     }
     for (const auto& [index, extent] : extents_) note_extent(index, extent);
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "compiler/error.h"
 #include "compiler/ir/signature.h"
@@ -30,13 +31,10 @@ const HostTensor& argument_for(const ir::Operator& op, const Arguments& argument
 
 // Whether every access to the target has `index` itself on `axis`.
 bool is_independent(const ir::Statement& statement, int index, size_t axis) {
-  const auto is_own = [&](const ir::Expr& expr) { return expr->op == Op::Index && expr->id == index; };
   const auto strays = [&](const ir::Expr& expr) {
-    return expr->op == Op::Read && expr->id == statement.target && !is_own(expr->operands[axis]);
+    return is_read_of(expr, statement.target) && !is_index(expr->operands[axis], index);
   };
-  return is_own(statement.indices[axis]) && std::ranges::none_of(statement.expressions(), [&](const ir::Expr& root) {
-           return ir::any_node(root, strays);
-         });
+  return is_index(statement.indices[axis], index) && !ir::any_node(statement.expressions(), strays);
 }
 
 Column::Kind kind_of(const Step& step, int slot) {
@@ -118,7 +116,7 @@ class StatementPreparer {
     step.op = expr->op;
     step.node = expr.get();
     for (int index : expr->free_indices) step.dependencies.push_back(slot_of(index));
-    step.reads_own_loop = is_loop() && expr->op == Op::Read && expr->id == statement_.target;
+    step.reads_own_loop = is_loop() && is_read_of(expr, statement_.target);
 
     bool changes = step.reads_own_loop;
     const bool is_reduction = ir::is_reduction(expr->op);
@@ -174,9 +172,8 @@ class StatementPreparer {
         if (is_independent(statement_, loop.index, axis)) found = static_cast<int>(axis);
       }
     }
-    const auto reads_target = [&](const ir::Expr& root) { return ir::reads_tensor(root, statement_.target); };
     version_.is_plain_sum = statement_.kind == ir::Statement::Kind::Accumulate && is_float(version_.type) &&
-                            std::ranges::none_of(statement_.expressions(), reads_target);
+                            !ir::reads_tensor(statement_, statement_.target);
     version_.slices = std::make_unique<Memo<std::shared_ptr<Slice>>>();
     version_.cost = version_.previous->cost + 1;
   }
@@ -187,7 +184,7 @@ class StatementPreparer {
   Version& version_;
   const ir::Statement& statement_;
   std::map<int, int> slots_;
-  std::unordered_map<ir::Expr, Step*, ir::ExprHash, ir::ExprEqual> steps_;
+  ir::ExprMap<Step*> steps_;
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <utility>
 
 #include "compiler/ir/signature.h"
 #include "compiler/reference/input_ranges.h"

@@ -1,6 +1,7 @@
 // Running error analysis: each operation passes on its operands' errors, and adds its own.
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "compiler/error.h"
 #include "compiler/reference/estimate.h"

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <set>
 #include <unordered_set>
+#include <utility>
 
 #include "compiler/ir/signature.h"
 #include "compiler/reference/evaluator.h"

@@ -1,3 +1,5 @@
+#include "compiler/tensorize/tensorize.h"
+
 #include "compiler/tensorize/limits.h"
 #include "compiler/tensorize/pipelines.h"
 

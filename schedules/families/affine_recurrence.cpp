@@ -4,7 +4,6 @@
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
 #include "compiler/planning/sequential_loop.h"
-#include "schedules/families/families.h"
 
 namespace tilewright::schedules {
 namespace {
@@ -95,9 +94,8 @@ std::optional<AffineRecurrence> match_affine_recurrence(const Program& program, 
   if (!affine) return std::nullopt;
   if (is_extreme) found.combine = value->op;
   const auto from_before = [&](const Expr& root) {
-    return ir::rewrite(root, [&](const Expr& e) {
-      return e->op == Op::Read && e->id == x->id ? value_before(program, step, e->operands) : e;
-    });
+    return ir::rewrite(
+        root, [&](const Expr& e) { return is_read_of(e, x->id) ? value_before(program, step, e->operands) : e; });
   };
   found.link = {from_before(affine->scale), from_before(affine->offset)};
   found.uses_source = from_before(affine->uses);

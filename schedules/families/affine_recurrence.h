@@ -1,7 +1,10 @@
 // Recognises a `for` in which each element is an affine function of one other element of the same row.
 #pragma once
 
-#include "schedules/families/scan.h"
+#include <optional>
+
+#include "compiler/planning/steps.h"
+#include "schedules/families/links.h"
 
 namespace tilewright::schedules {
 

@@ -1,4 +1,6 @@
 // A small operator in one block: each statement is a phase, and what later ones read stays in shared memory.
+#include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "compiler/planning/algebra.h"
@@ -17,9 +19,9 @@ constexpr double kMaxSharedBytes = 40 * 1024;
 constexpr double kMaxWork = 0x1p18;
 constexpr size_t kMaxPhases = 12;
 
-double work_of(Bounds bounds, const ir::Statement& statement) {
+double work_of(Bounds bounds, const std::vector<ir::Loop>& loops, const Expr& value) {
   double inner = 1;
-  bounds.bind(statement.loops);
+  bounds.bind(loops);
   const std::function<void(const Expr&, double)> visit = [&](const Expr& root, double count) {
     inner = std::max(inner, count);
     for (const Expr& reduction : outermost(root, [](const Expr& expr) { return ir::is_reduction(expr->op); })) {
@@ -27,8 +29,8 @@ double work_of(Bounds bounds, const ir::Statement& statement) {
       visit(reduction->term(), count * bounds.most(reduction->extent()));
     }
   };
-  visit(statement.value, 1);
-  return inner * bounds.most(extents_of(statement.loops));
+  visit(value, 1);
+  return inner * bounds.most(extents_of(loops));
 }
 
 class BlockFamily : public TiledFamily {
@@ -41,8 +43,9 @@ class BlockFamily : public TiledFamily {
   // The model knows nothing of lanes within a phase, and a block this small is bound by latency anyway.
   Model model_at(const SizePoint& point) const override {
     double work = 0;
-    for (const ir::Statement& statement : program_.op.statements)
-      work += work_of(Bounds(program_, as_ranges(point)), statement);
+    for (const Phase& phase : nest_.phases) {
+      if (!phase.stores.empty()) work += work_of(Bounds(program_, point), phase.spread, phase.stores[0].value);
+    }
     return [work, phases = nest_.phases.size()](const Tiling& tiling) {
       const double rounds = work / (tiling.threads * std::sqrt(tiling.vector * tiling.depth));
       return 1 + 0.5 * phases + work / 20000 + 0.1 * rounds + tiling.threads / 4096.0;
@@ -52,8 +55,7 @@ class BlockFamily : public TiledFamily {
 
 }  // namespace
 
-std::optional<Nest> as_one_block(Program& program) {
-  const std::vector<ir::Statement> statements = program.op.statements;
+std::optional<Nest> as_one_block(Program& program, const ir::Statements& statements) {
   if (program.target.is_host() || statements.size() > kMaxPhases) return std::nullopt;
   Nest nest;
   std::map<int, int> copies;  // In shared memory.
@@ -62,7 +64,7 @@ std::optional<Nest> as_one_block(Program& program) {
   for (size_t i = 0; i < statements.size(); ++i) {
     const ir::Statement& statement = statements[i];
     if (statement.kind != ir::Statement::Kind::Define) return std::nullopt;
-    work += work_of(Bounds(program), statement);
+    work += work_of(Bounds(program), statement.loops, statement.value);
     Store store = store_of(statement);
     store.value = ir::rewrite(store.value, [&](const Expr& expr) {
       return expr->op == ir::Op::Read && copies.contains(expr->id) ? program.read(copies[expr->id], expr->operands)

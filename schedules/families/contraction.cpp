@@ -15,12 +15,12 @@ using Tiles = ProductTiling;
 // Makes the product store each part's sums, and gives the launch that adds them and finishes the nest.
 Launch meet_in_workspace(Program& program, TiledProduct& work) {
   Nest finish = work.nest;
-  work.part = program.add_loop("part", ir::integer(work.tiling.parts));
+  work.part = program.add_loop(ir::integer(work.tiling.parts));
   work.nest = {joined({*work.part}, finish.rows), {{}}};
   for (size_t i = 0; i < work.sums.size(); ++i) {
     const int partials = program.add_temporary("partial", ElementType::F32, extents_of(work.nest.rows));
     work.nest.phases[0].stores.push_back({partials, indices_of(work.nest.rows), work.sums[i]});
-    const ir::Loop part = program.add_loop("part", work.part->extent);
+    const ir::Loop part = program.add_loop(work.part->extent);
     const Expr total = ir::reduce(ir::Op::Sum, part.index, part.extent,
                                   program.read(partials, indices_of(joined({part}, finish.rows))));
     const Expr factor = std::exchange(work.products[i].factor, ir::real(1, ElementType::F32));
@@ -83,13 +83,15 @@ class ContractionFamily : public FamilyOf<Tiles> {
   }
 
   Model model_at(const SizePoint& point) const override {
-    return [before = estimate(program_, prepared_.before, point), cost = model_.cost_at(point)](const Tiles& tiling) {
+    const Launches copies(prepared_.before.begin(), prepared_.before.end());
+    return [before = estimate(program_, copies, point), cost = model_.cost_at(point)](const Tiles& tiling) {
       return before + cost(tiling);
     };
   }
 
   Launches launches(const Tiles& tiling, Program& program) const override {
-    auto [all, work] = *prepare_product(program, nest_);
+    auto [before, work] = *prepare_product(program, nest_);
+    Launches all(before.begin(), before.end());
     work.tiling = tiling;
     Launches after;
     if (tiling.parts > 1 && tiling.split == Tiles::InWorkspace) after.push_back(meet_in_workspace(program, work));

@@ -20,9 +20,4 @@ Families families_for(const Program& program, const Step& step) {
   return families;
 }
 
-ir::Expr value_before(const Program& program, const LoopStep& step, const std::vector<ir::Expr>& indices) {
-  const ir::Expr read = program.read(step.statement.target, indices);
-  return step.starts_at_zero ? ir::number(0, read->type) : read;
-}
-
 }  // namespace tilewright::schedules

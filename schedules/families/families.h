@@ -1,10 +1,17 @@
-// Each function adds its family where the step's structure matches it.
+// Which families serve a step.
 #pragma once
 
-#include "schedules/launch.h"
+#include <optional>
+
+#include "compiler/planning/steps.h"
+#include "schedules/families/family.h"
 
 namespace tilewright::schedules {
 
+// Those that match a step; at least one does.
+Families families_for(const planning::Program& program, const planning::Step& step);
+
+// Each adds its family where the step's structure matches it.
 void add_pointwise(const planning::Program& program, const planning::Nest& nest, Families& families);
 void add_reductions(const planning::Program& program, const planning::Nest& nest, Families& families);
 void add_contraction(const planning::Program& program, const planning::Nest& nest, Families& families);
@@ -15,10 +22,6 @@ void add_scatter(const planning::Program& program, const planning::LoopStep& ste
 void add_recurrence(const planning::Program& program, const planning::LoopStep& step, Families& families);
 
 // All of a small operator as the phases of one block, where that is possible.
-std::optional<planning::Nest> as_one_block(planning::Program& program);
-
-// The element at `indices` as it was before a `for`.
-ir::Expr value_before(const planning::Program& program, const planning::LoopStep& step,
-                      const std::vector<ir::Expr>& indices);
+std::optional<planning::Nest> as_one_block(planning::Program& program, const ir::Statements& statements);
 
 }  // namespace tilewright::schedules

@@ -1,7 +1,8 @@
+#include "schedules/families/links.h"
+
 #include <cfloat>
 
 #include "compiler/planning/algebra.h"
-#include "schedules/families/scan.h"
 
 namespace tilewright::schedules {
 

@@ -1,8 +1,11 @@
 // A scatter into a few groups, whose sums each thread keeps in registers.
+#include <algorithm>
+
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
 #include "schedules/families/scatter.h"
-#include "schedules/tiling/tiling_model.h"
+#include "schedules/tiling/tiling_cost.h"
+#include "schedules/tiling/vectors.h"
 
 namespace tilewright::schedules {
 namespace {
@@ -23,8 +26,8 @@ struct MaskedSettings {
 Nest masked_nest(Program& program, const Scatter& scatter, int parts) {
   const KeyedSum& sum = scatter.sum;
   const int partials = add_partials(program, sum, parts);
-  const ir::Loop part = program.add_loop("part", ir::integer(parts));
-  const ir::Loop group = program.add_loop("group", sum.groups);
+  const ir::Loop part = program.add_loop(ir::integer(parts));
+  const ir::Loop group = program.add_loop(sum.groups);
   const auto [turn, item] = items_of_part(program, sum, part);
   const Expr belongs =
       both(less(ir::index(sum.items.index), sum.items.extent), equals(sum.key, ir::index(group.index)));
@@ -49,9 +52,10 @@ class MaskedFamily : public FamilyOf<MaskedSettings> {
     knobs_.push_back({"depth", &MaskedSettings::depth, {4, 8, 16}});
     knobs_.push_back({"lanes", &MaskedSettings::lanes, {16, 32, 64, 128, 256}});
     const Nest nest = masked_nest(scratch, scatter, 1);
-    widest_ = program.dense ? widest_vector(scratch, nest, nest.rows.back()) : 1;
+    widest_ = program.dense ? Vectors(scratch, nest).widest(nest.rows.back().index) : 1;
     width_ = Bounds(scratch).most(nest.rows.back().extent);
-    if (!bounds_a_loop(nest, nest.rows[nest.rows.size() - 2].index)) most_unrolled_ = Bounds(program).most(sum_.groups);
+    if (!bounding_indices(nest).contains(nest.rows[nest.rows.size() - 2].index))
+      most_unrolled_ = Bounds(program).most(sum_.groups);
   }
 
  private:
@@ -80,24 +84,26 @@ class MaskedFamily : public FamilyOf<MaskedSettings> {
     const Scatter scatter = *match_scatter(program, step_);
     const Nest nest = masked_nest(program, scatter, settings.parts);
     const auto tiling = masked_tiling(settings);
-    return {{TiledNest{nest, tiling ? *tiling : default_tiling(program, nest)}},
+    return {TiledNest{nest, tiling ? *tiling : default_tiling(program, nest)},
             add_up_parts(program, scatter, nest.phases[0].stores[0].tensor)};
   }
 
   // Settings with equal `parts` differ only in the tiling of their first launch.
   Model model_at(const SizePoint& point) const override {
-    const Model whole = FamilyOf::model_at(point);
-    using Costs = std::pair<TilingCost, double>;
-    return [=, this, known = std::map<int, Costs>()](const MaskedSettings& settings) mutable {
+    std::map<int, std::pair<TilingCost, double>> costs;
+    for (int parts : knobs_[0].values) {
+      if (width_ == 0 || objection_to_parts(program_, sum_, parts, kWorkspaceShare)) continue;
+      Program scratch = program_;
+      const Scatter scatter = *match_scatter(scratch, step_);
+      const Nest nest = masked_nest(scratch, scatter, parts);
+      const Launch total = add_up_parts(scratch, scatter, nest.phases[0].stores[0].tensor);
+      costs.try_emplace(parts, TilingCost(scratch, nest, point), estimate(scratch, {total}, point));
+    }
+    return [this, costs, whole = FamilyOf::model_at(point)](const MaskedSettings& settings) {
       const auto tiling = masked_tiling(settings);
       if (!tiling) return whole(settings);
-      if (!known.contains(settings.parts)) {
-        Program scratch = program_;
-        const Launches both = launches(settings, scratch);
-        known.emplace(settings.parts, Costs{TilingCost(scratch, std::get<TiledNest>(both[0].work).nest, point),
-                                            estimate(scratch, {both[1]}, point)});
-      }
-      return known.at(settings.parts).first.microseconds(*tiling) + known.at(settings.parts).second;
+      const auto& [parts, total] = costs.at(settings.parts);
+      return parts.microseconds(*tiling) + total;
     };
   }
 

@@ -1,4 +1,6 @@
 // Statements without reductions, gathers included: vectors along the output's last axis.
+#include <algorithm>
+
 #include "schedules/families/families.h"
 #include "schedules/families/tiled_family.h"
 

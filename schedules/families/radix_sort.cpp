@@ -27,7 +27,7 @@ class Pass {
         divisor_(divisor),
         digits_(digits),
         count_(program.tensor(from.keys).shape[0]),
-        tile_(program.add_loop("tile", ceil_div(count_, kTile))),
+        tile_(program.add_loop(ceil_div(count_, kTile))),
         ranks_(program.add_temporary("rank", ElementType::I32, {count_})),
         counts_(program.add_temporary("count", ElementType::I32, {tile_.extent * digits})) {}
 
@@ -41,10 +41,10 @@ class Pass {
       }
     } else {
       launches.push_back(
-          {TiledNest{{{tile_}, phases}, {.along = 1, .lanes = kThreads, .threads = kThreads, .depth = 4}}});
+          TiledNest{{{tile_}, phases}, {.along = 1, .lanes = kThreads, .threads = kThreads, .depth = 4}});
     }
     const int ends = running_sum(program_, counts_, launches);
-    const ir::Loop item = program_.add_loop("item", count_);
+    const ir::Loop item = program_.add_loop(count_);
     const Expr at = ir::index(item.index);
     const Expr place =
         program_.read(ends, {digit_of(at) * tile_.extent + at / kTile - 1}) + program_.read(ranks_, {at});
@@ -62,7 +62,7 @@ class Pass {
   Expr digit_of(const Expr& item) const {
     return greatest(program_.read(from_.keys, {item}), ir::integer(0)) / divisor_ % digits_;
   }
-  ir::Loop loop(const std::string& name, int extent) { return program_.add_loop(name, ir::integer(extent)); }
+  ir::Loop loop(int extent) { return program_.add_loop(ir::integer(extent)); }
 
   // A tile's own tensors are in shared memory, which the host lacks.
   int add_local(const std::string& name, const std::vector<Expr>& shape) {
@@ -79,14 +79,14 @@ class Pass {
     // With an axis of digits, the threads past its end read nothing while the others write.
     const int table = add_local("table", {ir::integer(kChunks), ir::integer(digits_)});
     const auto read = [&](int tensor, const auto&... at) { return program_.read(tensor, local({at...})); };
-    const ir::Loop element = loop("element", kTile);
-    const ir::Loop entry = loop("entry", kChunks * digits_);
-    const ir::Loop column = loop("digit", digits_);
-    const ir::Loop chunk = loop("chunk", kChunks);
+    const ir::Loop element = loop(kTile);
+    const ir::Loop entry = loop(kChunks * digits_);
+    const ir::Loop column = loop(digits_);
+    const ir::Loop chunk = loop(kChunks);
     const Expr own = ir::index(element.index);
     const Expr item = ir::index(tile_.index) * kTile + own;
     const Expr digit = read(digits, own);
-    const ir::Loop other = loop("other", kChunk);
+    const ir::Loop other = loop(kChunk);
     const Expr is_equal = equals(read(digits, own / kChunk * kChunk + ir::index(other.index)), digit);
     const Expr equals_before = combine_over(
         ir::Op::Add, other, ir::cast(ElementType::I64, both(less(ir::index(other.index), own % kChunk), is_equal)));

@@ -1,7 +1,7 @@
 // A stable sort by small keys, as launches of ordinary nests.
 #pragma once
 
-#include "schedules/launch.h"
+#include "schedules/families/launch.h"
 
 namespace tilewright::schedules {
 

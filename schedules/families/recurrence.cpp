@@ -1,10 +1,14 @@
 // Affine recurrences. `scan` serves those that read the previous element; `jump` serves any source, by pointer
 // jumping: each round joins an element's link with those of its ancestors, until none has one left.
+#include <algorithm>
+#include <utility>
+
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
 #include "compiler/planning/sequential_loop.h"
 #include "schedules/families/affine_recurrence.h"
 #include "schedules/families/families.h"
+#include "schedules/families/scan.h"
 
 namespace tilewright::schedules {
 namespace {
@@ -166,8 +170,7 @@ class JumpFamily : public RecurrenceFamily {
       block.phases.push_back({.spread = {recurrence_.loop}, .stores = stores});
     }
     if (in_block)
-      all.push_back(
-          {TiledNest{block, {.along = 1, .lanes = settings.threads, .threads = settings.threads, .depth = 4}}});
+      all.push_back(TiledNest{block, {.along = 1, .lanes = settings.threads, .threads = settings.threads, .depth = 4}});
     return all;
   }
 };

@@ -1,6 +1,8 @@
 // Reductions and their consumers. `rows` runs lanes along each reduction; `columns` runs them across the results,
 // and serves any nest at all. `parts` splits a reduction over blocks.
+#include <algorithm>
 #include <map>
+#include <utility>
 
 #include "compiler/planning/bounds.h"
 #include "schedules/families/families.h"

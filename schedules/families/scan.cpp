@@ -1,8 +1,9 @@
 #include "schedules/families/scan.h"
 
+#include <algorithm>
+
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
-#include "schedules/tiling/tiling_model.h"
 
 namespace tilewright::schedules {
 namespace {
@@ -21,7 +22,7 @@ class Scanner {
         algebra_(scan.algebra),
         threads_(threads),
         run_(run),
-        tile_(program.add_loop("tile", ceil_div(scan.length, threads * run))),
+        tile_(program.add_loop(ceil_div(scan.length, threads * run))),
         first_(ir::index(tile_.index) * (threads * run)) {}
 
   // Each tile's link; then, by a scan of those, the value at each tile's end; then the elements.
@@ -49,7 +50,7 @@ class Scanner {
     return threads_ == 1 ? joined({tile}, rows) : joined(rows, {tile});
   }
 
-  ir::Loop loop(const std::string& name, int extent) { return program_.add_loop(name, ir::integer(extent)); }
+  ir::Loop loop(int extent) { return program_.add_loop(ir::integer(extent)); }
 
   Expr value_of(const Link& link, const Expr& before) const {
     return before ? choose(equals(first_, ir::integer(0)), link.offset, algebra_.apply(link, before)) : link.offset;
@@ -64,20 +65,20 @@ class Scanner {
   Launch block_launch(const std::vector<Phase>& phases) {
     const Nest nest{place_of(scan_.rows, tile_), phases};
     const int vector = program_.dense ? 16 / unit_bytes(algebra_.type()) : 1;
-    return {TiledNest{nest, {.along = 1, .vector = vector, .lanes = threads_, .threads = threads_, .depth = 4}}};
+    return TiledNest{nest, {.along = 1, .vector = vector, .lanes = threads_, .threads = threads_, .depth = 4}};
   }
 
   // Leaves, in shared memory, each element's link from the start of its run and each run's from the start of the tile.
   std::pair<LinkTensors, LinkTensors> scan_tile(std::vector<Phase>& phases) {
     const auto shared = [&](int count) { return LinkTensors(program_, algebra_, {ir::integer(count)}, Place::Shared); };
     const LinkTensors elements = shared(threads_ * run_);
-    const ir::Loop element = loop("element", threads_ * run_);
+    const ir::Loop element = loop(threads_ * run_);
     phases.push_back(
         {.spread = {element},
          .stores = elements.write({ir::index(element.index)}, scan_.link(first_ + ir::index(element.index)))});
 
-    const ir::Loop thread = loop("thread", threads_);
-    const ir::Loop step = loop("step", run_ - 1);
+    const ir::Loop thread = loop(threads_);
+    const ir::Loop step = loop(run_ - 1);
     const Expr own = ir::index(thread.index);
     const Expr at = own * run_ + ir::index(step.index) + 1;
     phases.push_back({.spread = {thread},
@@ -113,7 +114,7 @@ class Scanner {
   Launch summarise(const LinkTensors& totals, const std::vector<Expr>& at) {
     std::vector<Phase> phases;
     if (!algebra_.has_scale()) {
-      const ir::Loop element = loop("element", threads_ * run_);
+      const ir::Loop element = loop(threads_ * run_);
       const Expr total =
           combine_over(algebra_.combine(), element, scan_.link(first_ + ir::index(element.index)).offset);
       phases.push_back({.stores = {{totals.offset, at, total}}});
@@ -125,7 +126,7 @@ class Scanner {
       return block_launch(last_tile_first(phases));
     }
     // A phase carries one value, so the scale and the offset take one each.
-    const ir::Loop step = loop("step", run_);
+    const ir::Loop step = loop(run_);
     const Link link = scan_.link(first_ + ir::index(step.index));
     const Expr held = carry(algebra_.type());
     const Link so_far =
@@ -139,7 +140,7 @@ class Scanner {
 
   Launch finish(const Expr& before) {
     if (threads_ == 1) {
-      const ir::Loop step = loop("step", run_);
+      const ir::Loop step = loop(run_);
       const Expr position = first_ + ir::index(step.index);
       const Link link = scan_.link(position);
       const Expr value = choose(equals(ir::index(step.index), ir::integer(0)), value_of(link, before),
@@ -149,7 +150,7 @@ class Scanner {
     }
     std::vector<Phase> phases;
     const auto [elements, runs] = scan_tile(phases);
-    const ir::Loop element = loop("element", threads_ * run_);
+    const ir::Loop element = loop(threads_ * run_);
     const Expr at = ir::index(element.index);
     const Link own = elements.read(program_, {at});
     const Expr value = choose(less(at, ir::integer(run_)), value_of(own, before),

@@ -1,54 +1,10 @@
 // First-order recurrences in parallel, as launches of ordinary nests.
 #pragma once
 
-#include "schedules/launch.h"
+#include "schedules/families/launch.h"
+#include "schedules/families/links.h"
 
 namespace tilewright::schedules {
-
-// The function x -> scale * x + offset; or, with a scale of 1, x -> combine(x, offset) for a minimum or a maximum.
-struct Link {
-  ir::Expr scale;
-  ir::Expr offset;
-};
-
-class LinkAlgebra {
- public:
-  // With `resets`, a scale of -0 means that the function ignores x, even a NaN.
-  LinkAlgebra(ir::Op combine, ElementType type, bool scales, bool resets)
-      : combine_(combine), type_(type), scales_(scales), resets_(resets) {}
-
-  ElementType type() const { return type_; }
-  ir::Op combine() const { return combine_; }
-  bool has_scale() const { return scales_; }
-  ir::Expr reset() const;
-  ir::Expr apply(const Link& link, const ir::Expr& x) const;
-  Link then(const Link& first, const Link& second) const;
-
- private:
-  ir::Expr ignores_input(const Link& link) const;
-
-  ir::Op combine_;
-  ElementType type_;
-  bool scales_;
-  bool resets_;
-};
-
-// Links stored in one or two tensors.
-struct LinkTensors {
-  LinkTensors(planning::Program& program, const LinkAlgebra& algebra, const std::vector<ir::Expr>& shape,
-              planning::Place place);
-
-  Link read(const planning::Program& program, const std::vector<ir::Expr>& at) const;
-  std::vector<planning::Store> write(const std::vector<ir::Expr>& at, const Link& link) const;
-
-  int scale = -1;
-  int offset;
-};
-
-// The reduction that joins its terms by `combine`: Add, Min or Max.
-ir::Expr combine_over(ir::Op combine, const ir::Loop& loop, const ir::Expr& term);
-
-Link choose_link(const ir::Expr& condition, const Link& a, const Link& b);
 
 // Element 0 is its link's offset; each later one is its link applied to the one before.
 struct Scan {

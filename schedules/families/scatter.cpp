@@ -3,6 +3,8 @@
 // many, and `atomic` is for integers, or for users who allow it. `last_write` finds each element's final assignment.
 #include "schedules/families/scatter.h"
 
+#include <algorithm>
+
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
 #include "compiler/planning/sequential_loop.h"
@@ -70,7 +72,7 @@ class ScatterFamily : public FamilyOf<ScatterSettings> {
   static Launches privatised(Program& program, const Scatter& scatter, int parts) {
     const KeyedSum& sum = scatter.sum;
     const int partials = add_partials(program, sum, parts);
-    const ir::Loop part = program.add_loop("part", ir::integer(parts));
+    const ir::Loop part = program.add_loop(ir::integer(parts));
     const auto [turn, item] = items_of_part(program, sum, part);
     const std::vector<Expr> place =
         joined({ir::index(part.index), ir::substitute(sum.key, item)}, indices_of(sum.columns));
@@ -106,9 +108,9 @@ class ScatterFamily : public FamilyOf<ScatterSettings> {
     const KeyedSum& sum = scatter.sum;
     const int sums = add_partials(program, sum, 1);
     const int counts = program.add_temporary("count", ElementType::I32, {sum.groups}, Place::Shared);
-    const ir::Loop part = program.add_loop("part", ir::integer(parts));
-    const ir::Loop group = program.add_loop("group", sum.groups);
-    const ir::Loop turn = program.add_loop("turn", ceil_div(sum.items.extent, int64_t{parts} * kGrain) * kGrain);
+    const ir::Loop part = program.add_loop(ir::integer(parts));
+    const ir::Loop group = program.add_loop(sum.groups);
+    const ir::Loop turn = program.add_loop(ceil_div(sum.items.extent, int64_t{parts} * kGrain) * kGrain);
     const Expr item = ir::index(part.index) * turn.extent + ir::index(turn.index);
     const auto of_item = [&](const Expr& expr) { return ir::substitute(expr, {{sum.items.index, item}}); };
     const Expr own = ir::index(group.index);
@@ -125,7 +127,7 @@ class ScatterFamily : public FamilyOf<ScatterSettings> {
                      {.spread = {turn}, .stores = {tally}},
                      {.spread = {group}, .stores = {flush}}}};
     return {fill(program, sums, 0),
-            {TiledNest{nest, {.along = 1, .vector = 4, .lanes = kThreads, .threads = kThreads, .depth = 4}}},
+            TiledNest{nest, {.along = 1, .vector = 4, .lanes = kThreads, .threads = kThreads, .depth = 4}},
             add_up_parts(program, scatter, sums)};
   }
 

@@ -1,6 +1,8 @@
 // What the families for scatters share.
 #pragma once
 
+#include "compiler/planning/steps.h"
+#include "schedules/families/family.h"
 #include "schedules/families/keyed_sum.h"
 
 namespace tilewright::schedules {

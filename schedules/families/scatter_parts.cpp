@@ -1,10 +1,10 @@
+#include <algorithm>
 #include <cmath>
 
 #include "compiler/ir/signature.h"
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
 #include "compiler/planning/sequential_loop.h"
-#include "schedules/families/families.h"
 #include "schedules/families/scatter.h"
 
 namespace tilewright::schedules {
@@ -68,7 +68,7 @@ std::optional<Scatter> match_scatter(Program& program, const LoopStep& step) {
       bounds.most(found.key_shape) >= plan::kMaxExtent)
     return std::nullopt;
 
-  found.sum.items = program.add_loop("item", product(extents));
+  found.sum.items = program.add_loop(product(extents));
   const std::vector<Expr> positions = unflatten(ir::index(found.sum.items.index), extents);
   std::map<int, Expr> by_item;
   for (size_t i = 0; i < ordered.size(); ++i) by_item[ordered[i].index] = positions[i];
@@ -102,7 +102,7 @@ int add_partials(Program& program, const KeyedSum& sum, int parts) {
 
 Launch add_up_parts(Program& program, const Scatter& scatter, int partials) {
   return add_to_target(program, scatter, [&](const Expr& group) {
-    const ir::Loop part = program.add_loop("part", program.tensor(partials).shape[0]);
+    const ir::Loop part = program.add_loop(program.tensor(partials).shape[0]);
     return combine_over(
         scatter.sum.combine, part,
         program.read(partials, joined({ir::index(part.index), group}, indices_of(scatter.sum.columns))));
@@ -112,7 +112,7 @@ Launch add_up_parts(Program& program, const Scatter& scatter, int partials) {
 // Where there are few columns, parts take the items in turn, so that neighbouring threads read neighbouring items.
 std::pair<ir::Loop, std::map<int, Expr>> items_of_part(Program& program, const KeyedSum& sum, const ir::Loop& part) {
   const int64_t parts = part.extent->integer;
-  const ir::Loop turn = program.add_loop("turn", ceil_div(sum.items.extent, parts));
+  const ir::Loop turn = program.add_loop(ceil_div(sum.items.extent, parts));
   const Expr own = ir::index(part.index);
   const Expr step = ir::index(turn.index);
   const bool is_wide = Bounds(program).most(extents_of(sum.columns)) >= kManyColumns;

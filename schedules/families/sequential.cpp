@@ -1,4 +1,7 @@
 // Any `for`: its independent loops run in parallel, and the others in order within each thread.
+#include <algorithm>
+#include <utility>
+
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
 #include "compiler/planning/sequential_loop.h"
@@ -69,11 +72,7 @@ SequentialPlan plan_loop(Program& program, const LoopStep& step) {
     plan.before.push_back(fill(program, wide, [&](const auto& at) { return value_before(program, step, at); }));
     plan.after.push_back(fill(program, target, [&](const auto& at) { return program.read(wide, at); }));
     statement.target = wide;
-    transform(statement, [&](const Expr& root) {
-      return ir::rewrite(root, [&](const Expr& e) {
-        return e->op == ir::Op::Read && e->id == target ? program.read(wide, e->operands) : e;
-      });
-    });
+    transform(statement, [&](const Expr& root) { return program.redirect(root, target, wide); });
   } else if (step.starts_at_zero && (reads_back || !covers_target(program, statement))) {
     plan.before.push_back(fill(program, target, 0));
   }
@@ -98,7 +97,7 @@ class SequentialFamily : public TiledFamily {
 
   Launches launches(const Tiling& tiling, Program& program) const override {
     const SequentialPlan plan = plan_loop(program, step_);
-    return joined(joined(plan.before, {{TiledNest{plan.nest, tiling}}}), plan.after);
+    return joined(joined(plan.before, {TiledNest{plan.nest, tiling}}), plan.after);
   }
 
   LoopStep step_;

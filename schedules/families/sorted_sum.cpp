@@ -18,7 +18,7 @@ GroupTotal sum_by_sorting(Program& program, const KeyedSum& sum, int run, Launch
   // Where each group's items start and end; both stay 0 for a group without any.
   const int edges = program.add_temporary("edge", ElementType::I32, {ir::integer(2), sum.groups});
   launches.push_back(fill(program, edges, 0));
-  const ir::Loop item = program.add_loop("item", count);
+  const ir::Loop item = program.add_loop(count);
   const Expr at = ir::index(item.index);
   const auto key_at = [&](const Expr& position) { return program.read(sorted.keys, {position}); };
   const auto is_edge = [&](const Expr& neighbour) {
@@ -34,10 +34,10 @@ GroupTotal sum_by_sorting(Program& program, const KeyedSum& sum, int run, Launch
     return ir::substitute(sum.term, {{sum.items.index, program.read(sorted.items, {position})}});
   }};
   for (int64_t span = run; span * 2 <= Bounds(program).most(count); span *= run) {
-    const ir::Loop entry = program.add_loop("run", count / span);
+    const ir::Loop entry = program.add_loop(count / span);
     const Expr first = ir::index(entry.index);
     const Expr is_whole = equals(key_at(first * span), key_at(first * span + (span - 1)));
-    const ir::Loop within = program.add_loop("r", choose(is_whole, ir::integer(run), ir::integer(0)));
+    const ir::Loop within = program.add_loop(choose(is_whole, ir::integer(run), ir::integer(0)));
     // Even groups leave few runs whole; the floor is for skewed ones.
     const Expr covered = greatest(entry.extent * span, ir::integer(1));
     program.typical_extents[within.index] =
@@ -55,7 +55,7 @@ GroupTotal sum_by_sorting(Program& program, const KeyedSum& sum, int run, Launch
       [&program, edges, levels, run, combine, mean = count / greatest(sum.groups, ir::integer(1))](const Expr& group) {
         Expr entries = mean;
         const auto loop_over = [&](const Expr& length) {
-          ir::Loop loop = program.add_loop("r", least(length, ir::integer(2 * run)));
+          ir::Loop loop = program.add_loop(least(length, ir::integer(2 * run)));
           program.typical_extents[loop.index] = least(entries, ir::integer(run));
           entries = entries / run;
           return loop;

@@ -11,7 +11,7 @@ namespace {
 using namespace planning;
 using ir::Expr;
 using ir::Op;
-using Replacements = std::unordered_map<Expr, Expr, ir::ExprHash, ir::ExprEqual>;
+using Replacements = ir::ExprMap<Expr>;
 
 // Parts start at multiples of this, so that vectors along the reduction stay aligned.
 constexpr int kVectorGrain = 32;
@@ -26,10 +26,7 @@ void replace(Nest& nest, const Replacements& replacements) {
 class Splitter {
  public:
   Splitter(Program& program, const std::vector<ir::Loop>& rows, int parts, bool part_is_last)
-      : program_(program),
-        rows_(rows),
-        part_(program.add_loop("part", ir::integer(parts))),
-        part_is_last_(part_is_last) {
+      : program_(program), rows_(rows), part_(program.add_loop(ir::integer(parts))), part_is_last_(part_is_last) {
     partial_ = {with_part(rows, part_), {{}}};
   }
 
@@ -38,16 +35,16 @@ class Splitter {
     const int grain = part_is_last_ ? kVectorGrain : 1;
     const Expr length = ceil_div(reduction->extent(), part_.extent->integer * grain) * grain;
     const Expr first = ir::index(part_.index) * length;
-    const ir::Loop within = program_.add_loop("r", least(length, reduction->extent() - first));
+    const ir::Loop within = program_.add_loop(least(length, reduction->extent() - first));
     const Expr term = ir::substitute(reduction->term(), {{reduction->id, first + ir::index(within.index)}});
-    const ir::Loop over = program_.add_loop("part", part_.extent);
+    const ir::Loop over = program_.add_loop(part_.extent);
     if (!ir::is_arg_reduction(reduction->op)) {
       const int results = store(like(reduction, within, term));
       return like(reduction, over, of_part(results, ir::index(over.index)));
     }
     const Op extreme = reduction->op == Op::ArgMax ? Op::MaxOver : Op::MinOver;
     const int values = store(ir::reduce(extreme, within.index, within.extent, term));
-    const ir::Loop again = program_.add_loop("r", within.extent);
+    const ir::Loop again = program_.add_loop(within.extent);
     const int places =
         store(first + like(reduction, again, ir::substitute(term, {{within.index, ir::index(again.index)}})));
     return of_part(places, like(reduction, over, of_part(values, ir::index(over.index))));

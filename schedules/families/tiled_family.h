@@ -1,8 +1,11 @@
 // A family whose knobs are the tiling of one nest.
 #pragma once
 
-#include "schedules/launch.h"
-#include "schedules/tiling/tiling_model.h"
+#include <utility>
+
+#include "schedules/families/family.h"
+#include "schedules/tiling/tiling_cost.h"
+#include "schedules/tiling/tiling_rules.h"
 
 namespace tilewright::schedules {
 
@@ -21,7 +24,7 @@ class TiledFamily : public FamilyOf<Tiling> {
     return [cost = TilingCost(program_, nest_, point)](const Tiling& tiling) { return cost.microseconds(tiling); };
   }
 
-  Launches launches(const Tiling& tiling, planning::Program&) const override { return {{TiledNest{nest_, tiling}}}; }
+  Launches launches(const Tiling& tiling, planning::Program&) const override { return {TiledNest{nest_, tiling}}; }
 
   planning::Nest nest_;
   TilingRules rules_;

@@ -81,7 +81,7 @@ class Preparer {
     std::vector<int64_t> multiples = out_.work.size_multiples;
     const Expr start = ir::rewrite(
         ir::substitute(read->operands.back(), {{axis(), ir::integer(0)}, {depth(), ir::integer(0)}}), folded);
-    const bool is_padded = program_.storage[read->id].row_multiple % grain == 0;
+    const bool is_padded = program_.storage(read->id).row_multiple % grain == 0;
     if (!ir::is_size_expr(start) || !assume_multiple(program_, start, grain, multiples) ||
         (!is_padded && !assume_multiple(program_, tensor.shape.back(), grain, multiples))) {
       return false;
@@ -107,14 +107,14 @@ class Preparer {
           group == 1 && !ir::any_node(value, [&](const Expr& e) {
             return e->op == Op::Read && ir::uses_index(e, depth()) && is_contiguous(program_, e, axis());
           });
-      const ir::Loop along = program_.add_loop("k", ceil_div(product_->depth.extent, group));
+      const ir::Loop along = program_.add_loop(ceil_div(product_->depth.extent, group));
       loops.insert(loops.end() - (depth_is_last ? 0 : 1), along);
       indices.insert(indices.end() - (depth_is_last ? 0 : 1), ir::index(depth()) / group);
       element = ir::substitute(value, {{depth(), ir::index(along.index) * group}});
     }
     if (loops.size() > kMaxTmaRank || Bounds(program_).most(extents_of(loops)) > kMaxCopiedElements) return nullptr;
-    const int copy = program_.add_temporary("operand", type, extents_of(loops));
-    program_.storage[copy].row_multiple = kTmaAlignmentBits / bits_of(type);
+    const int copy =
+        program_.add_temporary("operand", type, extents_of(loops), Place::Workspace, kTmaAlignmentBits / bits_of(type));
     out_.before.push_back(launch_of(program_, program_.define(copy, loops, element)));
     const Expr read = program_.read(copy, indices);
     return add_tile(read, group) ? read : nullptr;

@@ -2,12 +2,13 @@
 // tile of small integers with scales and zero points. Anything else is first computed into the workspace.
 #pragma once
 
-#include "schedules/launch.h"
+#include "schedules/product/product.h"
+#include "schedules/tiling/tiled_nest.h"
 
 namespace tilewright::schedules {
 
 struct PreparedProduct {
-  Launches before;
+  std::vector<TiledNest> before;
   TiledProduct work;  // Without its tiling.
 };
 

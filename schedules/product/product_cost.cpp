@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "compiler/tensorize/limits.h"
-#include "schedules/machine.h"
+#include "schedules/common/machine.h"
 #include "schedules/product/product_model.h"
 
 namespace tilewright::schedules {

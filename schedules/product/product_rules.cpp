@@ -4,16 +4,15 @@
 #include "compiler/planning/bounds.h"
 #include "compiler/planning/layout.h"
 #include "compiler/tensorize/limits.h"
-#include "schedules/machine.h"
+#include "schedules/common/machine.h"
 #include "schedules/product/product_model.h"
-#include "schedules/tiling/tiling_model.h"
 
 namespace tilewright::schedules {
 
 using namespace planning;
 
 ProductModel::ProductModel(const Program& program, const TiledProduct& work)
-    : program_(program), work_(work), largest_(extents_at(largest_sizes(program))) {
+    : program_(program), work_(work), largest_(extents_at(program.largest_sizes())) {
   for (const TileRead& tile : work.tiles) {
     tiles_.push_back({tile.side, bits_of(program.tensor(tile.read->id).type), tile.depth_axis < 0 ? 0 : tile.group,
                       is_depth_major(tile), is_per_element(tile)});
@@ -31,7 +30,7 @@ ProductModel::ProductModel(const Program& program, const TiledProduct& work)
 }
 
 ProductModel::Extents ProductModel::extents_at(const SizePoint& point) const {
-  Bounds bounds(program_, as_ranges(point));
+  Bounds bounds(program_, point);
   const Contraction& product = work_.products[0];
   const auto most = [&](const ir::Loop& loop) { return std::max<double>(bounds.most(loop.extent), 1); };
   const double results = std::max(bounds.most(extents_of(work_.nest.rows)), 1.0);

@@ -1,4 +1,5 @@
 // The rows of a nest, and how its loops are dealt to threads.
+#include <algorithm>
 #include <bit>
 
 #include "compiler/lowering/calls.h"
@@ -30,7 +31,7 @@ lowering::Kernel NestFuncs::build() {
   body_(rows_) = Halide::cast(carried, 0);
   unroll_rows(body_, {});
   for (const Phase& phase : nest_.phases) {
-    if (&phase != &nest_.phases[0] && has_shared_tensors(program_, nest_)) {
+    if (&phase != &nest_.phases[0] && has_shared_tensors_) {
       body_(rows_) = lowering::stores_call(body_(rows_), {lowering::barrier_call()});
       body_.update(body_.num_update_definitions() - 1).unscheduled();
     }
@@ -99,7 +100,7 @@ void NestFuncs::unroll_rows(Halide::Stage stage, const std::vector<Halide::VarOr
 Walk NestFuncs::serial_walk(const ir::Loop& loop, Values& values, bool is_innermost) const {
   Walk walk{loop};
   const int64_t most = values.bounds().most(loop.extent);
-  const bool is_short = constant_of(loop.extent) && most <= (has_shared_tensors(program_, nest_) ? 32 : 4);
+  const bool is_short = constant_of(loop.extent) && most <= (has_shared_tensors_ ? 32 : 4);
   walk.unroll(most, !is_innermost ? 1 : is_short ? 32 : tiling_.depth);
   return walk;
 }
@@ -116,7 +117,7 @@ Walk NestFuncs::shared_walk(const ir::Loop& loop, Values& values, bool is_innerm
   const int64_t most = values.bounds().most(loop.extent);
   if (tiling_.along && vectorizes) {
     const int fills = std::bit_ceil<uint64_t>(std::clamp<int64_t>(ceil_div(most, walk.tile()), 1, tiling_.vector));
-    walk.vector = std::min(fills, widest_vector(program_, nest_, loop));
+    walk.vector = std::min(fills, vectors_.widest(loop.index));
   }
   walk.unroll(most, walk.cached ? INT32_MAX : is_innermost ? tiling_.depth : 1);
   return walk;

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "compiler/lowering/kernel.h"
-#include "schedules/launch.h"
+#include "schedules/tiling/tiled_nest.h"
+#include "schedules/tiling/vectors.h"
 #include "schedules/tiling/walk.h"
 
 namespace tilewright::schedules {
@@ -14,6 +15,9 @@ class NestFuncs {
         tiling_(work.tiling),
         program_(symbols.program()),
         symbols_(symbols),
+        vectors_(program_, nest_),
+        cached_reads_(cached_reads(program_, nest_, tiling_.cache)),
+        has_shared_tensors_(has_shared_tensors(program_, nest_)),
         row_values_(symbols, nest_) {}
 
   lowering::Kernel build();
@@ -66,6 +70,9 @@ class NestFuncs {
   const Tiling& tiling_;
   const planning::Program& program_;
   lowering::Symbols& symbols_;
+  const Vectors vectors_;
+  const ir::ExprSet cached_reads_;
+  const bool has_shared_tensors_;
   lowering::Kernel kernel_;
   lowering::Values row_values_;
   std::vector<Halide::Var> rows_;
@@ -76,8 +83,8 @@ class NestFuncs {
   Halide::Func body_;
   Halide::RDom domain_;
   int funcs_ = 0;
-  std::unordered_map<ir::Expr, Halide::Expr, ir::ExprHash, ir::ExprEqual> row_results_;
-  std::unordered_map<ir::Expr, Halide::Func, ir::ExprHash, ir::ExprEqual> caches_;
+  ir::ExprMap<Halide::Expr> row_results_;
+  ir::ExprMap<Halide::Func> caches_;
 };
 
 inline std::vector<Halide::Expr> as_exprs(const std::vector<Halide::Var>& vars) { return {vars.begin(), vars.end()}; }

@@ -1,4 +1,5 @@
 // A nest's phases, each an update of one Func.
+#include <algorithm>
 #include <bit>
 
 #include "compiler/lowering/calls.h"
@@ -17,7 +18,7 @@ using lowering::Values;
 constexpr int64_t kLongReduction = 64;
 
 int NestFuncs::lanes_for_reductions(const Phase& phase) {
-  if (!has_shared_tensors(program_, nest_) || !phase.serial.empty()) return 0;
+  if (!has_shared_tensors_ || !phase.serial.empty()) return 0;
   Bounds bounds = row_values_.bounds();
   bounds.bind(phase.spread);
   const int64_t count = phase.spread.empty() ? 1 : bounds.most(phase.spread.back().extent);
@@ -25,8 +26,7 @@ int NestFuncs::lanes_for_reductions(const Phase& phase) {
     return ir::is_reduction(expr->op) && !is_row_reduction(program_, nest_, expr) &&
            bounds.most(expr->extent()) >= std::max(kLongReduction, count / 4);
   };
-  const bool any_long =
-      std::ranges::any_of(expressions_of(phase), [&](const ir::Expr& e) { return ir::any_node(e, is_long); });
+  const bool any_long = ir::any_node(expressions_of(phase), is_long);
   return any_long ? std::max<int>(tiling_.threads / std::bit_ceil<uint64_t>(std::max<int64_t>(count, 1)), 32) : 0;
 }
 
@@ -37,8 +37,7 @@ void NestFuncs::define_phase(const Phase& phase) {
   const auto is_inner = [&](const ir::Expr& e) {
     return ir::is_reduction(e->op) && !is_row_reduction(program_, nest_, e);
   };
-  const bool is_leaf =
-      std::ranges::none_of(expressions_of(phase), [&](const ir::Expr& e) { return ir::any_node(e, is_inner); });
+  const bool is_leaf = !ir::any_node(expressions_of(phase), is_inner);
   const std::vector<ir::Loop> loops = joined(phase.spread, phase.serial);
 
   // Innermost first, five variables for each loop.

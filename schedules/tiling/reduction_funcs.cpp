@@ -1,4 +1,6 @@
 // A nest's reductions.
+#include <algorithm>
+
 #include "compiler/planning/algebra.h"
 #include "schedules/tiling/nest_funcs.h"
 

@@ -1,4 +1,6 @@
 // Reads that go to registers ahead of their use.
+#include <algorithm>
+
 #include "compiler/lowering/calls.h"
 #include "compiler/planning/algebra.h"
 #include "schedules/tiling/nest_funcs.h"
@@ -14,11 +16,8 @@ using lowering::Values;
 
 void NestFuncs::use_cache(const Walk& walk, const std::vector<ir::Expr>& roots, Values& values,
                           const std::vector<Expr>& at) {
-  const std::vector<ir::Expr> cached = cached_reads(program_, nest_, tiling_.cache);
   const auto is_cached = [&](const ir::Expr& expr) {
-    return expr->op == ir::Op::Read && std::ranges::any_of(cached, [&](const ir::Expr& key) {
-             return ir::equal(key, without_index(expr, walk.loop.index));
-           });
+    return expr->op == ir::Op::Read && cached_reads_.contains(without_index(expr, walk.loop.index));
   };
   for (const ir::Expr& root : roots) {
     for (const ir::Expr& read : outermost(root, is_cached)) {

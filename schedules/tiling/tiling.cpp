@@ -1,9 +1,9 @@
 #include "schedules/tiling/tiling.h"
 
 #include <algorithm>
+#include <map>
 
 #include "compiler/planning/algebra.h"
-#include "compiler/planning/layout.h"
 
 namespace tilewright::schedules {
 namespace {
@@ -13,25 +13,18 @@ using ir::Expr;
 
 constexpr int kAnyLoop = 1 << 30;
 
-// An access to a tensor of several rows is aligned only where the length of a row is a multiple of the vector.
-bool align_rows(const Program& program, const Expr& access, int vector, std::vector<int64_t>& multiples) {
-  if (program.target.is_host() || access->operands.size() == 1) return true;
-  const Expr length = padded_shape(program, access->id).back();
-  // A temporary is no reason to turn sizes away.
-  if (program.storage[access->id].place != Place::Parameter) return known_multiple(length, multiples) % vector == 0;
-  return assume_multiple(program, length, vector, multiples);
-}
-
 }  // namespace
 
-bool bounds_a_loop(const Nest& nest, int index) {
-  const auto is_bounded = [&](const Expr& expr) {
-    return ir::is_reduction(expr->op) && ir::uses_index(expr->extent(), index);
+std::set<int> bounding_indices(const Nest& nest) {
+  std::set<int> indices;
+  const auto add = [&](const Expr& extent) {
+    indices.insert(extent->free_indices.begin(), extent->free_indices.end());
   };
-  return !nodes_of(nest, is_bounded).empty() || std::ranges::any_of(nest.phases, [&](const Phase& phase) {
-    return std::ranges::any_of(joined(phase.spread, phase.serial),
-                               [&](const ir::Loop& loop) { return ir::uses_index(loop.extent, index); });
+  ir::for_each_node(expressions_of(nest), [&](const Expr& expr) {
+    if (ir::is_reduction(expr->op)) add(expr->extent());
   });
+  for (const Phase& phase : nest.phases) std::ranges::for_each(extents_of(joined(phase.spread, phase.serial)), add);
+  return indices;
 }
 
 bool has_serial_loops(const Nest& nest) {
@@ -39,8 +32,9 @@ bool has_serial_loops(const Nest& nest) {
 }
 
 bool has_shared_tensors(const Program& program, const Nest& nest) {
-  return std::ranges::any_of(accesses_of(program, nest),
-                             [&](const Expr& access) { return program.storage[access->id].place == Place::Shared; });
+  return program.has_shared_tensors() && std::ranges::any_of(accesses_of(program, nest), [&](const Expr& access) {
+           return program.is_shared(access->id);
+         });
 }
 
 std::vector<ir::Loop> shareable_loops(const Program& program, const Nest& nest) {
@@ -59,53 +53,24 @@ bool is_contiguous(const Program& program, const Expr& access, int index) {
                       [&](const Expr& outer) { return ir::uses_index(outer, index); });
 }
 
-int widest_vector(const Program& program, const Nest& nest, const ir::Loop& loop) {
-  if (bounds_a_loop(nest, loop.index)) return 1;
-  int widest = 1;
-  for (const Expr& access : accesses_of(program, nest)) {
-    if (!is_contiguous(program, access, loop.index)) continue;
-    int vector = program.target.is_host() ? 32 : 16 / unit_bytes(program.tensor(access->id).type);
-    for (std::vector<int64_t> multiples(program.sizes.size(), 1); !align_rows(program, access, vector, multiples);)
-      vector /= 2;
-    widest = std::max(widest, vector);
-  }
-  return widest;
-}
-
-std::vector<int64_t> size_multiples_for(const Program& program, const Nest& nest, const Tiling& tiling) {
-  std::vector<int64_t> multiples(program.sizes.size(), 1);
-  if (tiling.vector == 1) return multiples;
-  for (const ir::Loop& loop : tiling.along ? shareable_loops(program, nest) : std::vector{nest.rows.back()}) {
-    const int vector = std::min(tiling.vector, widest_vector(program, nest, loop));
-    for (const Expr& access : accesses_of(program, nest)) {
-      if (is_contiguous(program, access, loop.index)) align_rows(program, access, vector, multiples);
-    }
-  }
-  return multiples;
-}
-
 Expr without_index(const Expr& read, int index) { return ir::substitute(read, {{index, ir::index(kAnyLoop)}}); }
 
-std::vector<Expr> cached_reads(const Program& program, const Nest& nest, int cache) {
-  std::vector<Expr> seen;
-  std::vector<Expr> cached;
-  if (cache == 0) return cached;
-  for (const ir::Loop& loop : shareable_loops(program, nest)) {
-    const auto is_cacheable = [&](const Expr& expr) {
-      return expr->op == ir::Op::Read && ir::uses_index(expr, loop.index) && !has_reduction(expr) &&
-             !ir::any_node(expr,
-                           [&](const Expr& node) {
-                             return node->op == ir::Op::Read && program.storage[node->id].place == Place::Shared;
-                           }) &&
-             std::ranges::all_of(expr->free_indices,
-                                 [&](int i) { return i == loop.index || is_loop_of(nest.rows, i); });
-    };
-    for (const Expr& read : nodes_of(nest, is_cacheable)) {
-      const Expr key = without_index(read, loop.index);
-      const size_t before = seen.size();
-      add_distinct(seen, key);
-      if (cache == 2 || seen.size() == before) add_distinct(cached, key);
-    }
+ir::ExprSet cached_reads(const Program& program, const Nest& nest, int cache) {
+  if (cache == 0) return {};
+  std::map<int, int> walks;  // By index, the shareable loops that have it.
+  for (const ir::Loop& loop : shareable_loops(program, nest)) ++walks[loop.index];
+  const auto is_shared = [&](const Expr& expr) { return expr->op == ir::Op::Read && program.is_shared(expr->id); };
+  ir::ExprMap<int> uses;
+  for (const Expr& read : nodes_of(nest, [](const Expr& expr) { return expr->op == ir::Op::Read; })) {
+    std::vector<int> inner = read->free_indices;
+    std::erase_if(inner, [&](int index) { return is_loop_of(nest.rows, index); });
+    if (inner.size() != 1 || !walks.contains(inner[0]) || has_reduction(read) || ir::any_node(read, is_shared))
+      continue;
+    uses[without_index(read, inner[0])] += walks[inner[0]];
+  }
+  ir::ExprSet cached;
+  for (const auto& [read, count] : uses) {
+    if (cache == 2 || count > 1) cached.insert(read);
   }
   return cached;
 }

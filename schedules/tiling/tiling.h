@@ -1,6 +1,9 @@
 // How a nest without tensor cores is dealt to threads. Every family but the contraction ends in such launches.
 #pragma once
 
+#include <set>
+#include <vector>
+
 #include "compiler/planning/nest.h"
 
 namespace tilewright::schedules {
@@ -27,8 +30,8 @@ struct Tiling {
   int groups() const { return threads / lanes; }
 };
 
-// Whether a loop within the nest has an extent that depends on `index`, so that lanes would diverge.
-bool bounds_a_loop(const planning::Nest& nest, int index);
+// The indices on which the extent of a loop within the nest depends, so that lanes along them would diverge.
+std::set<int> bounding_indices(const planning::Nest& nest);
 bool has_serial_loops(const planning::Nest& nest);
 bool has_shared_tensors(const planning::Program& program, const planning::Nest& nest);
 
@@ -38,17 +41,10 @@ std::vector<ir::Loop> shareable_loops(const planning::Program& program, const pl
 // Whether successive values of `index` touch neighbouring elements.
 bool is_contiguous(const planning::Program& program, const ir::Expr& access, int index);
 
-// What the sizes must be multiples of, for the tiling's vectors to be aligned.
-std::vector<int64_t> size_multiples_for(const planning::Program& program, const planning::Nest& nest,
-                                        const Tiling& tiling);
-
-// The widest vector worth using over `loop`, 1 where nothing is contiguous along it.
-int widest_vector(const planning::Program& program, const planning::Nest& nest, const ir::Loop& loop);
-
 // A read within a shareable loop, written without that loop's own index, so that equal reads in two loops compare
 // equal.
 ir::Expr without_index(const ir::Expr& read, int index);
 // The reads, so written, that `cache` holds in registers.
-std::vector<ir::Expr> cached_reads(const planning::Program& program, const planning::Nest& nest, int cache);
+ir::ExprSet cached_reads(const planning::Program& program, const planning::Nest& nest, int cache);
 
 }  // namespace tilewright::schedules

@@ -1,12 +1,13 @@
+#include "schedules/tiling/tiling_cost.h"
+
 #include <algorithm>
 #include <cmath>
-#include <unordered_set>
+#include <map>
 
 #include "compiler/ir/signature.h"
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
-#include "schedules/machine.h"
-#include "schedules/tiling/tiling_model.h"
+#include "schedules/common/machine.h"
 
 namespace tilewright::schedules {
 namespace {
@@ -49,21 +50,20 @@ double instructions_of(const Expr& expr) {
 }  // namespace
 
 TilingCost::TilingCost(const Program& program, const Nest& nest, const SizePoint& point) : target_(program.target) {
-  Bounds bounds(program, as_ranges(point));
+  Bounds bounds(program, point);
   bounds.bind(nest.rows);
   for (const ir::Loop& row : nest.rows) rows_.push_back(length_of(program, bounds, row));
   const double rows = bounds.most(extents_of(nest.rows));
   const int last = rows_.empty() ? -1 : nest.rows.back().index;
   const int second = rows_.size() < 2 ? last : nest.rows[rows_.size() - 2].index;
   std::map<int, double> touched;
-  std::map<size_t, std::unordered_set<Expr, ir::ExprHash, ir::ExprEqual>> counted;  // By pass.
+  std::map<size_t, ir::ExprSet> counted;  // By pass.
 
   const auto add_access = [&](Pass& pass, const Expr& access, int loop, double count, bool is_load) {
     const auto stride = [&](int index) {
       if (!ir::uses_index(access, index)) return Stride::None;
       // Tensors of any layout are mostly contiguous all the same.
-      return stays_close(access, index) || program.storage[access->id].place == Place::Shared ? Stride::Unit
-                                                                                              : Stride::Far;
+      return stays_close(access, index) || program.is_shared(access->id) ? Stride::Unit : Stride::Far;
     };
     const double bytes = bits_of(program.tensor(access->id).type) / 8.0;
     const std::vector<Expr>& shape = program.tensor(access->id).shape;
@@ -71,7 +71,7 @@ TilingCost::TilingCost(const Program& program, const Nest& nest, const SizePoint
                              shape.empty() ? 1.0 : bounds.most(shape.back())});
     const double elements = std::min(bounds.most(shape), rows * pass.length * count);
     double& total = touched[is_load ? program.owner(access->id) : -1 - program.owner(access->id)];
-    if (program.storage[access->id].place == Place::Shared) return;
+    if (program.is_shared(access->id)) return;
     bytes_read_again_ += std::min(total, elements * bytes);
     pass.accesses.back().traffic = std::max(elements * bytes - total, 0.0);
     total = std::max(total, elements * bytes);
@@ -113,7 +113,7 @@ TilingCost::TilingCost(const Program& program, const Nest& nest, const SizePoint
     for (const Store& store : phase.stores) {
       for (const Expr& expr : joined(store.indices, {store.value, store.guard})) add(pass, expr, loop, count);
       add_access(pass, program.read(store.tensor, store.indices), loop, count, false);
-      if (store.mode == Store::Mode::Set || program.storage[store.tensor].place == Place::Shared) continue;
+      if (store.mode == Store::Mode::Set || program.is_shared(store.tensor)) continue;
       const double updates = rows * pass.length * count;
       const bool is_scattered = pass.accesses.back().across != Stride::Unit || rows_.back() < 8;
       const double targets = std::max(bounds.most(program.tensor(store.tensor).shape), 1.0);

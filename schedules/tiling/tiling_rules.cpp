@@ -1,10 +1,11 @@
+#include "schedules/tiling/tiling_rules.h"
+
 #include <algorithm>
 #include <bit>
-#include <cmath>
 
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
-#include "schedules/tiling/tiling_model.h"
+#include "schedules/tiling/vectors.h"
 
 namespace tilewright::schedules {
 namespace {
@@ -13,7 +14,6 @@ using namespace planning;
 
 // Copies of the nest's expressions in one thread's code; more would be slow to compile and spill.
 constexpr size_t kMaxUnrolledNodes = 6000;
-constexpr size_t kMaxDefaultNodes = 200;
 
 int64_t rounded_up(int64_t count) { return std::bit_ceil<uint64_t>(std::max<int64_t>(count, 1)); }
 
@@ -26,19 +26,19 @@ TilingRules::TilingRules(const Program& program, const Nest& nest)
       rank_(nest.rows.size()) {
   Bounds bounds(program);
   bounds.bind(nest.rows);
+  const Vectors vectors(program, nest);
   if (rank_ > 0) {
     width_ = bounds.most(nest.rows.back().extent);
-    vector_across_ = widest_vector(program, nest, nest.rows.back());
-    can_unroll_ = !bounds_a_loop(nest, nest.rows[rank_ > 1 ? rank_ - 2 : 0].index);
+    vector_across_ = vectors.widest(nest.rows.back().index);
+    can_unroll_ = !bounding_indices(nest).contains(nest.rows[rank_ > 1 ? rank_ - 2 : 0].index);
   }
   if (rank_ > 1) height_ = bounds.most(nest.rows[rank_ - 2].extent);
   for (const ir::Loop& loop : shareable_loops(program, nest)) {
     longest_shared_ = std::max({longest_shared_, bounds.most(loop.extent), int64_t{1}});
-    vector_along_ = std::max(vector_along_, widest_vector(program, nest, loop));
+    vector_along_ = std::max(vector_along_, vectors.widest(loop.index));
   }
   nodes_ = nodes_of(nest, [](const ir::Expr&) { return true; }).size();
-  has_loops_ = has_serial_ || longest_shared_ > 0 ||
-               !nodes_of(nest, [](const ir::Expr& expr) { return ir::is_reduction(expr->op); }).empty();
+  has_loops_ = has_serial_ || longest_shared_ > 0 || std::ranges::any_of(expressions_of(nest), ir::has_reduction);
   for (int cache : {1, 2}) cached_reads_[cache] = cached_reads(program, nest, cache).size();
 }
 
@@ -106,38 +106,6 @@ const char* TilingRules::objection_along(const Tiling& tiling) const {
   const int64_t room = std::min<int64_t>(kMaxCachedValues * 2, 65536 / tiling.threads - 24);
   const bool fits = values <= kMaxCachedValues && values * static_cast<int64_t>(cached_reads_[tiling.cache]) <= room;
   return fits && values * nodes_ <= kMaxUnrolledNodes ? nullptr : "the row does not fit the registers";
-}
-
-Tiling default_tiling(const Program& program, const Nest& nest) {
-  const TilingRules rules(program, nest);
-  // One tiling serves the whole range, and one made for its top would leave small sizes too few blocks.
-  SizePoint middle;
-  for (const SizeRange& range : program.sizes)
-    middle.push_back(std::llround(std::sqrt(std::max<double>(range.min, 1) * static_cast<double>(range.max))));
-  const TilingCost cost(program, nest, middle);
-  std::optional<std::pair<double, Tiling>> best;
-  for (int along = 0; along <= (rules.has_shareable_loops() ? 1 : 0); ++along) {
-    for_each_setting<Tiling>(rules.knobs(along), {.along = along}, [&](const Tiling& tiling) {
-      // Nothing measures this choice, so it stays modest.
-      const size_t copies = static_cast<size_t>(tiling.vector) * tiling.unroll;
-      if (rules.objection(tiling) || (copies > 1 && copies * rules.nodes() > kMaxDefaultNodes)) return;
-      const double time = cost.microseconds(tiling);
-      if (!best || time < best->first) best = {time, tiling};
-    });
-  }
-  return best.value().second;
-}
-
-SizePoint largest_sizes(const Program& program) {
-  SizePoint point;
-  for (const SizeRange& range : program.sizes) point.push_back(range.max);
-  return point;
-}
-
-std::vector<SizeRange> as_ranges(const SizePoint& point) {
-  std::vector<SizeRange> ranges;
-  for (int64_t size : point) ranges.push_back({size, size});
-  return ranges;
 }
 
 }  // namespace tilewright::schedules

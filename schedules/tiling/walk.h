@@ -1,7 +1,10 @@
 // One loop within a row, dealt to vector lanes, threads, the blocks of a cluster, and steps in time.
 #pragma once
 
+#include <algorithm>
+
 #include "compiler/lowering/values.h"
+#include "compiler/planning/algebra.h"
 
 namespace tilewright::schedules {
 
@@ -19,9 +22,9 @@ struct Walk {
 
   // Sets `depth`, at most `limit`, so that the rounds overhang least.
   void unroll(int64_t most, int64_t limit) {
-    const int64_t steps = std::max<int64_t>((most + tile() - 1) / tile(), 1);
-    rounds = (steps + limit - 1) / limit;
-    depth = static_cast<int>((steps + rounds - 1) / rounds);
+    const int64_t steps = std::max<int64_t>(planning::ceil_div(most, tile()), 1);
+    rounds = planning::ceil_div(steps, limit);
+    depth = static_cast<int>(planning::ceil_div(steps, rounds));
   }
 
   Halide::Expr position(const Halide::Expr& element, const Halide::Expr& lane, const Halide::Expr& part,

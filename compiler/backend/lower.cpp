@@ -1,9 +1,12 @@
 // The order of the passes.
-#include "compiler/lowering/calls.h"
+#include "compiler/backend/backend.h"
 #include "compiler/lowering/passes.h"
+#include "compiler/tensorize/tensorize.h"
 
-namespace tilewright::lowering {
+namespace tilewright::backend {
 namespace {
+
+using namespace lowering;
 
 Halide::Target halide_target(const Target& target) {
   const Halide::Target base = Halide::get_host_target();
@@ -45,7 +48,7 @@ LoweredKernel lower(const std::string& name, const Kernel& kernel, Symbols& symb
                     .cluster = kernel.cluster,
                     .blocks_per_processor = kernel.blocks_per_processor};
   if (kernel.tensor_cores) {
-    tensorize(s, kernel, env, symbols, out);
+    lowering::tensorize(s, kernel, env, symbols, out);
   } else {
     s = hi::split_tuples(privatize_registers(s, env), env);
     s = hi::storage_flattening(hi::bound_small_allocations(s), {}, env, Halide::get_host_target());
@@ -65,4 +68,4 @@ LoweredKernel lower(const std::string& name, const Kernel& kernel, Symbols& symb
   return out;
 }
 
-}  // namespace tilewright::lowering
+}  // namespace tilewright::backend

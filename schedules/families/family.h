@@ -1,40 +1,17 @@
 // A family of schedules for one step: its knobs, which settings are legal, a rough cost, and the launches.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
-#include "compiler/planning/steps.h"
-#include "schedules/space.h"
+#include "schedules/common/knob.h"
+#include "schedules/families/launch.h"
 
 namespace tilewright::schedules {
-
-struct Launch;
-using Launches = std::vector<Launch>;
-
-template <typename Settings>
-struct Knob {
-  std::string name;
-  int Settings::* field;
-  std::vector<int> values;
-  std::vector<std::string> labels;  // For a knob whose values are words, by value.
-  bool is_minor = false;            // Settings that differ only in such knobs are near duplicates.
-};
-
-// `may_extend` sees a setting whose first so many knobs are chosen.
-template <typename Settings>
-void for_each_setting(const std::vector<Knob<Settings>>& knobs, Settings setting,
-                      const std::function<void(const Settings&)>& visit,
-                      const std::function<bool(const Settings&, size_t)>& may_extend = {}, size_t first = 0) {
-  if (first == knobs.size()) return visit(setting);
-  if (may_extend && !may_extend(setting, first)) return;
-  for (int value : knobs[first].values) {
-    setting.*knobs[first].field = value;
-    for_each_setting(knobs, setting, visit, may_extend, first + 1);
-  }
-}
 
 // For each knob, the position of its value among its choices.
 using Setting = std::vector<uint8_t>;
@@ -97,7 +74,9 @@ class FamilyOf : public Family {
     return [this, cost = model_at(point)](const Setting& setting) { return cost(decode(setting)); };
   }
 
-  Launches build(const Setting& setting, planning::Program& program) const final;
+  Launches build(const Setting& setting, planning::Program& program) const final {
+    return launches(decode(setting), program);
+  }
 
  protected:
   using Model = std::function<double(const Settings&)>;
@@ -109,7 +88,12 @@ class FamilyOf : public Family {
   virtual bool may_extend(const Settings&, size_t /*chosen*/) const { return true; }
   virtual Launches launches(const Settings& settings, planning::Program& program) const = 0;
   // Unless a family has a quicker way, the sum over its launches.
-  virtual Model model_at(const SizePoint& point) const;
+  virtual Model model_at(const SizePoint& point) const {
+    return [this, point](const Settings& settings) {
+      planning::Program scratch = program_;
+      return estimate(scratch, launches(settings, scratch), point);
+    };
+  }
 
   std::string name_;
   const planning::Program& program_;
@@ -125,8 +109,5 @@ class FamilyOf : public Family {
 };
 
 using Families = std::vector<std::unique_ptr<const Family>>;
-
-// Those that match a step; at least one does.
-Families families_for(const planning::Program& program, const planning::Step& step);
 
 }  // namespace tilewright::schedules

@@ -1,0 +1,17 @@
+#include "schedules/families/launch.h"
+
+#include "schedules/tiling/tiling_cost.h"
+
+namespace tilewright::schedules {
+
+double estimate(const planning::Program& program, const Launches& launches, const SizePoint& point) {
+  double total = 0;
+  for (const Launch& launch : launches) {
+    if (const auto* tiled = std::get_if<TiledNest>(&launch)) {
+      total += TilingCost(program, tiled->nest, point).microseconds(tiled->tiling);
+    }
+  }
+  return total;
+}
+
+}  // namespace tilewright::schedules

@@ -1,0 +1,18 @@
+// What a family decides: the launches of a step, each with its schedule.
+#pragma once
+
+#include <variant>
+#include <vector>
+
+#include "schedules/product/product.h"
+#include "schedules/tiling/tiled_nest.h"
+
+namespace tilewright::schedules {
+
+using Launch = std::variant<TiledNest, TiledProduct>;
+using Launches = std::vector<Launch>;
+
+// In microseconds, of the nests alone: a product has a model of its own.
+double estimate(const planning::Program& program, const Launches& launches, const SizePoint& point);
+
+}  // namespace tilewright::schedules

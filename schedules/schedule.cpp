@@ -1,0 +1,97 @@
+#include "schedules/schedule.h"
+
+#include <algorithm>
+#include <charconv>
+#include <numeric>
+#include <utility>
+
+#include "compiler/planning/normalize.h"
+#include "schedules/families/families.h"
+
+namespace tilewright::schedules {
+
+std::unique_ptr<Layout> make_layout(const Problem& problem, const std::string& name) {
+  auto layout = std::make_unique<Layout>(Layout{name, planning::Program(problem, name != "any"), {}});
+  planning::Program& program = layout->program;
+  const ir::Statements statements = planning::normalize(program);
+  std::vector<planning::Step> steps = planning::group_into_steps(program, statements);
+  if (name == "block") {
+    const auto block = steps.size() > 1 ? as_one_block(program, statements) : std::nullopt;
+    if (!block) return nullptr;
+    steps = {*block};
+  }
+  program.freeze();
+  for (const planning::Step& step : steps) layout->steps.emplace_back(program, step);
+  return layout;
+}
+
+Config Schedule::config() const {
+  Config config;
+  if (layout->name != "dense") config.knobs[kLayoutKnob] = layout->name;
+  for (size_t step = 0; step < choices.size(); ++step) {
+    const std::string prefix = choices.size() > 1 ? std::to_string(step + 1) + "." : "";
+    layout->steps[step].add_knobs(choices[step], prefix, config.knobs);
+  }
+  return config;
+}
+
+double Schedule::estimate(const SizePoint& point) const {
+  double total = 0;
+  for (size_t step = 0; step < choices.size(); ++step) total += layout->steps[step].estimate(choices[step], point);
+  return total;
+}
+
+std::vector<size_t> Schedule::slowest_steps(size_t count, const SizePoint& point) const {
+  std::vector<size_t> steps(choices.size());
+  std::iota(steps.begin(), steps.end(), 0);
+  std::ranges::stable_sort(steps, std::greater(),
+                           [&](size_t step) { return layout->steps[step].estimate(choices[step], point); });
+  steps.resize(std::min(steps.size(), count));
+  std::ranges::sort(steps);
+  return steps;
+}
+
+Schedule Schedule::with(size_t step, const StepSpace::Choice& choice) const {
+  Schedule changed = *this;
+  changed.choices[step] = choice;
+  return changed;
+}
+
+Launches Schedule::launches(planning::Program& program) const {
+  Launches all;
+  for (const auto& [family, setting] : choices) all = planning::joined(std::move(all), family->build(setting, program));
+  return all;
+}
+
+Schedule best_at(const Layout& layout, const SizePoint& point) {
+  Schedule best{&layout, {}};
+  for (const StepSpace& step : layout.steps) best.choices.push_back(step.shortlist(point)[0].choice);
+  return best;
+}
+
+Schedule find_in(const Layout& layout, const Knobs& wanted) {
+  std::vector<Knobs> by_step(layout.steps.size());
+  for (const auto& [name, value] : wanted) {
+    size_t number = 0;
+    const char* dot = std::from_chars(name.data(), name.data() + name.size(), number).ptr;
+    if (*dot == '.' && number >= 1 && number <= by_step.size()) {
+      by_step[number - 1][dot + 1] = value;
+      continue;
+    }
+    bool is_used = false;
+    for (size_t step = 0; step < by_step.size(); ++step) {
+      if (!layout.steps[step].has_knob(name)) continue;
+      by_step[step].emplace(name, value);
+      is_used = true;
+    }
+    // The first step's refusal lists the knobs that exist.
+    if (!is_used && !by_step.empty()) by_step[0][name] = value;
+  }
+  const SizePoint point = layout.program.largest_sizes();
+  Schedule found{&layout, {}};
+  for (size_t step = 0; step < by_step.size(); ++step)
+    found.choices.push_back(layout.steps[step].find(by_step[step], point));
+  return found;
+}
+
+}  // namespace tilewright::schedules

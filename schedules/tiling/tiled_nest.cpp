@@ -1,0 +1,58 @@
+#include "schedules/tiling/tiled_nest.h"
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <utility>
+
+#include "compiler/planning/merge_axes.h"
+#include "schedules/tiling/tiling_cost.h"
+#include "schedules/tiling/tiling_rules.h"
+
+namespace tilewright::schedules {
+
+using namespace planning;
+
+constexpr size_t kMaxDefaultNodes = 200;
+
+Tiling default_tiling(const Program& program, const Nest& nest) {
+  const TilingRules rules(program, nest);
+  // One tiling serves the whole range, and one made for its top would leave small sizes too few blocks.
+  SizePoint middle;
+  for (const SizeRange& range : program.sizes)
+    middle.push_back(std::llround(std::sqrt(std::max<double>(range.min, 1) * static_cast<double>(range.max))));
+  const TilingCost cost(program, nest, middle);
+  std::optional<std::pair<double, Tiling>> best;
+  for (int along = 0; along <= (rules.has_shareable_loops() ? 1 : 0); ++along) {
+    for_each_setting<Tiling>(rules.knobs(along), {.along = along}, [&](const Tiling& tiling) {
+      // Nothing measures this choice, so it stays modest.
+      const size_t copies = static_cast<size_t>(tiling.vector) * tiling.unroll;
+      if (rules.objection(tiling) || (copies > 1 && copies * rules.nodes() > kMaxDefaultNodes)) return;
+      const double time = cost.microseconds(tiling);
+      if (!best || time < best->first) best = {time, tiling};
+    });
+  }
+  return best.value().second;
+}
+
+TiledNest launch_of(Program& program, Nest nest) {
+  merge_loops(program, nest);
+  const Tiling tiling = default_tiling(program, nest);
+  return {std::move(nest), tiling};
+}
+
+TiledNest launch_of(Program& program, const ir::Statement& definition) {
+  return launch_of(program, nest_of(definition));
+}
+
+TiledNest fill(Program& program, int target, const std::function<ir::Expr(const std::vector<ir::Expr>&)>& value) {
+  const auto loops = program.loops_over(program.tensor(target).shape);
+  return launch_of(program, program.define(target, loops, value(indices_of(loops))));
+}
+
+TiledNest fill(Program& program, int target, int64_t value) {
+  return fill(program, target,
+              [&](const auto&) { return ir::number(value, ir::value_type(program.tensor(target).type)); });
+}
+
+}  // namespace tilewright::schedules
