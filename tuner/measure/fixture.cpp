@@ -32,6 +32,15 @@ int copies_to_fill_cache(const Rig& rig, double bytes) {
   return static_cast<int>(std::clamp<double>(std::ceil(needed), 1, kMaxCopies));
 }
 
+// Results that all stay in a GPU's cache never cost their way to memory, which flatters kernels that stream their
+// inputs past it. So they get several copies for each of the inputs' `copies`, unless they are too small to matter.
+int laps_to_evict_results(const Rig& rig, int copies, double bytes) {
+  const runtime::DeviceInfo& info = rig.device().info();
+  const double needed = static_cast<double>(info.cache_bytes) / std::max(bytes, 1.0);
+  if (info.is_host() || needed > 4 * kMaxCopies) return 1;
+  return std::clamp(static_cast<int>(std::ceil(needed / copies)), 1, kMaxCopies / copies);
+}
+
 reference::Arguments inputs_for(const ir::Operator& op, const GivenTensors& given, const SizePoint& point) {
   const Activity activity("drawing inputs");
   return reference::random_arguments(op, point, kSeed, tensors_at(op, given, point), reference::Repeats::Allowed);
@@ -83,8 +92,9 @@ Fixture::Fixture(Rig& rig, const ir::Operator& op, const GivenTensors& given, Si
     tensors_.try_emplace(parameter, rig, declared.type,
                          stored_shape(declared.type, ir::shape_at(op, parameter, point_)), layout, contents);
     if (declared.role == ir::Role::InOut) inout_.push_back(parameter);
+    if (declared.role == ir::Role::InOut || declared.role == ir::Role::Output) written_.insert(parameter);
   }
-  add_operands(0);
+  add_operands(0, 0);
 }
 
 double Fixture::footprint(const Rig& rig, const ir::Operator& op, const SizePoint& point) {
@@ -92,9 +102,10 @@ double Fixture::footprint(const Rig& rig, const ir::Operator& op, const SizePoin
   return bytes * (1 + copies_to_fill_cache(rig, bytes));
 }
 
-void Fixture::add_operands(int copy) {
+void Fixture::add_operands(int read_copy, int written_copy) {
   std::vector<plan::Operand>& operands = operands_.emplace_back(scalars_);
-  for (const auto& [parameter, tensor] : tensors_) operands[parameter] = tensor.operand(copy);
+  for (const auto& [parameter, tensor] : tensors_)
+    operands[parameter] = tensor.operand(written_.contains(parameter) ? written_copy : read_copy);
 }
 
 runtime::Call Fixture::call(int copy) const {
@@ -104,10 +115,13 @@ runtime::Call Fixture::call(int copy) const {
 int Fixture::rotation() {
   if (!has_rotation_) {
     double bytes = 0;
+    double written_bytes = 0;
     for (const auto& [parameter, tensor] : tensors_) bytes += static_cast<double>(tensor.image_bytes());
+    for (int parameter : written_) written_bytes += static_cast<double>(tensors_.at(parameter).image_bytes());
     const int copies = copies_to_fill_cache(rig_, bytes);
-    for (auto& [parameter, tensor] : tensors_) tensor.add_copies(copies - 1);
-    for (int copy = 1; copy < copies; ++copy) add_operands(copy);
+    const int calls = copies * laps_to_evict_results(rig_, copies, written_bytes);
+    for (auto& [parameter, tensor] : tensors_) tensor.add_copies((written_.contains(parameter) ? calls : copies) - 1);
+    for (int call = 1; call < calls; ++call) add_operands(call % copies, call);
     has_rotation_ = true;
   }
   return static_cast<int>(operands_.size());

@@ -3,6 +3,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 
 #include "runtime/launch/executable.h"
 #include "tuner/input/tensors.h"
@@ -44,13 +45,14 @@ class Fixture {
   Inspection inspect(bool thorough) const;
 
  private:
-  void add_operands(int copy);
+  void add_operands(int read_copy, int written_copy);
 
   Rig& rig_;
   SizePoint point_;
   std::vector<plan::Operand> scalars_;  // For every parameter; the tensors' are placeholders.
   std::map<int, GuardedTensor> tensors_;
   std::vector<int> inout_;
+  std::set<int> written_;
   std::vector<std::vector<plan::Operand>> operands_;  // For each copy.
   bool has_rotation_ = false;
   reference::Expectation expectation_;
