@@ -229,7 +229,12 @@ StepSpace::Choice StepSpace::find(const Knobs& wanted, const SizePoint& point) c
       continue;
     }
     const Model& model = at(point).models.at(member.family);
-    for (const Setting& setting : member.legal_settings()) {
+    Setting setting;
+    for (const Setting& listed : member.legal_settings()) {
+      setting = listed;
+      for (size_t i = 0; i < setting.size(); ++i) {
+        if (member.knobs[i].is_tweak && (*pattern)[i] != kAny) setting[i] = (*pattern)[i];
+      }
       if (differences(setting, *pattern) > 0) continue;
       if (const double time = model(setting); !best || time < best->microseconds)
         best = {{member.family, setting}, time};

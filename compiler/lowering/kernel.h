@@ -19,6 +19,7 @@ struct TensorCoreDirectives {
     int axis = 0;
     int depth_axis = -1;
     int group = 1;
+    bool reads_ahead = false;
   };
 
   // Stream-K: at most so many `blocks` share out the steps, and hand over sums in `records`[block, warp, float].
@@ -35,6 +36,7 @@ struct TensorCoreDirectives {
   bool stores_along_rows = false;
   int band = 1;  // The innermost tile loop runs in bands this wide, so that blocks close in time share operands.
   bool overlap_conversion = false;
+  bool evicts_first = false;  // Tiles that are read once.
   int warm_bytes = 0;
   int lead_bytes = 0;  // A kernel that warms admits the next one when it has this much left to load.
   int registers = 0;   // That each multiplying thread needs.

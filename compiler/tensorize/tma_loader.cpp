@@ -68,13 +68,12 @@ class TmaLoader {
     return symbols_.program().tensor(tile.tensor).role == ir::Role::Const && has_fixed_place(tile);
   }
 
-  // Whether no later tile of results needs the same elements. A kernel that warms takes a few tiles across the longer
-  // side to run together.
+  // Whether no later tile of results needs the same elements. A few tiles across the longer side run together.
   Expr is_read_once(const Tile& tile) const {
     const Expr& own = nest_.extents[tile.is_rows ? 0 : 1];
     const Expr& across = nest_.extents[tile.is_rows ? 1 : 0];
     const Expr has_one_user = across <= (tile.is_rows ? nest_.columns : nest_.rows);
-    return nest_.directives.warm_bytes > 0 ? has_one_user || (across <= kSkinnyExtent && across < own) : has_one_user;
+    return has_one_user || (across <= kSkinnyExtent && across < own);
   }
 
   // Each of the blocks that share a tile loads some of its lines for all of them.
@@ -87,7 +86,7 @@ class TmaLoader {
     std::vector<int> box(tile.origin.size(), 1);
     box.back() = tile.line_bytes() / unit_bytes(tile.type);
     if (tile.line_axis() >= 0) box[tile.line_axis()] = lines_loaded(tile);
-    return symbols_.tensor_map(tile.tensor, box, tile.is_operand() ? tile.line_bytes() : 0);
+    return symbols_.tensor_map(tile.tensor, box, tile.is_operand() ? tile.line_bytes() : 0, tile.reads_ahead);
   }
 
   // The map, then the coordinates innermost first.
@@ -108,8 +107,9 @@ class TmaLoader {
   Stmt copies(const Expr& slot, bool early) {
     Sequence sequence;
     for (const Tile& tile : nest_.tiles) {
-      if (is_early(tile) == early)
-        sequence << when(is_read_once(tile), copy(tile, slot, true), copy(tile, slot, false));
+      if (is_early(tile) != early) continue;
+      const Stmt plain = copy(tile, slot, false);
+      sequence << (nest_.directives.evicts_first ? when(is_read_once(tile), copy(tile, slot, true), plain) : plain);
     }
     return sequence.done();
   }

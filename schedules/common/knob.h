@@ -14,6 +14,9 @@ struct Knob {
   std::vector<int> values;
   std::vector<std::string> labels;  // For a knob whose values are words, by value.
   bool is_minor = false;            // Settings that differ only in such knobs are near duplicates.
+  // It never makes a setting illegal, and no model foresees its effect. Lists hold only its first value; a search
+  // reaches the others as neighbours.
+  bool is_tweak = false;
 };
 
 // `may_extend` sees a setting whose first so many knobs are chosen.
@@ -26,6 +29,7 @@ void for_each_setting(const std::vector<Knob<Settings>>& knobs, Settings setting
   for (int value : knobs[first].values) {
     setting.*knobs[first].field = value;
     for_each_setting(knobs, setting, visit, may_extend, first + 1);
+    if (knobs[first].is_tweak) break;
   }
 }
 

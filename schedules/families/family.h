@@ -22,6 +22,7 @@ class Family {
     std::string knob;
     std::vector<std::string> values;
     bool is_minor;
+    bool is_tweak;
   };
 
   virtual ~Family() = default;
@@ -30,7 +31,7 @@ class Family {
   virtual std::vector<Choices> choices() const = 0;
   // Null for a legal setting.
   virtual const char* objection(const Setting& setting) const = 0;
-  // In ascending order.
+  // In ascending order, with each tweak at its first value.
   virtual std::vector<Setting> legal_settings() const = 0;
   // In microseconds.
   virtual std::function<double(const Setting&)> cost_at(const SizePoint& point) const = 0;
@@ -47,7 +48,7 @@ class FamilyOf : public Family {
   std::vector<Choices> choices() const final {
     std::vector<Choices> all;
     for (const Knob<Settings>& knob : knobs_) {
-      Choices& choices = all.emplace_back(Choices{knob.name, {}, knob.is_minor});
+      Choices& choices = all.emplace_back(Choices{knob.name, {}, knob.is_minor, knob.is_tweak});
       for (int value : knob.values)
         choices.values.push_back(knob.labels.empty() ? std::to_string(value) : knob.labels[value]);
     }
