@@ -19,7 +19,6 @@ struct TensorCoreDirectives {
     int axis = 0;
     int depth_axis = -1;
     int group = 1;
-    bool reads_ahead = false;
   };
 
   // Stream-K: at most so many `blocks` share out the steps, and hand over sums in `records`[block, warp, float].

@@ -136,9 +136,9 @@ Expr Symbols::offset(int tensor, const std::vector<Expr>& coordinates) {
   return sum;
 }
 
-Expr Symbols::tensor_map(int tensor, const std::vector<int>& box, int swizzle_bytes, bool reads_ahead) {
+Expr Symbols::tensor_map(int tensor, const std::vector<int>& box, int swizzle_bytes) {
   rely_on_alignment(tensor);
-  plan::TensorMap map{unit_type(tensor).bytes(), {}, {}, {box.rbegin(), box.rend()}, swizzle_bytes, reads_ahead};
+  plan::TensorMap map{unit_type(tensor).bytes(), {}, {}, {box.rbegin(), box.rend()}, swizzle_bytes};
   const std::vector<ir::Expr> extents = planning::unit_shape(program_, tensor);
   const std::vector<ir::Expr> padded = planning::padded_shape(program_, tensor);
   ir::Expr stride = ir::integer(map.element_bytes);

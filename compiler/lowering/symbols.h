@@ -44,7 +44,7 @@ class Symbols {
   Expr offset(int tensor, const std::vector<Expr>& coordinates);
   // The factors of a dense tensor's stride along `axis`.
   std::vector<Expr> stride_factors(int tensor, size_t axis);
-  Expr tensor_map(int tensor, const std::vector<int>& box, int swizzle_bytes, bool reads_ahead = false);
+  Expr tensor_map(int tensor, const std::vector<int>& box, int swizzle_bytes);
 
   void rely_on_alignment(int tensor) { aligned_.insert(program_.owner(tensor)); }
   const std::set<int>& aligned() const { return aligned_; }

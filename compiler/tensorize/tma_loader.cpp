@@ -86,7 +86,7 @@ class TmaLoader {
     std::vector<int> box(tile.origin.size(), 1);
     box.back() = tile.line_bytes() / unit_bytes(tile.type);
     if (tile.line_axis() >= 0) box[tile.line_axis()] = lines_loaded(tile);
-    return symbols_.tensor_map(tile.tensor, box, tile.is_operand() ? tile.line_bytes() : 0, tile.reads_ahead);
+    return symbols_.tensor_map(tile.tensor, box, tile.is_operand() ? tile.line_bytes() : 0);
   }
 
   // The map, then the coordinates innermost first.

@@ -34,19 +34,18 @@ Result TensorMapCache::encode(TensorMap& map, const Key& key) const {
   // A copy moves bits, so unsigned types of the right width serve all elements.
   constexpr int kUnsignedTypes[] = {0, 1, 2, 4};
   constexpr int kNoInterleave = 0;
+  // Fetching the neighbours of a box's lines as well gains nothing in tuned kernels, and can cost a fifth.
   constexpr int kNoPromotion = 0;
-  constexpr int kPromoteTo256Bytes = 3;
   constexpr int kFillWithZeros = 0;
   constexpr uint32_t kSteps[plan::kMaxTensorMapRank] = {1, 1, 1, 1, 1};
 
   const int type = kUnsignedTypes[std::countr_zero<unsigned>(recipe_.element_bytes)];
   const int swizzle = static_cast<int>(std::bit_width<unsigned>(recipe_.swizzle_bytes / 32));
-  const int promotion = recipe_.reads_ahead ? kPromoteTo256Bytes : kNoPromotion;
   uint32_t box[plan::kMaxTensorMapRank] = {};
   std::ranges::copy(recipe_.box, box);
   return driver().cuTensorMapEncodeTiled(&map, type, recipe_.extents.size(), reinterpret_cast<void*>(key.address),
                                          key.extents.data(), key.byte_strides.data(), box, kSteps, kNoInterleave,
-                                         swizzle, promotion, kFillWithZeros);
+                                         swizzle, kNoPromotion, kFillWithZeros);
 }
 
 }  // namespace tilewright::cuda

@@ -54,8 +54,7 @@ struct TensorMap {
   std::vector<Formula> extents;       // May evaluate to 0, when the kernel makes no use of the map.
   std::vector<Formula> byte_strides;  // Of every axis but the innermost.
   std::vector<int> box;
-  int swizzle_bytes = 0;     // 0, 32, 64 or 128.
-  bool reads_ahead = false;  // A line that misses the L2 cache brings in its whole 256 bytes.
+  int swizzle_bytes = 0;  // 0, 32, 64 or 128.
 };
 
 struct Argument {

@@ -15,14 +15,6 @@ using runtime::Status;
 using Words = std::span<const std::string_view>;
 
 constexpr int kMaxFormulaDepth = 1000;
-constexpr int kFormatWithReadAhead = 2;
-
-struct Document {
-  std::string_view kind;
-  int newest_format;
-};
-constexpr Document kSignature{"signature", 1};
-constexpr Document kPlan{"plan", kFormatWithReadAhead};
 
 // In the order of their enumerations.
 constexpr std::string_view kRoles[] = {"in", "const", "inout", "out", "scalar"};
@@ -33,21 +25,22 @@ constexpr std::string_view kFormulaKinds[] = {"",  "size", "stride", "address", 
 // One description of each structure serves both directions, so that the two cannot drift apart.
 class Archive {
  public:
-  explicit Archive(int format) : format_(format) {}
+  Archive() = default;
   explicit Archive(std::string_view text) : reading_(true), rest_(text) {}
 
   std::string take_text() { return std::move(text_); }
 
   template <typename T>
-  void document(const Document& expected, T& value) {
+  void document(std::string_view kind, T& value) {
     int kind_index = 0;
-    word(kind_index, {&expected.kind, 1});
-    field(format_);
-    if (format_ > expected.newest_format) {
-      fail(Status::NewerFormat, "a stored ", expected.kind, " has format ", format_, ", and this runtime reads up to ",
-           expected.newest_format, "; upgrade Tilewright");
+    word(kind_index, {&kind, 1});
+    int format = kTextFormat;
+    field(format);
+    if (format > kTextFormat) {
+      fail(Status::NewerFormat, "a stored ", kind, " has format ", format, ", and this runtime reads up to ",
+           kTextFormat, "; upgrade Tilewright");
     }
-    expect(format_ >= 1, "a format number");
+    expect(format >= 1, "a format number");
     field(value);
     expect(rest_.empty(), "the end");
   }
@@ -138,12 +131,8 @@ class Archive {
   void field(Condition& c) { fields(c.formula, c.message); }
   void field(Signature& s) { fields(s.name, s.sizes, s.parameters, s.requirements); }
   void field(Pointer& p) { fields(p.parameter, p.byte_offset); }
+  void field(TensorMap& m) { fields(m.element_bytes, m.extents, m.byte_strides, m.box, m.swizzle_bytes); }
   void field(Plan& p) { fields(p.preconditions, p.size_multiples, p.workspace_bytes, p.launches); }
-
-  void field(TensorMap& m) {
-    fields(m.element_bytes, m.extents, m.byte_strides, m.box, m.swizzle_bytes);
-    if (format_ >= kFormatWithReadAhead) field(m.reads_ahead);
-  }
 
   void field(Launch& l) {
     fields(l.entry, l.blocks, l.threads, l.cluster, l.shared_bytes, l.overlap, l.arguments, l.registers, l.spill_bytes);
@@ -160,39 +149,33 @@ class Archive {
   }
 
   bool reading_ = false;
-  int format_ = 0;
   std::string_view rest_;
   std::string text_;
 };
 
 template <typename T>
-std::string write_document(const Document& document, int format, const T& value) {
-  Archive archive(format);
-  archive.document(document, const_cast<T&>(value));  // Writing changes nothing.
+std::string write_document(std::string_view kind, const T& value) {
+  Archive archive;
+  archive.document(kind, const_cast<T&>(value));  // Writing changes nothing.
   return archive.take_text();
 }
 
 }  // namespace
 
-std::string to_text(const Signature& signature) { return write_document(kSignature, 1, signature); }
+std::string to_text(const Signature& signature) { return write_document("signature", signature); }
 
-std::string to_text(const Plan& plan) {
-  const bool reads_ahead = std::ranges::any_of(plan.launches, [](const Launch& launch) {
-    return std::ranges::any_of(launch.arguments, [](const Argument& argument) { return argument.map.reads_ahead; });
-  });
-  return write_document(kPlan, reads_ahead ? kFormatWithReadAhead : 1, plan);
-}
+std::string to_text(const Plan& plan) { return write_document("plan", plan); }
 
 Signature parse_signature(std::string_view text) {
   Signature signature;
-  Archive(text).document(kSignature, signature);
+  Archive(text).document("signature", signature);
   validate(signature);
   return signature;
 }
 
 Plan parse_plan(std::string_view text, const Signature& signature) {
   Plan plan;
-  Archive(text).document(kPlan, plan);
+  Archive(text).document("plan", plan);
   validate(plan, signature);
   return plan;
 }

@@ -2,7 +2,6 @@
 //
 // The text is a kind and a format number, then the fields in the order of their declaration, separated by spaces.
 // A list starts with its length, a string is `5:hello`, and a formula is in prefix form: `+ size 0 * 2 size 1`.
-// Format 2 of plans adds a tensor map's `reads_ahead`. The writer picks the oldest format that holds the plan.
 #pragma once
 
 #include <string>
@@ -11,6 +10,8 @@
 #include "runtime/plan/plan.h"
 
 namespace tilewright::plan {
+
+inline constexpr int kTextFormat = 1;
 
 std::string to_text(const Signature& signature);
 std::string to_text(const Plan& plan);

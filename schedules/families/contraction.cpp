@@ -71,8 +71,6 @@ class ContractionFamily : public FamilyOf<Tiles> {
     knobs_.push_back({"lead", &Tiles::lead, {0, 1}, {}, true});
     if (model_.converted_side() >= 0) knobs_.push_back({"overlap", &Tiles::overlap, {0, 1}, {}, true});
     knobs_.push_back({.name = "evict", .field = &Tiles::evict, .values = {0, 1}, .is_tweak = true});
-    if (model_.read_ahead_side() >= 0)
-      knobs_.push_back({.name = "ahead", .field = &Tiles::ahead, .values = {0, 1}, .is_tweak = true});
   }
 
  private:

@@ -30,7 +30,6 @@ struct ProductTiling {
 
   int lead = 0;   // With `warm`: the next kernel may start kLeadBytes before the last load, and not after it.
   int evict = 0;  // Weights that are read once are the first to leave the L2 cache.
-  int ahead = 0;  // Weights that are contiguous along k come from device memory in runs longer than a line.
 
   int tile(int side) const { return side == 0 ? tile_m : tile_n; }
   int cluster(int side) const { return side == 0 ? cluster_m : cluster_n; }

@@ -42,7 +42,7 @@ std::function<double(const ProductTiling&)> ProductModel::cost_at(const SizePoin
         {multiplying(tiling, grid), fetching(tiling, extents, grid), copying(tiling, extents, grid), latency});
     const bool is_skinny = std::min(extents.sides[0], extents.sides[1]) <= tensorize::kSkinnyExtent;
     return machine.launch + loop + ending(tiling, extents, grid) - (grid.leaves_room ? 0.4 : 0) +
-           (is_skinny ? 0.01 : 0.1 * loop) * (tiling.warm + tiling.lead + tiling.evict + tiling.ahead);
+           (is_skinny ? 0.01 : 0.1 * loop) * (tiling.warm + tiling.lead + tiling.evict);
   };
 }
 
@@ -90,7 +90,7 @@ double ProductModel::multiplying(const ProductTiling& tiling, const Grid& grid) 
 
 // From device memory, and from the L2 cache.
 double ProductModel::fetching(const ProductTiling& tiling, const Extents& extents, const Grid& grid) const {
-  const int longer = extents.longer_side();
+  const int longer = extents.sides[1] >= extents.sides[0] ? 1 : 0;
   double unique = extents.batches * extents.sides[0] * extents.sides[1] * 2;
   double fetched = 0;
   for (int side = 0; side < 2; ++side) {

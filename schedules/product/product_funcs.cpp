@@ -20,24 +20,20 @@ constexpr int kBandWidth = 2048;
 class ProductFuncs {
  public:
   ProductFuncs(const TiledProduct& work, lowering::Symbols& symbols)
-      : work_(work),
-        tiling_(work.tiling),
-        product_(work.products[0]),
-        symbols_(symbols),
-        values_(symbols, work.nest),
-        model_(symbols.program(), work) {}
+      : work_(work), tiling_(work.tiling), product_(work.products[0]), symbols_(symbols), values_(symbols, work.nest) {}
 
   lowering::Kernel build() {
+    const ProductModel model(symbols_.program(), work_);
     kernel_.tensor_cores = {.operand_type = product_.type,
                             .store = static_cast<lowering::TensorCoreDirectives::Store>(tiling_.store),
-                            .stores_along_rows = model_.stored_side() == tiling_.swap,
+                            .stores_along_rows = model.stored_side() == tiling_.swap,
                             .band = std::max(kBandWidth / (tiling_.tile_m * tiling_.cluster_m), 1),
                             .overlap_conversion = tiling_.overlap != 0,
                             .evicts_first = tiling_.evict != 0,
                             .warm_bytes = tiling_.warm * kWarmBytes,
                             .lead_bytes = tiling_.lead * kLeadBytes,
-                            .registers = model_.registers(tiling_)};
-    if (work_.handover >= 0) kernel_.tensor_cores->stream = {model_.most_blocks(tiling_), work_.handover};
+                            .registers = model.registers(tiling_)};
+    if (work_.handover >= 0) kernel_.tensor_cores->stream = {model.most_blocks(tiling_), work_.handover};
     std::vector<ir::Loop> rows = {product_.axes[tiling_.swap], product_.axes[1 - tiling_.swap]};
     for (auto row = work_.nest.rows.rbegin(); row != work_.nest.rows.rend(); ++row) {
       if (!is_loop_of(rows, row->index)) rows.push_back(*row);
@@ -70,9 +66,8 @@ class ProductFuncs {
     }
     Func& copy = copies_.emplace_back(lowering::named_func("tile" + std::to_string(copies_.size())));
     copy(coordinates) = Halide::cast<float>(copier(symbols_.program().read(tile.read->id, indices)));
-    const bool reads_ahead = tiling_.ahead != 0 && tile.side == model_.read_ahead_side() && is_depth_major(tile);
-    kernel_.tensor_cores->staged[copy.name()] = {
-        tile.read->id, tile.side == tiling_.swap, tile.axis, tile.depth_axis, tile.group, reads_ahead};
+    kernel_.tensor_cores->staged[copy.name()] = {tile.read->id, tile.side == tiling_.swap, tile.axis, tile.depth_axis,
+                                                 tile.group};
     return copy(at);
   }
 
@@ -153,7 +148,6 @@ class ProductFuncs {
   const Contraction& product_;
   lowering::Symbols& symbols_;
   Values values_;
-  ProductModel model_;
   lowering::Kernel kernel_;
   std::vector<Var> vars_;
   std::vector<Func> copies_;

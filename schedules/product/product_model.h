@@ -16,8 +16,6 @@ class ProductModel {
 
   // The side whose operands are converted in registers, or -1.
   int converted_side() const { return converted_side_; }
-  // The side of the weights, if they are contiguous along k; or -1.
-  int read_ahead_side() const;
   // The side along which the result is contiguous.
   int stored_side() const { return stored_side_; }
   // Of each multiplying thread: those that hold sums, and all.
@@ -43,8 +41,6 @@ class ProductModel {
     std::array<double, 2> sides;
     double depth;
     double batches;
-
-    int longer_side() const { return sides[1] >= sides[0] ? 1 : 0; }
   };
 
   const char* objection_to_grid(const ProductTiling& tiling) const;

@@ -39,14 +39,6 @@ ProductModel::Extents ProductModel::extents_at(const SizePoint& point) const {
           std::max(results / most(product.axes[0]) / most(product.axes[1]), 1.0)};
 }
 
-int ProductModel::read_ahead_side() const {
-  const int longer = largest_.longer_side();
-  const auto is_weights = [&](const Tile& tile) {
-    return tile.is_operand && tile.side == longer && tile.is_depth_major;
-  };
-  return std::ranges::any_of(tiles_, is_weights) ? longer : -1;
-}
-
 int ProductModel::sum_registers(const ProductTiling& tiling) const {
   return static_cast<int>(work_.products.size()) * tiling.rows() / (64 * tiling.warpgroups) * tiling.columns() / 2;
 }

@@ -115,14 +115,6 @@ TEST_F(Cuda, FlagsTurnOverlapOffAndPrefetchOn) {
   EXPECT_EQ(seen_.prefetch, 1);
 }
 
-TEST_F(Cuda, AMapThatReadsAheadAsksForTheWidestPromotion) {
-  runtime::StoredKernel kernel = hopper_kernel();
-  kernel.plan.launches[1].arguments[5].map.reads_ahead = true;
-  store(kernel);
-  launch(open());
-  EXPECT_EQ(mock_.encoded_maps.at(0).l2_promotion, 3);
-}
-
 TEST_F(Cuda, TensorMapsAreCachedAndZeroWhereEmpty) {
   store(hopper_kernel());
   const tw::Operator op = open();

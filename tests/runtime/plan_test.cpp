@@ -69,16 +69,6 @@ TEST(PlanText, Format1StaysAsItIs) {
       "plan 1 0 0 0 1 5:scale size 0 1 1 0 0 5 pointer 0 0 i64 stride 0 0 scalar 1 pointer 2 0 i64 stride 2 0 0 0");
 }
 
-TEST(PlanText, UsesFormat2OnlyForReadingAhead) {
-  Plan plan = plan_with_every_field();
-  EXPECT_THAT(to_text(plan), testing::StartsWith("plan 1 "));
-  plan.launches[0].arguments.back().map.reads_ahead = true;
-  const std::string text = to_text(plan);
-  EXPECT_THAT(text, testing::StartsWith("plan 2 "));
-  EXPECT_TRUE(parse_plan(text, test::scale_signature()).launches[0].arguments.back().map.reads_ahead);
-  EXPECT_FAILURE(parse_plan("plan 3 whatever", {}), TW_NEWER_FORMAT, "upgrade");
-}
-
 TEST(Checksum, StaysAsItIsAndSeparatesParts) {
   EXPECT_EQ(checksum({"tile", "wright"}), -7836622114038854514);
   EXPECT_NE(checksum({"tile", "wright"}), checksum({"til", "ewright"}));

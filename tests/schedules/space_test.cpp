@@ -71,17 +71,10 @@ TEST(Space, TweaksAreNeighboursAndNotListed) {
   EXPECT_THAT(values_of(space, "evict"), testing::ElementsAre("0"));
   const Config plain = space.complete(Config::parse("family=contraction"));
   const Config evicting = space.complete(Config::parse("evict=1"));
-  const Config reading_ahead = space.complete(Config::parse("ahead=1"));
-  EXPECT_THAT(space.neighbours(plain, {32, 1024, 2048}), IsSupersetOf({evicting, reading_ahead}));
+  EXPECT_THAT(space.neighbours(plain, {32, 1024, 2048}), testing::Contains(evicting));
 
   EXPECT_THAT(space.emit(plain, Stage::Ptx), Not(HasSubstr("cache_hint")));
   EXPECT_THAT(space.emit(evicting, Stage::Ptx), HasSubstr("cache_hint"));
-  const auto maps_reading_ahead = [&](const Config& config) {
-    return std::ranges::count_if(space.compile(config).plan.launches.at(0).arguments,
-                                 [](const plan::Argument& argument) { return argument.map.reads_ahead; });
-  };
-  EXPECT_EQ(maps_reading_ahead(plain), 0);
-  EXPECT_EQ(maps_reading_ahead(reading_ahead), 1);
 }
 
 TEST(Space, ARefusalGivesTheReasonAndTheChoices) {
