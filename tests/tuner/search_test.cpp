@@ -222,6 +222,13 @@ TEST(Statistics, InterpolatesPercentiles) {
   EXPECT_THAT(timing, testing::FieldsAre(20, 35, 50, 6));
 }
 
+TEST(Statistics, HoldsOnlyALongTailAgainstAKernel) {
+  EXPECT_EQ(dependable_time({95, 100, 105, 45}), 100);
+  EXPECT_EQ(dependable_time({100, 100, 101.5, 45}), 100);
+  EXPECT_EQ(dependable_time({100, 100, 103, 45}), 101);
+  EXPECT_EQ(dependable_time({100, 100, 200, 45}), 103);
+}
+
 TEST(StoppingRule, StopsWhenSteadyAndNotBefore) {
   EXPECT_FALSE(StoppingRule().is_met({10, 10, 10}, 0));
   EXPECT_TRUE(StoppingRule().is_met({10, 10.01, 10.02, 10, 19, 10}, 0));

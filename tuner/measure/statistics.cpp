@@ -11,6 +11,9 @@ constexpr double kClearLoss = 1.15;
 constexpr double kNarrowLoss = 1.04;
 // Roughly the standard error of the median, as a share of it.
 constexpr double kSteady = 0.003;
+// Shares of the median: a tail that any kernel may have, and the most that a longer one counts for.
+constexpr double kUsualTail = 0.02;
+constexpr double kLargestPenalty = 0.03;
 
 double percentile(const std::vector<double>& sorted, double share) {
   const double place = share * static_cast<double>(sorted.size() - 1);
@@ -25,6 +28,11 @@ Timing summarise(std::vector<double> samples) {
   std::ranges::sort(samples);
   return {percentile(samples, 0.2), percentile(samples, 0.5), percentile(samples, 0.8),
           static_cast<int>(samples.size())};
+}
+
+double dependable_time(const Timing& timing) {
+  const double tail = (timing.p80 - timing.p50) - (timing.p50 - timing.p20);
+  return timing.p50 + std::clamp(tail - kUsualTail * timing.p50, 0.0, kLargestPenalty * timing.p50);
 }
 
 bool StoppingRule::is_met(const std::vector<double>& samples, double seconds_spent) const {

@@ -148,11 +148,15 @@ class Chooser {
   // Times the contenders in turns. The others keep the search's times, but never rank above the contest's winner.
   // The results are relative to the fastest.
   Times rate(const Cell& cell, const Times& times, const std::vector<Config>& contenders, int turns) {
-    const Times finals = session_.referee.contest(session_.kernels, contenders, cell.point, turns);
+    const auto timings = session_.referee.contest(session_.kernels, contenders, cell.point, turns);
     session_.log_progress("timing the finalists");
 
+    Times finals;
     std::vector<double> drifts;
-    for (const auto& [config, time] : finals) drifts.push_back(time / std::max(times.at(config), kInstant));
+    for (const auto& [config, timing] : timings) {
+      finals[config] = dependable_time(timing);
+      drifts.push_back(timing.p50 / std::max(times.at(config), kInstant));
+    }
     const double drift = finals.empty() ? 1 : summarise(drifts).p50;
     const double floor = finals.empty() ? 0 : kUncontested * best_of(finals);
     Times slowdowns;
@@ -160,7 +164,7 @@ class Chooser {
       if (session_.referee.is_disqualified(session_.kernels, config)) continue;
       const bool was_contender = finals.contains(config);
       slowdowns[config] = std::max(was_contender ? finals.at(config) : std::max(drift * time, floor), kInstant);
-      session_.best_times[cell.point][config] = was_contender ? finals.at(config) : time;
+      session_.best_times[cell.point][config] = was_contender ? timings.at(config).p50 : time;
     }
     if (slowdowns.empty()) return {};
     const double least = best_of(slowdowns);

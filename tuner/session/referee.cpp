@@ -40,7 +40,7 @@ void Referee::remember(const TrialRow& trial) {
       outcomes_.insert_or_assign({trial.point, trial.kernel, trial.phase, layout}, trial.outcome).second;
   if (is_new && trial.phase == Phase::Search) searched_[trial.point].push_back(trial.kernel);
   if (trial.phase == Phase::Final && trial.outcome.passed()) {
-    contests_[trial.point][trial.finished_at][trial.kernel] = trial.outcome.timing.p50;
+    contests_[trial.point][trial.finished_at][trial.kernel] = trial.outcome.timing;
   }
 }
 
@@ -172,10 +172,11 @@ Times Referee::standings(const Kernels& kernels, const SizePoint& point) {
   return times;
 }
 
-Times Referee::contest(Kernels& kernels, const std::vector<Config>& configs, const SizePoint& point, int turns) {
+std::map<Config, Timing> Referee::contest(Kernels& kernels, const std::vector<Config>& configs, const SizePoint& point,
+                                          int turns) {
   const auto& past = contests_[point_id(point)];
   for (auto held = past.rbegin(); held != past.rend(); ++held) {
-    Times times;
+    std::map<Config, Timing> times;
     for (const Config& config : configs) {
       const auto found = held->second.find(kernels.id_of(config));
       if (found != held->second.end()) times[config] = found->second;
@@ -187,9 +188,9 @@ Times Referee::contest(Kernels& kernels, const std::vector<Config>& configs, con
   Request request = request_for(point, Phase::Final, 0);
   request.turns = turns;
   const std::vector<Outcome> outcomes = run(kernels, configs, request);
-  Times times;
+  std::map<Config, Timing> times;
   for (size_t i = 0; i < outcomes.size(); ++i) {
-    if (outcomes[i].passed()) times[configs[i]] = outcomes[i].timing.p50;
+    if (outcomes[i].passed()) times[configs[i]] = outcomes[i].timing;
   }
   if (outcomes.empty() && configs.size() > 1) {
     for (const Config& config : configs) times.merge(contest(kernels, {config}, point, turns));

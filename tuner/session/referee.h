@@ -33,7 +33,8 @@ class Referee {
   Times standings(const Kernels& kernels, const SizePoint& point);
 
   // Times kernels in turns. With no turns to take, it gives a recorded contest or nothing.
-  Times contest(Kernels& kernels, const std::vector<Config>& configs, const SizePoint& point, int turns);
+  std::map<Config, Timing> contest(Kernels& kernels, const std::vector<Config>& configs, const SizePoint& point,
+                                   int turns);
 
   Status check(Kernels& kernels, const Config& config, const SizePoint& point, Layout layout);
 
@@ -65,7 +66,7 @@ class Referee {
 
   std::map<SizePoint, RowId> point_ids_;
   std::map<Key, Outcome> outcomes_;                                       // The latest of each.
-  std::map<RowId, std::map<int64_t, std::map<RowId, double>>> contests_;  // By point, time and kernel.
+  std::map<RowId, std::map<int64_t, std::map<RowId, Timing>>> contests_;  // By point, time and kernel.
   std::map<RowId, std::vector<RowId>> searched_;                          // Each point's kernels, oldest first.
   std::set<RowId> disqualified_;
 
