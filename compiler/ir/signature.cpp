@@ -59,6 +59,11 @@ std::vector<Requirement> requirements_of(const Operator& op) {
   return requirements;
 }
 
+bool is_optional(const Operator& op, int parameter) {
+  const Role role = op.tensors[parameter].role;
+  return role != Role::Output && role != Role::InOut && !is_read(op, parameter);
+}
+
 plan::Role plan_role(Role role) {
   switch (role) {
     case Role::Input: return plan::Role::Input;
@@ -111,7 +116,7 @@ plan::Signature signature_of(const Operator& op) {
     const Tensor& tensor = op.tensors[id];
     plan::Parameter parameter{tensor.name, plan_role(tensor.role), tensor.type};
     for (const Expr& extent : tensor.shape) parameter.shape.push_back(to_formula(extent));
-    parameter.optional = tensor.role != Role::Output && tensor.role != Role::InOut && !is_read(op, id);
+    parameter.optional = is_optional(op, id);
     signature.parameters.push_back(std::move(parameter));
   }
   for (const auto& [value, min, max, message] : requirements_of(op)) {
@@ -121,6 +126,20 @@ plan::Signature signature_of(const Operator& op) {
     signature.requirements.push_back({std::move(holds), message});
   }
   return signature;
+}
+
+std::vector<Expr> limited_extents(const Operator& op) {
+  std::vector<Expr> extents;
+  for (int id = 0; id < parameter_count(op); ++id) {
+    const Tensor& tensor = op.tensors[id];
+    if (tensor.shape.empty() || is_optional(op, id)) continue;
+    // The runtime counts the last axis of a 4-bit tensor in bytes.
+    extents.insert(extents.end(), tensor.shape.begin(), tensor.shape.end() - (is_packed(tensor.type) ? 1 : 0));
+  }
+  for (const Requirement& requirement : requirements_of(op)) {
+    if (requirement.max == plan::kMaxExtent) extents.push_back(requirement.value);
+  }
+  return extents;
 }
 
 bool is_size_expr(const Expr& expr) {

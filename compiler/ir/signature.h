@@ -19,6 +19,9 @@ bool is_read(const Operator& op, int tensor);
 
 plan::Signature signature_of(const Operator& op);
 
+// Size expressions that are at most kMaxExtent in every call, because the runtime refuses any other.
+std::vector<Expr> limited_extents(const Operator& op);
+
 // Whether `expr` is made of integers, sizes, `+ - * / %`, `min`, `max` and negation alone.
 bool is_size_expr(const Expr& expr);
 

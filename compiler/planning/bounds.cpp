@@ -72,7 +72,9 @@ double Bounds::most(const std::vector<ir::Expr>& extents) {
 Interval Bounds::of(const ir::Expr& expr) {
   if (expr->type != ElementType::I64 && expr->op != Op::Integer) return Interval::of_type(expr->type);
   if (const auto found = known_.find(expr); found != known_.end()) return found->second;
-  const Interval interval = compute(expr);
+  Interval interval = compute(expr);
+  const bool straddles_limit = interval.min <= plan::kMaxExtent && interval.max > plan::kMaxExtent;
+  if (straddles_limit && program_->is_limited(expr)) interval.max = plan::kMaxExtent;
   return known_[expr] = interval;
 }
 

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "compiler/ir/signature.h"
 #include "compiler/planning/algebra.h"
 
 namespace tilewright::planning {
@@ -13,6 +14,9 @@ Program::Program(const Problem& problem, bool dense)
       dense(dense),
       source_(&problem.op),
       index_count_(static_cast<int>(problem.op.index_names.size())) {
+  ir::ExprSet limited;
+  for (const ir::Expr& extent : ir::limited_extents(problem.op)) limited.insert(with_fixed_sizes(extent));
+  limited_ = std::make_shared<const ir::ExprSet>(std::move(limited));
   for (ir::Tensor tensor : problem.op.tensors) {
     for (ir::Expr& extent : tensor.shape) extent = with_fixed_sizes(extent);
     const Place place = tensor.role == ir::Role::Let ? Place::Workspace : Place::Parameter;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <set>
 #include <string>
 #include <vector>
@@ -28,6 +29,8 @@ class Program {
   const ir::Operator& source() const { return *source_; }
   ir::Expr with_fixed_sizes(const ir::Expr& root) const;
   SizePoint largest_sizes() const;
+  // Whether no call takes an expression of sizes past plan::kMaxExtent, even where their ranges would.
+  bool is_limited(const ir::Expr& extent) const { return limited_->contains(extent); }
 
   int tensor_count() const { return static_cast<int>(tensors_.size()); }
   const ir::Tensor& tensor(int id) const { return tensors_[id]; }
@@ -66,6 +69,7 @@ class Program {
   int add_tensor(ir::Tensor tensor, Storage storage);
 
   const ir::Operator* source_;
+  std::shared_ptr<const ir::ExprSet> limited_;
   SharedList<ir::Tensor> tensors_;
   SharedList<Storage> storage_;
   bool has_shared_tensors_ = false;

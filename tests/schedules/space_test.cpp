@@ -91,6 +91,14 @@ TEST(Space, AnExtentBeyondTheLimitIsRefused) {
   EXPECT_THAT([&] { launches(space, "parts=1"); }, ThrowsMessage<UserError>(HasSubstr("the limit is")));
 }
 
+TEST(Space, AComputedDimensionServesEverySizeThatACallMayHave) {
+  const Space space = space_of({"",
+                                "op f(x: f32[m, 2 * h]) -> (y: f32[m, h], z: f32[m * h + 1]) {\n"
+                                " y[i, j] = x[i, j] * x[i, h + j]\n z[i] = sum[r < 2 * h](x[i % m, r]) }",
+                                {{"m", {0, plan::kMaxExtent}}, {"h", {0, plan::kMaxExtent}}}});
+  EXPECT_THAT(space.compile(space.general()).plan.preconditions, testing::IsEmpty());
+}
+
 TEST(Space, TheHostHasNoPtx) {
   const Space space = space_of(named("Pointwise"), "host");
   EXPECT_THAT([&] { space.emit(space.general(), Stage::Ptx); }, ThrowsMessage<UserError>(HasSubstr("--target")));
