@@ -5,6 +5,7 @@
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
 #include "compiler/planning/contraction.h"
+#include "compiler/planning/limits.h"
 #include "compiler/planning/normalize.h"
 
 namespace tilewright::planning {
@@ -12,8 +13,6 @@ namespace {
 
 using ir::Expr;
 
-constexpr double kMaxHoistedElements = 0x1p28;
-constexpr int64_t kLongReduction = 32;
 constexpr double kEnoughThreads = 0x1p16;
 
 class Hoister {
@@ -54,7 +53,7 @@ class Hoister {
     if (!is_definition && ir::reads_tensor(reduction, statement.target)) return false;
     if (used.size() > plan::kMaxRank || !std::ranges::all_of(extents_of(used), ir::is_size_expr)) return false;
     Bounds bounds(program_);
-    if (bounds.most(extents_of(used)) > kMaxHoistedElements) return false;
+    if (bounds.most(extents_of(used)) > kMaxStoredElements) return false;
     if (context.is_bound || used.size() < context.loops.size()) return true;
     if (is_definition && context.loops.size() == statement.loops.size()) return false;
     if (bounds.most(reduction->extent()) < kLongReduction) return false;

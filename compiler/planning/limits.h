@@ -1,11 +1,18 @@
-// How much goes into one kernel. Past these a value is stored, which keeps the time to compile linear in an operator's
-// length.
+// The thresholds that the passes share.
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 namespace tilewright::planning {
 
+// Of a temporary that a pass could do without.
+inline constexpr double kMaxStoredElements = 0x1p28;
+// From this length on, a reduction may be worth a launch of its own.
+inline constexpr int64_t kLongReduction = 32;
+
+// How much goes into one kernel. Past these a value is stored, which keeps the time to compile linear in an operator's
+// length.
 inline constexpr size_t kMaxInlinedNodes = 400;
 inline constexpr size_t kMaxFusedNodes = 1000;
 inline constexpr size_t kMaxFusedStatements = 24;

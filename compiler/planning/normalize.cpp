@@ -13,6 +13,7 @@ ir::Statements normalize(Program& program) {
   simplify_loops(program, statements);
   inline_definitions(program, statements);
   merge_nested_reductions(program, statements);
+  flatten_convolutions(program, statements);
   hoist_reductions(program, statements);
   inline_definitions(program, statements);
   cut_long_definitions(program, statements);

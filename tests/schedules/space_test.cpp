@@ -145,6 +145,11 @@ TEST(Families, ProductsInsideALargerOperatorReachTensorCores) {
   EXPECT_THAT(space.emit(space.complete({}), Stage::Ptx), HasSubstr("wgmma"));
 }
 
+TEST(Families, ConvolutionsReachTensorCores) {
+  const Space space = space_of(named("WindowsOverChannels"));
+  EXPECT_TRUE(values_of(space, "family").contains("contraction"));
+}
+
 TEST(Families, RecurrencesAreRecognisedByTheirForm) {
   EXPECT_TRUE(values_of(space_of(named("RunningSum")), "family").contains("scan"));
   EXPECT_TRUE(values_of(space_of(named("GatedScan")), "family").contains("scan"));

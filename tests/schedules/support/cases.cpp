@@ -229,6 +229,12 @@ const std::vector<Case>& product_cases() {
        {{"b", {5}}, {"m", {9}}, {"k", {256}}, {"n", {128}}, {"e", {3}}},
        "",
        {"family=contraction"}},
+      {"WindowsOverChannels",
+       "op f(x: f16[b, c, h, w], k: f16[o, c, 3, 3], bias: f16[o]) -> (y: f16[b, o, h, w]) {\n"
+       " y[a, f, i, j] = bias[f] + sum[r < c, u < 3, v < 3](x[a, r, i + u - 1, j + v - 1] * k[f, r, u, v]) }",
+       {{"b", {2}}, {"c", {5, 0, 1}}, {"h", {3}}, {"w", {40, 8, 17}}, {"o", {24}}},
+       "",
+       {"family=contraction"}},
       {"Attention",
        "op f(q: f16[h, n, d], k: f16[h, n, d], v: f16[h, n, d]) -> (o: f16[h, n, d]) {\n let s[a < h, i < n, j < n] = "
        "sum[r < d](q[a, i, r] * k[a, j, r]) * 0.125\n"
