@@ -1,6 +1,7 @@
 // Links the math library, optimises, and prints PTX.
 #include <llvm/Bitcode/BitcodeReader.h>
 #include <llvm/Config/llvm-config.h>
+#include <llvm/IR/Dominators.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/Linker/Linker.h>
@@ -25,6 +26,21 @@ using TripleName = llvm::Triple;
 using TripleName = std::string;
 #endif
 
+// A register that a loop carries gets a value before the loop, even if no round reads that one. Otherwise ptxas 13.0
+// takes the loop's assignment for the only one, and may use the new value where a copy of the old was meant.
+void define_carried_values(llvm::Function& function) {
+  const llvm::DominatorTree dominators(function);
+  for (llvm::BasicBlock& block : function) {
+    const auto closes_loop = [&](llvm::BasicBlock* from) { return dominators.dominates(&block, from); };
+    if (llvm::none_of(llvm::predecessors(&block), closes_loop)) continue;
+    for (llvm::PHINode& phi : block.phis()) {
+      for (llvm::Use& incoming : phi.incoming_values()) {
+        if (llvm::isa<llvm::UndefValue>(incoming)) incoming = llvm::Constant::getNullValue(phi.getType());
+      }
+    }
+  }
+}
+
 class GpuModule {
  public:
   GpuModule(const Kernels& kernels, const Target& target) : module_("kernels", context_) {
@@ -46,6 +62,9 @@ class GpuModule {
     if (llvm::raw_string_ostream problems(error); llvm::verifyModule(module_, &problems)) throw InternalError(error);
     link_math_library();
     optimise();
+    for (llvm::Function& function : module_) {
+      if (!function.isDeclaration()) define_carried_values(function);
+    }
   }
 
   std::string llvm_text() const {

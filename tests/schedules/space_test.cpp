@@ -77,6 +77,14 @@ TEST(Space, TweaksAreNeighboursAndNotListed) {
   EXPECT_THAT(space.emit(evicting, Stage::Ptx), HasSubstr("cache_hint"));
 }
 
+// With one, the assembler may give a deferred tile the corner of the next.
+TEST(Space, NoLoopCarriesAnUndefinedValue) {
+  const Space space = space_of(named("LongEpilogue"));
+  const std::string code = space.emit(space.complete(Config::parse("store=deferred,split=cluster")), Stage::Llvm);
+  EXPECT_THAT(code, HasSubstr(" = phi i32 "));
+  EXPECT_THAT(code, Not(testing::ContainsRegex("phi [^\n]*\\[ (undef|poison),")));
+}
+
 TEST(Space, ARefusalGivesTheReasonAndTheChoices) {
   const Space space = space_of(down_projection());
   EXPECT_THAT([&] { space.complete(Config::parse("tile_n=64,warpgroups=2")); },

@@ -140,6 +140,9 @@ const std::vector<Case>& general_cases() {
       {"Nonlinear",
        "op f(x: f32[n, d]) -> (h: f32[n, d]) { for i < n, j < d: h[i, j] = tanh(0.5 * h[i - 1, j] + x[i, j]) }",
        {{"n", {50}}, {"d", {300}}}},
+      {"SixteenBitTanh",
+       "op f(x: bf16[n]) -> (y: bf16[n], z: f16[n]) { y[i] = tanh(x[i] * 0.02)\n z[i] = tanh(x[i] * 30.0) }",
+       {{"n", {5000}}}},
       {"SoftmaxGradient", "softmax.grad", {{"m", {17}}, {"n", {640}}}},
       {"NormGradient", "layer_norm.grad", {{"m", {170}}, {"n", {256}}}, "T=f32"},
   };
@@ -223,6 +226,13 @@ const std::vector<Case>& product_cases() {
        {{"b", {3}}, {"m", {100}}, {"k", {64}}, {"n", {136}}},
        "",
        {"store=tma", "store=direct,swap=1", "split=stream"}},
+      {"LongEpilogue",
+       "op f(x: f16[m, k], w: const f16[n, k], bias: const f16[n]) -> (y: f16[m, n]) {\n let z[i < m, j < n] = sum[r < "
+       "k](x[i, r] * w[j, r]) + bias[j]\n y[i, j] = z[i, j] * (1.0 + tanh(0.8 * z[i, j])) }",
+       {{"m", {4096}}, {"k", {256}}, {"n", {2048}}},
+       "",
+       {"tile_m=128,tile_n=256,tile_k=64,store=deferred,split=cluster,cluster_m=2",
+        "tile_m=192,tile_n=128,store=deferred,split=cluster"}},
       {"Experts",
        "op f(x: f16[b, m, k], w: const f16[e, k, n], pick: i32[b]) -> (y: f16[b, m, n]) { y[a, i, j] = sum[r < k](x[a, "
        "i, r] * w[pick[a], r, j]) }",
