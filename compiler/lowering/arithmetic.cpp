@@ -35,6 +35,18 @@ Expr bits_of_float(const Expr& value) { return reinterpret(Halide::UInt(value.ty
 Expr sign_bit(Type type) { return hi::make_const(Halide::UInt(type.bits()), uint64_t{1} << (type.bits() - 1)); }
 Expr magnitude(const Expr& value) { return reinterpret(value.type(), bits_of_float(value) & ~sign_bit(value.type())); }
 
+// Of `factor * a`.
+Expr quick_sigmoid(const Expr& a, float factor) {
+  const Expr power = instruction("ex2.approx.ftz.f32", {multiply(a, -factor * std::numbers::log2e_v<float>)});
+  return instruction("rcp.approx.ftz.f32", {add(1.0F, power)});
+}
+
+// Near zero the difference loses its digits, and the argument itself is exact enough.
+Expr quick_tanh(const Expr& a) {
+  const Expr size = ptx(Instruction::Pure, Halide::Float(32), "abs.f32 $0, $1;", {a});
+  return select(less(size, 0x1p-7F), a, add(multiply(quick_sigmoid(a, 2), 2.0F), -1.0F));
+}
+
 // The C library's expf would be called once a lane. This is 2^n * p(x - n ln 2), the power applied in two halves
 // so that it overflows and underflows only where the result does.
 Expr vector_exp(const Expr& a) {
@@ -119,12 +131,11 @@ Expr Arithmetic::unary(Op op, const Expr& a) const {
     case Op::Rsqrt: return target_.is_host() ? binary(Op::Div, one, library("sqrt", {a})) : library("rsqrt", {a});
     case Op::Sin: return library("sin", {a});
     case Op::Cos: return library("cos", {a});
-    case Op::Tanh: return library("tanh", {a});
+    case Op::Tanh: return approximate ? quick_tanh(a) : library("tanh", {a});
     case Op::Erf: return library("erf", {a});
     case Op::Sigmoid:
       if (!approximate) return binary(Op::Div, one, add(one, exp(unary(Op::Neg, a))));
-      return instruction("rcp.approx.ftz.f32",
-                         {add(one, instruction("ex2.approx.ftz.f32", {multiply(a, -std::numbers::log2e_v<float>)}))});
+      return quick_sigmoid(a, 1);
     default: throw InternalError("not a float operation of one operand");
   }
 }

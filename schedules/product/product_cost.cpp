@@ -137,6 +137,9 @@ double ProductModel::ending(const ProductTiling& tiling, const Extents& extents,
   const bool persists = program_.target.capability >= 90 && tiling.store != ProductTiling::ThroughShared;
   double time = (tiling.store == ProductTiling::Deferred ? 0.75 + 0.3 * tiles : tiles) * results * per_result +
                 (persists ? 0.3 : 0.6 * grid.turns / grid.together - 0.3) + (grid.cluster > 1 ? 0.27 : 0);
+  // The figures above cover a scale or a bias. More idles the tensor cores, unless another block keeps them busy.
+  time += tiles * results / products / tiling.parts * std::max(epilogue_instructions_ - 4, 0.0) /
+          (128 * kCyclesPerMicrosecond) * (grid.together > 1 ? 0.3 : 1);
   if (has_parts && tiling.split == ProductTiling::InWorkspace) time += 1 + grid.blocks * results * 1.27e-6;
   if (tiling.split == ProductTiling::Streamed)
     time += 0.7 + (1 + std::ceil(grid.sharers)) * (0.12 + products * tiling.tile_m * tiling.tile_n * 4e-5);

@@ -61,6 +61,7 @@ class ProductModel {
   std::vector<Tile> tiles_;
   Extents largest_;
   std::array<int, 2> operands_{};
+  double epilogue_instructions_ = 0;  // For each result.
   int converted_side_ = -1;
   int stored_side_ = 1;
   bool can_store_by_tma_ = false;

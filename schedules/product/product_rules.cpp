@@ -4,6 +4,7 @@
 #include "compiler/planning/bounds.h"
 #include "compiler/planning/layout.h"
 #include "compiler/tensorize/limits.h"
+#include "schedules/common/instructions.h"
 #include "schedules/common/machine.h"
 #include "schedules/product/product_model.h"
 
@@ -20,6 +21,14 @@ ProductModel::ProductModel(const Program& program, const TiledProduct& work)
     if (is_quantised(program, tile)) converted_side_ = tile.side;
   }
   const std::vector<Store>& stores = work.nest.phases[0].stores;
+  ir::ExprSet counted(work.sums.begin(), work.sums.end());
+  for (const Store& store : stores) {
+    ir::replace_outermost(store.value, [&](const ir::Expr& expr) -> ir::Expr {
+      if (!counted.insert(expr).second) return expr;
+      epilogue_instructions_ += instructions_of(expr);
+      return nullptr;
+    });
+  }
   const auto& axes = work.products[0].axes;
   const ir::Tensor& result = program.tensor(stores[0].tensor);
   if (is_index(stores[0].indices.back(), axes[0].index)) stored_side_ = 0;

@@ -7,6 +7,7 @@
 #include "compiler/ir/signature.h"
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
+#include "schedules/common/instructions.h"
 #include "schedules/common/machine.h"
 
 namespace tilewright::schedules {
@@ -40,11 +41,6 @@ bool stays_close(const Expr& access, int index) {
   if (const auto step = slope(position, index)) return *step != 0 && std::abs(*step) <= 2;
   return !ir::any_node(
       position, [&](const Expr& e) { return (e->op == Op::Read || e->op == Op::Mul) && ir::uses_index(e, index); });
-}
-
-double instructions_of(const Expr& expr) {
-  if (expr->operands.empty() || (expr->type == ElementType::I64 && expr->op != Op::Read)) return 0;
-  return expr->op == Op::Div || expr->op == Op::Pow || (expr->op >= Op::Exp && expr->op <= Op::Erf) ? 6 : 1;
 }
 
 }  // namespace
