@@ -207,7 +207,7 @@ void explore(Session& session, const std::function<void()>& meanwhile) {
   explorer.search(others, Effort::Brief, kOthersEnd);
   if (session.job.level < 2 || session.cells.size() == 1) return;
   for (int i = 0; i < kSubdivisions && !session.has_spent(kSearchEnd); ++i) {
-    explorer.search(subdivide(session), Effort::Brief, kSearchEnd);
+    explorer.search(subdivide(session, kSearchEnd), Effort::Brief, kSearchEnd);
   }
 }
 

@@ -15,7 +15,7 @@ constexpr size_t kMostCuts = 16;
 
 }  // namespace
 
-std::vector<SizePoint> subdivide(Session& session) {
+std::vector<SizePoint> subdivide(Session& session, double end) {
   const Activity activity("subdividing");
   Standings standings;
   for (const Cell& cell : session.cells) {
@@ -24,7 +24,7 @@ std::vector<SizePoint> subdivide(Session& session) {
   std::vector<std::optional<Cut>> cuts(session.cells.size());
   reference::parallel_for(std::ssize(cuts), 1, [&](int64_t i, int64_t /*end*/) {
     const Cell& cell = session.cells[i];
-    if (!standings.contains(cell.point)) return;
+    if (!standings.contains(cell.point) || session.has_spent(end)) return;
     const Regret regret(cell.point, standings, session.kernels.candidates());
     cuts[i] = best_cut(
         cell, [&](const SizePoint& point) { return is_legal(session.job.problem.op, point) ? regret.at(point) : 1; });

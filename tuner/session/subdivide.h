@@ -5,7 +5,7 @@
 
 namespace tilewright::tuner {
 
-// Returns the new cells' points.
-std::vector<SizePoint> subdivide(Session& session);
+// Returns the new cells' points. It looks at no more cells once the share `end` of the budget has gone.
+std::vector<SizePoint> subdivide(Session& session, double end);
 
 }  // namespace tilewright::tuner
