@@ -14,12 +14,11 @@ std::unique_ptr<Layout> make_layout(const Problem& problem, const std::string& n
   auto layout = std::make_unique<Layout>(Layout{name, planning::Program(problem, name != "any"), {}});
   planning::Program& program = layout->program;
   const ir::Statements statements = planning::normalize(program);
+  const auto block = name == "block" ? as_one_block(program, statements) : std::nullopt;
+  if (name == "block" && !block) return nullptr;
   std::vector<planning::Step> steps = planning::group_into_steps(program, statements);
-  if (name == "block") {
-    const auto block = steps.size() > 1 ? as_one_block(program, statements) : std::nullopt;
-    if (!block) return nullptr;
-    steps = {*block};
-  }
+  if (block && steps.size() <= 1) return nullptr;
+  if (block) steps = {*block};
   program.freeze();
   for (const planning::Step& step : steps) layout->steps.emplace_back(program, step);
   return layout;

@@ -24,7 +24,7 @@ constexpr size_t kShortList = 12;
 // alternatives are offered: their total length would otherwise grow as the square of the operator's.
 constexpr size_t kMostCandidates = 1200;
 constexpr size_t kFewestCandidates = 2 * kShortList;
-constexpr size_t kStepsOfAllCandidates = 4 * kMostCandidates;
+constexpr size_t kStepsOfAllCandidates = 3 * kMostCandidates;
 constexpr size_t kMostStepsWithNeighbours = 8;
 
 // A schedule with one choice changed.

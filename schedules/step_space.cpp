@@ -42,8 +42,13 @@ std::optional<std::vector<int>> pattern_of(const Family& family, const std::vect
 
 int differences(const Setting& setting, const std::vector<int>& pattern) {
   int count = 0;
-  for (size_t i = 0; i < setting.size(); ++i) count += pattern[i] != kAny && pattern[i] != setting[i] ? 1 : 0;
+  for (size_t i = 0; i < pattern.size(); ++i) count += pattern[i] != kAny && pattern[i] != setting[i] ? 1 : 0;
   return count;
+}
+
+Setting with_pattern(Setting setting, const std::vector<int>& pattern) {
+  for (size_t i = 0; i < pattern.size(); ++i) setting[i] = pattern[i] == kAny ? setting[i] : pattern[i];
+  return setting;
 }
 
 // The best of the legal settings that differ from a given one in few knobs.
@@ -68,7 +73,7 @@ class Repair {
       if (const double time = model_(setting); !best_ || time < best_->first) best_ = {time, setting};
       return;
     }
-    for (size_t knob = first; knob < setting.size(); ++knob) {
+    for (size_t knob = first; knob < knobs_.size(); ++knob) {
       const uint8_t own = setting[knob];
       for (size_t value = 0; knob != held && value < knobs_[knob].values.size(); ++value) {
         setting[knob] = value;
@@ -85,9 +90,9 @@ class Repair {
 };
 
 // The settings that are close to the best, and the best with each value of each knob, in ascending order.
-std::vector<size_t> notable(const std::vector<Setting>& settings, const std::vector<double>& times) {
+std::vector<size_t> notable(const std::vector<Setting>& settings, const std::vector<double>& times, size_t knobs) {
   const double limit = kSettingSlack * std::ranges::min(times);
-  std::vector<std::vector<size_t>> best_with(settings[0].size(), std::vector(UINT8_MAX + 1, SIZE_MAX));
+  std::vector<std::vector<size_t>> best_with(knobs, std::vector(UINT8_MAX + 1, SIZE_MAX));
   std::vector<size_t> found;
   for (size_t i = 0; i < settings.size(); ++i) {
     if (times[i] <= limit) found.push_back(i);
@@ -115,6 +120,7 @@ StepSpace::StepSpace(const planning::Program& program, const planning::Step& ste
   for (size_t i = 0; i < families_.size(); ++i) {
     members_[i].family = families_[i].get();
     members_[i].knobs = families_[i]->choices();
+    if (members_[i].knobs.size() > kMaxKnobs) throw InternalError(families_[i]->name() + " has too many knobs");
   }
 }
 
@@ -159,7 +165,8 @@ std::vector<StepSpace::Ranked> StepSpace::contenders(const SizePoint& point) con
     reference::parallel_for(std::ssize(settings), kSettingsPerTask, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) times[i] = model(settings[i]);
     });
-    for (size_t i : notable(settings, times)) found.push_back({{member.family, settings[i]}, times[i]});
+    for (size_t i : notable(settings, times, member.knobs.size()))
+      found.push_back({{member.family, settings[i]}, times[i]});
   }
   if (found.empty()) throw InternalError("no schedule serves a step of " + operator_name_);
   std::ranges::stable_sort(found, {}, &Ranked::microseconds);
@@ -180,7 +187,7 @@ std::vector<StepSpace::Ranked> StepSpace::varied(const std::vector<Ranked>& cont
     const std::vector<Family::Choices>& knobs = member(family).knobs;
     bool has_new_value = false;
     Setting major = setting;
-    for (size_t i = 0; i < setting.size(); ++i) {
+    for (size_t i = 0; i < knobs.size(); ++i) {
       has_new_value = values_seen.insert({family, i, setting[i]}).second || has_new_value;
       if (knobs[i].is_minor) major[i] = 0;
     }
@@ -224,7 +231,7 @@ StepSpace::Choice StepSpace::find(const Knobs& wanted, const SizePoint& point) c
     const auto pattern = pattern_of(*member.family, member.knobs, wanted);
     if (!pattern) continue;
     if (wanted.contains(kFamilyKnob) && std::ranges::count(*pattern, kAny) == 0) {
-      const Setting setting(pattern->begin(), pattern->end());
+      const Setting setting = with_pattern({}, *pattern);
       if (!member.family->objection(setting)) return {member.family, setting};
       continue;
     }
@@ -232,7 +239,7 @@ StepSpace::Choice StepSpace::find(const Knobs& wanted, const SizePoint& point) c
     Setting setting;
     for (const Setting& listed : member.legal_settings()) {
       setting = listed;
-      for (size_t i = 0; i < setting.size(); ++i) {
+      for (size_t i = 0; i < pattern->size(); ++i) {
         if (member.knobs[i].is_tweak && (*pattern)[i] != kAny) setting[i] = (*pattern)[i];
       }
       if (differences(setting, *pattern) > 0) continue;
@@ -257,9 +264,7 @@ void StepSpace::refuse(const Knobs& wanted, const SizePoint& point) const {
       const int changes = differences(legal, *pattern);
       if (changes > closest.first || std::pair(changes, model(legal)) >= closest) continue;
       closest = {changes, model(legal)};
-      Setting setting = legal;
-      for (size_t i = 0; i < setting.size(); ++i) setting[i] = (*pattern)[i] == kAny ? setting[i] : (*pattern)[i];
-      reason = member.family->objection(setting);
+      reason = member.family->objection(with_pattern(legal, *pattern));
     }
   }
   if (reason) message += fmt::format(": {}", reason);
@@ -288,8 +293,8 @@ std::vector<StepSpace::Choice> StepSpace::neighbours(const Choice& choice, const
         const auto repaired = repair.of(moved, knob);
         if (!repaired) continue;
         --left;
-        Choice near{family, repaired->second};
-        if (repaired->first < limit && std::ranges::count(found, near) == 0) found.push_back(std::move(near));
+        const Choice near{family, repaired->second};
+        if (repaired->first < limit && std::ranges::count(found, near) == 0) found.push_back(near);
       }
     }
   }

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <string>
@@ -13,8 +15,9 @@
 
 namespace tilewright::schedules {
 
-// For each knob, the position of its value among its choices.
-using Setting = std::vector<uint8_t>;
+inline constexpr size_t kMaxKnobs = 20;
+// For each knob, the position of its value among its choices; then zeros. A step keeps a list of up to millions.
+using Setting = std::array<uint8_t, kMaxKnobs>;
 
 class Family {
  public:
@@ -62,8 +65,8 @@ class FamilyOf : public Family {
     const auto add = [&](const Settings& settings) {
       if (object_to(settings)) return;
       Setting& setting = legal.emplace_back();
-      for (const Knob<Settings>& knob : knobs_) {
-        setting.push_back(std::ranges::find(knob.values, settings.*knob.field) - knob.values.begin());
+      for (size_t i = 0; i < knobs_.size(); ++i) {
+        setting[i] = std::ranges::find(knobs_[i].values, settings.*knobs_[i].field) - knobs_[i].values.begin();
       }
     };
     for_each_setting<Settings>(knobs_, defaults_, add,

@@ -15,16 +15,30 @@ from driver import Study
 # Each makes t{i} from t{p}, the one before it.
 STEPS = {
     "pointwise": "let t{i}[a < m, b < n] = tanh(t{p}[a, b]) * t{p}[a, b] + x[a, b]",
-    "stencil": "let t{i}[a < m, b < n] = t{p}[a, b - 1] + t{p}[a, b + 1] * x[a, b]",
+    "stencils": "let t{i}[a < m, b < n] = t{p}[a, b - 1] + t{p}[a, b + 1] * x[a, b]",
+    "gathers": "let t{i}[a < m, b < n] = t{p}[at[a], b] * x[a, b]",
     "norms": "let t{i}[a < m, b < n] = t{p}[a, b] * rsqrt(sum[c < n](t{p}[a, c] * t{p}[a, c]))",
+    "softmaxes": "let e{i}[a < m, b < n] = exp(t{p}[a, b] - max[c < n](t{p}[a, c]))\n"
+    "  let t{i}[a < m, b < n] = e{i}[a, b] / sum[c < n](e{i}[a, c])",
     "products": "let t{i}[a < m, b < n] = sum[c < n](t{p}[a, c] * w[c, b])",
-    "scatters": "let t{i}[a < m, b < n] = 0.0\n  for a < m, b < n: t{i}[at[a], b] += t{p}[a, b]",
+    "scatters": "let t{i}[a < m, b < n] = 0.0\n  for a < m, b < n: t{i}[at[a], b] += t{p}[a, b] * x[a, b]",
+    "scans": "let t{i}[a < m, b < n] = 0.0\n  for a < m, b < n: t{i}[a, b] = 0.5 * t{i}[a, b - 1] + t{p}[a, b]",
 }
+# Each is one term of a single statement.
+TERMS = {
+    "taps": "x[a, b + {i}] * w[{i}, b]",
+    "moments": "sum[c < n](x[a, c] * w[{i}, c]) * x[a, b]",
+}
+WITHOUT_GRADIENT = {"scans"}
 
 
-def chain(step: str, length: int) -> str:
-    lines = ["let t0[a < m, b < n] = x[a, b]", *(step.format(i=i + 1, p=i) for i in range(length))]
-    body = "\n  ".join([*lines, f"y[a, b] = t{length}[a, b]"])
+def operator_text(name: str, length: int) -> str:
+    if name in TERMS:
+        lines = ["y[a, b] = " + " + ".join(TERMS[name].format(i=i) for i in range(length))]
+    else:
+        steps = [STEPS[name].format(i=i + 1, p=i) for i in range(length)]
+        lines = ["let t0[a < m, b < n] = x[a, b]", *steps, f"y[a, b] = t{length}[a, b]"]
+    body = "\n  ".join(lines)
     return f"op f(x: f16[m, n], w: f16[n, n], at: i32[m]) -> (y: f16[m, n]) {{\n  {body}\n}}\n"
 
 
@@ -46,11 +60,18 @@ def compare(study: Study, title: str, command: Callable[[Path], list[object]], f
     )
 
 
+def fresh(database: Path) -> Path:
+    database.unlink(missing_ok=True)
+    return database
+
+
 def operator_commands(suffix: str) -> dict[str, Callable[[Path], list[object]]]:
-    problem = ["--shape", "m=1..512,n=1024", "--target", "sm_90a"]
+    problem = ["--quiet", "--shape", "m=1..512,n=1024", "--target", "sm_90a"]
+    small = ["--quiet", "--shape", "m=16,n=64", "--target", "host", "--space", "0"]
     return {
         "space": lambda file: ["space", f"{file}:f{suffix}", *problem],
         "compile": lambda file: ["compile", f"{file}:f{suffix}", *problem, "--emit", "cubin", "-o", f"{file}.cubin"],
+        "tune": lambda file: ["tune", f"{file}:f{suffix}", *small, "--db", fresh(Path(f"{file}.db"))],
     }
 
 
@@ -59,11 +80,11 @@ def study_operators(study: Study) -> None:
         lengths = (study.options.steps, 10 * study.options.steps)
         files = [study.folder / f"{name}{length}.tw" for length in lengths]
         for file, length in zip(files, lengths, strict=True):
-            file.write_text(chain(STEPS[name], length))
+            file.write_text(operator_text(name, length))
         compare(study, f"{name}: check", lambda file: ["check", file], files)
-        for suffix in ("", ".grad"):
-            for title, command in operator_commands(suffix).items():
-                compare(study, f"{name}{suffix}: {title}", command, files)
+        for suffix in ("",) if name in WITHOUT_GRADIENT else ("", ".grad"):
+            for title in study.options.commands:
+                compare(study, f"{name}{suffix}: {title}", operator_commands(suffix)[title], files)
 
 
 def multiplied(study: Study, seed: Path, jobs: int, times: int) -> Path:
@@ -103,7 +124,8 @@ def study_databases(study: Study) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--operators", nargs="*", choices=list(STEPS), default=list(STEPS))
+    parser.add_argument("--operators", nargs="*", choices=[*STEPS, *TERMS], default=[*STEPS, *TERMS])
+    parser.add_argument("--commands", nargs="*", choices=list(operator_commands("")), default=["compile", "space"])
     parser.add_argument("--steps", type=int, default=5, help="in the shorter operator")
     parser.add_argument("--no-databases", action="store_true")
     study = Study(parser)
