@@ -27,6 +27,10 @@ constexpr double kContendedAtomics = 500;
 constexpr double kHostAtomicSlowdown = 500;
 // Device memory is half as fast where each row gives it this many bytes at a time.
 constexpr double kShortSegment = 20;
+// Stores to rows this many bytes apart are slower for each doubling of the rows of one thread, and of a block's groups.
+constexpr double kDistantRows = 256 * 1024;
+constexpr double kSlowdownByUnroll = 0.07;
+constexpr double kSlowdownByGroups = 0.02;
 
 double length_of(const Program& program, Bounds& bounds, const ir::Loop& loop) {
   const auto typical = program.typical_extents.find(loop.index);
@@ -126,6 +130,11 @@ double TilingCost::wasted_bytes(const Tiling& tiling) const {
   for (const Pass& pass : passes_) {
     for (const Access& access : pass.accesses) {
       const bool is_transposed = !tiling.along && access.across == Stride::Far && access.uses_second_row;
+      if (!tiling.along && !tiling.share && !access.is_load && rows_.size() > 1 && access.uses_second_row &&
+          access.row_length * access.bytes >= kDistantRows) {
+        wasted += access.traffic *
+                  (kSlowdownByUnroll * std::log2(tiling.unroll) + kSlowdownByGroups * std::log2(tiling.groups()));
+      }
       if (!is_transposed && (tiling.along ? access.along : access.across) != Stride::Unit) continue;
       const double together =
           is_transposed ? tiling.unroll * (tiling.share ? 1 : tiling.groups()) : tiling.lanes * tiling.vector;
