@@ -13,19 +13,21 @@ namespace {
 
 using ir::Expr;
 
-constexpr int64_t kLeastSide = 16;
+constexpr int64_t kLeastSide = 8;
 constexpr size_t kMaxRows = 4;  // An operand's copy must have few enough axes for a tensor map.
 
-// Each operand will be copied, with an element for each value of the indices that it uses.
-bool is_worthwhile(const Contraction& product, const std::vector<ir::Loop>& rows, Bounds& bounds) {
+bool is_worthwhile(const Contraction& product, const std::vector<ir::Loop>& rows, int64_t innermost, Bounds& bounds) {
+  // Each operand will be copied, with a 16-bit element for each value of the indices that it uses.
+  double copied = 0;
   for (int side = 0; side < 2; ++side) {
+    if (bounds.most(product.axes[side].extent) < kLeastSide) return false;
     std::vector<ir::Loop> used = joined(rows, {product.depth});
     std::erase_if(used, [&](const ir::Loop& loop) { return !ir::uses_index(product.operands[side], loop.index); });
-    if (bounds.most(product.axes[side].extent) < kLeastSide || bounds.most(extents_of(used)) > kMaxStoredElements) {
-      return false;
-    }
+    copied += bounds.most(extents_of(used));
   }
-  return true;
+  // Otherwise a long innermost sum is a product by itself, with 32-bit results for each turn of the outer sums.
+  const double partial_sums = bounds.most(extents_of(joined(rows, {product.depth}))) / static_cast<double>(innermost);
+  return copied <= kMaxStoredElements && (innermost < kLongReduction || copied <= 2 * partial_sums);
 }
 
 // Null where the sums are better left as they are.
@@ -36,9 +38,8 @@ Expr flattened(Program& program, const Expr& sum, const std::vector<ir::Loop>& r
   const std::vector<Expr> extents = extents_of(loops);
   const auto is_length = [](const Expr& extent) { return ir::is_size_expr(extent) && !ir::may_be_negative(extent); };
   Bounds bounds(program);
-  // A long innermost sum is a product by itself.
-  if (loops.size() < 2 || !std::ranges::all_of(extents, is_length) || bounds.most(extents.back()) >= kLongReduction ||
-      bounds.most(extents) < kLongReduction || bounds.most(extents) > kMaxStoredElements) {
+  if (loops.size() < 2 || !std::ranges::all_of(extents, is_length) || bounds.most(extents) < kLongReduction ||
+      bounds.most(extents) > kMaxStoredElements) {
     return nullptr;
   }
   const ir::Loop depth = program.add_loop(product(extents));
@@ -47,7 +48,7 @@ Expr flattened(Program& program, const Expr& sum, const std::vector<ir::Loop>& r
   for (size_t i = 0; i < loops.size(); ++i) by_depth[loops[i].index] = positions[i];
   const Expr flat = ir::reduce(ir::Op::Sum, depth.index, depth.extent, ir::substitute(term, by_depth));
   const auto contraction = match_contraction(program, flat, rows);
-  return contraction && is_worthwhile(*contraction, rows, bounds) ? flat : nullptr;
+  return contraction && is_worthwhile(*contraction, rows, bounds.most(extents.back()), bounds) ? flat : nullptr;
 }
 
 }  // namespace

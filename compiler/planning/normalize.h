@@ -19,7 +19,7 @@ bool starts_at_zero(const Program& program, const ir::Statements& statements, si
 // Substitutes pointwise definitions into their readers, and drops the lets that nothing reads.
 void inline_definitions(const Program& program, ir::Statements& statements);
 
-// Sums over channels and a short window become one sum, where that makes a product for tensor cores.
+// Sums over channels and a window become one sum, where that makes a product for tensor cores.
 void flatten_convolutions(Program& program, ir::Statements& statements);
 
 // Gives a statement of its own to each reduction that would be repeated, or that deserves its own threads.

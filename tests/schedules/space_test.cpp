@@ -154,8 +154,14 @@ TEST(Families, ProductsInsideALargerOperatorReachTensorCores) {
 }
 
 TEST(Families, ConvolutionsReachTensorCores) {
-  const Space space = space_of(named("WindowsOverChannels"));
-  EXPECT_TRUE(values_of(space, "family").contains("contraction"));
+  for (const char* name : {"WindowsOverChannels", "WindowsWithChannelsLast"}) {
+    EXPECT_TRUE(values_of(space_of(named(name)), "family").contains("contraction")) << name;
+  }
+}
+
+TEST(Families, AThreadStoresToOneOfVeryLongRows) {
+  const Space space = space_of({"", "segment_sum.grad", {{"n", {3000}}, {"f", {50000}}, {"g", {8}}}});
+  EXPECT_EQ(space.complete({}).knobs.at("unroll"), "1");
 }
 
 TEST(Families, RecurrencesAreRecognisedByTheirForm) {

@@ -245,6 +245,12 @@ const std::vector<Case>& product_cases() {
        {{"b", {2}}, {"c", {5, 0, 1}}, {"h", {3}}, {"w", {40, 8, 17}}, {"o", {24}}},
        "",
        {"family=contraction"}},
+      {"WindowsWithChannelsLast",
+       "op f(x: bf16[b, h, w, c], k: bf16[3, 3, c, o]) -> (y: bf16[b, h, w, o]) {\n"
+       " y[a, i, j, f] = sum[u < 3, v < 3, r < c](x[a, i + u - 1, j + v - 1, r] * k[u, v, r, f]) }",
+       {{"b", {2}}, {"h", {3}}, {"w", {14, 5}}, {"c", {32}}, {"o", {40}}},
+       "",
+       {"family=contraction"}},
       {"Attention",
        "op f(q: f16[h, n, d], k: f16[h, n, d], v: f16[h, n, d]) -> (o: f16[h, n, d]) {\n let s[a < h, i < n, j < n] = "
        "sum[r < d](q[a, i, r] * k[a, j, r]) * 0.125\n"
