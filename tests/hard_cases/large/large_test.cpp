@@ -1,4 +1,5 @@
 // Tensors of more than 2^31 elements. Their types are narrow, to spare memory, and their results are sampled.
+#include "compiler/error.h"
 #include "compiler/ir/signature.h"
 #include "compiler/reference/compare.h"
 #include "runtime/launch/executable.h"
@@ -85,6 +86,7 @@ class LargeTensors : public OnEachDevice {
   }
 
   void check(const Space& space, reference::Arguments arguments, const reference::ExpectedTensor& expected) {
+    ir::check_sizes(space.problem().op, arguments.sizes);  // As the runtime does, which these launches bypass.
     place(space.problem().op, arguments);
     std::vector<Config> configs = configs_of(example(), space, setting("TILEWRIGHT_TEST_CONFIGS", 4));
     if (!on_gpu()) configs.resize(1);  // A CPU takes minutes over the slower ones.
@@ -111,14 +113,19 @@ INSTANTIATE_ON_EACH_DEVICE(LargeTensors, kCases);
 // The reference would take minutes over every element, so the answer is planted.
 using LargePositions = LargeTensors;
 
+// An argmax over several indices counts as one index, so its positions end at that limit.
 TEST_P(LargePositions, ComeFromAnArgmax) {
-  constexpr int64_t kFirst = (int64_t{1} << 31) + 12345;
-  HostTensor x(ElementType::I8, {kRows, kColumns});
+  constexpr int64_t kMostRows = plan::kMaxExtent / kColumns;
+  constexpr int64_t kFirst = kMostRows * kColumns - 12345;
+  const Space space(problem_of(example(), bench.target));
+  EXPECT_THAT([&] { ir::check_sizes(space.problem().op, SizePoint{kMostRows + 1, kColumns}); },
+              testing::ThrowsMessage<UserError>(testing::HasSubstr("the limit for one index")));
+
+  HostTensor x(ElementType::I8, {kMostRows, kColumns});
   x.set_integer(12345, 6);
   x.set_integer(kFirst, 7);
   x.set_integer(x.element_count() - 1, 7);
-  check(Space(problem_of(example(), bench.target)), {{kRows, kColumns}, {x, {}}},
-        {1, "y", ElementType::I64, {}, {{.integer = kFirst}}});
+  check(space, {{kMostRows, kColumns}, {x, {}}}, {1, "y", ElementType::I64, {}, {{.integer = kFirst}}});
 }
 
 INSTANTIATE_ON_EACH_DEVICE(
