@@ -133,9 +133,7 @@ Expr Arithmetic::unary(Op op, const Expr& a) const {
     case Op::Cos: return library("cos", {a});
     case Op::Tanh: return approximate ? quick_tanh(a) : library("tanh", {a});
     case Op::Erf: return library("erf", {a});
-    case Op::Sigmoid:
-      if (!approximate) return binary(Op::Div, one, add(one, exp(unary(Op::Neg, a))));
-      return quick_sigmoid(a, 1);
+    case Op::Sigmoid: return approximate ? quick_sigmoid(a, 1) : binary(Op::Div, one, add(one, exp(unary(Op::Neg, a))));
     default: throw InternalError("not a float operation of one operand");
   }
 }

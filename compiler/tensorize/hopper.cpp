@@ -169,6 +169,7 @@ Stmt hopper_pipeline(const ProductNest& nest, const TileOrder& order, Symbols& s
   const bool trades_registers = nest.directives.registers > registers_for(warps + 1);
   out.threads = nest.threads() + (trades_registers ? kWarpgroupThreads : kWarpSize);
   out.blocks_per_processor = resident_blocks(nest.warpgroups, nest.directives.registers, out.shared.bytes);
+
   Sequence loader;
   Sequence multipliers;
   if (trades_registers) {

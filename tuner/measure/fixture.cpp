@@ -92,7 +92,7 @@ Fixture::Fixture(Rig& rig, const ir::Operator& op, const GivenTensors& given, Si
     tensors_.try_emplace(parameter, rig, declared.type,
                          stored_shape(declared.type, ir::shape_at(op, parameter, point_)), layout, contents);
     if (declared.role == ir::Role::InOut) inout_.push_back(parameter);
-    if (declared.role == ir::Role::InOut || declared.role == ir::Role::Output) written_.insert(parameter);
+    if (is_written(declared.role)) written_.insert(parameter);
   }
   add_operands(0, 0);
 }
