@@ -13,6 +13,9 @@ namespace tilewright::ir {
 
 enum class Role { Input, Const, InOut, Output, Scalar, Let };
 
+// Of a parameter.
+constexpr bool is_written(Role role) { return role == Role::Output || role == Role::InOut; }
+
 // A tensor or, with the role Scalar, a value passed at launch.
 struct Tensor {
   std::string name;

@@ -60,8 +60,7 @@ std::vector<Requirement> requirements_of(const Operator& op) {
 }
 
 bool is_optional(const Operator& op, int parameter) {
-  const Role role = op.tensors[parameter].role;
-  return role != Role::Output && role != Role::InOut && !is_read(op, parameter);
+  return !is_written(op.tensors[parameter].role) && !is_read(op, parameter);
 }
 
 plan::Role plan_role(Role role) {

@@ -9,7 +9,7 @@ using ir::Expr;
 void widen_packed_targets(Program& program, ir::Statements& statements) {
   for (int id = 0, count = program.tensor_count(); id < count; ++id) {
     const ir::Tensor packed = program.tensor(id);
-    if (!is_packed(packed.type) || (packed.role != ir::Role::Output && packed.role != ir::Role::InOut)) continue;
+    if (!is_packed(packed.type) || !is_written(packed.role)) continue;
     const int wide = program.add_temporary(packed.name, ElementType::I8, packed.shape);
     for (ir::Statement& statement : statements) {
       transform(statement, [&](const Expr& root) { return program.redirect(root, id, wide); });

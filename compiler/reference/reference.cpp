@@ -67,7 +67,7 @@ Expectation expect(const ir::Operator& op, const Arguments& arguments, const Sam
     const Program program(op, arguments);
     for (int id = 0; id < ir::parameter_count(op); ++id) {
       const ir::Tensor& tensor = op.tensors[id];
-      if (tensor.role != ir::Role::Output && tensor.role != ir::Role::InOut) continue;
+      if (!is_written(tensor.role)) continue;
       const Version& version = *program.latest[id];
       expectation.push_back(
           {id, tensor.name, tensor.type, version.shape, expected_elements(program, version, sampling)});

@@ -8,7 +8,6 @@
 #include "compiler/reference/stray_indices.h"
 #include "runtime/dispatch/dlpack.h"
 #include "tools/cli/stored_operator.h"
-#include "tuner/common/work.h"
 #include "tuner/input/files.h"
 #include "tuner/input/infer_sizes.h"
 #include "tuner/measure/devices.h"
@@ -27,7 +26,7 @@ void require_files(const ir::Operator& op, const tuner::GivenTensors& inputs,
       throw UserError(fmt::format("{0} needs '{1}'; add --in {1}={2}", op.name, tensor.name,
                                   tensor.role == ir::Role::Scalar ? "VALUE" : "FILE.npy"));
     }
-    if (tuner::is_written(tensor.role) && outputs.empty()) {
+    if (is_written(tensor.role) && outputs.empty()) {
       throw UserError(fmt::format("the result has nowhere to go; add --out {}=FILE.npy", tensor.name));
     }
   }

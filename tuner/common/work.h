@@ -10,8 +10,6 @@ struct Work {
   double flops = 0;
 };
 
-inline bool is_written(ir::Role role) { return role == ir::Role::Output || role == ir::Role::InOut; }
-
 double element_count(const ir::Operator& op, int tensor, const SizePoint& point);
 
 // Of all parameters together.

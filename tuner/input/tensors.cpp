@@ -7,7 +7,6 @@
 #include "compiler/error.h"
 #include "compiler/ir/signature.h"
 #include "tuner/common/text.h"
-#include "tuner/common/work.h"
 #include "tuner/input/npy.h"
 
 namespace tilewright::tuner {
@@ -109,7 +108,7 @@ GivenTensors read_inputs(const ir::Operator& op, const std::vector<std::string>&
 }
 
 std::map<int, std::string> output_paths(const ir::Operator& op, const std::vector<std::string>& items) {
-  return by_parameter(op, items, "--out", is_written);
+  return by_parameter(op, items, "--out", ir::is_written);
 }
 
 GivenTensors tensors_at(const ir::Operator& op, const GivenTensors& tensors, const SizePoint& point) {
