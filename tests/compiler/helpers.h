@@ -21,6 +21,13 @@ inline ir::Operator checked(const std::string& text, const language::TypeBinding
   return language::check({"test.tw", text}, "", types);
 }
 
+// From `x: f32[n]` to `y`, whose type is written with its shape.
+inline ir::Operator vector_operator(const std::string& type, const std::string& statements) {
+  return checked("op f(x: f32[n]) -> (y: " + type + ") { " + statements + " }");
+}
+
+inline constexpr const char* kNoError = "no error";
+
 template <typename Action>
 std::string user_error(const Action& action) {
   try {
@@ -28,7 +35,7 @@ std::string user_error(const Action& action) {
   } catch (const UserError& error) {
     return error.what();
   }
-  return "no error";
+  return kNoError;
 }
 
 inline int tensor_number(const ir::Operator& op, const std::string& name) {

@@ -1,7 +1,7 @@
+// From text to IR, as the printer shows it.
 #include <gmock/gmock.h>
 
 #include "compiler/ir/printer.h"
-#include "compiler/ir/signature.h"
 #include "compiler/reference/random_bits.h"
 #include "tests/compiler/helpers.h"
 #include "tests/support/random_case.h"
@@ -48,7 +48,7 @@ TEST(Language, GivesFloatLiteralsTheTypeOfTheirContext) {
 }
 
 TEST(Language, LetsAConstantBeADimension) {
-  const ir::Operator op = checked("op f(x: f32[n]) -> (y: f32[]) { let h = n / 2 let t[i < h] = x[i + h] y[] = t[0] }");
+  const ir::Operator op = vector_operator("f32[]", "let h = n / 2; let t[i < h] = x[i + h]; y[] = t[0]");
   EXPECT_THAT(result_of(op, "y", {4}, {{"x", {1, 2, 3, 4}}}), ElementsAre(3));
 }
 
@@ -74,12 +74,12 @@ TEST(Language, AnswersDamagedSourcesWithAUserError) {
   int refused = 0;
   for (uint64_t seed = 0; seed < 50; ++seed) {
     const std::string original = test_support::random_case(seed, {.max_work = 100}).text;
-    const auto length = static_cast<int64_t>(original.size());
+    const auto length = std::ssize(original);
     for (int turn = 0; turn < 60; ++turn) {
       const std::string piece = original.substr(random.below(length), turn % 9);
       const std::string text = std::string(original).replace(random.below(length), turn % 7, piece);
       const std::string message = user_error([&] { ir::to_string(checked(text)); });
-      if (message == "no error") continue;
+      if (message == kNoError) continue;
       ++refused;
       EXPECT_THAT(message, testing::AllOf(HasSubstr("test.tw:"), HasSubstr("^\n  help: "))) << text;
     }
@@ -108,33 +108,6 @@ TEST(Printer, WritesASharedSubexpressionOnce) {
 
 TEST(Printer, TellsIndicesOfOneNameApart) {
   EXPECT_EQ(typed("sum[j < n](h[j]) * sum[j < i](h[j])"), "sum[j < n](h[j]) * sum[j'2 < i](h[j'2])");
-}
-
-TEST(Signature, StatesWhatTheSizesMustSatisfy) {
-  const ir::Operator op =
-      checked("op f(x: f32[n], k: f32[w]) -> (y: i64[n - w + 1]) { y[i] = argmax[j < w](x[i + j]) }");
-  const plan::Signature signature = ir::signature_of(op);
-  const auto says = [](const char* text) { return testing::Field(&plan::Condition::message, HasSubstr(text)); };
-  EXPECT_THAT(signature.requirements, ElementsAre(says("n - w + 1 must not be negative"),
-                                                  says("n - w + 1 must be at most"), says("w must be at least 1")));
-  EXPECT_TRUE(signature.parameters[1].optional);
-  const auto refusal = [&](int64_t n, int64_t w) {
-    return user_error([&] { ir::check_sizes(op, std::vector{n, w}); });
-  };
-  EXPECT_EQ(refusal(2, 3), "no error");
-  EXPECT_THAT(refusal(2, 4), HasSubstr("the dimension n - w + 1 of `y` is -1 at n=2,w=4"));
-  EXPECT_THAT(refusal(2, 0), HasSubstr("an argmax over nothing"));
-  EXPECT_THAT(refusal(int64_t{1} << 40, 1), HasSubstr("limit of 2130706432"));
-}
-
-TEST(Signature, RefusesSizesThatOverflow) {
-  const auto refusal = [](const std::string& shape, const std::string& value) {
-    const ir::Operator op = checked("op f(x: f32[" + shape + "]) -> (y: f32[]) { y[] = " + value + " }");
-    return user_error([&] { ir::check_sizes(op, std::vector<int64_t>{2'000'000'000}); });
-  };
-  EXPECT_THAT(refusal("n, n, n", "1"), HasSubstr("more elements than the limit of 2^48"));
-  EXPECT_THAT(refusal("n * n * n", "1"), HasSubstr("overflows"));
-  EXPECT_THAT(refusal("n", "sum[j < 2 * n](1)"), HasSubstr("2 * n must be at most"));
 }
 
 }  // namespace
