@@ -44,8 +44,7 @@ class BoundCall {
     }
 
     const size_t first = find_first_tensor();
-    first_tensor_ = values_[first];
-    views_.emplace(parameters_.size(), first_tensor_, parameters_[first].name, scratch_);
+    views_.emplace(parameters_.size(), values_[first], parameters_[first].name, scratch_);
     for (size_t i = 0; i < parameters_.size(); ++i) {
       if (is_given(i)) views_->set(i, values_[i], parameters_[i]);
     }
@@ -134,10 +133,6 @@ class BoundCall {
     fail(Status::InvalidArgument, signature_.name, " was given no tensor to tell its device; pass its inputs, or out=");
   }
 
-  nb::object allocate(const Layout& layout) const {
-    return views_->framework().allocate(layout, first_tensor_, views_->device());
-  }
-
   void allocate_outputs() {
     size_t index = input_count_;
     while (index < parameters_.size() && is_given(index)) ++index;
@@ -146,7 +141,7 @@ class BoundCall {
     const auto layouts = op_.layouts.find(op_, request_, views_->framework().dtypes(), scratch_);
     for (; index < parameters_.size(); ++index) {
       if (is_given(index)) continue;
-      values_[index] = allocate(layouts->outputs[index - input_count_]);
+      values_[index] = views_->allocate(layouts->outputs[index - input_count_]);
       views_->set(index, values_[index], parameters_[index], /*is_fresh=*/true);
     }
   }
@@ -160,7 +155,8 @@ class BoundCall {
     if (bytes == 0) return;
     // The framework's own allocator knows about its streams and graphs.
     constexpr int64_t kAlignment = runtime::kWorkspaceAlignment;
-    const nb::object memory = allocate({std::array{bytes + kAlignment}, ElementType::U8, views_->framework().dtypes()});
+    const nb::object memory =
+        views_->allocate({std::array{bytes + kAlignment}, ElementType::U8, views_->framework().dtypes()});
     const DLTensor view = views_->view(memory, "the workspace", /*is_written=*/true, /*is_fresh=*/true);
     const uintptr_t address = reinterpret_cast<uintptr_t>(view.data) + view.byte_offset;
     request_.workspace = reinterpret_cast<void*>((address + kAlignment - 1) / kAlignment * kAlignment);
@@ -177,7 +173,6 @@ class BoundCall {
   size_t input_count_;
   std::pmr::vector<nb::object> values_;  // One for each parameter.
   std::pmr::vector<tw_size> sizes_;
-  nb::handle first_tensor_;
   std::optional<Views> views_;
   runtime::Request request_;
 };

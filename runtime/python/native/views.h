@@ -65,6 +65,9 @@ class Views {
   void* stream() const { return stream_; }
   std::span<const DLTensor> arguments() const { return arguments_; }
 
+  // A new tensor of the first one's kind, on its device.
+  nb::object allocate(const Layout& layout) const { return framework_->allocate(layout, first_tensor_, device()); }
+
   void set(size_t index, nb::handle value, const plan::Parameter& parameter, bool is_fresh = false);
   DLTensor view(nb::handle tensor, std::string_view name, bool is_written, bool is_fresh);
 
