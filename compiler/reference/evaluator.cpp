@@ -98,7 +98,7 @@ Estimate Evaluator::choose(const Step& step) {
 Estimate Evaluator::read(const Step& step) {
   const std::vector<int64_t>& shape = step.source->shape;
   Indices indices;
-  Coordinates at;
+  Coordinates at{};
   bool is_exact = true;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     indices[axis] = evaluate(*step.operands[axis]);

@@ -67,7 +67,7 @@ std::string csv_field(const Value& value) {
 std::string as_csv(const Table& table) {
   std::string text;
   const auto add_line = [&](const auto& values) {
-    for (size_t i = 0; i < values.size(); ++i) text += (i == 0 ? "" : ",") + csv_field(values[i]);
+    for (size_t i = 0; i < values.size(); ++i) text.append(i == 0 ? "" : ",").append(csv_field(values[i]));
     text += '\n';
   };
   add_line(table.columns);

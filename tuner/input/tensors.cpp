@@ -60,9 +60,9 @@ HostTensor parse_scalar(ElementType type, std::string text) {
     scalar.set_real(0, *real);
     return scalar;
   }
-  if (type == ElementType::Bool && (text == "true" || text == "True")) text = "1";
-  if (type == ElementType::Bool && (text == "false" || text == "False")) text = "0";
-  const std::optional<int64_t> integer = number_in<int64_t>(text);
+  std::optional<int64_t> integer = number_in<int64_t>(text);
+  if (type == ElementType::Bool && (text == "true" || text == "True")) integer = 1;
+  if (type == ElementType::Bool && (text == "false" || text == "False")) integer = 0;
   if (!integer) return {};
   scalar.set_integer(0, *integer);
   return scalar.integer_at(0) == *integer ? scalar : HostTensor();
