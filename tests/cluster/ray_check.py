@@ -121,12 +121,21 @@ def check_the_loss_of_a_node(program, folder):
     assert len(query(database, checked)) == 2
 
 
+def check_that_a_killed_run_ends(program, folder):
+    command = [program, "tune", folder / "gpu.toml", "--ray", HEAD, "--db", folder / "killed.db", "--gpu-model=H100"]
+    tuner = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+    assert any("waits for one to join" in line for line in tuner.stderr)
+    tuner.kill()
+    tuner.communicate(timeout=60)  # Until the driver, which shares the pipe, has ended too.
+
+
 if __name__ == "__main__":
     if os.getpid() == 1:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
             start_cluster(Path(scratch), sys.argv[2])
             check_one_gpu_model(sys.argv[1], Path(scratch))
             check_the_loss_of_a_node(sys.argv[1], Path(scratch))
+            check_that_a_killed_run_ends(sys.argv[1], Path(scratch))
     elif (
         not importlib.util.find_spec("ray")
         or subprocess.run([*ISOLATE, "ip", "link", "set", "lo", "up"], check=False).returncode != 0

@@ -1,11 +1,12 @@
 #include "tools/cli/ray.h"
 
 #include <fmt/format.h>
-#include <spawn.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <filesystem>
 #include <utility>
 
@@ -74,13 +75,19 @@ int run_python(std::vector<std::string> words) {
   std::vector<char*> arguments;
   for (std::string& word : words) arguments.push_back(word.data());
   arguments.push_back(nullptr);
-  pid_t child = 0;
-  if (posix_spawnp(&child, arguments[0], nullptr, nullptr, arguments.data(), environ) != 0) {
-    throw UserError("--ray needs python3 on the PATH, with Ray installed");
+  constexpr int kCannotRun = 127;
+  const pid_t child = fork();
+  if (child < 0) throw std::system_error(errno, std::generic_category(), "cannot start python3");
+  if (child == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);  // Ray ends the tasks and actors of a driver that has gone.
+    execvp(arguments[0], arguments.data());
+    _exit(kCannotRun);
   }
   int status = 0;
   waitpid(child, &status, 0);
-  return WIFEXITED(status) ? WEXITSTATUS(status) : 1;
+  if (!WIFEXITED(status)) return 1;
+  if (WEXITSTATUS(status) == kCannotRun) throw UserError("--ray needs python3 on the PATH, with Ray installed");
+  return WEXITSTATUS(status);
 }
 
 }  // namespace

@@ -1,10 +1,22 @@
 #include "tuner/worker/channel.h"
 
+#include <poll.h>
 #include <sys/socket.h>
 
 #include <cerrno>
+#include <thread>
 
 namespace tilewright::tuner {
+
+void Channel::when_closed(std::function<void()> action) const {
+  std::thread([socket = socket_, action = std::move(action)] {
+    pollfd watched{socket, POLLRDHUP, 0};
+    while (poll(&watched, 1, -1) < 0) {
+      if (errno != EINTR) return;
+    }
+    action();
+  }).detach();
+}
 
 void Channel::write_all(std::string_view bytes) const {
   while (!bytes.empty()) {

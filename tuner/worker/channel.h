@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <stdexcept>
 #include <string>
 #include <tuple>
@@ -36,6 +37,9 @@ class Channel {
     walk(message, [&](void* data, size_t count) { read_all(data, count); });
     return message;
   }
+
+  // Calls `action` on a thread of its own once the other end has gone, whatever this one is doing then.
+  void when_closed(std::function<void()> action) const;
 
  private:
   // Passes the bytes of `value` to `transfer`, which reads them or writes them.

@@ -10,6 +10,9 @@
 namespace tilewright::tuner {
 namespace {
 
+// The system frees the device faster than destructors would.
+[[noreturn]] void leave() { _exit(0); }
+
 void answer(Measurer& measurer, const Channel& channel) {
   auto request = channel.receive<Request>();
   Fixture* fixture = nullptr;
@@ -32,15 +35,17 @@ void answer(Measurer& measurer, const Channel& channel) {
 
 void serve(int device) {
   become_expendable();
+  const Channel channel(STDIN_FILENO);
+  channel.when_closed(leave);
   Measurer measurer(device);
   try {
     measurer.open();                 // While the first candidates compile.
   } catch (const runtime::Error&) {  // NOLINT(bugprone-empty-catch): the first request tries again, and reports it.
   }
   try {
-    for (const Channel channel(STDIN_FILENO);;) answer(measurer, channel);
+    while (true) answer(measurer, channel);
   } catch (const Channel::Closed&) {
-    _exit(0);  // The system frees the device faster than destructors would.
+    leave();
   }
 }
 

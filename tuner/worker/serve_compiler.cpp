@@ -1,6 +1,9 @@
 #include "tuner/worker/serve_compiler.h"
 
 #include <unistd.h>
+
+#include <csignal>
+#include <filesystem>
 #include <utility>
 
 #include "runtime/plan/text.h"
@@ -46,17 +49,29 @@ class CompileServer {
   std::shared_ptr<const Candidates> last_;
 };
 
+[[noreturn]] void leave(const std::string& scratch_folder) {
+  constexpr int kTries = 10;  // The compiler may still be adding and removing files.
+  std::error_code error;
+  for (int i = 0; i < kTries && std::filesystem::exists(scratch_folder, error); ++i) {
+    std::filesystem::remove_all(scratch_folder, error);
+  }
+  kill(-getpid(), SIGKILL);  // The group that it leads holds the assembler and the linker.
+  _exit(0);
+}
+
 }  // namespace
 
 void serve_compiler(const CandidateSource& source, const std::string& scratch_folder) {
+  if (!std::filesystem::is_empty(scratch_folder)) throw std::runtime_error(scratch_folder + " is not empty");
   become_expendable();
   setenv("TMPDIR", scratch_folder.c_str(), 1);
+  const Channel channel(STDIN_FILENO);
+  channel.when_closed([&] { leave(scratch_folder); });
   CompileServer server(source);
   try {
-    for (const Channel channel(STDIN_FILENO);;) channel.send(server.fill(channel.receive<Order>()));
+    while (true) channel.send(server.fill(channel.receive<Order>()));
   } catch (const Channel::Closed&) {
-    rmdir(scratch_folder.c_str());
-    _exit(0);
+    leave(scratch_folder);
   }
 }
 

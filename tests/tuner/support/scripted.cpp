@@ -49,6 +49,7 @@ next:
 [[noreturn]] void break_down(const std::string& how) {
   if (how == "abort") std::abort();
   if (how == "segfault") std::raise(SIGSEGV);
+  if (how == "tool" && std::system("touch \"$TMPDIR/started\" && sleep 300") != 0) std::abort();
   for (std::atomic<unsigned> turns = 0; how == "loop";) ++turns;
   throw std::runtime_error("the script says so");
 }
@@ -57,7 +58,8 @@ class Scripted final : public tuner::Candidates {
  public:
   Scripted(Script script, Target target) : script_(std::move(script)), target_(target) {}
 
-  std::vector<Config> ranked(int level, const SizePoint& /*point*/) const override {
+  std::vector<Config> ranked(int level, const SizePoint& point) const override {
+    if (script_.on_ranking) script_.on_ranking(level, point);
     return level == 0 ? std::vector{script_.candidates.front()} : script_.candidates;
   }
   std::vector<Config> neighbours(const Config& /*config*/, const SizePoint& /*point*/) const override { return {}; }

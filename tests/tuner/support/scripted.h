@@ -7,12 +7,14 @@
 namespace tilewright::test {
 
 // Beside `behaviour=N`, a configuration may have `multiple=N` (of the size), or `broken=HOW`, which does not compile:
-// it throws, unless HOW is `abort`, `segfault` or `loop`. Other knobs only tell configurations apart.
+// it throws, unless HOW is `abort`, `segfault`, `loop` or `tool`, which waits for a program that has written
+// `$TMPDIR/started`. Other knobs only tell configurations apart.
 Config behaving(Behaviour behaviour, const std::string& more_knobs = "");
 
 struct Script {
   std::vector<Config> candidates;
   Config general = behaving(kGood, "general=1");
+  std::function<void(int level, const SizePoint&)> on_ranking;  // From any thread.
 };
 
 // So many good candidates.
