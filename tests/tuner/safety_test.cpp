@@ -87,6 +87,15 @@ TEST_F(Tuner, EndsWithACheckedWinnerWithNoBudget) {
       ElementsAre("n=5000", "n=2143", "n=0"));
 }
 
+TEST_F(Tuner, RanksNoFurtherPointOnceItsTimeIsUp) {
+  std::atomic<int> points = 0;
+  Script script = good_script(3);
+  script.on_ranking = [&](int level, const SizePoint& /*point*/) { points += level == 2 ? 1 : 0; };
+  tune_script(db, script, {scripted_job("n=1..5000", {{"budget", {"0"}}})});
+  EXPECT_EQ(points, 1);
+  EXPECT_THAT(winners(), ElementsAre("n=1..5000|behaviour=0,parts=1"));
+}
+
 TEST_F(Tuner, PutsAKernelForEverySizeBehindOneForRoundSizes) {
   const Script script{{behaving(kGood, "multiple=8"), behaving(kGood)}};
   tune_script(db, script, {scripted_job("n=57..64", {{"config", {"multiple=8"}}, {"no-fallback", {"true"}}})});

@@ -66,7 +66,7 @@ class Explorer {
 
   void search(const std::vector<SizePoint>& points, Effort effort, double end) {
     if (points.empty() || must_stop(end)) return;
-    open_lanes(points, effort);
+    open_lanes(points, effort, end);
     while (!must_stop(end)) {
       stop_if_interrupted();
       top_up();
@@ -87,7 +87,7 @@ class Explorer {
 
   bool must_stop(double end) const { return has_passed_ && session_.has_spent(end); }
 
-  void open_lanes(const std::vector<SizePoint>& points, Effort effort) {
+  void open_lanes(const std::vector<SizePoint>& points, Effort effort, double end) {
     const Activity activity("ranking");
     const Job& job = session_.job;
     // The largest sizes first: they cost users the most.
@@ -96,13 +96,17 @@ class Explorer {
       for (const Config& restriction : job.restrictions) wanted.emplace_back(*point, restriction);
     }
     std::vector<std::optional<Search>> searches(wanted.size());
-    reference::parallel_for(std::ssize(wanted), 1, [&](int64_t i, int64_t /*end*/) {
+    reference::parallel_for(std::ssize(wanted), 1, [&](int64_t i, int64_t /*next*/) {
+      stop_if_interrupted();
+      // Ranking a long operator takes seconds at each point, and only the first is sure of a turn.
+      if (wanted[i].first != points.back() && session_.has_spent(end)) return;
       searches[i].emplace(session_.kernels.candidates(), wanted[i].first, job.level, effort, wanted[i].second);
     });
     open_.clear();
     turn_ = 0;
     has_news_ = true;
     for (size_t i = 0; i < wanted.size(); ++i) {
+      if (!searches[i]) continue;
       const auto& [point, restriction] = wanted[i];
       Lane& lane = lanes_.emplace_back(Lane{point, std::move(*searches[i]), stored_hints(session_, point)});
       open_.push_back(&lane);
