@@ -1,6 +1,7 @@
 #include "runtime/store/database.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "runtime/error.h"
 #include "runtime/plan/checksum.h"
@@ -21,6 +22,29 @@ sqlite::Statement prepare(const sqlite::Connection& connection, std::string_view
     if (error.status() != Status::InvalidArgument) throw;
     fail_as_damaged(connection, std::string_view(error.what()).substr(connection.name().size() + 2));
   }
+}
+
+// `shape` is written `m=1..128,k=64`, and does not limit a size that it leaves out.
+bool covers(const std::string& shape, const std::string& size, StoredInterval::Bound bound) {
+  const size_t place = concat(",", shape).find(concat(",", size, "="));
+  if (place == std::string::npos) return true;
+  char* end = nullptr;
+  const int64_t min = std::strtoll(shape.c_str() + place + size.size() + 1, &end, 10);
+  const int64_t max = std::string_view(end).starts_with("..") ? std::strtoll(end + 2, nullptr, 10) : min;
+  return min <= bound.min && bound.max <= max;
+}
+
+// No checksum covers the dispatch tables, and a kernel is right only for the sizes that it was compiled for.
+bool is_dispatched_within(const std::string& compiled_shape, const StoredOperator& owner, int64_t kernel) {
+  for (const StoredTuning& tuning : owner.tunings) {
+    for (const StoredInterval& interval : tuning.intervals) {
+      if (std::ranges::count(interval.kernels, kernel) == 0) continue;
+      for (size_t i = 0; i < interval.bounds.size(); ++i) {
+        if (!covers(compiled_shape, owner.signature.sizes[i], interval.bounds[i])) return false;
+      }
+    }
+  }
+  return true;
 }
 
 class OperatorReader {
@@ -120,8 +144,9 @@ std::vector<StoredOperator> Database::read_operators(const std::string& name) co
 StoredKernel Database::read_kernel(const StoredOperator& owner, int64_t kernel) const {
   const std::scoped_lock lock(mutex_);
   sqlite::Statement row = prepare(connection_,
-                                  "SELECT config, checksum, plan, binary, ptx FROM code "
-                                  "JOIN kernels ON kernels.id = code.kernel WHERE code.kernel = ?");
+                                  "SELECT config, c.checksum, plan, binary, ptx, shape, content FROM code c "
+                                  "JOIN kernels k ON k.id = c.kernel JOIN problems p ON p.id = k.problem "
+                                  "JOIN operators o ON o.id = p.operator WHERE c.kernel = ?");
   if (!row.bind(kernel).step()) {
     fail(Status::Damaged, name(), " lacks the code of a winner of ", owner.signature.name,
          ": it is damaged, or was pruned since the operator was opened; open it again, or tune again");
@@ -130,6 +155,9 @@ StoredKernel Database::read_kernel(const StoredOperator& owner, int64_t kernel) 
   plan::Code code{row.text(3), row.text(4)};
   if (plan::kernel_checksum(owner.signature_text, plan_text, code) != row.integer(1)) {
     fail_as_damaged(connection_, "the checksum of a kernel of " + owner.signature.name + " is wrong");
+  }
+  if (row.text(6) != owner.content || !is_dispatched_within(row.text(5), owner, kernel)) {
+    fail_as_damaged(connection_, "an interval of " + owner.signature.name + " has a kernel that was not made for it");
   }
   return {row.text(0), plan::parse_plan(plan_text, owner.signature), std::move(code)};
 }

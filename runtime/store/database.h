@@ -64,7 +64,7 @@ class Database {
   std::vector<std::string> operator_names() const;
   // Most recently tuned first.
   std::vector<StoredOperator> read_operators(const std::string& name) const;
-  // Refuses a kernel whose checksum is wrong.
+  // Refuses a kernel whose checksum is wrong, or that an interval would run for other sizes or text than its own.
   StoredKernel read_kernel(const StoredOperator& owner, int64_t kernel) const;
 
  private:

@@ -97,10 +97,24 @@ TEST_F(DatabaseFile, ChangedRowsAreNamed) {
            {"UPDATE operators SET signature = replace(signature, 'f32', 'f16')", "signature is wrong"},
            {"DELETE FROM code", "lacks the code"},
            {"DELETE FROM bounds", "interval is incomplete"},
+           {"UPDATE bounds SET max = max + 1", "a kernel that was not made for it"},
+           {"UPDATE bounds SET min = 0", "a kernel that was not made for it"},
            {"DROP TABLE variants", "is damaged: no such table: variants"}}) {
     database_.overwrite(healthy);
     database_.execute(change);
     EXPECT_FAILURE(runs(), TW_DAMAGED, cause) << change;
+  }
+}
+
+TEST_F(DatabaseFile, AnIntervalThatNamesAnotherProblemsKernelIsRefused) {
+  const std::string healthy = database_.bytes();
+  for (const auto& [content, most] : {std::pair("first text", 5000), {"second text", 4096}}) {
+    database_.overwrite(healthy);
+    database_.add(
+        {.signature = scale_signature(), .intervals = {{{{1, most}}, {strided_scale()}}}, .content = content});
+    ASSERT_TRUE(runs());
+    database_.execute("UPDATE variants SET kernel = 1");
+    EXPECT_FAILURE(runs(), TW_DAMAGED, "a kernel that was not made for it") << content;
   }
 }
 

@@ -1,7 +1,9 @@
 #include "tests/runtime/support/scratch_database.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <fstream>
+#include <span>
 #include <sstream>
 
 #include "runtime/error.h"
@@ -16,11 +18,15 @@ namespace {
 using sqlite::Blob;
 using sqlite::Connection;
 
-std::string describe(const plan::Signature& signature, const Interval& first, const Interval& last) {
+std::string describe(const plan::Signature& signature, std::span<const Interval> intervals) {
   std::string text;
   for (size_t i = 0; i < signature.sizes.size(); ++i) {
-    runtime::add_to_list(text, runtime::concat(signature.sizes[i], "=", first.bounds[i].min, "..", last.bounds[i].max),
-                         ",");
+    auto [min, max] = intervals.front().bounds[i];
+    for (const Interval& interval : intervals) {
+      min = std::min(min, interval.bounds[i].min);
+      max = std::max(max, interval.bounds[i].max);
+    }
+    runtime::add_to_list(text, runtime::concat(signature.sizes[i], "=", min, "..", max), ",");
   }
   return text;
 }
@@ -39,15 +45,14 @@ void insert_tuning(const Connection& db, const Tuning& tuning, int64_t time) {
   const int64_t device = insert(db, "devices (target, model) VALUES (?, ?) ON CONFLICT DO UPDATE SET model = model",
                                 tuning.device_target.empty() ? tuning.target : tuning.device_target,
                                 tuning.model.empty() ? runtime::describe_host().model : tuning.model);
-  const int64_t problem =
-      insert(db, "problems (operator, shape, target, compiler) VALUES (?, ?, ?, ?)", op,
-             describe(tuning.signature, tuning.intervals.front(), tuning.intervals.back()), tuning.target, time);
+  const int64_t problem = insert(db, "problems (operator, shape, target, compiler) VALUES (?, ?, ?, ?)", op,
+                                 describe(tuning.signature, tuning.intervals), tuning.target, time);
   const int64_t id =
       insert(db, "tunings (problem, device, method, decided_at) VALUES (?, ?, 'graph', ?)", problem, device, time);
 
   for (int position = 0; const Interval& interval : tuning.intervals) {
     const int64_t row = insert(db, "intervals (tuning, position, shape, tuned) VALUES (?, ?, ?, ?)", id, position++,
-                               describe(tuning.signature, interval, interval), interval.tuned);
+                               describe(tuning.signature, {&interval, 1}), interval.tuned);
     for (int size = 0; const auto& bound : interval.bounds) {
       db.execute("INSERT INTO bounds VALUES (?, ?, ?, ?)", row, size++, bound.min, bound.max);
     }
