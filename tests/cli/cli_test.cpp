@@ -130,6 +130,7 @@ TEST_F(Cli, ShipsWinnersAndRefusesDamagedOnes) {
   EXPECT_THAT(load("y.npy"), ElementsAre(2, 4, 6));
   expect_mistake("tilewright db sql --db t.db 'DELETE FROM code'", "only reads");
   expect_mistake("tilewright report --db t.db -o t.db", "write to another");
+  expect_mistake("tilewright run 'my op.tw' --db t.db --in x=x.npy --out 'y=my op.tw'", "write to another");
   tuner::Store(folder / "t.db").connection().execute("UPDATE code SET binary = binary || 'x'");
   expect_mistake(run_doubling, "damaged");
   expect_mistake("head -c 5000 t.db > cut.db; tilewright db best --db cut.db", "truncated");

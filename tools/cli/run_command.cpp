@@ -99,11 +99,14 @@ class DeviceArguments {
 }  // namespace
 
 void run(const Arguments& arguments) {
-  const ir::Operator op = load_operator(arguments.setting("op"), parse_type_bindings(arguments.setting("type")));
+  const OperatorSource source = find_operator(arguments.setting("op"));
+  const ir::Operator op = load_operator(source, parse_type_bindings(arguments.setting("type")));
   const tuner::GivenTensors inputs = tuner::read_inputs(op, tuner::values_of(arguments.settings, "in"));
   const std::map<int, std::string> outputs = tuner::output_paths(op, arguments.outputs);
   require_files(op, inputs, outputs);
-  for (const auto& [parameter, path] : outputs) tuner::refuse_overwriting(path, arguments.database());
+  for (const auto& [parameter, path] : outputs) {
+    for (const std::string& input : {arguments.database(), source.source.path}) tuner::refuse_overwriting(path, input);
+  }
 
   reference::Arguments host{sizes_of(op, inputs, arguments.setting("shape"))};
   host.tensors.resize(ir::parameter_count(op));
