@@ -138,6 +138,7 @@ void Connection::open(const std::string& uri, int flags) {
   sqlite3* opened = nullptr;
   const int code = sqlite3_open_v2(uri.c_str(), &opened, flags | SQLITE_OPEN_URI, nullptr);
   connection_.reset(opened);
+  uri_ = uri;
   check(code);
   sqlite3_busy_timeout(opened, kLockWaitMilliseconds);
 }

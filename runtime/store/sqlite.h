@@ -108,6 +108,7 @@ class Connection {
   int64_t changed_rows() const;
 
   const std::string& name() const { return name_; }
+  const std::string& uri() const { return uri_; }  // With which ATTACH reads what this reads.
   sqlite3* handle() const { return connection_.get(); }
 
   // Throws unless `code` is SQLITE_OK.
@@ -117,6 +118,7 @@ class Connection {
   void open(const std::string& uri, int flags);
 
   std::string name_;
+  std::string uri_;
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> connection_;
 };
 

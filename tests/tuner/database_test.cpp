@@ -5,10 +5,12 @@
 
 #include "compiler/error.h"
 #include "runtime/error.h"
+#include "tests/tuner/support/children.h"
 #include "tests/tuner/support/scratch.h"
 #include "tests/tuner/support/scripted.h"
 #include "tuner/database/listings.h"
 #include "tuner/database/transfer.h"
+#include "tuner/precompile.h"
 #include "tuner/report/report.h"
 
 namespace tilewright::test {
@@ -17,6 +19,7 @@ namespace {
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::Not;
+using testing::ThrowsMessage;
 
 // Everything in the file, without its ids.
 std::vector<std::string> contents(const std::string& db) {
@@ -75,6 +78,59 @@ TEST_F(Database, ExportsWinnersAlone) {
   EXPECT_EQ(tuner::explain_winners(*tuner::open_for_reading(folder / "ship"), "", "").rows.size(), 1);
   EXPECT_THROW(tuner::export_winners(db, db), UserError);
   EXPECT_THROW(tuner::export_winners(folder / "ship", db), UserError);
+}
+
+TEST_F(Database, ExportsThroughALinkButNotOverCompiledCandidates) {
+  tuner::export_winners(tuned("a", "n=10"), folder / "ship");
+  std::filesystem::create_symlink("ship", folder / "link");
+  tuner::export_winners(tuned("b", "n=20"), folder / "link");
+  EXPECT_THAT(rows(folder / "ship", "SELECT shape FROM winners"), ElementsAre("n=20"));
+  tuner::precompile(scripted_job("n=5"), source_for(good_script(1)), 1, {folder / "compiled"});
+  EXPECT_THROW(tuner::export_winners(folder / "a", folder / "compiled"), UserError);
+}
+
+TEST_F(Database, PassesNoDamagedCodeOn) {
+  const std::string db = tuned("a", "n=10");
+  const auto damage = [&](const std::string& which) {
+    tuner::Store(db).connection().execute("UPDATE code SET binary = x'00' WHERE kernel " + which);
+  };
+  const auto merge = [&] { tuner::merge(db, folder / "merged"); };
+  const auto ship = [&] { tuner::export_winners(db, folder / "ship"); };
+  const auto names_the_damage = ThrowsMessage<runtime::Error>(HasSubstr(db + " is damaged"));
+  damage("NOT IN (SELECT kernel FROM variants)");
+  EXPECT_THAT(merge, names_the_damage);
+  ship();
+  damage("IN (SELECT kernel FROM variants)");
+  EXPECT_THAT(ship, names_the_damage);
+
+  tuner::prune(db);  // The cure that the message gives.
+  tuned("a", "n=10");
+  merge();
+  ship();
+  EXPECT_EQ(count(folder / "merged", "winners"), 1);
+}
+
+TEST_F(Database, IsCopiedFromAPlaceThatCannotBeWritten) {
+  namespace fs = std::filesystem;
+  const std::string db = tuned("a", "n=10");
+  // As a tuner leaves a file that an application has open.
+  sqlite::Connection(db, sqlite::Connection::Access::ReadWrite).execute("PRAGMA journal_mode = WAL");
+  const Scratch elsewhere;
+  fs::permissions(elsewhere / "", fs::perms::all);
+  fs::permissions(db, fs::perms(0444));
+  fs::permissions(folder / "", fs::perms(0555));
+  const pid_t child = in_child([&] {
+    constexpr uid_t kNobody = 65534;  // Permissions do not bind root.
+    ASSERT_TRUE(getuid() != 0 || setuid(kNobody) == 0);
+    tuner::merge(db, elsewhere / "merged");
+    tuner::export_winners(db, elsewhere / "ship");
+    for (const std::string& path : {db, folder / "new"}) {
+      EXPECT_THAT([&] { tuner::Store{path}; }, ThrowsMessage<runtime::Error>(HasSubstr(path + ": Permission denied")));
+    }
+  });
+  EXPECT_EQ(wait_for(child), 0);
+  fs::permissions(folder / "", fs::perms::owner_all);
+  for (const char* copy : {"merged", "ship"}) EXPECT_EQ(count(elsewhere / copy, "winners"), 1);
 }
 
 TEST_F(Database, ShowsEachKernelOnceWithItsLatestTime) {

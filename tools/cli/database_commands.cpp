@@ -54,8 +54,8 @@ void db_sql(const Arguments& arguments) {
 }
 
 void db_merge(const Arguments& arguments) {
-  for (const std::string& source : arguments.words)
-    tuner::open_for_reading(source);  // All are sound, or none is merged.
+  // A mistyped name stops it before anything is merged.
+  for (const std::string& source : arguments.words) tuner::open_for_reading(source);
   for (const std::string& source : arguments.words) tuner::merge(source, arguments.database());
   spdlog::info("{} is now {}", arguments.database(), size_of(arguments.database()));
 }

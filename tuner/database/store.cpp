@@ -1,11 +1,16 @@
 #include "tuner/database/store.h"
 
+#include <fcntl.h>
 #include <spdlog/spdlog.h>
 #include <sqlite3.h>
+#include <unistd.h>
 
 #include <chrono>
+#include <cstring>
+#include <filesystem>
 
 #include "compiler/ir/signature.h"
+#include "runtime/error.h"
 #include "runtime/plan/checksum.h"
 #include "runtime/plan/text.h"
 #include "runtime/store/database.h"
@@ -43,6 +48,17 @@ bool is_blank(const sqlite::Connection& connection) {
          connection.query_integer("PRAGMA application_id") == 0;
 }
 
+// SQLite would open it for reading, and later give some other cause.
+std::string writable(const std::string& path) {
+  const auto may_write = [](const std::string& file) {
+    return faccessat(AT_FDCWD, file.c_str(), W_OK, AT_EACCESS) == 0;
+  };
+  const std::string folder = std::filesystem::path(path).replace_filename(".");
+  if (may_write(path) || (errno == ENOENT && may_write(folder))) return path;
+  runtime::fail(runtime::Status::Io, "cannot write ", path, ": ", std::strerror(errno),
+                "; keep the database where you may write");
+}
+
 }  // namespace
 
 std::unique_ptr<sqlite::Connection> open_for_reading(const std::string& path) {
@@ -51,7 +67,18 @@ std::unique_ptr<sqlite::Connection> open_for_reading(const std::string& path) {
   return connection;
 }
 
-Store::Store(const std::string& path) : connection_(path, sqlite::Connection::Access::Create) {
+std::optional<StoredCode> read_code(const sqlite::Connection& connection, RowId kernel) {
+  auto row = connection.query(R"(
+      SELECT c.plan, c.binary, c.ptx, c.checksum, o.signature FROM code c JOIN kernels k ON k.id = c.kernel
+        JOIN problems p ON p.id = k.problem JOIN operators o ON o.id = p.operator WHERE c.kernel = ?)",
+                              kernel);
+  if (!row.step()) return std::nullopt;
+  StoredCode stored{{row.text(0), {row.text(1), row.text(2)}}};
+  stored.is_sound = plan::kernel_checksum(row.text(4), stored.code.plan_text, stored.code.code) == row.integer(3);
+  return stored;
+}
+
+Store::Store(const std::string& path) : connection_(writable(path), sqlite::Connection::Access::Create) {
   const auto use_log = [&] {
     sqlite3_exec(connection_.handle(), "PRAGMA journal_mode = WAL", nullptr, nullptr, nullptr);
   };
@@ -169,14 +196,9 @@ void Store::add_candidate(RowId kernel, const std::string& point, double estimat
 }
 
 std::optional<KernelCode> Store::code(RowId kernel) {
-  auto row = connection_.query(R"(
-      SELECT c.plan, c.binary, c.ptx, c.checksum, o.signature FROM code c JOIN kernels k ON k.id = c.kernel
-        JOIN problems p ON p.id = k.problem JOIN operators o ON o.id = p.operator WHERE c.kernel = ?)",
-                               kernel);
-  if (!row.step()) return std::nullopt;
-  KernelCode code{row.text(0), {row.text(1), row.text(2)}};
-  if (plan::kernel_checksum(row.text(4), code.plan_text, code.code) == row.integer(3)) return code;
-  row.reset();
+  std::optional<StoredCode> stored = read_code(connection_, kernel);
+  if (!stored) return std::nullopt;
+  if (stored->is_sound) return std::move(stored->code);
   spdlog::warn("{}: kernel {} is damaged, and is compiled again", connection_.name(), kernel);
   connection_.execute("DELETE FROM code WHERE kernel = ?", kernel);
   return std::nullopt;

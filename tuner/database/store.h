@@ -42,6 +42,14 @@ struct IntervalRow {
 // For reading. Throws unless it is a database of ours.
 std::unique_ptr<sqlite::Connection> open_for_reading(const std::string& path);
 
+struct StoredCode {
+  KernelCode code;
+  bool is_sound = false;  // By its checksum.
+};
+
+// Nothing where the kernel did not compile, or was pruned.
+std::optional<StoredCode> read_code(const sqlite::Connection& connection, RowId kernel);
+
 class Store {
  public:
   // Makes the file if there is none.

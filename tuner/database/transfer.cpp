@@ -1,11 +1,12 @@
 #include "tuner/database/transfer.h"
 
-#include <fmt/format.h>
+#include <spdlog/spdlog.h>
 #include <unistd.h>
 
 #include <filesystem>
 
 #include "compiler/error.h"
+#include "runtime/error.h"
 #include "tuner/database/store.h"
 #include "tuner/input/files.h"
 
@@ -107,12 +108,20 @@ INSERT INTO main.variants SELECT i.ours, position, k.ours
   FROM source.variants JOIN interval_ids i ON i.theirs = interval JOIN kernel_ids k ON k.theirs = kernel;
 )sql";
 
+// Copied, it would be shipped, or keep a sound copy out. `kernels` selects their ids.
+void refuse_damaged_code(const sqlite::Connection& source, std::string_view kernels) {
+  for (auto row = source.query(kernels); row.step();) {
+    if (const auto stored = read_code(source, row.integer(0)); stored && stored->is_sound) continue;
+    runtime::fail(runtime::Status::Damaged, source.name(), " is damaged: the code of kernel ", row.integer(0),
+                  " is not as it was written; restore the file, or `db prune` it and run the same `tune` again");
+  }
+}
+
 // On a connection of its own, which takes the attachment and the temporary tables away with it.
-void copy(const std::string& source, const std::string& destination, const char* selection) {
-  open_for_reading(source);
+void copy(const sqlite::Connection& source, const std::string& destination, const char* selection) {
   Store store(destination);
   const sqlite::Connection& connection = store.connection();
-  connection.execute("ATTACH ? AS source", fs::absolute(source).string());
+  connection.execute("ATTACH ? AS source", source.uri());
   try {
     sqlite::Transaction transaction(connection);
     connection.execute_script(selection);
@@ -129,21 +138,32 @@ void copy(const std::string& source, const std::string& destination, const char*
 
 void merge(const std::string& source, const std::string& destination) {
   std::error_code ignored;
-  if (!fs::equivalent(source, destination, ignored)) copy(source, destination, kEverything);
+  if (fs::equivalent(source, destination, ignored)) return;
+  const auto theirs = open_for_reading(source);
+  refuse_damaged_code(*theirs, "SELECT kernel FROM code");
+  copy(*theirs, destination, kEverything);
 }
 
 void export_winners(const std::string& source, const std::string& destination) {
   refuse_overwriting(destination, source);
   if (fs::exists(destination) && (!fs::is_regular_file(destination) || fs::file_size(destination) > 0) &&
-      open_for_reading(destination)->query_integer("SELECT EXISTS (SELECT 1 FROM trials)") != 0) {
-    throw UserError(fmt::format("{} holds trials, which an export would replace; name another file", destination));
+      open_for_reading(destination)->query_integer("SELECT 1 FROM trials UNION ALL SELECT 1 FROM candidates")) {
+    throw UserError(
+        fmt::format("{} holds trials or candidates, which an export would replace; name another file", destination));
   }
-  const std::string temporary = fmt::format("{}.{}.tmp", destination, getpid());
+  const auto theirs = open_for_reading(source);
+  if (!theirs->query_integer("SELECT 1 FROM current_tunings")) spdlog::warn("{} holds no winner yet", source);
+  refuse_damaged_code(*theirs, R"(
+      SELECT DISTINCT kernel FROM variants v JOIN intervals i ON i.id = v.interval
+      WHERE i.tuning IN (SELECT tuning FROM current_tunings))");
+  // Renaming would replace a link, not the file that it names.
+  const std::string file = fs::is_symlink(destination) ? fs::weakly_canonical(destination).string() : destination;
+  const std::string temporary = fmt::format("{}.{}.tmp", file, getpid());
   try {
-    copy(source, temporary, kWinnersOnly);
+    copy(*theirs, temporary, kWinnersOnly);
     // Closing tries this too, but cannot report a full disk, and the log does not follow the file to its new name.
     sqlite::Connection(temporary, sqlite::Connection::Access::ReadWrite).execute("PRAGMA journal_mode = DELETE");
-    fs::rename(temporary, destination);
+    fs::rename(temporary, file);
   } catch (const std::exception&) {
     std::error_code ignored;
     for (const char* suffix : {"", "-wal", "-shm", "-journal"}) fs::remove(temporary + suffix, ignored);

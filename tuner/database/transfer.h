@@ -7,6 +7,7 @@
 namespace tilewright::tuner {
 
 // Adds all that `source` knows. Neither repeating nor reordering merges changes the result.
+// This and `export_winners` refuse to copy damaged code.
 void merge(const std::string& source, const std::string& destination);
 
 // Replaces `destination` with the dispatch tables in force and their kernels, and nothing else.
