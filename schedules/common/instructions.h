@@ -12,4 +12,23 @@ inline double instructions_of(const ir::Expr& expr) {
   return expr->op == Op::Div || expr->op == Op::Pow || (expr->op >= Op::Exp && expr->op <= Op::Erf) ? 6 : 1;
 }
 
+// Roughly the length of one node's code, with its rare paths. On a CPU that is for eight lanes, each of which calls the
+// math library by itself.
+inline double code_length_of(const ir::Expr& expr, bool is_host) {
+  using ir::Op;
+  if (!is_float(expr->type) || expr->op < Op::Div || ir::is_reduction(expr->op)) return instructions_of(expr);
+  switch (expr->op) {
+    case Op::Sin:
+    case Op::Cos: return 100;
+    case Op::Pow: return expr->operands[1]->op == Op::Real && expr->operands[1]->real == 2 ? 1 : 100;
+    case Op::Mod:
+    case Op::Log:
+    case Op::Erf:
+    case Op::Tanh: return is_host ? 100 : 25;
+    case Op::Exp:
+    case Op::Sigmoid: return is_host ? 25 : 6;
+    default: return instructions_of(expr);
+  }
+}
+
 }  // namespace tilewright::schedules

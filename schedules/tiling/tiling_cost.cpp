@@ -32,6 +32,9 @@ constexpr double kDistantRows = 256 * 1024;
 constexpr double kSlowdownByUnroll = 0.07;
 constexpr double kSlowdownByGroups = 0.02;
 
+constexpr double kCachedInstructions = 8192;
+constexpr double kHostCachedInstructions = 2048;
+
 double length_of(const Program& program, Bounds& bounds, const ir::Loop& loop) {
   const auto typical = program.typical_extents.find(loop.index);
   const Expr& extent = typical == program.typical_extents.end() ? loop.extent : typical->second;
@@ -87,6 +90,7 @@ TilingCost::TilingCost(const Program& program, const Nest& nest, const SizePoint
       if (is_row_reduction(program, nest, expr) || !counted[passes_.size()].insert(expr).second) return expr;
       pass.operations[ir::uses_index(expr, loop) + 2 * ir::uses_index(expr, last) + 4 * ir::uses_index(expr, second)] +=
           count * instructions_of(expr);
+      pass.code += code_length_of(expr, target_.is_host());
       if (expr->op == Op::Read) add_access(pass, expr, loop, count, true);
       if (!ir::is_reduction(expr->op)) return nullptr;
       bounds.bind({expr->id, expr->extent()});
@@ -163,6 +167,7 @@ TilingCost::Effort TilingCost::effort(const Tiling& tiling) const {
   const double warp_lanes = is_host ? 1 : std::min(tiling.lanes, 32);
   Effort total{is_host ? 4.0 : 24.0, 0, 0};
   bool has_loaded = false;
+  double code = 0;
   for (const Pass& pass : passes_) {
     const double vector = tiling.along && pass.length == 1 ? 1 : tiling.vector;
     const double steps = std::ceil(pass.length / (sharers * (tiling.along ? vector : 1)));
@@ -174,6 +179,8 @@ TilingCost::Effort TilingCost::effort(const Tiling& tiling) const {
           overhang * steps * lanes * ((differs & 4) == 0 ? 1 : tiling.unroll) * pass.operations[differs];
     }
     total.instructions += 4 * batches;
+    code += pass.code * (is_host ? std::ceil(vector / 8) : vector) * tiling.unroll *
+            (tiling.cache ? steps : std::min<double>(tiling.depth, steps * pass.inner));
     bool loads = false;
     for (const Access& access : pass.accesses) {
       const Stride stride = tiling.along ? access.along : access.across;
@@ -196,6 +203,8 @@ TilingCost::Effort TilingCost::effort(const Tiling& tiling) const {
       total.waits += 0.1 + (tiling.threads > 32 && sharers > 32 ? 0.1 : 0) + (tiling.parts > 1 ? 0.8 : 0);
     }
   }
+  // Code that outgrows the instruction cache is slow to run, and to compile.
+  total.instructions *= std::max(code / (is_host ? kHostCachedInstructions : kCachedInstructions), 1.0);
   return total;
 }
 

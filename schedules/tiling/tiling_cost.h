@@ -34,6 +34,7 @@ class TilingCost {
     double inner = 1;   // Iterations in order within each.
     // By whether they differ along the loop (1), the last row (2) and the row before it (4).
     std::array<double, 8> operations{};
+    double code = 0;  // Instructions in one copy of its body.
     bool is_reduction = false;
     bool reads_own_stores = false;
     std::vector<Access> accesses;
