@@ -6,13 +6,15 @@
 #include <utility>
 
 #include "compiler/planning/normalize.h"
+#include "compiler/reference/parallel.h"
 #include "schedules/families/families.h"
 
 namespace tilewright::schedules {
 
-std::unique_ptr<Layout> make_layout(const Problem& problem, const std::string& name) {
+std::unique_ptr<Layout> make_layout(const Problem& problem, const std::string& name, bool regroups) {
   auto layout = std::make_unique<Layout>(Layout{name, planning::Program(problem, name != "any"), {}});
   planning::Program& program = layout->program;
+  program.regroups = regroups;
   const ir::Statements statements = planning::normalize(program);
   const auto block = name == "block" ? as_one_block(program, statements) : std::nullopt;
   if (name == "block" && !block) return nullptr;
@@ -63,8 +65,12 @@ Launches Schedule::launches(planning::Program& program) const {
 }
 
 Schedule best_at(const Layout& layout, const SizePoint& point) {
-  Schedule best{&layout, {}};
-  for (const StepSpace& step : layout.steps) best.choices.push_back(step.shortlist(point)[0].choice);
+  Schedule best{&layout, std::vector<StepSpace::Choice>(layout.steps.size())};
+  // A step can rank on several cores by itself, so only many steps are dealt out.
+  constexpr int64_t kStepsInTask = 4;
+  reference::parallel_for(std::ssize(layout.steps), kStepsInTask, [&](int64_t begin, int64_t end) {
+    for (int64_t step = begin; step < end; ++step) best.choices[step] = layout.steps[step].shortlist(point)[0].choice;
+  });
   return best;
 }
 

@@ -22,7 +22,7 @@ struct Layout {
 };
 
 // Null where the operator has no such layout. `problem` must outlive it.
-std::unique_ptr<Layout> make_layout(const Problem& problem, const std::string& name);
+std::unique_ptr<Layout> make_layout(const Problem& problem, const std::string& name, bool regroups = true);
 
 struct Schedule {
   const Layout* layout;

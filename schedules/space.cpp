@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <deque>
+#include <map>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <utility>
 
@@ -68,6 +70,8 @@ struct Space::Steps {
   std::vector<std::unique_ptr<Layout>> tuned;
   mutable std::once_flag general_made;
   mutable std::unique_ptr<Layout> general_layout;
+  mutable std::mutex mutex;
+  mutable std::map<std::string, std::unique_ptr<Layout>> not_regrouped;  // By name, made when first needed.
 
   const Layout& general() const {
     std::call_once(general_made, [&] { general_layout = make_layout(problem, "any"); });
@@ -77,12 +81,33 @@ struct Space::Steps {
   Schedule find(const Config& config) const {
     Knobs wanted = config.knobs;
     const auto named = wanted.extract(kLayoutKnob);
-    if (named && named.mapped() == "any") return find_in(general(), wanted);
-    for (const auto& layout : tuned) {
-      if (layout->name == (named ? named.mapped() : "dense")) return find_in(*layout, wanted);
+    const std::string name = named ? named.mapped() : "dense";
+    try {
+      return find_in(layout_named(name), wanted);
+    } catch (const UserError&) {
+      if (auto found = find_without_regrouping(name, wanted)) return *found;
+      throw;
     }
-    throw UserError(fmt::format("--config: there is no layout={} here; choose dense{} or any", named.mapped(),
+  }
+
+  const Layout& layout_named(const std::string& name) const {
+    if (name == "any") return general();
+    for (const auto& layout : tuned) {
+      if (layout->name == name) return *layout;
+    }
+    throw UserError(fmt::format("--config: there is no layout={} here; choose dense{} or any", name,
                                 tuned.size() > 1 ? ", block" : ""));
+  }
+
+  std::optional<Schedule> find_without_regrouping(const std::string& name, const Knobs& wanted) const {
+    if (name != "dense" && name != "block" && name != "any") return std::nullopt;
+    const std::lock_guard lock(mutex);
+    if (!not_regrouped.contains(name)) not_regrouped[name] = make_layout(problem, name, false);
+    try {
+      return not_regrouped[name] ? std::optional(find_in(*not_regrouped[name], wanted)) : std::nullopt;
+    } catch (const UserError&) {
+      return std::nullopt;
+    }
   }
 };
 

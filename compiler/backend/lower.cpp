@@ -53,6 +53,8 @@ LoweredKernel lower(const std::string& name, const Kernel& kernel, Symbols& symb
     s = hi::split_tuples(privatize_registers(s, env), env);
     s = hi::storage_flattening(hi::bound_small_allocations(s), {}, env, Halide::get_host_target());
     s = hi::bound_constant_extent_loops(hi::simplify(s));
+    // Only now does that pass bound a CPU's stack. Its kernels have no heap.
+    if (target.is_host()) s = hi::bound_small_allocations(s);
     // The GPU's emitter unrolls as it goes, which is much quicker.
     if (target.is_host()) s = hi::unroll_loops(s);
     if (!target.is_host() && kernel.blocks_per_processor > 0) s = peel_last_rounds(s);

@@ -1,5 +1,7 @@
 #include "compiler/gradient/builder.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -10,7 +12,7 @@ namespace tilewright::gradient {
 int Builder::add_let(const std::string& name, ElementType type, std::vector<ir::Expr> shape) {
   std::string unique = name;
   if (std::ranges::count(op.tensors, name, &ir::Tensor::name)) {
-    do unique += "_" + std::to_string(op.tensors.size());
+    do unique += fmt::format("_{}", op.tensors.size());
     while (std::ranges::count(op.tensors, unique, &ir::Tensor::name));
   }
   return op.add_tensor({unique, ir::Role::Let, type, std::move(shape)});
@@ -18,7 +20,7 @@ int Builder::add_let(const std::string& name, ElementType type, std::vector<ir::
 
 Context Builder::loops_over(const std::vector<ir::Expr>& shape) {
   Context loops;
-  for (const ir::Expr& extent : shape) loops.push_back({op.add_index("p" + std::to_string(loops.size())), extent});
+  for (const ir::Expr& extent : shape) loops.push_back({op.add_index(fmt::format("p{}", loops.size())), extent});
   return loops;
 }
 

@@ -27,6 +27,7 @@ bool is_size_expr(const Expr& expr);
 
 // False only for an integer expression that is plainly never negative.
 bool may_be_negative(const Expr& expr);
+inline bool is_length(const Expr& expr) { return is_size_expr(expr) && !may_be_negative(expr); }
 
 // These take only size expressions. Where the arithmetic overflows, `evaluate_size` throws UserError.
 plan::Formula to_formula(const Expr& expr);

@@ -186,9 +186,12 @@ Expr Arithmetic::narrow(ElementType type, const Expr& value) const {
     const Expr bits = bits_of_float(single);
     return cast(unit, select(is_not_a_number(single), (bits >> 16) | 0x40, (bits + ((bits >> 16) & 1) + 0x7FFF) >> 16));
   }
-  const Expr whole = value.type().is_float()  ? to_integer(value, target_)
-                     : value.type().is_bool() ? cast<int>(value)
-                                              : value;
+  // This instruction saturates and takes NaN to 0, as the language does. Its 64-bit forms do not.
+  const bool converts_at_once = !target_.is_host() && value.type() == Halide::Float(32) && bits_of(type) <= 32;
+  const Expr whole = converts_at_once ? ptx(Instruction::Pure, Halide::Int(32), "cvt.rzi.s32.f32 $0, $1;", {value})
+                     : value.type().is_float() ? to_integer(value, target_)
+                     : value.type().is_bool()  ? cast<int>(value)
+                                               : value;
   const Type saturated = is_packed(type) ? Halide::Int(8) : unit;
   if (bits_of(type) >= whole.type().bits()) return cast(saturated, whole);
   const planning::Interval limits = planning::Interval::of_type(type);

@@ -39,6 +39,8 @@ struct TensorCoreDirectives {
   int warm_bytes = 0;
   int lead_bytes = 0;  // A kernel that warms admits the next one when it has this much left to load.
   int registers = 0;   // That each multiplying thread needs.
+
+  Halide::Type sum_type() const { return is_integer(operand_type) ? Halide::Int(32) : Halide::Float(32); }
 };
 
 // Scheduled Funcs. Loops map to hardware by their type: `gpu_lanes` to the low part of the thread's number,

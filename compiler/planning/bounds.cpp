@@ -126,9 +126,42 @@ ir::Expr Bounds::simplify(const ir::Expr& root) {
       case Op::NotEqual: return at_most(a, b, 1) || at_most(b, a, 1) ? ir::boolean(expr->op == Op::NotEqual) : expr;
       case Op::Min: return at_most(a, b, 0) ? a : at_most(b, a, 0) ? b : expr;
       case Op::Max: return at_most(a, b, 0) ? b : at_most(b, a, 0) ? a : expr;
-      default: return expr;
+      default: return without_reshape(expr);
     }
   });
+}
+
+// With 0 <= r < 8, (8 * q + r) / 8 is q and its remainder is r. And 8 * (j / 8) + j % 8 is j.
+ir::Expr Bounds::without_reshape(const ir::Expr& expr) {
+  const ir::Expr& first = expr->operands[0];
+  const ir::Expr& second = expr->operands[1];
+  if (expr->op == Op::Add && second->op == Op::Mod && constant_of(second->operands[1]) > 0) {
+    const ir::Expr& whole = second->operands[0];
+    return same_value(first, whole / second->operands[1] * second->operands[1]) ? whole : expr;
+  }
+  const int64_t length = constant_of(second).value_or(0);
+  if ((expr->op != Op::Div && expr->op != Op::Mod) || length <= 0 || first->op != Op::Add ||
+      first->operands[0]->op != Op::Mul || !of(first).within({0, INT32_MAX}) ||
+      !of(first->operands[1]).within({0, length - 1})) {
+    return expr;
+  }
+  for (const ir::Expr& group : first->operands[0]->operands) {
+    if (same_value(first->operands[0], group * length)) return expr->op == Op::Div ? group : first->operands[1];
+  }
+  return expr;
+}
+
+Bounds bounds_in(const Program& program, const ir::Statement& statement) {
+  std::map<int, std::vector<ir::Expr>> extents;
+  for_each_node(statement, [&](const ir::Expr& expr) {
+    if (ir::is_reduction(expr->op)) add_distinct(extents[expr->id], expr->extent());
+  });
+  Bounds bounds(program);
+  bounds.bind(statement.loops);
+  for (const auto& [index, bound] : extents) {
+    if (bound.size() == 1) bounds.bind({index, bound[0]});
+  }
+  return bounds;
 }
 
 }  // namespace tilewright::planning

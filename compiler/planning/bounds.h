@@ -32,12 +32,13 @@ class Bounds {
   // The most iterations of a nest, or elements of a shape.
   double most(const std::vector<ir::Expr>& extents);
 
-  // Folds the comparisons, minima and maxima that the bounds decide.
+  // Folds the comparisons, minima and maxima that the bounds decide, and divisions that undo a reshape.
   ir::Expr simplify(const ir::Expr& root);
 
  private:
   Interval compute(const ir::Expr& expr);
   Interval of_reduction(const ir::Expr& expr);
+  ir::Expr without_reshape(const ir::Expr& expr);
 
   const Program* program_;
   std::vector<SizeRange> sizes_;
@@ -45,5 +46,8 @@ class Bounds {
   std::map<int, ir::Expr> extents_;
   std::unordered_map<ir::Expr, Interval> known_;
 };
+
+// Bounds for every index of a statement. An index that two reductions bind to different extents stays unknown.
+Bounds bounds_in(const Program& program, const ir::Statement& statement);
 
 }  // namespace tilewright::planning

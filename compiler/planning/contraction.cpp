@@ -4,6 +4,7 @@
 
 #include "compiler/ir/signature.h"
 #include "compiler/planning/algebra.h"
+#include "compiler/planning/bounds.h"
 
 namespace tilewright::planning {
 namespace {
@@ -13,21 +14,41 @@ using ir::Op;
 
 constexpr int kMaxFactors = 16;
 
-void collect_factors(const Expr& expr, int depth, std::vector<Expr>& factors, int level = 0) {
+bool is_exact_product(const Program& program, const Expr& expr) {
+  return expr->op == Op::Mul && byte_type_of(program, expr->operands[0]) && byte_type_of(program, expr->operands[1]);
+}
+
+void collect_factors(const Program& program, const Expr& expr, int depth, std::vector<Expr>& factors, int level = 0) {
   const bool splits = ir::uses_index(expr, depth) && level + factors.size() < kMaxFactors;
   if (splits && expr->op == Op::Mul) {
-    for (const Expr& operand : expr->operands) collect_factors(operand, depth, factors, level + 1);
-  } else if (splits && expr->op == Op::Div && !ir::uses_index(expr->operands[1], depth)) {
-    collect_factors(expr->operands[0], depth, factors, level + 1);
+    for (const Expr& operand : expr->operands) collect_factors(program, operand, depth, factors, level + 1);
+  } else if (splits && expr->op == Op::Div && is_float(expr->type) && !ir::uses_index(expr->operands[1], depth)) {
+    collect_factors(program, expr->operands[0], depth, factors, level + 1);
     factors.push_back(ir::real(1, expr->type) / expr->operands[1]);
+  } else if (splits && expr->op == Op::Cast && expr->cast_type == ElementType::F32 &&
+             is_exact_product(program, expr->operands[0])) {
+    for (const Expr& operand : expr->operands[0]->operands) factors.push_back(ir::cast(ElementType::F32, operand));
   } else {
     factors.push_back(expr);
   }
 }
 
+// Tensor cores sum bytes in 32 bits, which must be exact. A sum of the same bytes as floats can be taken that way too.
+std::optional<Contraction> as_bytes(const Program& program, Contraction product) {
+  if (!is_float(product.factor->type) && !is_number(product.factor, 1)) return std::nullopt;
+  for (Expr& operand : product.operands) {
+    if (operand->op == Op::Cast && operand->cast_type == ElementType::F32) operand = Expr(operand->operands[0]);
+    if (!byte_type_of(program, operand)) return std::nullopt;
+  }
+  const Expr sum =
+      ir::reduce(Op::Sum, product.depth.index, product.depth.extent, product.operands[0] * product.operands[1]);
+  product.type = ElementType::I8;
+  return Bounds(program).of(sum).within({-INT32_MAX, INT32_MAX}) ? std::optional(product) : std::nullopt;
+}
+
 std::optional<Contraction> split_factors(const Program& program, const std::vector<Expr>& factors,
                                          const ir::Loop& depth, const std::array<ir::Loop, 2>& axes) {
-  const Expr one = ir::real(1, ElementType::F32);
+  const Expr one = ir::number(1, factors[0]->type);
   Contraction found{depth, axes, {one, one}, one, ElementType::F16};
   for (const Expr& factor : factors) {
     const bool uses_n = ir::uses_index(factor, axes[1].index);
@@ -42,7 +63,8 @@ std::optional<Contraction> split_factors(const Program& program, const std::vect
   }
   const auto first = half_type_of(program, found.operands[0]);
   const auto second = half_type_of(program, found.operands[1]);
-  if ((!first && !second) || (first && second && first != second)) return std::nullopt;
+  if (!first && !second) return program.regroups ? as_bytes(program, found) : std::nullopt;
+  if (first && second && first != second) return std::nullopt;
   found.type = first ? *first : *second;
   return found;
 }
@@ -56,11 +78,19 @@ std::optional<ElementType> half_type_of(const Program& program, const Expr& expr
   return is_half(type) ? std::optional(type) : std::nullopt;
 }
 
+std::optional<ElementType> byte_type_of(const Program& program, const Expr& expr) {
+  if (expr->type != ElementType::I64) return std::nullopt;
+  for (ElementType type : {ElementType::I8, ElementType::U8}) {
+    if (Bounds(program).of(expr).within(Interval::of_type(type))) return type;
+  }
+  return std::nullopt;
+}
+
 std::optional<Contraction> match_contraction(const Program& program, const Expr& sum,
                                              const std::vector<ir::Loop>& rows) {
-  if (sum->op != Op::Sum || sum->type != ElementType::F32 || !ir::is_size_expr(sum->extent())) return std::nullopt;
+  if (sum->op != Op::Sum || sum->type == ElementType::F64 || !ir::is_size_expr(sum->extent())) return std::nullopt;
   std::vector<Expr> factors;
-  collect_factors(sum->term(), sum->id, factors);
+  collect_factors(program, sum->term(), sum->id, factors);
   for (size_t n = rows.size(); n-- > 1;) {
     for (size_t m = n; m-- > 0;) {
       if (auto found = split_factors(program, factors, {sum->id, sum->extent()}, {rows[m], rows[n]})) return found;

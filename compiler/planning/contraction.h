@@ -1,4 +1,4 @@
-// Recognises a matrix product of 16-bit operands in a sum.
+// Recognises a matrix product in a sum, of 16-bit floats or of 8-bit integers.
 #pragma once
 
 #include <array>
@@ -14,7 +14,7 @@ struct Contraction {
   std::array<ir::Loop, 2> axes;      // m and n: two of the rows, in their order.
   std::array<ir::Expr, 2> operands;  // Each uses its own axis and not the other one.
   ir::Expr factor;                   // Does not depend on `depth`.
-  ElementType type;                  // The 16-bit type in which the operands meet.
+  ElementType type;                  // The 16-bit type in which the operands meet, or I8 for bytes of either sign.
 };
 
 std::optional<Contraction> match_contraction(const Program& program, const ir::Expr& sum,
@@ -22,6 +22,9 @@ std::optional<Contraction> match_contraction(const Program& program, const ir::E
 
 // The 16-bit type that holds `expr` exactly, if it is a read or a cast of one.
 std::optional<ElementType> half_type_of(const Program& program, const ir::Expr& expr);
+
+// The 8-bit type that holds an integer `expr`, if one does.
+std::optional<ElementType> byte_type_of(const Program& program, const ir::Expr& expr);
 
 // `second` in terms of `first`'s depth index, where both have the same shape and one operand in common.
 std::optional<Contraction> as_partner(const Contraction& first, Contraction second);

@@ -36,9 +36,8 @@ Expr flattened(Program& program, const Expr& sum, const std::vector<ir::Loop>& r
   Expr term = sum;
   for (; term->op == ir::Op::Sum; term = Expr(term->term())) loops.push_back({term->id, term->extent()});
   const std::vector<Expr> extents = extents_of(loops);
-  const auto is_length = [](const Expr& extent) { return ir::is_size_expr(extent) && !ir::may_be_negative(extent); };
   Bounds bounds(program);
-  if (loops.size() < 2 || !std::ranges::all_of(extents, is_length) || bounds.most(extents) < kLongReduction ||
+  if (loops.size() < 2 || !std::ranges::all_of(extents, ir::is_length) || bounds.most(extents) < kLongReduction ||
       bounds.most(extents) > kMaxStoredElements) {
     return nullptr;
   }

@@ -5,6 +5,7 @@
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
 #include "compiler/planning/contraction.h"
+#include "compiler/planning/groups.h"
 #include "compiler/planning/limits.h"
 #include "compiler/planning/normalize.h"
 
@@ -37,14 +38,39 @@ class Hoister {
   Expr visit(const Expr& root, const Context& context) {
     return replace_outermost(root, [&](const Expr& expr) -> Expr {
       if (!ir::is_reduction(expr->op)) return nullptr;
-      std::vector<ir::Loop> used;
-      std::ranges::copy_if(context.loops, std::back_inserter(used),
-                           [&](const ir::Loop& loop) { return ir::uses_index(expr, loop.index); });
+      if (Expr stored = program_.regroups ? hoisted_by_groups(expr, context) : nullptr) return stored;
+      const std::vector<ir::Loop> used = loops_used(expr, context);
       if (should_hoist(expr, used, context)) return hoisted(expr, used);
       const Expr extent = visit(expr->extent(), {context.statement, context.loops, true});
       const Context inside{context.statement, joined(context.loops, {{expr->id, extent}}), context.is_bound};
       return ir::with_operands(expr, {extent, visit(expr->term(), inside)});
     });
+  }
+
+  static std::vector<ir::Loop> loops_used(const Expr& expr, const Context& context) {
+    std::vector<ir::Loop> used = context.loops;
+    std::erase_if(used, [&](const ir::Loop& loop) { return !ir::uses_index(expr, loop.index); });
+    return used;
+  }
+
+  // A reduction that sees an index only as `j / 128` is the same for that whole group.
+  Expr hoisted_by_groups(const Expr& reduction, Context context) {
+    if (const auto known = by_groups_.find(reduction); known != by_groups_.end()) return known->second;
+    for (size_t i = 0; i < context.loops.size(); ++i) {
+      const ir::Loop loop = context.loops[i];
+      int64_t length = 0;
+      ir::for_each_node(reduction, [&](const Expr& expr) { length = group_length(expr, loop.index).value_or(length); });
+      if (length == 0) continue;
+      const ir::Loop group = program_.add_loop(ceil_div(loop.extent, length));
+      const Expr of_group = with_group(reduction, loop.index, length, ir::index(group.index));
+      if (ir::uses_index(of_group, loop.index)) continue;
+      context.loops.insert(context.loops.begin() + i, group);
+      const std::vector<ir::Loop> used = loops_used(of_group, context);
+      if (!should_hoist(of_group, used, context)) break;
+      return by_groups_[reduction] =
+                 ir::substitute(hoisted(of_group, used), {{group.index, ir::index(loop.index) / length}});
+    }
+    return nullptr;
   }
 
   bool should_hoist(const Expr& reduction, const std::vector<ir::Loop>& used, const Context& context) const {
@@ -74,6 +100,7 @@ class Hoister {
   Program& program_;
   ir::Statements& out_;
   ir::ExprMap<Expr> known_;
+  ir::ExprMap<Expr> by_groups_;
 };
 
 // Two products that share no operand run in launches of their own.

@@ -18,20 +18,6 @@ struct Entry {
   std::set<int> sources;
 };
 
-// Bounds for every index of a statement. An index that two reductions bind to different extents stays unknown.
-Bounds bounds_in(const Program& program, const ir::Statement& statement) {
-  std::map<int, std::vector<Expr>> extents;
-  for_each_node(statement, [&](const Expr& expr) {
-    if (ir::is_reduction(expr->op)) add_distinct(extents[expr->id], expr->extent());
-  });
-  Bounds bounds(program);
-  bounds.bind(statement.loops);
-  for (const auto& [index, bound] : extents) {
-    if (bound.size() == 1) bounds.bind({index, bound[0]});
-  }
-  return bounds;
-}
-
 // Recomputing a transcendental function for each element that it is broadcast to can cost more than a launch.
 bool is_cheaper_stored(const Program& program, const ir::Statement& definition, const ir::Statement& reader) {
   const bool is_slow = ir::any_node(definition.value, [](const Expr& expr) {

@@ -19,6 +19,9 @@ bool starts_at_zero(const Program& program, const ir::Statements& statements, si
 // Substitutes pointwise definitions into their readers, and drops the lets that nothing reads.
 void inline_definitions(const Program& program, ir::Statements& statements);
 
+// A sum that grows by a term from each element to the next, as `sum[r < j + 1](x[r])` does, becomes a recurrence.
+void scan_running_sums(Program& program, ir::Statements& statements);
+
 // Sums over channels and a window become one sum, where that makes a product for tensor cores.
 void flatten_convolutions(Program& program, ir::Statements& statements);
 

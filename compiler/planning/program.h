@@ -62,6 +62,9 @@ class Program {
   Target target;
   bool allow_atomics;
   bool dense;
+  // False leaves out the rewrites that came after the first release and change an operator's steps, so that a
+  // configuration written for those steps still has a meaning.
+  bool regroups = true;
   // For the cost models, by index: the usual length of a loop whose extent comes from data.
   std::map<int, ir::Expr> typical_extents;
 

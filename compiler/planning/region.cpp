@@ -4,7 +4,10 @@
 #include <set>
 
 #include "compiler/planning/algebra.h"
+#include "compiler/planning/bounds.h"
 #include "compiler/planning/contraction.h"
+#include "compiler/planning/flatten_rows.h"
+#include "compiler/planning/groups.h"
 #include "compiler/planning/limits.h"
 #include "compiler/planning/merge_axes.h"
 
@@ -13,6 +16,9 @@ namespace {
 
 using ir::Expr;
 using ir::Op;
+
+// A smaller group cannot fill a row's vectors.
+constexpr double kLeastGroup = 16;
 
 bool is_read(const Expr& expr) { return expr->op == Op::Read; }
 
@@ -23,8 +29,9 @@ const Store* store_in(const Phase& phase, int tensor) {
 
 }  // namespace
 
-std::optional<Region> Region::with(const ir::Statement& statement) const {
-  if (statement.kind != ir::Statement::Kind::Define || writes(*program_, nest_, statement.target)) return {};
+std::optional<Region> Region::with(const ir::Statement& definition) const {
+  if (definition.kind != ir::Statement::Kind::Define || writes(*program_, nest_, definition.target)) return {};
+  const ir::Statement statement = program_->regroups ? in_groups(definition) : definition;
   const auto renamed = match_rows(statement);
   if (!renamed) return {};
   std::vector<ir::Loop> spread;
@@ -63,7 +70,25 @@ Nest Region::finish(const std::function<bool(int)>& is_needed) const {
   }
   std::erase_if(nest.phases, [](const Phase& phase) { return phase.stores.empty(); });
   merge_loops(*program_, nest);
+  walk_like_reductions(*program_, nest);
   return nest;
+}
+
+// Where the last row is a group of one of the statement's loops, as in `scale[i, j / 128]`, that loop is split.
+ir::Statement Region::in_groups(const ir::Statement& statement) const {
+  if (nest_.rows.empty() || statement.loops.size() < nest_.rows.size() || !has_rows_of_own()) return statement;
+  const size_t position = nest_.rows.size() - 1;
+  const Expr& groups = nest_.rows[position].extent;
+  const ir::Loop& loop = statement.loops[position];
+  int64_t length = 0;
+  for_each_node(statement, [&](const Expr& expr) {
+    if (is_read(expr) && !expr->operands.empty() && writes(*program_, nest_, expr->id))
+      length = group_length(expr->operands.back(), loop.index).value_or(length);
+  });
+  if (length == 0 || !same_value(groups * length, loop.extent)) return statement;
+  const std::vector<Expr> inner = ir::extents_of({statement.loops.begin() + position + 1, statement.loops.end()});
+  if (static_cast<double>(length) * Bounds(*program_).most(inner) < kLeastGroup) return statement;
+  return split_into_groups(*program_, statement, position, length, groups);
 }
 
 // Threads that reduce a row together can also write a row together. Pointwise code and products cannot.
@@ -151,7 +176,8 @@ bool Region::is_in_same_row(const Expr& read, const Store& store) const {
   if (read->id != store.tensor) return false;
   for (size_t axis = 0; axis < store.indices.size(); ++axis) {
     const Expr& position = store.indices[axis];
-    if (is_loop_of(nest_.rows, position->id) && !ir::equal(position, read->operands[axis])) return false;
+    const auto is_row = [&](int index) { return is_loop_of(nest_.rows, index); };
+    if (std::ranges::any_of(position->free_indices, is_row) && !ir::equal(position, read->operands[axis])) return false;
   }
   return true;
 }

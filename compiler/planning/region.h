@@ -22,6 +22,7 @@ class Region {
  private:
   using Renaming = std::map<int, ir::Expr>;
 
+  ir::Statement in_groups(const ir::Statement& statement) const;
   bool has_rows_of_own() const;
   Phase& phase_over(const std::vector<ir::Loop>& spread);
   std::optional<Renaming> match_rows(const ir::Statement& statement) const;

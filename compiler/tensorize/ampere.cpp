@@ -7,7 +7,7 @@ namespace {
 
 constexpr int kChunkBytes = 16;
 // Operands are loaded for this much of k at a time: one ldmatrix's worth for eight columns.
-constexpr int kChunkDepth = 32;
+int chunk_depth(const ProductNest& nest) { return 2 * nest.fragment_depth(); }
 
 // Rows are whole chunks long, so a chunk is inside its tensor or all zeros.
 Stmt copy_tile(const ProductNest& nest, const Tile& tile, const Expr& slot, Symbols& symbols) {
@@ -46,21 +46,21 @@ Stmt start_stage(const ProductNest& nest, const Expr& step, const Expr& slot, Sy
 void multiply(Sequence& sequence, const ProductNest& nest, const Fragments& fragments, const Expr& slot, int first) {
   const Expr lane = lane_number();
   const Expr eight = variable("eight");
-  const std::string text =
-      fmt::format("mma.sync.aligned.m16n8k16.row.col.f32.{0}.{0}.f32 {1}, {2}, {3}, {1};",
-                  name_of(nest.directives.operand_type), operand_list(0, 4), operand_list(8, 4), operand_list(12, 2));
   for (size_t product = 0; product < nest.products.size(); ++product) {
-    const auto rows = fragments.load_rows(sequence, nest.products[product].rows, slot, first, kChunkDepth);
+    const std::string text = fmt::format(
+        "mma.sync.aligned.m16n8k{0}.row.col.{1}.{2}.{1} {3}, {4}, {5}, {3};", nest.fragment_depth(), nest.sum_name(),
+        nest.operand_names(nest.products[product]), operand_list(0, 4), operand_list(8, 4), operand_list(12, 2));
+    const auto rows = fragments.load_rows(sequence, nest.products[product].rows, slot, first, chunk_depth(nest));
     const Tile& tile = nest.tile(nest.products[product].columns);
-    const Expr at = tile.is_depth_major()
-                        ? tile.byte(slot, eight * 8 + remainder(lane, 8), (first + quotient(lane, 8) * 8) * 2)
-                        : tile.byte(slot, first + lane, eight * 16);
+    const Expr at = tile.is_depth_major() ? tile.byte(slot, eight * 8 + remainder(lane, 8),
+                                                      first * unit_bytes(tile.type) + quotient(lane, 8) * 16)
+                                          : tile.byte(slot, first + lane, eight * 16);
     Sequence body;
     const Expr columns = body.let("columns", load_matrices(shared_address(at), 4, !tile.is_depth_major()));
     for (int half = 0; half < 2; ++half) {
       for (int fragment = 0; fragment < nest.fragments(); ++fragment) {
         const Expr index = run_of(fragment * (nest.columns / 2) + eight * 4, 4);
-        const Expr sums = load(Halide::Float(32), Fragments::results(product), index);
+        const Expr sums = load(nest.sum_type(), Fragments::results(product), index);
         const Expr operand = hi::Shuffle::make_slice(hi::Shuffle::make_concat(rows[fragment]), 4 * half, 1, 4);
         body << store(Fragments::results(product),
                       ptx(Instruction::Update, sums.type(), text,
@@ -87,7 +87,7 @@ Stmt ampere_pipeline(const ProductNest& nest, const TileOrder& order, Symbols& s
   step << ptx(fmt::format("cp.async.wait_group {};", nest.stages - 2)) << sync_block()
        << start_stage(nest, variable("current") + (nest.stages - 1), Halide::select(slot == 0, nest.stages, slot) - 1,
                       symbols);
-  for (int first = 0; first < nest.depth; first += kChunkDepth) multiply(step, nest, fragments, slot, first);
+  for (int first = 0; first < nest.depth; first += chunk_depth(nest)) multiply(step, nest, fragments, slot, first);
   step << cursor.advance();
 
   Sequence tile;

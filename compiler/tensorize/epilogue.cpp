@@ -80,7 +80,7 @@ Stmt Epilogue::evaluate(const Run& run, const std::vector<Expr>& sums, const Exp
   }
   Stmt s = at(run, values.done());
   for (size_t i = 0; i < sums.size(); ++i) {
-    s = in_registers(sums_of(i), Halide::Float(32), run.width,
+    s = in_registers(sums_of(i), nest_.sum_type(), run.width,
                      hi::Block::make(store(sums_of(i), sums[i], run_of(0, run.width)), s));
   }
   return s;
@@ -112,7 +112,7 @@ std::pair<Epilogue::Run, std::vector<Expr>> Epilogue::pair_in_fragment(const Exp
   std::vector<Expr> sums;
   sums.reserve(nest_.products.size());
   for (size_t i = 0; i < nest_.products.size(); ++i)
-    sums.push_back(load(Halide::Float(32), Fragments::results(i), hi::Ramp::make(first, along_rows ? 2 : 1, 2)));
+    sums.push_back(load(nest_.sum_type(), Fragments::results(i), hi::Ramp::make(first, along_rows ? 2 : 1, 2)));
   return {run, sums};
 }
 
@@ -196,13 +196,12 @@ Stmt Epilogue::through_shared() {
   std::vector<Expr> sums(own_sums.size());
   for (size_t i = 0; i < sums.size(); ++i) {
     const Expr index = static_cast<int>(i) * floats + line * pitch(nest_) + start;
-    if (nest_.parts == 1) sums[i] = load(Halide::Float(32), "ring", run_of(index, kWidth), kWidth);
+    if (nest_.parts == 1) sums[i] = load(nest_.sum_type(), "ring", run_of(index, kWidth), kWidth);
     for (int part = 0; nest_.parts > 1 && part < nest_.parts; ++part) {
       const Expr address = peer_address(shared_address(index * 4), part * nest_.peers + variable(nest_.peer_loop));
-      const Expr term = gather.let("term", ptx(Instruction::Value, Halide::Float(32, kWidth),
-                                               "ld.shared::cluster.v4.f32 {$0, $1, $2, $3}, [$4];", {address}));
-      sums[i] = part == 0 ? term
-                          : hi::Call::make(term.type(), hi::Call::strict_add, {sums[i], term}, hi::Call::PureIntrinsic);
+      const Expr term = gather.let("term", ptx(Instruction::Value, nest_.sum_type(kWidth),
+                                               "ld.shared::cluster.v4.b32 {$0, $1, $2, $3}, [$4];", {address}));
+      sums[i] = part == 0 ? term : add_sums(sums[i], term);
     }
   }
   gather << evaluate(run, sums, variable("own"));

@@ -66,7 +66,7 @@ Expr Fragments::row(const Expr& fragment, const Expr& lower) const {
 Stmt Fragments::with_results(const Stmt& body) const {
   Stmt result = body;
   for (size_t i = 0; i < nest_.products.size(); ++i)
-    result = in_registers(results(i), Halide::Float(32), nest_.fragments() * nest_.columns / 2, result);
+    result = in_registers(results(i), nest_.sum_type(), nest_.fragments() * nest_.columns / 2, result);
   return result;
 }
 
@@ -74,8 +74,40 @@ Stmt Fragments::clear_results() const {
   const int count = nest_.fragments() * nest_.columns / 2;
   Sequence sequence;
   for (size_t i = 0; i < nest_.products.size(); ++i)
-    sequence << store(results(i), hi::make_zero(Halide::Float(32, count)), run_of(0, count));
+    sequence << store(results(i), hi::make_zero(nest_.sum_type(count)), run_of(0, count));
   return sequence.done();
+}
+
+// Lanes 8i to 8i + 7 give the lines of register i.
+std::vector<Expr> Fragments::load_unconverted(Sequence& sequence, const Tile& tile, const Expr& slot, int fragment,
+                                              int k) const {
+  if (rows_are_paired()) return load_turned_bytes(sequence, tile, slot, fragment, k);
+  const Expr top = position(fragment) * 16 + remainder(quotient(lane_, 8), 2) * 8;
+  const Expr deeper = quotient(lane_, 16) * 8;
+  const Expr at = tile.is_depth_major()
+                      ? tile.byte(slot, top + remainder(lane_, 8), (k * unit_bytes(tile.type) / 2 + deeper) * 2)
+                      : tile.byte(slot, k + deeper + remainder(lane_, 8), top * 2);
+  const Expr matrices = sequence.let("matrices", load_matrices(shared_address(at), 4, !tile.is_depth_major()));
+  return {lane_of(matrices, 0), lane_of(matrices, 1), lane_of(matrices, 2), lane_of(matrices, 3)};
+}
+
+// A transposed matrix gives a thread both its rows at two values of k, so two matrices make a register for each row.
+// Threads 2 and 3 of each four get their later values first, which puts a matrix's lines in different banks.
+std::vector<Expr> Fragments::load_turned_bytes(Sequence& sequence, const Tile& tile, const Expr& slot, int fragment,
+                                               int k) const {
+  const Expr receiver = remainder(quotient(lane_, 2), 4);
+  const Expr later = remainder(quotient(lane_, 8) + quotient(receiver, 2), 2);
+  const Expr line = quotient(lane_, 16) * 16 + receiver * 4 + later * 2 + remainder(lane_, 2);
+  const Expr at = tile.byte(slot, line, position(fragment) * 16) + k * tile.line_bytes();
+  const Expr matrices = sequence.let("matrices", load_matrices(shared_address(at), 4, true));
+  std::vector<Expr> registers;
+  for (int i = 0; i < 4; ++i) {
+    const Expr bytes = Halide::select(pair_ < 2, 0x6420, 0x2064) + i % 2 * 0x1111;
+    registers.push_back(
+        sequence.let("operand", ptx(Instruction::Pure, Halide::UInt(32), "prmt.b32 $0, $1, $2, $3;",
+                                    {lane_of(matrices, i / 2 * 2), lane_of(matrices, i / 2 * 2 + 1), bytes})));
+  }
+  return registers;
 }
 
 // In the order of the operand registers: upper and lower row at k, then both at k + 8.
@@ -121,18 +153,10 @@ std::vector<std::vector<Expr>> Fragments::load_rows(Sequence& sequence, const Ex
                                                     int first, int count) const {
   const Tile& tile = nest_.operand_of(operand);
   std::vector<std::vector<Expr>> registers(nest_.fragments());
-  if (is_half(tile.type)) {
-    // Lanes 8i to 8i + 7 give the lines of register i.
-    const Expr lower = remainder(quotient(lane_, 8), 2) * 8;
-    const Expr deeper = quotient(lane_, 16) * 8;
+  if (is_half(tile.type) || is_integer(nest_.directives.operand_type)) {
     for (int fragment = 0; fragment < nest_.fragments(); ++fragment) {
-      for (int k = first; k < first + count; k += kFragmentDepth) {
-        const Expr top = position(fragment) * 16 + lower;
-        const Expr at = tile.is_depth_major() ? tile.byte(slot, top + remainder(lane_, 8), (k + deeper) * 2)
-                                              : tile.byte(slot, k + deeper + remainder(lane_, 8), top * 2);
-        const Expr matrices = sequence.let("matrices", load_matrices(shared_address(at), 4, !tile.is_depth_major()));
-        for (int i = 0; i < 4; ++i) registers[fragment].push_back(lane_of(matrices, i));
-      }
+      for (int k = first; k < first + count; k += nest_.fragment_depth())
+        std::ranges::copy(load_unconverted(sequence, tile, slot, fragment, k), std::back_inserter(registers[fragment]));
     }
     return registers;
   }

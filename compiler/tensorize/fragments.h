@@ -7,8 +7,6 @@
 
 namespace tilewright::tensorize {
 
-inline constexpr int kFragmentDepth = 16;
-
 class Fragments {
  public:
   // Where the tensor cores read `rows_from_shared` themselves, a warpgroup's fragments make up blocks of 64 rows.
@@ -26,7 +24,7 @@ class Fragments {
   Stmt with_results(const Stmt& body) const;
   Stmt clear_results() const;
 
-  // For each fragment, four registers for each 16 values of k from `first` on.
+  // For each fragment, four registers for each instruction's depth of k from `first` on.
   std::vector<std::vector<Expr>> load_rows(Sequence& sequence, const Expr& operand, const Expr& slot, int first,
                                            int count) const;
 
@@ -37,6 +35,10 @@ class Fragments {
     int shift;
   };
 
+  // Those four registers, from a tile of the type in which the operands meet.
+  std::vector<Expr> load_unconverted(Sequence& sequence, const Tile& tile, const Expr& slot, int fragment, int k) const;
+  std::vector<Expr> load_turned_bytes(Sequence& sequence, const Tile& tile, const Expr& slot, int fragment,
+                                      int k) const;
   std::vector<Codes> load_codes(Sequence& sequence, const Tile& tile, const Expr& slot, int fragment, int first,
                                 int count, std::vector<Expr>& words) const;
 

@@ -34,9 +34,9 @@ Stmt hand_over_sums(const ProductNest& nest, Symbols& symbols) {
   const int vectors = vectors_in_product(nest);
   const Expr vector = variable("vector");
   for (int product = 0; product < static_cast<int>(nest.products.size()); ++product) {
-    const Expr sums = load(Halide::Float(32), Fragments::results(product), run_of(vector * kVector, kVector));
+    const Expr sums = load(nest.sum_type(), Fragments::results(product), run_of(vector * kVector, kVector));
     const Stmt leave =
-        ptx("st.global.cg.v4.f32 [$0], {$1, $2, $3, $4};", {place_in(record, product * vectors + vector), sums});
+        ptx("st.global.cg.v4.b32 [$0], {$1, $2, $3, $4};", {place_in(record, product * vectors + vector), sums});
     sequence << repeat("vector", vectors, leave, hi::ForType::Unrolled);
   }
   sequence << sync_warp()
@@ -56,11 +56,9 @@ Stmt take_over_sums(const ProductNest& nest, const Expr& clusters, Symbols& symb
   const Expr vector = variable("vector");
   for (int product = 0; product < static_cast<int>(nest.products.size()); ++product) {
     const Expr index = run_of(vector * kVector, kVector);
-    const Expr theirs =
-        ptx(Instruction::Value, Halide::Float(32, kVector), "ld.global.cg.v4.f32 {$0, $1, $2, $3}, [$4];",
-            {place_in(record, product * vectors + vector)});
-    const Expr own = load(Halide::Float(32), Fragments::results(product), index);
-    const Expr total = hi::Call::make(own.type(), hi::Call::strict_add, {own, theirs}, hi::Call::PureIntrinsic);
+    const Expr theirs = ptx(Instruction::Value, nest.sum_type(kVector), "ld.global.cg.v4.b32 {$0, $1, $2, $3}, [$4];",
+                            {place_in(record, product * vectors + vector)});
+    const Expr total = add_sums(load(nest.sum_type(), Fragments::results(product), index), theirs);
     sequence << repeat("vector", vectors, store(Fragments::results(product), total, index), hi::ForType::Unrolled);
   }
   sequence << sync_warp() << when(lane_number() == 0, ptx("st.relaxed.gpu.global.b64 [$0], 0;", {record}));

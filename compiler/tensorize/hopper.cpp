@@ -18,12 +18,13 @@ Stmt wait_for_products(int pending) { return ptx(fmt::format("wgmma.wait_group.s
 // Keeps the compiler from moving the making or the use of these registers across this point.
 Expr pinned(const Expr& registers) { return ptx(Instruction::Update, registers.type(), "", {registers}); }
 
-// Of a 16-bit tile whose lines are swizzled in groups of eight. Only a tile of columns may have lines of 64 bytes.
+// Of a tile whose lines are swizzled in groups of eight. Only a tile of columns may have lines of 64 bytes.
 Expr descriptor(const Tile& tile, const Expr& slot, const Expr& start, int k) {
   const uint32_t line_bytes = tile.line_bytes();
   const uint32_t swizzle = line_bytes == 128 ? 1 : 2;
   const Expr along = tile.is_depth_major() ? start * 128 : quotient(start, 64) * tile.box_bytes();
-  const int deeper = tile.is_depth_major() ? k / 64 * tile.box_bytes() + k % 64 * 2 : k * tile.line_bytes();
+  const int byte = k * unit_bytes(tile.type);
+  const int deeper = tile.is_depth_major() ? byte / 128 * tile.box_bytes() + byte % 128 : k * tile.line_bytes();
   const uint32_t between_boxes = tile.is_depth_major() ? 1 : tile.box_bytes() / 16;
   const Expr address = cast<uint32_t>(shared_address(slot * tile.stage_bytes() + along + tile.offset) & 0x3FFFF) >> 4;
   const Expr low = address + Expr(between_boxes << 16 | deeper / 16);
@@ -75,11 +76,11 @@ class Multipliers {
     Sequence sequence;
     // Undefined values, or the last tile's sums would keep their registers all through its epilogue.
     for (size_t product = 0; product < nest_.products.size(); ++product)
-      sequence << store(Fragments::results(product), ptx(Instruction::Value, Halide::Float(32, count), "", {}), all);
+      sequence << store(Fragments::results(product), ptx(Instruction::Value, nest_.sum_type(count), "", {}), all);
     sequence << repeat(kTaken, TileOrder::steps(), step(epilogue)) << wait_for_products(0);
     for (size_t product = 0; product < nest_.products.size(); ++product) {
       const std::string sums = Fragments::results(product);
-      sequence << store(sums, pinned(load(Halide::Float(32), sums, all)), all);
+      sequence << store(sums, pinned(load(nest_.sum_type(), sums, all)), all);
     }
     if (releases_late()) sequence << release_previous(hi::const_true());
     return sequence.done();
@@ -91,8 +92,10 @@ class Multipliers {
     sequence << Barriers::wait(barriers_.full(slot), cursor_.lap());
     const int operands =
         std::ranges::count_if(nest_.tiles, [](const Tile& tile) { return tile.is_operand() && tile.is_rows; });
-    const int chunk =
-        nest_.converts() ? chunk_depth(nest_.depth, nest_.fragments() * operands, releases_late()) : nest_.depth;
+    const int deep = nest_.fragment_depth();
+    const int chunk = nest_.converts()
+                          ? deep * chunk_length(nest_.depth / deep, nest_.fragments() * operands, releases_late())
+                          : nest_.depth;
     for (int first = 0; first < nest_.depth; first += chunk) {
       multiply(sequence, slot, first, chunk);
       if (releases_late()) sequence << wait_for_products(1);
@@ -116,13 +119,14 @@ class Multipliers {
         registers = {sequence.let("operands", pinned(hi::Shuffle::make_concat(registers)))};
     }
     sequence << ptx("wgmma.fence.sync.aligned;");
-    for (int k = first; k < first + count; k += kFragmentDepth) {
+    for (int k = first; k < first + count; k += nest_.fragment_depth()) {
       for (size_t product = 0; product < nest_.products.size(); ++product) {
         const Tile& rows = nest_.operand_of(nest_.products[product].rows);
         for (int fragment = 0; fragment < nest_.fragments(); ++fragment) {
           const Expr operand =
               nest_.converts()
-                  ? hi::Shuffle::make_slice(converted[rows.name][fragment][0], (k - first) / 4, 1, 4)
+                  ? hi::Shuffle::make_slice(converted[rows.name][fragment][0], (k - first) / nest_.fragment_depth() * 4,
+                                            1, 4)
                   : descriptor(rows, slot, (quotient(variable(kWarpNumber), 4) * nest_.fragments() + fragment) * 64, k);
           sequence << wgmma(product, fragment, operand,
                             descriptor(nest_.tile(nest_.products[product].columns), slot, 0, k), k == 0);
@@ -136,16 +140,20 @@ class Multipliers {
   Stmt wgmma(size_t product, int fragment, const Expr& rows, const Expr& columns, bool starts_step) const {
     const int count = nest_.columns / 2;
     const auto transposed = [](const Tile& tile) { return tile.is_depth_major() ? ", 0" : ", 1"; };
+    const ProductNest::Product& own = nest_.products[product];
+    const std::string float_options =
+        fmt::format(", 1, 1{}{}", nest_.converts() ? "" : transposed(nest_.operand_of(own.rows)),
+                    transposed(nest_.tile(own.columns)));
+    const int after_rows = 2 * count + rows.type().lanes();
     const std::string text = fmt::format(
-        "{{ .reg .pred adds; setp.ne.b32 adds, ${7}, 0; "
-        "wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {2}, {3}, ${4}, adds, 1, 1{5}{6}; }}",
-        nest_.columns, name_of(nest_.directives.operand_type), operand_list(0, count),
-        nest_.converts() ? operand_list(2 * count, 4) : fmt::format("${}", 2 * count), 2 * count + rows.type().lanes(),
-        nest_.converts() ? "" : transposed(nest_.operand_of(nest_.products[product].rows)),
-        transposed(nest_.tile(nest_.products[product].columns)), 2 * count + rows.type().lanes() + 1);
+        "{{ .reg .pred adds; setp.ne.b32 adds, ${}, 0; "
+        "wgmma.mma_async.sync.aligned.m64n{}k{}.{}.{} {}, {}, ${}, adds{}; }}",
+        after_rows + 1, nest_.columns, nest_.fragment_depth(), nest_.sum_name(), nest_.operand_names(own),
+        operand_list(0, count), nest_.converts() ? operand_list(2 * count, 4) : fmt::format("${}", 2 * count),
+        after_rows, nest_.sum_type().is_float() ? float_options : "");
     const Expr adds = starts_step ? variable(kTaken) : 1;
     const Expr index = run_of(fragment * count, count);
-    const Expr sums = load(Halide::Float(32), Fragments::results(product), index);
+    const Expr sums = load(nest_.sum_type(), Fragments::results(product), index);
     return store(Fragments::results(product), ptx(Instruction::Update, sums.type(), text, {sums, rows, columns, adds}),
                  index);
   }

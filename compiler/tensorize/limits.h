@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include "runtime/plan/element_type.h"
+
 namespace tilewright::tensorize {
 
 inline constexpr int kWarpgroupThreads = 128;
@@ -33,9 +35,18 @@ constexpr int resident_blocks(int warpgroups, int registers, int shared_bytes) {
   return blocks;
 }
 
-// How much of k is converted between two waits, for a warp with so many 16-row fragments.
-constexpr int chunk_depth(int tile_k, int fragments, bool overlaps) {
-  return fragments > 2 || (overlaps && (tile_k == 64 || fragments > 1)) ? 32 : 64;
+// How much of k one instruction multiplies: 32 bytes of the type in which the operands meet.
+constexpr int fragment_depth(ElementType operands) { return 256 / bits_of(operands); }
+
+// Whether a tile must be converted, or turned, before tensor cores can take it.
+constexpr bool passes_through_registers(ElementType tile, bool is_depth_major, ElementType operands) {
+  return is_integer(tile) && !(is_integer(operands) && is_depth_major);
+}
+
+// Of the `depth` instructions along a tile, those whose operands are converted between two waits, for a warp with so
+// many 16-row fragments.
+constexpr int chunk_length(int depth, int fragments, bool overlaps) {
+  return fragments > 2 || (overlaps && (depth == 4 || fragments > 1)) ? 2 : 4;
 }
 
 }  // namespace tilewright::tensorize

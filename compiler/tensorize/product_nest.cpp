@@ -132,6 +132,10 @@ Expr swizzled(const Expr& line, const Expr& byte, int line_bytes) {
   return byte ^ (remainder(quotient(line, 128 / line_bytes), line_bytes / 16) * 16);
 }
 
+Expr add_sums(const Expr& a, const Expr& b) {
+  return a.type().is_float() ? hi::Call::make(a.type(), hi::Call::strict_add, {a, b}, hi::Call::PureIntrinsic) : a + b;
+}
+
 Expr Tile::byte(const Expr& slot, const Expr& line, const Expr& byte_in_row) const {
   const int width = line_bytes();
   Expr within = remainder(byte_in_row, width);
@@ -152,7 +156,19 @@ const Tile& ProductNest::operand_of(const Expr& expr) const {
 int ProductNest::threads() const { return warpgroups * kWarpgroupThreads; }
 
 bool ProductNest::converts() const {
-  return std::ranges::any_of(tiles, [](const Tile& tile) { return tile.is_operand() && is_integer(tile.type); });
+  return std::ranges::any_of(tiles, [&](const Tile& tile) {
+    return tile.is_operand() && passes_through_registers(tile.type, tile.is_depth_major(), directives.operand_type);
+  });
+}
+
+int ProductNest::fragment_depth() const { return tensorize::fragment_depth(directives.operand_type); }
+
+std::string ProductNest::operand_names(const Product& product) const {
+  const auto name = [&](const Tile& operand) -> std::string {
+    if (sum_type().is_float()) return std::string(name_of(directives.operand_type));
+    return operand.type == ElementType::I8 ? "s8" : "u8";
+  };
+  return name(operand_of(product.rows)) + "." + name(tile(product.columns));
 }
 
 ProductNest recognise(const Stmt& s, const Kernel& kernel, const Environment& env, const Symbols& symbols) {

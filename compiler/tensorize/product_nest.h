@@ -13,6 +13,8 @@ using namespace lowering;
 // Where a byte of a line of 32, 64 or 128 bytes lies in it, under the copy engine's swizzle of that width.
 Expr swizzled(const Expr& line, const Expr& byte, int line_bytes);
 
+Expr add_sums(const Expr& a, const Expr& b);
+
 // A tensor's tile in the ring: boxes side by side, each of `lines` lines of `line_bytes`.
 struct Tile : TensorCoreDirectives::Staged {
   std::string name;
@@ -51,6 +53,11 @@ struct ProductNest {
   int fragments() const { return rows / (64 * warpgroups); }  // Of 16 rows, in each warp.
   int cluster() const { return parts * peers; }
   bool converts() const;
+  int fragment_depth() const;
+  Type sum_type(int lanes = 1) const { return directives.sum_type().with_lanes(lanes); }
+  // As PTX names them: the type of the sums, and those of one product's two operands.
+  const char* sum_name() const { return sum_type().is_float() ? "f32" : "s32"; }
+  std::string operand_names(const Product& product) const;
   bool stores_by_tma() const { return directives.store >= TensorCoreDirectives::Store::Tma; }
 
   TensorCoreDirectives directives;

@@ -22,7 +22,8 @@ struct Machine {
   double cache_bytes_per_microsecond = 5.5e6;
   double memory_latency = 0.6;
   double launch = 1.0;
-  int shared_bytes;  // For one block. Code for sm_80 also runs on its successors, which have less.
+  double blocks_per_microsecond = 830;  // That the whole device can start.
+  int shared_bytes;                     // For one block. Code for sm_80 also runs on its successors, which have less.
 };
 
 }  // namespace tilewright::schedules

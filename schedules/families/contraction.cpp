@@ -1,4 +1,4 @@
-// One product of 16-bit operands, or two that share one, on tensor cores, with any pointwise epilogue.
+// One matrix product, or two that share an operand, on tensor cores, with any pointwise epilogue.
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/layout.h"
 #include "compiler/tensorize/limits.h"
@@ -18,12 +18,14 @@ Launch meet_in_workspace(Program& program, TiledProduct& work) {
   work.part = program.add_loop(ir::integer(work.tiling.parts));
   work.nest = {joined({*work.part}, finish.rows), {{}}};
   for (size_t i = 0; i < work.sums.size(); ++i) {
-    const int partials = program.add_temporary("partial", ElementType::F32, extents_of(work.nest.rows));
+    const ElementType type = work.sums[i]->type;
+    const int partials =
+        program.add_temporary("partial", is_float(type) ? type : ElementType::I32, extents_of(work.nest.rows));
     work.nest.phases[0].stores.push_back({partials, indices_of(work.nest.rows), work.sums[i]});
     const ir::Loop part = program.add_loop(work.part->extent);
     const Expr total = ir::reduce(ir::Op::Sum, part.index, part.extent,
                                   program.read(partials, indices_of(joined({part}, finish.rows))));
-    const Expr factor = std::exchange(work.products[i].factor, ir::real(1, ElementType::F32));
+    const Expr factor = std::exchange(work.products[i].factor, ir::number(1, type));
     transform(finish, [&](const Expr& root) {
       return replace_outermost(
           root, [&](const Expr& expr) { return ir::equal(expr, work.sums[i]) ? total * factor : nullptr; });
@@ -49,14 +51,17 @@ class ContractionFamily : public FamilyOf<Tiles> {
         prepared_(std::move(prepared)),
         model_(program_, prepared_.work) {
     const std::vector<int> sides = {8, 16, 24, 32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192, 208, 224, 256};
+    // A tile is at least 128 bytes deep.
+    const auto depths = is_integer(prepared_.work.products[0].type) ? std::vector{128, 256} : std::vector{64, 128, 256};
     knobs_ = {{"swap", &Tiles::swap, {0, 1}, {}, true},
               {"tile_m", &Tiles::tile_m, sides},
               {"tile_n", &Tiles::tile_n, sides},
               {"warpgroups", &Tiles::warpgroups, {1, 2, 3, 4}, {}, true},
-              {"tile_k", &Tiles::tile_k, {64, 128, 256}, {}, true},
+              {"tile_k", &Tiles::tile_k, depths, {}, true},
               {"stages", &Tiles::stages, {2, 3, 4, 5, 6, 8, 10, 12, 16}, {}, true},
               {"store", &Tiles::store, {Tiles::ThroughShared, Tiles::Direct}, {"shared", "direct", "tma", "deferred"}},
               {"parts", &Tiles::parts, {1, 2, 3, 4, 5, 6, 7, 8}}};
+    defaults_.tile_k = depths[0];
     defaults_.store = Tiles::Direct;
     defaults_.split = Tiles::InWorkspace;
     if (program_.target.capability < 90) return;

@@ -13,8 +13,9 @@ Families families_for(const Program& program, const Step& step) {
   } else if (const Nest& nest = std::get<Nest>(step); has_shared_tensors(program, nest)) {
     add_block(program, nest, families);
   } else {
-    add_pointwise(program, nest, families);
-    add_reductions(program, nest, families);
+    const Nest tiled = with_enough_in_a_block(program, nest);
+    add_pointwise(program, tiled, families);
+    add_reductions(program, tiled, families);
     add_contraction(program, nest, families);
   }
   return families;

@@ -80,6 +80,15 @@ class Splitter {
   Nest partial_;
 };
 
+// Threads run along the last row, so that is the one along which the result lies in memory.
+Nest as_own_nest(const std::vector<ir::Loop>& rows, const Phase& phase) {
+  Nest nest{joined(rows, phase.spread), {{.stores = phase.stores}}};
+  const std::vector<Expr>& place = phase.stores[0].indices;
+  std::ranges::stable_partition(
+      nest.rows, [&](const ir::Loop& row) { return place.empty() || !is_index(place.back(), row.index); });
+  return nest;
+}
+
 }  // namespace
 
 std::vector<SplitNest> split_reductions(Program& program, Nest nest, int parts, bool part_is_last) {
@@ -107,8 +116,7 @@ std::vector<SplitNest> split_reductions(Program& program, Nest nest, int parts, 
     launches.push_back({combination, false});
     replace(nest, stored);
   }
-  for (const Phase& phase : nest.phases)
-    launches.push_back({{joined(nest.rows, phase.spread), {{.stores = phase.stores}}}, false});
+  for (const Phase& phase : nest.phases) launches.push_back({as_own_nest(nest.rows, phase), false});
   return launches;
 }
 

@@ -4,6 +4,7 @@
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
 #include "compiler/planning/layout.h"
+#include "compiler/tensorize/limits.h"
 
 namespace tilewright::schedules {
 namespace {
@@ -20,7 +21,8 @@ constexpr double kMaxCopiedElements = 0x1p31;
 
 class Preparer {
  public:
-  Preparer(Program& program, PreparedProduct& out) : program_(program), out_(out), rows_(out.work.nest.rows) {}
+  Preparer(Program& program, PreparedProduct& out, bool may_convert)
+      : program_(program), out_(out), rows_(out.work.nest.rows), may_convert_(may_convert) {}
 
   bool prepare(Contraction& product) {
     product_ = &product;
@@ -39,11 +41,21 @@ class Preparer {
 
   Expr prepared(const Expr& operand) {
     if (operand->op == Op::Read && half_type_of(program_, operand) && add_tile(operand, 1)) return operand;
-    // A shared operand stays 16-bit, and only one side can come from registers.
-    const bool other_side_converts = std::ranges::any_of(
-        out_.work.tiles, [&](const TileRead& tile) { return tile.side != side_ && is_quantised(program_, tile); });
-    if (Expr converted = other_side_converts ? nullptr : from_integers(operand)) return converted;
+    // Only one side can come from registers.
+    const bool may_convert = may_convert_ && std::ranges::none_of(out_.work.tiles, [&](const TileRead& tile) {
+                               return tile.side != side_ && is_converted(program_, out_.work, tile);
+                             });
+    if (is_integer(product_->type)) return from_bytes(operand, may_convert);
+    if (Expr converted = may_convert ? from_integers(operand) : nullptr) return converted;
     return copied(operand, product_->type, 1);
+  }
+
+  // Tensor cores read bytes from shared memory only where they run along k.
+  Expr from_bytes(const Expr& operand, bool may_convert) {
+    const ElementType type = *byte_type_of(program_, operand);
+    const bool is_stored = operand->op == Op::Read && program_.tensor(operand->id).type == type;
+    if (is_stored && (may_convert || is_contiguous(program_, operand, depth())) && add_tile(operand, 1)) return operand;
+    return copied(operand, type, 1, !may_convert);
   }
 
   // A tensor map cannot describe an empty tensor, so an axis may be empty only where there is nothing to multiply.
@@ -93,7 +105,7 @@ class Preparer {
   }
 
   // Computes `value` into the workspace, and reads it from there.
-  Expr copied(const Expr& value, ElementType type, int group) {
+  Expr copied(const Expr& value, ElementType type, int group, bool needs_depth_last = false) {
     std::vector<ir::Loop> loops;
     std::ranges::copy_if(rows_, std::back_inserter(loops),
                          [&](const ir::Loop& row) { return row.index != axis() && ir::uses_index(value, row.index); });
@@ -103,10 +115,10 @@ class Preparer {
     Expr element = value;
     if (group > 0) {
       // The copy keeps its source's orientation, so that making it is no transposition.
-      const bool depth_is_last =
-          group == 1 && !ir::any_node(value, [&](const Expr& e) {
-            return e->op == Op::Read && ir::uses_index(e, depth()) && is_contiguous(program_, e, axis());
-          });
+      const bool depth_is_last = needs_depth_last || (group == 1 && !ir::any_node(value, [&](const Expr& e) {
+                                                        return e->op == Op::Read && ir::uses_index(e, depth()) &&
+                                                               is_contiguous(program_, e, axis());
+                                                      }));
       const ir::Loop along = program_.add_loop(ceil_div(product_->depth.extent, group));
       loops.insert(loops.end() - (depth_is_last ? 0 : 1), along);
       indices.insert(indices.end() - (depth_is_last ? 0 : 1), ir::index(depth()) / group);
@@ -179,15 +191,27 @@ class Preparer {
   Program& program_;
   PreparedProduct& out_;
   std::vector<ir::Loop> rows_;
+  bool may_convert_;
   std::vector<std::pair<Expr, Expr>> done_;
   const Contraction* product_ = nullptr;
   int side_ = 0;
 };
 
+// Converted integers that lie across k decide which rows a thread holds, so two products must agree on that.
+bool rows_agree(const Program& program, const TiledProduct& work) {
+  std::array<std::set<int>, 2> widths;
+  for (const TileRead& tile : work.tiles) {
+    const bool decides = is_converted(program, work, tile) && !is_depth_major(tile);
+    if (is_per_element(tile)) widths[tile.side].insert(decides ? bits_of(program.tensor(tile.read->id).type) : 0);
+  }
+  return widths[0].size() == 1 && widths[1].size() == 1;
+}
+
 }  // namespace
 
-bool is_quantised(const Program& program, const TileRead& tile) {
-  return is_per_element(tile) && is_integer(program.tensor(tile.read->id).type);
+bool is_converted(const Program& program, const TiledProduct& work, const TileRead& tile) {
+  return is_per_element(tile) && tensorize::passes_through_registers(program.tensor(tile.read->id).type,
+                                                                     is_depth_major(tile), work.products[0].type);
 }
 
 std::optional<PreparedProduct> prepare_product(Program& program, const Nest& nest) {
@@ -205,10 +229,17 @@ std::optional<PreparedProduct> prepare_product(Program& program, const Nest& nes
       return std::nullopt;
     work.products.push_back(*product);
   }
-  Preparer preparer(program, out);
-  if (!std::ranges::all_of(work.products, [&](Contraction& product) { return preparer.prepare(product); }))
-    return std::nullopt;
-  return out;
+  for (bool may_convert : {true, false}) {
+    Program extended = program;
+    PreparedProduct prepared = out;
+    Preparer preparer(extended, prepared, may_convert);
+    if (!std::ranges::all_of(prepared.work.products, [&](Contraction& product) { return preparer.prepare(product); }))
+      break;
+    if (!rows_agree(extended, prepared.work)) continue;
+    program = std::move(extended);
+    return prepared;
+  }
+  return std::nullopt;
 }
 
 }  // namespace tilewright::schedules

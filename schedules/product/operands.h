@@ -1,4 +1,4 @@
-// Brings a product's operands into forms that tensor cores can be fed from: a 16-bit tile as it lies in memory, or a
+// Brings a product's operands into forms that tensor cores can be fed from: a tile as it lies in memory, or a
 // tile of small integers with scales and zero points. Anything else is first computed into the workspace.
 #pragma once
 
@@ -14,8 +14,8 @@ struct PreparedProduct {
 
 std::optional<PreparedProduct> prepare_product(planning::Program& program, const planning::Nest& nest);
 
-// Whether a tile holds integers that become the operand in registers, rather than a scale or a zero point.
-bool is_quantised(const planning::Program& program, const TileRead& tile);
+// Whether a tile holds integers that become the operand in registers: as 16-bit floats, or as bytes along k.
+bool is_converted(const planning::Program& program, const TiledProduct& work, const TileRead& tile);
 inline bool is_per_element(const TileRead& tile) { return tile.depth_axis >= 0 && tile.group == 1; }
 inline bool is_depth_major(const TileRead& tile) { return tile.depth_axis > tile.axis; }
 

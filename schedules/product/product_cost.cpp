@@ -72,15 +72,17 @@ ProductModel::Grid ProductModel::grid_of(const ProductTiling& tiling, const Exte
 // The tensor cores or the shared memory that feeds them, and the conversion.
 double ProductModel::multiplying(const ProductTiling& tiling, const Grid& grid) const {
   const double slowness = program_.target.capability >= 90 ? 1 : 2;
-  const double fragments = tiling.rows() / 64.0 * tiling.tile_k / 16;
+  const double fragments = tiling.rows() / 64.0 * depth_of(tiling);
   const double instructions = static_cast<double>(work_.products.size()) * fragments * slowness;
   const double tensor = instructions * std::max(tiling.columns() / 2.0, 7.0);
   const double feed = (stage_bytes(tiling, 0) + stage_bytes(tiling, 1) + stage_bytes(tiling, tiling.swap) +
                        instructions * tiling.columns() * 32) /
                       212;
   double conversion = 0;
+  const double transposing = is_integer(work_.products[0].type) ? 6 : 13;
   for (const Tile& tile : tiles_) {
-    if (tile.side == converted_side_) conversion += fragments * (!tile.is_operand ? 9 : tile.is_depth_major ? 33 : 13);
+    if (tile.side == converted_side_)
+      conversion += fragments * (!tile.is_operand ? 9 : tile.is_depth_major ? 33 : transposing);
   }
   // A lone warpgroup cannot hide its own waits.
   const double waits = 14 + 0.1 * (conversion == 0 || tiling.overlap ? conversion : 2 * conversion + tiling.tile_k);

@@ -49,6 +49,8 @@ class ProductFuncs {
   }
 
  private:
+  Halide::Type sum_type() const { return kernel_.tensor_cores->sum_type(); }
+
   Expr staged(const TileRead& tile, Values& values) {
     const ir::Tensor& tensor = symbols_.program().tensor(tile.read->id);
     Values copier = values_.fresh();
@@ -65,7 +67,7 @@ class ProductFuncs {
       at.push_back(is_tiled ? position : Halide::clamp(position, -1, static_cast<int>(plan::kMaxExtent)));
     }
     Func& copy = copies_.emplace_back(lowering::named_func("tile" + std::to_string(copies_.size())));
-    copy(coordinates) = Halide::cast<float>(copier(symbols_.program().read(tile.read->id, indices)));
+    copy(coordinates) = Halide::cast(sum_type(), copier(symbols_.program().read(tile.read->id, indices)));
     kernel_.tensor_cores->staged[copy.name()] = {tile.read->id, tile.side == tiling_.swap, tile.axis, tile.depth_axis,
                                                  tile.group};
     return copy(at);
@@ -81,10 +83,11 @@ class ProductFuncs {
     Values values = values_.fresh();
     values.bind(product_.depth, (first + depth_[1]) * tiling_.tile_k + depth_[0],
                 int64_t{tiling_.tile_k} * tiling_.parts);
-    for (const TileRead& tile : work_.tiles) values.define(ir::cast(ElementType::F32, tile.read), staged(tile, values));
+    for (const TileRead& tile : work_.tiles)
+      values.define(sum_type().is_float() ? ir::cast(ElementType::F32, tile.read) : tile.read, staged(tile, values));
 
     const size_t count = work_.products.size();
-    sums_(vars_) = Halide::Tuple(std::vector<Expr>(count, 0.0F));
+    sums_(vars_) = Halide::Tuple(std::vector<Expr>(count, Halide::Internal::make_zero(sum_type())));
     std::vector<Expr> updates;
     for (size_t i = 0; i < count; ++i) {
       const auto& operands = work_.products[i].operands;
@@ -103,8 +106,9 @@ class ProductFuncs {
   void define_stores() {
     for (size_t i = 0; i < work_.sums.size(); ++i) {
       const ir::Expr& factor = work_.products[i].factor;
+      const Expr total = is_float(factor->type) ? Halide::cast<float>(sum(i)) : sum(i);
       values_.define(work_.sums[i],
-                     is_number(factor, 1) ? sum(i) : values_.arithmetic().binary(ir::Op::Mul, sum(i), values_(factor)));
+                     is_number(factor, 1) ? total : values_.arithmetic().binary(ir::Op::Mul, total, values_(factor)));
     }
     std::vector<Expr> stores;
     for (const Store& store : work_.nest.phases[0].stores) stores.push_back(values_.write(store, work_.nest.rows));

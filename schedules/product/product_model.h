@@ -44,6 +44,8 @@ class ProductModel {
   };
 
   const char* objection_to_grid(const ProductTiling& tiling) const;
+  // The instructions along one tile's k.
+  int depth_of(const ProductTiling& tiling) const;
   int stage_bytes(const ProductTiling& tiling, int side) const;
   int shared_bytes(const ProductTiling& tiling) const;
   Extents extents_at(const SizePoint& point) const;

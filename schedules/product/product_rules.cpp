@@ -18,7 +18,7 @@ ProductModel::ProductModel(const Program& program, const TiledProduct& work)
     tiles_.push_back({tile.side, bits_of(program.tensor(tile.read->id).type), tile.depth_axis < 0 ? 0 : tile.group,
                       is_depth_major(tile), is_per_element(tile)});
     operands_[tile.side] += is_per_element(tile) ? 1 : 0;
-    if (is_quantised(program, tile)) converted_side_ = tile.side;
+    if (is_converted(program, work, tile)) converted_side_ = tile.side;
   }
   const std::vector<Store>& stores = work.nest.phases[0].stores;
   ir::ExprSet counted(work.sums.begin(), work.sums.end());
@@ -63,8 +63,12 @@ int ProductModel::registers(const ProductTiling& tiling) const {
   const int results = sum_registers(tiling) + held + (tiling.split == ProductTiling::Streamed ? 16 : 0);
   if (program_.target.capability < 90) return results + 8 * slots * operands_[tiling.swap] + 64;
   if (converted_side_ < 0) return results + 32;
-  const int chunk = tensorize::chunk_depth(tiling.tile_k, slots * operands_[tiling.swap], tiling.overlap != 0);
-  return results + slots * operands_[tiling.swap] * chunk / 4 * (1 + tiling.overlap) + 40;
+  const int chunk = tensorize::chunk_length(depth_of(tiling), slots * operands_[tiling.swap], tiling.overlap != 0);
+  return results + slots * operands_[tiling.swap] * chunk * 4 * (1 + tiling.overlap) + 40;
+}
+
+int ProductModel::depth_of(const ProductTiling& tiling) const {
+  return tiling.tile_k / tensorize::fragment_depth(work_.products[0].type);
 }
 
 int ProductModel::stage_bytes(const ProductTiling& tiling, int side) const {
@@ -108,7 +112,7 @@ const char* ProductModel::objection_to_shape(const ProductTiling& tiling) const 
     if (tile.group > 1 && tile.group % tiling.tile_k != 0 && tiling.tile_k % tile.group != 0)
       return "tile_k and the scales' group must divide one another";
   }
-  if (tiling.tile_k > 64 && tiling.tile_k >= 2 * largest_.depth) return "the tile is deeper than the product";
+  if (depth_of(tiling) > 4 && tiling.tile_k >= 2 * largest_.depth) return "the tile is deeper than the product";
   if (tiling.stages > 4 && tiling.stages * tiling.tile_k > 2 * largest_.depth)
     return "the ring is deeper than the product";
   return shared_bytes(tiling) > Machine(program_.target).shared_bytes

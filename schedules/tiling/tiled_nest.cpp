@@ -5,6 +5,9 @@
 #include <optional>
 #include <utility>
 
+#include "compiler/ir/signature.h"
+#include "compiler/planning/algebra.h"
+#include "compiler/planning/bounds.h"
 #include "compiler/planning/merge_axes.h"
 #include "schedules/tiling/tiling_cost.h"
 #include "schedules/tiling/tiling_rules.h"
@@ -14,6 +17,32 @@ namespace tilewright::schedules {
 using namespace planning;
 
 constexpr size_t kMaxDefaultNodes = 200;
+
+// A block that takes fewer terms than this takes longer to start than to run.
+constexpr double kLeastTermsInBlock = 1024;
+
+Nest with_enough_in_a_block(const Program& program, Nest nest) {
+  if (!program.regroups || program.target.is_host() || has_shared_tensors(program, nest) || has_serial_loops(nest))
+    return nest;
+  Bounds bounds(program);
+  double terms = 1;
+  for (const ir::Loop& loop : shareable_loops(program, nest)) terms = std::max<double>(terms, bounds.most(loop.extent));
+  while (nest.rows.size() > 2) {
+    const auto second = nest.rows.end() - 2;
+    const std::vector<ir::Expr> extents = {second[-1].extent, second->extent};
+    if (terms * bounds.most({second->extent, nest.rows.back().extent}) >= kLeastTermsInBlock ||
+        bounds.most(extents) > plan::kMaxExtent || !std::ranges::all_of(extents, ir::is_length)) {
+      break;
+    }
+    const std::vector<ir::Expr> at = unflatten(ir::index(second->index), extents);
+    transform(nest, [&](const ir::Expr& root) {
+      return ir::substitute(root, {{second[-1].index, at[0]}, {second->index, at[1]}});
+    });
+    second->extent = product(extents);
+    nest.rows.erase(second - 1);
+  }
+  return nest;
+}
 
 Tiling default_tiling(const Program& program, const Nest& nest) {
   const TilingRules rules(program, nest);
@@ -37,6 +66,7 @@ Tiling default_tiling(const Program& program, const Nest& nest) {
 
 TiledNest launch_of(Program& program, Nest nest) {
   merge_loops(program, nest);
+  nest = with_enough_in_a_block(program, std::move(nest));
   const Tiling tiling = default_tiling(program, nest);
   return {std::move(nest), tiling};
 }

@@ -13,6 +13,9 @@ struct TiledNest {
   Tiling tiling;
 };
 
+// A GPU's block spans the last two rows. Where those hold little work, the rows before them join the last but one.
+planning::Nest with_enough_in_a_block(const planning::Program& program, planning::Nest nest);
+
 // The best legal tiling by the cost model.
 Tiling default_tiling(const planning::Program& program, const planning::Nest& nest);
 

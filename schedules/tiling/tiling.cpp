@@ -47,10 +47,20 @@ std::vector<ir::Loop> shareable_loops(const Program& program, const Nest& nest) 
 }
 
 bool is_contiguous(const Program& program, const Expr& access, int index) {
-  const auto& indices = access->operands;
-  return !indices.empty() && program.is_dense(access->id) && slope(indices.back(), index) == 1 &&
-         std::none_of(indices.begin(), indices.end() - 1,
-                      [&](const Expr& outer) { return ir::uses_index(outer, index); });
+  if (access->operands.empty() || !program.is_dense(access->id)) return false;
+  Expr position = access->operands.back();
+  Expr run;  // Where the index goes on in another run after each whole one, as `x[t / 64, i, t % 64]` does.
+  if (position->op == ir::Op::Mod && constant_of(position->operands[1]) &&
+      same_value(position->operands[1], program.tensor(access->id).shape.back())) {
+    run = position->operands[0] / position->operands[1];
+    position = Expr(position->operands[0]);
+  }
+  const auto moves = [&](const Expr& outer) {
+    if (!run) return ir::uses_index(outer, index);
+    const auto held = [&](const Expr& expr) { return ir::equal(expr, run) ? ir::integer(0) : nullptr; };
+    return ir::uses_index(replace_outermost(outer, held), index);
+  };
+  return slope(position, index) == 1 && std::none_of(access->operands.begin(), access->operands.end() - 1, moves);
 }
 
 Expr without_index(const Expr& read, int index) { return ir::substitute(read, {{index, ir::index(kAnyLoop)}}); }

@@ -225,8 +225,9 @@ double TilingCost::microseconds(const Tiling& tiling) const {
   const double resident = std::clamp(std::floor(65536 / (std::max(20 + held, 32.0) * tiling.threads)), 1.0, 32.0);
   const double per_processor = std::ceil(count / machine.processors);
   const double warps = per_processor * tiling.threads / 32;
-  const double issue = (warps * std::max(each.instructions / 3.2, each.transactions) + 40 * per_processor) /
-                       machine.cycles_per_microsecond;
+  const double issue = std::max((warps * std::max(each.instructions / 3.2, each.transactions) + 40 * per_processor) /
+                                    machine.cycles_per_microsecond,
+                                count / machine.blocks_per_microsecond);
   const double waves = per_processor / resident;
   const double one_block = each.waits * machine.memory_latency + 4 * each.instructions / machine.cycles_per_microsecond;
   const double latency = std::max(waves, 1.0) * one_block;

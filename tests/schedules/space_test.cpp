@@ -44,6 +44,34 @@ TEST(Space, ListsEveryCountOfParts) {
   EXPECT_THAT(values_of(space_of(down_projection()), "parts"), IsSupersetOf({"1", "2", "3", "4", "5", "6", "7", "8"}));
 }
 
+TEST(Space, ProductsOfBytesUseTensorCoresWhileTheirSumsFit) {
+  Case product = named("Integers");
+  const Space space = space_of(product);
+  EXPECT_THAT(space.emit(space.complete({}), Stage::Ptx), HasSubstr("k32.s32.s8.s8"));
+  product.sizes["k"] = {1 << 17};
+  EXPECT_FALSE(values_of(space_of(product), "family").contains("contraction"));
+}
+
+TEST(Space, GroupsAndChannelsAreRowsOfOneLaunch) {
+  for (const char* name : {"GroupScales", "GroupsOfChannels", "ChannelsOfABatch"})
+    EXPECT_EQ(launches(space_of(named(name)), "family=rows,cache=1"), 1) << name;
+}
+
+Case prefix_sum() {
+  return {"", "op f(x: f32[m, n]) -> (y: f32[m, n]) { y[i, j] = sum[r < j + 1](x[i, r]) }", {{"m", {3}}, {"n", {900}}}};
+}
+
+TEST(Space, AGrowingSumIsAScan) { EXPECT_EQ(space_of(prefix_sum()).complete({}).knobs.at("family"), "scan"); }
+
+TEST(Space, ConfigurationsOfTheFirstReleaseStillRun) {
+  Case groups = named("GroupScales");
+  groups.host_configs = {"1.family=rows,2.family=pointwise", "layout=any,2.family=pointwise"};
+  Case sums = prefix_sum();
+  sums.host_configs = {"family=rows,parts=2"};
+  for (const Case& example : {groups, sums})
+    check_case(example, {Target::parse("host"), runtime::open_host().get()}, 1);
+}
+
 TEST(Space, LevelsGrow) {
   const Space space = space_of(down_projection());
   const SizePoint point = {16, 11008, 4096};

@@ -88,8 +88,13 @@ void write_contraction(Draft& draft, bool is_let) {
   rows.push_back(open_index(draft));
   columns.push_back(open_index(draft));
   const Index reduced = open_index(draft);
-  const std::string left = matrix_operand(draft, rows, reduced, "T");
+  const bool is_exact = dice.chance(20);
+  const std::string left = matrix_operand(draft, rows, reduced, is_exact ? dice.pick({"i8", "u8"}) : "T");
   const auto product = [&] {
+    if (is_exact) {
+      const std::string right = matrix_operand(draft, columns, reduced, dice.pick({"i8", "i8", "u8", "i4"}));
+      return fill("(T(0.0001) * sum[{}]({} * {}))", {listed({reduced}, true), left, right});
+    }
     const std::string type = dice.pick({"T", "T", "T", "i8", "i8", "u8", "i4", "u4"});
     std::string right = matrix_operand(draft, columns, reduced, type);
     if (type != "T" && dice.chance(50)) {
@@ -132,6 +137,58 @@ void write_normalization(Draft& draft, bool is_let) {
   }
   draft.scope = {first, second};
   if (dice.chance(50)) value = fill("{} * {}", {value, random_expression(draft, Kind::Real, 0)});
+  define(draft, Kind::Real, value, is_let);
+}
+
+// The same for each group of an axis, which may have an axis on either side.
+void write_group_scaling(Draft& draft, bool is_let) {
+  Dice& dice = draft.dice;
+  const int64_t length = draft.options.differentiable ? 2 : dice.pick<int64_t>({2, 3, 16, 24});
+  const int64_t run = draft.options.differentiable ? 2 : dice.pick<int64_t>({5, 33, 40, 64});
+  const std::vector<Index> members = {open_index(draft, {std::to_string(length), length}),
+                                      open_index(draft, {std::to_string(run), run})};
+  const Index group = open_index(draft);
+  const Index batch = open_index(draft);
+  const bool has_runs = dice.chance(60);
+  const bool spans_batch = dice.chance(25);
+  const Index whole{draft.new_name("i"),
+                    {fill("{} * ({})", {members[0].along.text, group.along.text}), length * group.along.most}};
+  const auto element = [&](const Index& channel) {
+    return has_runs ? std::vector{batch, channel, members[1]} : std::vector{batch, channel};
+  };
+  const std::string x = read_new_input(draft, Kind::Real, element(whole));
+  const Index member{fill("{} * {} + {}", {members[0].along.text, group.name, members[0].name})};
+  const std::string term = fill("abs({}[{}])", {draft.readable.back().name, listed(element(member), false)});
+  std::vector<Index> reduced(members.begin(), members.end() - (has_runs ? 0 : 1));
+  if (spans_batch) reduced.insert(reduced.begin(), batch);
+  draft.scope = spans_batch ? std::vector{group} : std::vector{batch, group};
+  define(draft, Kind::Real, fill("{}[{}]({})", {dice.pick({"sum", "max"}), listed(reduced, true), term}),
+         dice.chance(60));
+  draft.scope.back().name = whole.name + " / " + members[0].along.text;
+  const std::string scale = fill("{}[{}]", {draft.readable.back().name, listed(draft.scope, false)});
+  draft.scope = element(whole);
+  define(draft, Kind::Real, fill("{} / ({} + 0.5) * {}", {x, scale, random_expression(draft, Kind::Real, 0)}), is_let);
+}
+
+void write_running_sum(Draft& draft, bool is_let) {
+  Dice& dice = draft.dice;
+  const int64_t length = draft.options.differentiable ? 3 : dice.pick<int64_t>({128, 131, 200});
+  const Index along = open_index(draft, {std::to_string(length), length});
+  const Index summed = open_index(draft, along.along);
+  const std::vector<Index> others(dice.below(2), open_index(draft));
+  std::vector<Index> indices = others;
+  const auto place = indices.insert(dice.chance(50) ? indices.begin() : indices.end(), summed);
+  const bool is_suffix = dice.chance(25);
+  if (is_suffix) place->name += " + " + along.name;
+  const std::string x = read_new_input(draft, Kind::Real, indices);
+  const std::string edge = along.name + dice.pick({"", " + 1", " + 1", " - 2"});
+  const std::string value =
+      is_suffix         ? fill("sum[{} < {} - ({})]({})", {summed.name, along.along.text, edge, x})
+      : dice.chance(50) ? fill("sum[{} < {}]({})", {summed.name, edge, x})
+                        : fill("sum[{}](where({} {} {}, {}, 0.0))",
+                               {listed({summed}, true), summed.name, dice.pick({"<", "<=", ">", ">="}), edge, x});
+  *place = along;
+  draft.scope = indices;
   define(draft, Kind::Real, value, is_let);
 }
 
@@ -190,12 +247,14 @@ void write_recurrence(Draft& draft) {
 void write_statement(Draft& draft, bool is_last) {
   draft.scope.clear();
   const bool is_let = !is_last && draft.dice.chance(70);
-  const int64_t choice = draft.dice.below(draft.options.differentiable ? 18 : 20);
+  const int64_t choice = draft.dice.below(draft.options.differentiable ? 20 : 22);
   if (choice < 10) return write_definition(draft, is_let);
   if (choice < 13) return write_contraction(draft, is_let);
   if (choice < 15) return write_normalization(draft, is_let);
   if (choice < 17) return write_scatter(draft);
   if (choice < 18) return write_update_in_place(draft);
+  if (choice < 19) return write_group_scaling(draft, is_let);
+  if (choice < 20) return write_running_sum(draft, is_let);
   write_recurrence(draft);
 }
 

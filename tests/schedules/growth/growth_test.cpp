@@ -77,6 +77,14 @@ TEST(LongOperators, AlternativesDoNotLengthenAsTheSquare) {
   EXPECT_LT(settings_offered(250), 5 * settings_offered(25));
 }
 
+TEST(LongOperators, LongLibraryFunctionsAreUnrolledLess) {
+  const auto code_length = [](int length) {
+    const Space space(problem_for({"", "sin(x[a, b] * x[{0}, b])"}, length));
+    return space.emit(space.complete({}), Stage::Ptx).size();
+  };
+  EXPECT_LT(code_length(100), 4 * code_length(10));
+}
+
 size_t terms_of(const plan::Formula& formula) {
   size_t terms = 1;
   for (const plan::Formula& operand : formula.operands) terms += terms_of(operand);

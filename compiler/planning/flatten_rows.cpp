@@ -1,0 +1,99 @@
+#include "compiler/planning/flatten_rows.h"
+
+#include <algorithm>
+
+#include "compiler/ir/signature.h"
+#include "compiler/planning/algebra.h"
+#include "compiler/planning/bounds.h"
+#include "compiler/planning/limits.h"
+
+namespace tilewright::planning {
+namespace {
+
+using ir::Expr;
+using ir::Op;
+
+std::vector<Expr> reads_along(const Expr& root, int index) {
+  std::vector<Expr> reads;
+  ir::for_each_node(root, [&](const Expr& expr) {
+    if (expr->op == Op::Read && ir::uses_index(expr, index)) add_distinct(reads, expr);
+  });
+  return reads;
+}
+
+// Whether each term has an element of its own, unlike a product's, and `inner` runs along memory.
+bool walks_runs(const Expr& outer, const Expr& inner) {
+  const std::vector<Expr> reads = reads_along(inner->term(), inner->id);
+  const auto is_run = [&](const Expr& read) { return is_index(read->operands.back(), inner->id); };
+  const auto is_own = [&](const Expr& read) { return read->free_indices == inner->term()->free_indices; };
+  const auto is_nested = [&](const Expr& expr) {
+    return ir::is_reduction(expr->op) && (ir::uses_index(expr, inner->id) || ir::uses_index(expr, outer->id));
+  };
+  return ir::uses_index(inner, outer->id) && std::ranges::all_of(reads, is_run) && std::ranges::any_of(reads, is_own) &&
+         !ir::any_node(inner->term(), is_nested);
+}
+
+Expr flattened(Program& program, const Expr& outer) {
+  if (!ir::is_reduction(outer->op) || ir::is_arg_reduction(outer->op)) return outer;
+  const Expr& inner = outer->term();
+  if (inner->op != outer->op || inner->cast_type != outer->cast_type) return outer;
+  const std::vector<Expr> extents = {outer->extent(), inner->extent()};
+  if (!ir::is_length(extents[0]) || constant_of(extents[1]).value_or(0) < kLongReduction ||
+      Bounds(program).most(extents) > plan::kMaxExtent || !walks_runs(outer, inner)) {
+    return outer;
+  }
+  const ir::Loop loop = program.add_loop(product(extents));
+  const std::vector<Expr> at = unflatten(ir::index(loop.index), extents);
+  ir::Node flat = *inner;
+  flat.id = loop.index;
+  flat.operands = {loop.extent, ir::substitute(inner->term(), {{outer->id, at[0]}, {inner->id, at[1]}})};
+  return ir::make(flat);
+}
+
+void flatten_like(Program& program, const Expr& reduction, Phase& phase) {
+  const std::vector<Expr> extents = extents_of(phase.spread);
+  if (extents.size() != 2 || !same_value(product(extents), reduction->extent())) return;
+  const Expr within_run = ir::index(reduction->id) % extents[1];
+  if (!ir::any_node(reduction, [&](const Expr& expr) { return ir::equal(expr, within_run); })) return;
+  const ir::Loop loop = program.add_loop(reduction->extent());
+  const std::vector<Expr> at = unflatten(ir::index(loop.index), extents);
+  const std::map<int, Expr> positions = {{phase.spread[0].index, at[0]}, {phase.spread[1].index, at[1]}};
+  transform(phase, [&](const Expr& root) { return ir::substitute(root, positions); });
+  phase.spread = {loop};
+}
+
+void read_like(const Expr& reduction, Phase& phase) {
+  if (phase.spread.size() != 1) return;
+  const int index = phase.spread[0].index;
+  std::vector<Expr> known;
+  for (const Expr& read : reads_along(reduction->term(), reduction->id))
+    known.push_back(ir::substitute(read, {{reduction->id, ir::index(index)}}));
+  const auto as_known = [&](const Expr& expr) -> Expr {
+    if (!ir::uses_index(expr, index)) return expr;
+    const auto same = std::ranges::find_if(known, [&](const Expr& read) {
+      return is_read_of(expr, read->id) && same_values(expr->operands, read->operands);
+    });
+    return same == known.end() ? nullptr : *same;
+  };
+  for (Store& store : phase.stores) store.value = replace_outermost(store.value, as_known);
+}
+
+}  // namespace
+
+void flatten_row_reductions(Program& program, ir::Statements& statements) {
+  if (program.target.is_host() || !program.dense) return;
+  for (ir::Statement& statement : statements) {
+    if (statement.kind != ir::Statement::Kind::Define) continue;
+    statement.value = ir::rewrite(statement.value, [&](const Expr& expr) { return flattened(program, expr); });
+  }
+}
+
+void walk_like_reductions(Program& program, Nest& nest) {
+  const std::vector<Expr> reductions = row_reductions(program, nest);
+  for (Phase& phase : nest.phases) {
+    for (const Expr& reduction : reductions) flatten_like(program, reduction, phase);
+    for (const Expr& reduction : reductions) read_like(reduction, phase);
+  }
+}
+
+}  // namespace tilewright::planning
