@@ -13,7 +13,18 @@ import torch
 import torch.nn.functional as F
 from harness import native, runner
 from harness.library import Operator, Value
-from harness.rows import TYPES, Case, Peer, Row, Tuning, Verdict, against_f64, relative_error, within
+from harness.rows import (
+    TYPES,
+    Case,
+    Peer,
+    Row,
+    Tuning,
+    Verdict,
+    against_f64,
+    eager_and_compiled,
+    relative_error,
+    within,
+)
 from harness.timing import Timer, WallTimer
 from torch import Tensor
 
@@ -79,10 +90,6 @@ def codebook_argmax_embed(logits: Tensor, book: Tensor, delay: int, boc: int) ->
     books = torch.arange(logits.shape[0], device=logits.device)
     codes = torch.where(books <= delay, logits.argmax(-1), boc)
     return codes, book[books, codes].sum(0)
-
-
-def eager_and_compiled(function: Callable[..., Any]) -> dict[str, Peer]:
-    return {"eager": Peer(function), "torch.compile": Peer(function, compile_mode="default")}
 
 
 def equal_to(function: Callable[..., Tensor], inputs: Mapping[str, Value]) -> Callable[[Operator], Verdict]:

@@ -55,6 +55,10 @@ class Row:
     warms_up: bool = False  # Its torch.compile peer is worth compiling beforehand, beside the others.
 
 
+def eager_and_compiled(function: Callable[..., Any]) -> dict[str, Peer]:
+    return {"eager": Peer(function), "torch.compile": Peer(function, compile_mode="default")}
+
+
 def relative_error(result: torch.Tensor, reference: torch.Tensor) -> float:
     return float((result.double() - reference).norm() / reference.norm())
 
