@@ -41,8 +41,8 @@ void RealSum::add(const Term& term) {
   magnitudes_ += magnitude;
   squares_ += magnitude * magnitude;
   largest_partial_sum_ = std::max(largest_partial_sum_, std::abs(sum_));
-  half_factors_ += term.half_factor;
-  operand_overflows_f16_ |= term.half_factor > 0 && magnitude > kLargestF16 * term.half_factor;
+  half_factors_ += term.largest_half;
+  operand_overflows_f16_ |= magnitude > kLargestF16 * term.smallest_half;
 }
 
 Estimate RealSum::result(ElementType type, std::optional<ElementType> operand_type) const {

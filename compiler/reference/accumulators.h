@@ -1,6 +1,7 @@
 // Reductions of estimates, bounded for any order in which a kernel may take the terms.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <optional>
 
@@ -10,7 +11,14 @@ namespace tilewright::reference {
 
 struct Term {
   Estimate value{};
-  double half_factor = 0;  // The magnitude of the product's 16-bit factor, where tensor cores may round the rest.
+  // Magnitudes of the product's 16-bit factors. Tensor cores may take any one of them as it is, and round the rest.
+  double largest_half = 0;
+  double smallest_half = INFINITY;
+
+  void add_half_factor(double factor) {
+    largest_half = std::max(largest_half, std::abs(factor));
+    smallest_half = std::min(smallest_half, std::abs(factor));
+  }
 };
 
 class RealSum {

@@ -17,9 +17,7 @@ class Evaluator::TermBatch {
     for (size_t i = 0; i < columns_.size(); ++i) fill(reduction_.columns[i], columns_[i]);
     for (int i = 0; i < count; ++i) {
       terms[i] = {columns_[reduction_.term_column][i]};
-      for (int factor : reduction_.half_factor_columns) {
-        terms[i].half_factor = std::max(terms[i].half_factor, std::abs(columns_[factor][i].real));
-      }
+      for (int factor : reduction_.half_factor_columns) terms[i].add_half_factor(columns_[factor][i].real);
     }
   }
 

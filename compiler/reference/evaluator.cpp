@@ -154,9 +154,7 @@ Term Evaluator::term(const Step& step, int64_t index) {
   ++work_;
   set_slot(step.slot, index);
   Term result{evaluate(*step.operands[1])};
-  for (const Step* factor : step.half_factors) {
-    result.half_factor = std::max(result.half_factor, std::abs(evaluate(*factor).real));
-  }
+  for (const Step* factor : step.half_factors) result.add_half_factor(evaluate(*factor).real);
   return result;
 }
 

@@ -81,6 +81,12 @@ TEST(Bounds, AllowForTheRangeOfF32) {
   EXPECT_TRUE(accepts("f32", "y[] = exp(x[0]) / exp(x[0])", {200}, NAN));
 }
 
+TEST(Bounds, AllowForTheRangeOfARoundedOperand) {
+  const std::string product = "y[] = sum[r < 1](f16(x[0]) * (x[1] * f16(x[2])))";
+  EXPECT_TRUE(accepts("f32", product, {0.125, 8, 60000}, NAN));
+  EXPECT_FALSE(accepts("f32", product, {0.125, 1, 60000}, NAN));
+}
+
 TEST(Bounds, LetOnlyCloseChoicesBetweenComputedFloatsGoEitherWay) {
   EXPECT_FALSE(accepts("i64", "y[] = argmax[j < n](x[j])", {2, 2}, 1));
   EXPECT_TRUE(accepts("i64", "y[] = argmax[j < n](exp(x[j]))", {2, 2}, 1));
