@@ -27,6 +27,7 @@ STEPS = {
 # Each is one term of a single statement.
 TERMS = {
     "taps": "x[a, b + {i}] * w[{i}, b]",
+    "sines": "sin(x[a, b] * w[{i}, b])",
     "moments": "sum[c < n](x[a, c] * w[{i}, c]) * x[a, b]",
 }
 WITHOUT_GRADIENT = {"scans"}
@@ -95,6 +96,7 @@ def multiplied(study: Study, seed: Path, jobs: int, times: int) -> Path:
         shutil.copy(seed, part)
         with closing(sqlite3.connect(part)) as connection, connection:
             connection.execute("UPDATE problems SET shape = 'm=1..8,n=' || (substr(shape, 10) + ?)", [copy * jobs])
+            connection.execute("UPDATE bounds SET min = min + ?1, max = max + ?1 WHERE size = 1", [copy * jobs])
         study.run("db", "merge", "--quiet", part, "--db", whole)
     return whole
 
