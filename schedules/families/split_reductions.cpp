@@ -84,8 +84,9 @@ class Splitter {
 Nest as_own_nest(const std::vector<ir::Loop>& rows, const Phase& phase) {
   Nest nest{joined(rows, phase.spread), {{.stores = phase.stores}}};
   const std::vector<Expr>& place = phase.stores[0].indices;
-  std::ranges::stable_partition(
-      nest.rows, [&](const ir::Loop& row) { return place.empty() || !is_index(place.back(), row.index); });
+  const auto along = std::ranges::find_if(
+      nest.rows, [&](const ir::Loop& row) { return !place.empty() && is_index(place.back(), row.index); });
+  if (along != nest.rows.end()) std::rotate(along, along + 1, nest.rows.end());
   return nest;
 }
 
