@@ -16,6 +16,11 @@ std::vector<Expr> extents_of(const std::vector<Loop>& loops) {
   return extents;
 }
 
+std::vector<Loop> loops_used(const Expr& expr, std::vector<Loop> loops) {
+  std::erase_if(loops, [&](const Loop& loop) { return !uses_index(expr, loop.index); });
+  return loops;
+}
+
 std::vector<Expr> Statement::expressions() const {
   std::vector<Expr> all = extents_of(loops);
   all.insert(all.end(), indices.begin(), indices.end());

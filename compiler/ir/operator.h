@@ -31,6 +31,8 @@ struct Loop {
 
 std::vector<Expr> indices_of(const std::vector<Loop>& loops);
 std::vector<Expr> extents_of(const std::vector<Loop>& loops);
+// Those of `loops` whose index `expr` uses, in their order.
+std::vector<Loop> loops_used(const Expr& expr, std::vector<Loop> loops);
 
 struct Statement {
   enum class Kind {

@@ -30,8 +30,7 @@ class Cutter {
   }
 
   Expr stored(const Expr& value) {
-    std::vector<ir::Loop> used = loops_;
-    std::erase_if(used, [&](const ir::Loop& loop) { return !ir::uses_index(value, loop.index); });
+    const std::vector<ir::Loop> used = loops_used(value, loops_);
     const int tensor = program_.add_temporary("piece", value->type, extents_of(used));
     out_.push_back(program_.define(tensor, used, value));
     return program_.read(tensor, indices_of(used));

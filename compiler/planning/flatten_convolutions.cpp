@@ -21,9 +21,7 @@ bool is_worthwhile(const Contraction& product, const std::vector<ir::Loop>& rows
   double copied = 0;
   for (int side = 0; side < 2; ++side) {
     if (bounds.most(product.axes[side].extent) < kLeastSide) return false;
-    std::vector<ir::Loop> used = joined(rows, {product.depth});
-    std::erase_if(used, [&](const ir::Loop& loop) { return !ir::uses_index(product.operands[side], loop.index); });
-    copied += bounds.most(extents_of(used));
+    copied += bounds.most(extents_of(loops_used(product.operands[side], joined(rows, {product.depth}))));
   }
   // Otherwise a long innermost sum is a product by itself, with 32-bit results for each turn of the outer sums.
   const double partial_sums = bounds.most(extents_of(joined(rows, {product.depth}))) / static_cast<double>(innermost);

@@ -39,18 +39,12 @@ class Hoister {
     return replace_outermost(root, [&](const Expr& expr) -> Expr {
       if (!ir::is_reduction(expr->op)) return nullptr;
       if (Expr stored = program_.regroups ? hoisted_by_groups(expr, context) : nullptr) return stored;
-      const std::vector<ir::Loop> used = loops_used(expr, context);
+      const std::vector<ir::Loop> used = loops_used(expr, context.loops);
       if (should_hoist(expr, used, context)) return hoisted(expr, used);
       const Expr extent = visit(expr->extent(), {context.statement, context.loops, true});
       const Context inside{context.statement, joined(context.loops, {{expr->id, extent}}), context.is_bound};
       return ir::with_operands(expr, {extent, visit(expr->term(), inside)});
     });
-  }
-
-  static std::vector<ir::Loop> loops_used(const Expr& expr, const Context& context) {
-    std::vector<ir::Loop> used = context.loops;
-    std::erase_if(used, [&](const ir::Loop& loop) { return !ir::uses_index(expr, loop.index); });
-    return used;
   }
 
   // A reduction that sees an index only as `j / 128` is the same for that whole group.
@@ -65,7 +59,7 @@ class Hoister {
       const Expr of_group = with_group(reduction, loop.index, length, ir::index(group.index));
       if (ir::uses_index(of_group, loop.index)) continue;
       context.loops.insert(context.loops.begin() + i, group);
-      const std::vector<ir::Loop> used = loops_used(of_group, context);
+      const std::vector<ir::Loop> used = loops_used(of_group, context.loops);
       if (!should_hoist(of_group, used, context)) break;
       return by_groups_[reduction] =
                  ir::substitute(hoisted(of_group, used), {{group.index, ir::index(loop.index) / length}});

@@ -85,8 +85,7 @@ class Scanner {
  private:
   Expr scanned(const ir::Statement& statement, const Expr& reduction) {
     if (reduction->op != Op::Sum || reduction->reduction_depth > 1) return reduction;
-    std::vector<ir::Loop> used = statement.loops;
-    std::erase_if(used, [&](const ir::Loop& loop) { return !ir::uses_index(reduction, loop.index); });
+    const std::vector<ir::Loop> used = loops_used(reduction, statement.loops);
     for (size_t axis = 0; axis < used.size(); ++axis) {
       const auto sum = match(reduction, used[axis]);
       if (!sum || !is_worthwhile(*sum, used, axis)) continue;

@@ -3,6 +3,7 @@
 #include "compiler/ir/signature.h"
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
+#include "compiler/planning/groups.h"
 #include "compiler/planning/layout.h"
 #include "compiler/tensorize/limits.h"
 
@@ -15,7 +16,6 @@ using ir::Op;
 
 constexpr int kMaxTmaRank = 5;
 constexpr int kTmaAlignmentBits = 128;
-constexpr int kFragmentDepth = 16;
 constexpr size_t kMaxConversionNodes = 40;
 constexpr double kMaxCopiedElements = 0x1p31;
 
@@ -106,19 +106,18 @@ class Preparer {
 
   // Computes `value` into the workspace, and reads it from there.
   Expr copied(const Expr& value, ElementType type, int group, bool needs_depth_last = false) {
-    std::vector<ir::Loop> loops;
-    std::ranges::copy_if(rows_, std::back_inserter(loops),
-                         [&](const ir::Loop& row) { return row.index != axis() && ir::uses_index(value, row.index); });
+    std::vector<ir::Loop> loops = loops_used(value, rows_);
+    std::erase_if(loops, [&](const ir::Loop& row) { return row.index == axis(); });
     std::vector<Expr> indices = indices_of(loops);
     loops.push_back(product_->axes[side_]);
     indices.push_back(ir::index(axis()));
     Expr element = value;
     if (group > 0) {
       // The copy keeps its source's orientation, so that making it is no transposition.
-      const bool depth_is_last = needs_depth_last || (group == 1 && !ir::any_node(value, [&](const Expr& e) {
-                                                        return e->op == Op::Read && ir::uses_index(e, depth()) &&
-                                                               is_contiguous(program_, e, axis());
-                                                      }));
+      const auto lies_across = [&](const Expr& e) {
+        return e->op == Op::Read && ir::uses_index(e, depth()) && is_contiguous(program_, e, axis());
+      };
+      const bool depth_is_last = needs_depth_last || (group == 1 && !ir::any_node(value, lies_across));
       const ir::Loop along = program_.add_loop(ceil_div(product_->depth.extent, group));
       loops.insert(loops.end() - (depth_is_last ? 0 : 1), along);
       indices.insert(indices.end() - (depth_is_last ? 0 : 1), ir::index(depth()) / group);
@@ -136,12 +135,10 @@ class Preparer {
   std::optional<int> group_of(const Expr& expr) const {
     int64_t group = 0;
     const Expr rest = replace_outermost(expr, [&](const Expr& e) -> Expr {
-      const int64_t divisor =
-          e->op == Op::Div && is_index(e->operands[0], depth()) ? constant_of(e->operands[1]).value_or(0) : 0;
-      if (divisor <= 0 || divisor % kFragmentDepth != 0 || divisor > plan::kMaxExtent ||
-          (group != 0 && group != divisor))
+      const std::optional<int64_t> length = group_length(e, depth());
+      if (!length || *length % tensorize::fragment_depth(product_->type) != 0 || (group != 0 && group != *length))
         return nullptr;
-      group = divisor;
+      group = *length;
       return ir::integer(0);
     });
     return ir::uses_index(rest, depth()) ? std::nullopt : std::optional<int>(group);
