@@ -12,6 +12,7 @@ target_link_libraries(tilewright_python PRIVATE tilewright_runtime_core)
 
 set(package ${PROJECT_BINARY_DIR}/python/tilewright)
 set_target_properties(tilewright_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package}
+                                                   BUILD_RPATH "$ORIGIN/../../lib"
                                                    INSTALL_RPATH "$ORIGIN/${CMAKE_INSTALL_LIBDIR}")
 target_link_options(tilewright_python PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,nodelete)
 

@@ -71,6 +71,17 @@ def product(kind: str, transposed: bool, m: int, k: int, n: int) -> Case:
     return Case(inputs, against_f64(lambda x, **_: x @ matrix.double(), inputs), peers)
 
 
+def column_slice(tuning: Tuning, size: int) -> Case:
+    """The middle third of a matrix, as splitting a fused qkv gives."""
+    x = torch.randn(size, 3 * size, dtype=torch.bfloat16)[:, size : 2 * size]
+    inputs = {"x": x, **make_weights("bf16", False, size, size)[0]}
+    peers = {
+        "ours, dense": Peer(tuning, inputs | {"x": x.contiguous()}),
+        "cuBLAS" if x.is_cuda else "PyTorch": Peer(lambda x, w: x @ w),
+    }
+    return Case(inputs, against_f64(lambda x, w: x @ w, inputs), peers)
+
+
 def accuracy(kind: str, transposed: bool, k: int, n: int) -> Case:
     weights, matrix = make_weights(kind, transposed, k, n)
     x = torch.randn(DECODE_BATCHES, k, dtype=TYPES[activation_type(kind)])
@@ -140,7 +151,9 @@ def make_rows(options: argparse.Namespace) -> list[Row]:
         yield Row(f"fused{mark}/m=16", Tuning(operator, f"m=16,k={k},n={n}", "T=f16"), build, {"torch.compile": 1.15})
 
     squares = [row(f"square/{size}", "bf16", False, (scaled(size), size, size), 0, 1.0) for size in (4096, 8192)]
-    return [*in_layout(False), *squares, *in_layout(True)]
+    dense = squares[0].tuning
+    sliced = Row("slice/4096", dense, functools.partial(column_slice, dense, scaled(4096)), {"ours, dense": 0.95})
+    return [*in_layout(False), *squares, sliced, *in_layout(True)]
 
 
 if __name__ == "__main__":

@@ -128,12 +128,13 @@ class Operator:
         self.library.functions.tw_operator_close(self.handle)
 
     def bind(self, values: Mapping[str, Value], flags: int = 0) -> Call:
-        """Allocates the outputs and the workspace as PyTorch's own operators do. Other names in `values` are sizes."""
+        """Allocates the outputs and the workspace as PyTorch's operators do. Other integers in `values` are sizes."""
         device = next(value.device for value in values.values() if isinstance(value, torch.Tensor))
         tensors = [_describe(values[name]) if name in values else _Tensor() for name in self.roles]
         arguments = (_Tensor * len(tensors))(*tensors)
         count = c.c_size_t(len(tensors))
-        sizes = [_Size(name.encode(), value) for name, value in values.items() if name not in self.roles]
+        stated = {name: value for name, value in values.items() if name not in self.roles and isinstance(value, int)}
+        sizes = [_Size(name.encode(), value) for name, value in stated.items()]
         options = _CallOptions(c.sizeof(_CallOptions), flags, None, 0, (_Size * len(sizes))(*sizes), len(sizes))
 
         shapes = (_Shape * len(tensors))()

@@ -20,11 +20,12 @@ class Tuning:
     shape: str
     types: str = ""
     given: tuple[str, ...] = ()  # Inputs whose values affect the speed, so that the tuner gets the row's own.
+    apart: str = ""  # A suffix for a database of its own, where it would hide other rows' winners.
 
 
 @dataclass(frozen=True)
 class Peer:
-    function: Callable[..., Any]
+    function: Callable[..., Any] | Tuning  # Or one of the row's own tunings.
     inputs: Mapping[str, Value] | None = None  # Ours, unless it prefers another layout.
     compile_mode: str | None = None  # Where it goes through torch.compile.
 
@@ -41,6 +42,7 @@ class Case:
     check: Callable[[Operator], Verdict]
     # A peer on the CPU makes its own timer. With no peers, nothing is timed.
     peers: Mapping[str, Peer | Callable[[], Timer]] = field(default_factory=dict)
+    ours: Callable[..., Any] | None = None  # What is timed, if not a launch of the row's operator.
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,7 @@ class Row:
     mean_group: str = ""  # Rows of a group get a geometric mean.
     on_host: bool = False
     warms_up: bool = False  # Its torch.compile peer is worth compiling beforehand, beside the others.
+    also: tuple[Tuning, ...] = ()  # For its peers, or for `Case.ours`.
 
 
 def eager_and_compiled(function: Callable[..., Any]) -> dict[str, Peer]:

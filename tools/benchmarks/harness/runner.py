@@ -60,7 +60,7 @@ class Runner:
         case = self.build(row)
         for peer in case.peers.values():
             if isinstance(peer, Peer) and peer.compile_mode:
-                function_of(peer)(**(peer.inputs or case.inputs))
+                function_of(peer, {})(**(peer.inputs or case.inputs))
 
     def warm_in_parallel(self) -> None:
         indices = [index for index, row in enumerate(self.rows) if row.warms_up]
@@ -85,29 +85,30 @@ class Runner:
     def warm_mark(self, index: int) -> Path:
         return Path(os.environ["TORCHINDUCTOR_CACHE_DIR"]) / f"warm-{self.rows[index].name.replace('/', '-')}"
 
-    def open(self, row: Row, case: Case) -> Operator:
-        key = row.tuning, self.target(row)
-        if self.options.retune and key not in self.retuned:
+    def open(self, row: Row, problem: Tuning, case: Case) -> Operator:
+        key = problem, self.target(row)
+        if (self.options.retune or self.options.config) and key not in self.retuned:
             self.retuned.add(key)
             tuning.tune(self.options, *key, case.inputs)
         return tuning.open_tuned(self.options, *key, case.inputs)
 
-    def measure(self, row: Row, case: Case, op: Operator) -> bool:
+    def measure(self, row: Row, case: Case, ops: dict[Tuning, Operator]) -> bool:
+        op = ops[row.tuning]
         verdict = case.check(op)
         choice = op.bind(case.inputs).choice
-        times = time_case(op, case, self.on_gpu(row)) if case.peers else {}
+        times = time_case(op, ops, case, self.on_gpu(row)) if case.peers else {}
         speeds = {peer: found for peer in row.targets if (found := table.speeds_over(peer, times))}
         if row.mean_group and speeds:
             self.speeds[row.mean_group] += [found[0] for found in speeds.values()]
         table.print_row(
             row.name,
-            "; ".join(f"{name} {table.figure(times[name])}" for name in case.peers),
+            "; ".join(f"{name} {table.figure(times.get(name)) or 'FAILED'}" for name in case.peers),
             *(table.figure(times.get(mode)) for mode in (table.OURS, table.NO_OVERLAP, table.PREFETCH)),
             "; ".join(table.against_target(found, peer, row.targets[peer]) for peer, found in speeds.items()),
             verdict.text if verdict.is_right else f"WRONG: {verdict.text}",
             f"{choice.config.decode()}; {choice.launches} launch(es), {choice.workspace_bytes} B workspace",
         )
-        return verdict.is_right
+        return verdict.is_right and all(name in times for name in case.peers)
 
     def report_failure(self, index: int, cause: str, restart: bool) -> None:
         table.print_row(self.rows[index].name, *[""] * 5, f"FAILED: {cause[:200]}", "")
@@ -120,9 +121,9 @@ class Runner:
         watchdog = threading.Timer(self.options.row_limit, self.report_failure, (index, "out of time", True))
         try:
             case = self.build(row)
-            op = self.open(row, case)
+            ops = {problem: self.open(row, problem, case) for problem in (*row.also, row.tuning)}
             watchdog.start()
-            return self.measure(row, case, op)
+            return self.measure(row, case, ops)
         except Exception as error:  # noqa: BLE001
             traceback.print_exc()
             self.report_failure(index, str(error), restart=self.has_gpu and not _gpu_works())
@@ -166,7 +167,8 @@ def main(description: str | None, make_rows: Callable[[argparse.Namespace], list
     torch.set_grad_enabled(False)
     if options.list:
         for row in runner.rows:
-            print(f"{row.name:40}", shlex.join(tuning.command(options, row.tuning, runner.target(row))))
+            for problem in (*row.also, row.tuning):
+                print(f"{row.name:40}", shlex.join(tuning.command(options, problem, runner.target(row))))
     elif options.warm is not None:
         runner.warm(runner.rows[options.warm])
     elif not runner.run():

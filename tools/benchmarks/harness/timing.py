@@ -10,6 +10,7 @@ import torch
 
 SAMPLES = 15
 CALLS_IN_A_GRAPH = 24
+LONGEST_REPLAY_MS = 25
 # Four would do if every line displaced the oldest. Those marked evict-first do not, and leave the others cached.
 CACHE_FILLS = 40
 
@@ -31,7 +32,15 @@ def rotation(inputs: Mapping[str, Any]) -> list[Mapping[str, Any]]:
 
 
 def copy_of(inputs: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value.clone() if isinstance(value, torch.Tensor) else value for name, value in inputs.items()}
+    def copy(tensor: torch.Tensor) -> torch.Tensor:
+        # `clone` would close the gaps of a slice.
+        return tensor.new_empty_strided(tensor.shape, tensor.stride()).copy_(tensor)
+
+    return {name: copy(value) if isinstance(value, torch.Tensor) else value for name, value in inputs.items()}
+
+
+def _events() -> tuple[Any, Any]:
+    return torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
 
 
 class GraphTimer:
@@ -40,18 +49,22 @@ class GraphTimer:
     def __init__(
         self, function: Callable[..., Any], copies: list[Mapping[str, Any]], calls: int = CALLS_IN_A_GRAPH
     ) -> None:
-        self.calls = len(copies) * round(calls / len(copies))
         self.copies = copies
         stream = torch.cuda.Stream()
         stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream):
             # What happens only once, such as compiling or cuBLAS taking its workspace, stays out of the graph.
             function(**copies[0])
+            start, end = _events()
+            start.record()
             result = function(**copies[0])
+            end.record()
             # Outputs rotate too, for everyone alike: the allocator would otherwise hand back one cached buffer.
             outputs: list[Any] = [None] * _copies_to_flush_cache(result if isinstance(result, tuple) else [result])
             del result
             torch.cuda.synchronize()
+            calls = min(calls, max(int(LONGEST_REPLAY_MS / max(start.elapsed_time(end), 1e-3)), 2))
+            self.calls = calls if calls < len(copies) else len(copies) * round(calls / len(copies))
             self.graph = torch.cuda.CUDAGraph()
             self.graph.capture_begin()
             try:
@@ -62,7 +75,7 @@ class GraphTimer:
                 self.graph.capture_end()
 
     def sample(self) -> Callable[[], float]:
-        start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+        start, end = _events()
         start.record()
         self.graph.replay()
         end.record()

@@ -31,9 +31,14 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--target", help="for `tilewright tune`; with `host`, everything runs on the CPU")
     parser.add_argument("--budget", help="for each `tilewright tune`")
     parser.add_argument("--space", help="for `tilewright tune`")
+    parser.add_argument("--config", action="append", default=[], help="for `tilewright tune`; rows are tuned again")
     parser.add_argument("--tune-options", default="", metavar="TEXT", help="anything else for `tilewright tune`")
     parser.add_argument("--no-tune", action="store_true", help="fail a row that the database lacks")
     parser.add_argument("--small", action="store_true", help="tiny sizes, to try the benchmark itself")
+
+
+def database_of(options: argparse.Namespace, tuning: Tuning) -> Path:
+    return options.db.with_stem(options.db.stem + tuning.apart)
 
 
 def command(options: argparse.Namespace, tuning: Tuning, target: str | None) -> list[str]:
@@ -41,7 +46,8 @@ def command(options: argparse.Namespace, tuning: Tuning, target: str | None) -> 
     optional = {"--type": tuning.types, "--target": target, "--budget": options.budget, "--space": options.space}
     for flag, value in optional.items():
         words += [flag, value] if value else []
-    return [*words, "--db", str(options.db), *shlex.split(options.tune_options)]
+    words += [f"--config={config}" for config in options.config]
+    return [*words, "--db", str(database_of(options, tuning)), *shlex.split(options.tune_options)]
 
 
 def tune(options: argparse.Namespace, tuning: Tuning, target: str | None, inputs: Mapping[str, Value]) -> None:
@@ -68,7 +74,7 @@ def open_stored(
 ) -> Operator:
     """Opens the operator, and loads its winner for the inputs."""
     library = Library(options.prefix / "lib/libtilewright.so")
-    op = Operator(library, options.db, tuning.operator.rpartition(":")[2], tuning.types, target)
+    op = Operator(library, database_of(options, tuning), tuning.operator.rpartition(":")[2], tuning.types, target)
     op.bind(inputs)
     return op
 
