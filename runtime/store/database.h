@@ -11,7 +11,7 @@
 namespace tilewright::runtime {
 
 inline constexpr int64_t kApplicationId = 0x54574442;
-inline constexpr int64_t kDatabaseFormat = 1;
+inline constexpr int64_t kDatabaseFormat = 2;
 
 // Throws unless the connection is to a Tilewright database of a format that we know.
 void check_format(const sqlite::Connection& connection);

@@ -71,8 +71,8 @@ TEST_F(DatabaseFile, RunsFromAFolderThatCannotBeWritten) {
 TEST_F(DatabaseFile, WhatIsNoDatabaseIsNamed) {
   EXPECT_FAILURE(tw::Database(database_.path() + ".absent"), TW_NOT_FOUND, "there is no database at");
   EXPECT_FAILURE(tw::Database{fs::temp_directory_path()}, TW_INVALID_ARGUMENT, "is not a file");
-  database_.execute("PRAGMA user_version = 2");
-  EXPECT_FAILURE(runs(), TW_NEWER_FORMAT, "newer format 2");
+  database_.execute("PRAGMA user_version = 3");
+  EXPECT_FAILURE(runs(), TW_NEWER_FORMAT, "newer format 3");
   database_.execute("PRAGMA application_id = 0");
   EXPECT_FAILURE(runs(), TW_DAMAGED, "of another program");
   database_.overwrite(std::string(5000, 'x'));

@@ -162,7 +162,7 @@ TEST_F(Database, LetsUsersQueriesOnlyRead) {
   const auto query = [&](const std::string& sql) { return tuner::run_users_query(*tuner::open_for_reading(db), sql); };
   EXPECT_EQ(query("SELECT operator FROM winners; -- all").rows.size(), 1);
   for (const char* sql : {"DELETE FROM trials", "SELECT 1; DROP TABLE code", "ATTACH ':memory:' AS b", "VACUUM",
-                          "PRAGMA user_version = 2", ""}) {
+                          "PRAGMA user_version = 3", ""}) {
     EXPECT_THROW(query(sql), UserError) << sql;
   }
   EXPECT_EQ(folder.read("a"), before);
@@ -171,7 +171,7 @@ TEST_F(Database, LetsUsersQueriesOnlyRead) {
 TEST_F(Database, LeavesOtherFilesAlone) {
   folder.write("notes", "These are my notes, and no database.");
   sqlite::Connection(folder / "other", sqlite::Connection::Access::Create).execute("CREATE TABLE mine (a)");
-  tuner::Store(folder / "newer").connection().execute("PRAGMA user_version = 2");
+  tuner::Store(folder / "newer").connection().execute("PRAGMA user_version = 3");
   for (const char* name : {"notes", "other", "newer"}) {
     const std::string before = folder.read(name);
     EXPECT_THROW(tuner::Store{folder / name}, runtime::Error) << name;
@@ -198,7 +198,7 @@ TEST_F(Database, FindsTheLatestOfAnOperatorsTextsInLinearTime) {
         WITH RECURSIVE texts (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM texts WHERE n < {})
         INSERT INTO operators SELECT n, 'f', '', n, '', '', 0 FROM texts;
         INSERT INTO problems SELECT id, id, 'n=1', 'host', 0, '' FROM operators;
-        INSERT INTO tunings SELECT id, id, 1, 'graph', 0, '', id FROM problems)",
+        INSERT INTO tunings SELECT id, id, 1, 'graph', 0, '', id, NULL FROM problems)",
                                                   texts));
     sqlite::Statement current = store.connection().query("SELECT sum(tuning) FROM current_tunings");
     EXPECT_TRUE(current.step() && current.integer(0) == texts);

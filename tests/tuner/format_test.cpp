@@ -30,6 +30,29 @@ TEST(Format1, IsListedAndMerged) {
   }
 }
 
+TEST(Format1, IsReadAsItIsAndMigratesWhole) {
+  const Scratch folder;
+  const std::string old = folder / "old.db";
+  std::filesystem::copy_file(FIXTURES "/format1_gpu.db", old);
+  const auto contents = [&](const std::string& path) {
+    std::vector<std::string> all;
+    for (const std::string& name : rows(path, "SELECT name FROM sqlite_master WHERE sql NOTNULL ORDER BY name")) {
+      all.push_back(name + ": " + rows(path, "SELECT group_concat(name) FROM pragma_table_info('" + name + "')")[0]);
+      std::ranges::move(rows(path, "SELECT * FROM " + name), std::back_inserter(all));
+    }
+    return all;
+  };
+  const std::vector<std::string> before = contents(old);
+  EXPECT_EQ(count(old, "results WHERE judged ISNULL"), count(old, "trials"));
+  EXPECT_THAT(rows(old, "PRAGMA user_version"), testing::ElementsAre("1"));
+
+  tuner::Store{old};
+  EXPECT_THAT(rows(old, "PRAGMA user_version"), testing::ElementsAre("2"));
+  EXPECT_TRUE(contents(old) == before);
+  tuner::Store{folder / "new.db"};
+  EXPECT_THAT(before, testing::IsSupersetOf(contents(folder / "new.db")));
+}
+
 TEST(Format1, AsksTheDriverForTheSameLaunches) {
   on_emulated_gpus([] {
     std::vector<std::string> launches;  // Blocks, threads, shared bytes and attributes.

@@ -19,7 +19,7 @@ MULTIPLY = """
 INSERT OR IGNORE INTO trials
 WITH RECURSIVE copies (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copies WHERE n < :trials)
 SELECT NULL, point, kernel, finished_at - n * 100000000, phase, status, message, p20_us, p50_us, p80_us, samples,
-  core_mhz, memory_mhz, disturbance
+  core_mhz, memory_mhz, disturbance, judged
 FROM copies CROSS JOIN trials LIMIT max(0, :trials - (SELECT count(*) FROM trials))
 """
 

@@ -1,14 +1,16 @@
-// Format 1 of the database. docs/database.md explains it.
+// Format 2 of the database. docs/database.md explains it, and format.cpp lists what earlier formats lack.
 //
 // Ids mean something in one file only; rows are identified across files by their UNIQUE columns.
 // Times are microseconds since 1970. Shapes are written `m=1..128,k=64`, in the order of the signature's sizes.
 #pragma once
 
+#include <string>
+
 namespace tilewright::db {
 
-inline constexpr const char* kSchema = R"sql(
+inline constexpr const char* kTables = R"sql(
 PRAGMA application_id = 0x54574442;  -- "TWDB"
-PRAGMA user_version = 1;
+PRAGMA user_version = 2;
 
 CREATE TABLE operators (
   id INTEGER PRIMARY KEY,
@@ -53,6 +55,7 @@ CREATE TABLE kernels (
   registers INTEGER,                   -- These three are the largest of any launch.
   spill_bytes INTEGER,
   shared_bytes INTEGER,
+  intermediates TEXT,                  -- JSON: where its plan keeps the operator's `let`s, for the check.
   UNIQUE (problem, config)
 );
 
@@ -82,6 +85,8 @@ CREATE TABLE tunings (
   prefetch INTEGER NOT NULL DEFAULT 0,
   inputs TEXT NOT NULL DEFAULT '',     -- A digest of the user's inputs; empty for random ones.
   decided_at INTEGER,                  -- When its intervals were written. The latest tuning is dispatched first.
+  revision TEXT,                       -- A digest of the operator's text as last decided, the same for all its types
+                                       -- and its gradient; NULL if unknown.
   UNIQUE (problem, device, method, prefetch, inputs)
 );
 
@@ -100,7 +105,7 @@ CREATE TABLE trials (
   kernel INTEGER NOT NULL REFERENCES kernels,
   finished_at INTEGER NOT NULL,
   phase TEXT NOT NULL,                 -- search, final (timed in turns with its rivals) or check (not timed)
-  status TEXT NOT NULL,                -- ok, inapplicable, wrong, fault or timeout
+  status TEXT NOT NULL,                -- ok, unchecked, inapplicable, wrong, fault or timeout
   message TEXT,
   p20_us REAL,
   p50_us REAL,
@@ -109,6 +114,7 @@ CREATE TABLE trials (
   core_mhz INTEGER,
   memory_mhz INTEGER,
   disturbance TEXT,                    -- Why the device was not at its best: throttled, or busy with other work.
+  judged INTEGER,                      -- The elements that the check could have told from wrong ones.
   UNIQUE (point, kernel, finished_at)
 );
 
@@ -140,9 +146,16 @@ CREATE TABLE variants (
   kernel INTEGER NOT NULL REFERENCES kernels,
   PRIMARY KEY (interval, position)
 ) WITHOUT ROWID;
+)sql";
 
--- The tunings in force: the latest for each shape and device, of the text that the operator had when last tuned.
-CREATE VIEW current_tunings AS
+struct View {
+  const char* name;
+  const char* select;
+};
+
+inline constexpr View kViews[] = {
+    // The tunings in force: the latest for each shape and device, of the text that the operator had when last tuned.
+    {"current_tunings", R"sql(
 SELECT t.id AS tuning, o.id AS operator, o.name, o.types, p.target, d.target AS device_target, d.model, t.decided_at
 FROM operators o JOIN problems p ON p.operator = o.id JOIN tunings t ON t.problem = p.id
   JOIN devices d ON d.id = t.device
@@ -150,25 +163,37 @@ WHERE t.decided_at IS NOT NULL AND +o.id IN (SELECT (
   SELECT o2.id FROM operators o2 JOIN problems p2 ON p2.operator = o2.id JOIN tunings t2 ON t2.problem = p2.id
   WHERE o2.name = o1.name AND o2.types = o1.types ORDER BY t2.decided_at DESC, o2.content LIMIT 1)
   FROM (SELECT DISTINCT name, types FROM operators) o1)
+AND +o.id IN (SELECT operator FROM (
+  SELECT p3.operator, t3.revision, first_value(t3.revision) OVER (
+    PARTITION BY substr(o3.name, 1, instr(o3.name || '.', '.') - 1) ORDER BY t3.decided_at DESC, o3.content) AS latest
+  FROM operators o3 JOIN problems p3 ON p3.operator = o3.id JOIN tunings t3 ON t3.problem = p3.id
+  WHERE t3.decided_at NOTNULL) WHERE coalesce(revision = latest, 1))
 AND NOT EXISTS (
   SELECT 1 FROM problems p2 CROSS JOIN tunings t2 ON t2.problem = p2.id AND t2.device = t.device
-  WHERE p2.operator = p.operator AND p2.shape = p.shape AND p2.target = p.target AND t2.decided_at > t.decided_at);
+  WHERE p2.operator = p.operator AND p2.shape = p.shape AND p2.target = p.target AND t2.decided_at > t.decided_at))sql"},
 
-CREATE VIEW winners AS
+    {"winners", R"sql(
 SELECT c.name AS operator, c.types, c.target, c.model AS device, i.shape, k.config, i.p50_us, x.shape AS timed_at,
   t.method, x.bytes / i.p50_us / 1e3 AS gbps, x.flops / i.p50_us / 1e6 AS tflops, k.registers, k.shared_bytes,
   p.compiler, t.decided_at, t.id AS tuning, i.position, i.id AS interval, k.id AS kernel
 FROM current_tunings c JOIN tunings t ON t.id = c.tuning JOIN problems p ON p.id = t.problem
   JOIN intervals i ON i.tuning = t.id AND i.tuned JOIN variants v ON v.interval = i.id AND v.position = 0
-  JOIN kernels k ON k.id = v.kernel LEFT JOIN points x ON x.id = i.point;
+  JOIN kernels k ON k.id = v.kernel LEFT JOIN points x ON x.id = i.point)sql"},
 
-CREATE VIEW results AS
+    {"results", R"sql(
 SELECT o.name AS operator, o.types, p.target, d.model AS device, x.shape, k.config, r.phase, r.status, t.method,
   r.p20_us, r.p50_us, r.p80_us, r.samples, x.bytes / r.p50_us / 1e3 AS gbps, x.flops / r.p50_us / 1e6 AS tflops,
   k.registers, k.spill_bytes, k.shared_bytes, r.core_mhz, r.memory_mhz, r.disturbance, r.message, p.compiler,
-  r.finished_at, t.id AS tuning, x.id AS point, k.id AS kernel
+  r.finished_at, t.id AS tuning, x.id AS point, k.id AS kernel, r.judged
 FROM trials r JOIN points x ON x.id = r.point JOIN kernels k ON k.id = r.kernel JOIN tunings t ON t.id = x.tuning
-  JOIN devices d ON d.id = t.device JOIN problems p ON p.id = t.problem JOIN operators o ON o.id = p.operator;
-)sql";
+  JOIN devices d ON d.id = t.device JOIN problems p ON p.id = t.problem JOIN operators o ON o.id = p.operator)sql"},
+};
+
+// The script that makes an empty database.
+inline std::string schema() {
+  std::string script = kTables;
+  for (const auto& [name, select] : kViews) script += std::string("CREATE VIEW ") + name + " AS " + select + ";";
+  return script;
+}
 
 }  // namespace tilewright::db

@@ -15,6 +15,7 @@
 #include "runtime/plan/text.h"
 #include "runtime/store/database.h"
 #include "tuner/common/keys.h"
+#include "tuner/database/format.h"
 #include "tuner/database/schema.h"
 
 namespace tilewright::tuner {
@@ -64,6 +65,7 @@ std::string writable(const std::string& path) {
 std::unique_ptr<sqlite::Connection> open_for_reading(const std::string& path) {
   auto connection = std::make_unique<sqlite::Connection>(path, sqlite::Connection::Access::ReadOnly);
   runtime::check_format(*connection);
+  present_as_current(*connection);
   return connection;
 }
 
@@ -85,12 +87,13 @@ Store::Store(const std::string& path) : connection_(writable(path), sqlite::Conn
   if (is_blank(connection_)) {
     use_log();  // Unlike a journal, a log that a killed writer leaves behind does not stop readers.
     Transaction transaction(connection_);
-    if (is_blank(connection_)) connection_.execute_script(db::kSchema);
+    if (is_blank(connection_)) connection_.execute_script(db::schema());
     transaction.commit();
   }
   runtime::check_format(connection_);
   // With a write-ahead log a commit waits for no disk, and survives a kill. Without one, tuning is only slower.
   use_log();
+  migrate(connection_);
   connection_.execute_script("PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 8192; PRAGMA foreign_keys = ON");
 }
 
@@ -229,7 +232,7 @@ void Store::add_trials(std::vector<TrialRow>& trials) {
     const auto if_timed = [timed = timing.samples > 0](double time) {
       return timed ? std::optional(time) : std::nullopt;
     };
-    connection_.execute("INSERT OR IGNORE INTO trials VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+    connection_.execute("INSERT OR IGNORE INTO trials VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)",
                         trial.point, trial.kernel, finished_at, text_of(trial.phase), text_of(status), if_any(message),
                         if_timed(timing.p20), if_timed(timing.p50), if_timed(timing.p80), if_any(timing.samples),
                         if_any(conditions.core_mhz), if_any(conditions.memory_mhz), if_any(conditions.disturbance));

@@ -7,6 +7,7 @@
 
 #include "compiler/error.h"
 #include "runtime/error.h"
+#include "tuner/database/format.h"
 #include "tuner/database/store.h"
 #include "tuner/input/files.h"
 
@@ -17,25 +18,25 @@ namespace fs = std::filesystem;
 
 // The rows of `source` to copy, as views with the tables' own columns.
 constexpr const char* kEverything = R"sql(
-CREATE TEMP VIEW their_tunings AS SELECT * FROM source.tunings;
-CREATE TEMP VIEW their_kernels AS SELECT * FROM source.kernels;
+CREATE TEMP VIEW their_tunings AS SELECT * FROM source_tunings;
+CREATE TEMP VIEW their_kernels AS SELECT * FROM source_kernels;
 CREATE TEMP VIEW their_problems AS SELECT * FROM source.problems;
 CREATE TEMP VIEW their_operators AS SELECT * FROM source.operators;
 CREATE TEMP VIEW their_points AS SELECT * FROM source.points;
-CREATE TEMP VIEW their_trials AS SELECT * FROM source.trials;
+CREATE TEMP VIEW their_trials AS SELECT * FROM source_trials;
 CREATE TEMP VIEW their_candidates AS SELECT * FROM source.candidates;
 )sql";
 
 constexpr const char* kWinnersOnly = R"sql(
-CREATE TEMP VIEW their_tunings AS SELECT * FROM source.tunings WHERE id IN (SELECT tuning FROM source.current_tunings);
-CREATE TEMP VIEW their_kernels AS SELECT * FROM source.kernels WHERE id IN (
+CREATE TEMP VIEW their_tunings AS SELECT * FROM source_tunings WHERE id IN (SELECT tuning FROM source.current_tunings);
+CREATE TEMP VIEW their_kernels AS SELECT * FROM source_kernels WHERE id IN (
   SELECT kernel FROM source.variants v JOIN source.intervals i ON i.id = v.interval
   WHERE i.tuning IN (SELECT id FROM their_tunings));
 CREATE TEMP VIEW their_problems AS SELECT * FROM source.problems WHERE id IN (SELECT problem FROM their_kernels);
 CREATE TEMP VIEW their_operators AS SELECT id, name, types, content, '' AS source, signature, checksum
   FROM source.operators WHERE id IN (SELECT operator FROM their_problems);
 CREATE TEMP VIEW their_points AS SELECT * FROM source.points WHERE id IN (SELECT point FROM source.intervals);
-CREATE TEMP VIEW their_trials AS SELECT * FROM source.trials WHERE 0;
+CREATE TEMP VIEW their_trials AS SELECT * FROM source_trials WHERE 0;
 CREATE TEMP VIEW their_candidates AS SELECT * FROM source.candidates WHERE 0;
 )sql";
 
@@ -67,9 +68,10 @@ INSERT INTO problem_ids SELECT s.id, m.id FROM their_problems s JOIN operator_id
   ON (m.operator, m.shape, m.target, m.atomics, m.compiler) = (o.ours, s.shape, s.target, s.atomics, s.compiler);
 
 INSERT INTO main.kernels SELECT NULL, p.ours, config, error, compile_seconds, launches, registers, spill_bytes,
-    shared_bytes FROM their_kernels JOIN problem_ids p ON p.theirs = problem WHERE 1
-  ON CONFLICT DO UPDATE SET (error, compile_seconds, launches, registers, spill_bytes, shared_bytes) = (excluded.error,
-    excluded.compile_seconds, excluded.launches, excluded.registers, excluded.spill_bytes, excluded.shared_bytes)
+    shared_bytes, intermediates FROM their_kernels JOIN problem_ids p ON p.theirs = problem WHERE 1
+  ON CONFLICT DO UPDATE SET (error, compile_seconds, launches, registers, spill_bytes, shared_bytes, intermediates) = (
+    excluded.error, excluded.compile_seconds, excluded.launches, excluded.registers, excluded.spill_bytes,
+    excluded.shared_bytes, excluded.intermediates)
   WHERE (coalesce(excluded.error, ''), excluded.compile_seconds) < (coalesce(error, ''), compile_seconds);
 INSERT INTO kernel_ids SELECT s.id, m.id FROM their_kernels s JOIN problem_ids p ON p.theirs = s.problem
   JOIN main.kernels m ON (m.problem, m.config) = (p.ours, s.config);
@@ -80,7 +82,7 @@ INSERT INTO main.code SELECT k.ours, checksum, plan, binary, ptx FROM kernel_ids
 INSERT INTO main.candidates SELECT k.ours, point, estimate_us FROM their_candidates JOIN kernel_ids k
   ON k.theirs = kernel WHERE 1 ON CONFLICT DO UPDATE SET estimate_us = min(estimate_us, excluded.estimate_us);
 
-INSERT OR IGNORE INTO main.tunings SELECT NULL, p.ours, d.ours, method, prefetch, inputs, NULL
+INSERT OR IGNORE INTO main.tunings SELECT NULL, p.ours, d.ours, method, prefetch, inputs, NULL, NULL
   FROM their_tunings JOIN problem_ids p ON p.theirs = problem JOIN device_ids d ON d.theirs = device;
 INSERT INTO tuning_ids SELECT s.id, m.id, iif(s.decided_at > coalesce(m.decided_at, 0), s.decided_at, NULL)
   FROM their_tunings s JOIN problem_ids p ON p.theirs = s.problem JOIN device_ids d ON d.theirs = s.device
@@ -92,7 +94,7 @@ INSERT OR IGNORE INTO main.points SELECT NULL, t.ours, shape, bytes, flops
 INSERT INTO point_ids SELECT s.id, m.id FROM their_points s JOIN tuning_ids t ON t.theirs = s.tuning
   JOIN main.points m ON (m.tuning, m.shape) = (t.ours, s.shape);
 INSERT OR IGNORE INTO main.trials SELECT NULL, x.ours, k.ours, finished_at, phase, status, message, p20_us, p50_us,
-    p80_us, samples, core_mhz, memory_mhz, disturbance
+    p80_us, samples, core_mhz, memory_mhz, disturbance, judged
   FROM their_trials JOIN point_ids x ON x.theirs = point JOIN kernel_ids k ON k.theirs = kernel;
 
 -- Of two dispatch tables for one tuning, the later stays.
@@ -124,6 +126,10 @@ void copy(const sqlite::Connection& source, const std::string& destination, cons
   connection.execute("ATTACH ? AS source", source.uri());
   try {
     sqlite::Transaction transaction(connection);
+    for (const char* table : {"kernels", "tunings", "trials"}) {
+      connection.execute(
+          fmt::format("CREATE TEMP VIEW source_{} AS {}", table, current_rows(connection, "source", table)));
+    }
     connection.execute_script(selection);
     connection.execute_script(kCopy);
     transaction.commit();

@@ -73,7 +73,7 @@ ScratchDatabase::ScratchDatabase(const std::string& file_name) {
   if (!mkdtemp(folder.data())) throw std::runtime_error("cannot make " + folder);
   path_ = std::filesystem::path(folder) / file_name;
   Connection(path_, Connection::Access::Create)
-      .execute_script(runtime::concat("PRAGMA synchronous = OFF;", db::kSchema));
+      .execute_script(runtime::concat("PRAGMA synchronous = OFF;", db::schema()));
 }
 
 ScratchDatabase::~ScratchDatabase() { std::filesystem::remove_all(path_.parent_path()); }
