@@ -16,7 +16,7 @@ using runtime::Status;
 
 static_assert(static_cast<int>(Status::InvalidArgument) == TW_INVALID_ARGUMENT &&
               static_cast<int>(Status::Internal) == TW_INTERNAL && static_cast<int>(plan::Role::Scalar) == TW_SCALAR &&
-              plan::kMaxRank == TW_MAX_RANK);
+              static_cast<int>(runtime::Fallback::UntunedSizes) == TW_UNTUNED_SIZES && plan::kMaxRank == TW_MAX_RANK);
 
 namespace {
 
@@ -111,6 +111,16 @@ Options read_options(const Options* given, uint64_t known_flags) {
   return *given;
 }
 
+// A caller that was built with an older header has room for the first fields alone, which take `least_size`.
+template <typename Result>
+void write_result(Result* to, const char* name, size_t least_size, Result result) {
+  result.struct_size = required(to, name)->struct_size;
+  if (result.struct_size < least_size) {
+    fail(Status::InvalidArgument, "set the struct_size of `", name, "` to its sizeof, not ", result.struct_size);
+  }
+  std::memcpy(to, &result, std::min(result.struct_size, sizeof(Result)));
+}
+
 runtime::Request request_of(const DLTensor* arguments, size_t count, void* stream, const tw_call_options* given) {
   const tw_call_options options = read_options(given, TW_NO_OVERLAP | TW_PREFETCH_CONST);
   if (options.size_count > 0) required(options.sizes, "options->sizes");
@@ -188,12 +198,19 @@ tw_status tw_prepare_all(tw_operator* op, DLDevice device) {
 tw_status tw_select(tw_operator* op, const DLTensor* arguments, size_t count, const tw_call_options* options,
                     tw_choice* choice) {
   return guarded([&] {
-    if (required(choice, "choice")->struct_size < sizeof(tw_choice)) {
-      fail(Status::InvalidArgument, "set the choice's struct_size to its sizeof, not ", choice->struct_size);
-    }
     const runtime::Choice chosen = required(op, "op")->op.select(request_of(arguments, count, nullptr, options));
-    *choice = {choice->struct_size, static_cast<size_t>(chosen.workspace_bytes),
-               chosen.executable ? chosen.executable->plan().launches.size() : 0, chosen.config, chosen.interval};
+    write_result(choice, "choice", offsetof(tw_choice, fallback),
+                 {0, static_cast<size_t>(chosen.workspace_bytes),
+                  chosen.executable ? chosen.executable->plan().launches.size() : 0, chosen.config, chosen.interval,
+                  static_cast<tw_fallback>(chosen.fallback), chosen.unmet});
+  });
+}
+
+tw_status tw_operator_fallbacks(const tw_operator* op, tw_fallbacks* fallbacks) {
+  return guarded([&] {
+    const runtime::Fallbacks counted = required(op, "op")->op.fallbacks();
+    write_result(fallbacks, "fallbacks", sizeof(tw_fallbacks),
+                 {0, counted.any_layout_calls, counted.untuned_size_calls, counted.unmet});
   });
 }
 

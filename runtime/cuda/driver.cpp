@@ -14,6 +14,10 @@ using runtime::Status;
 
 static_assert(sizeof(LaunchAttribute) == 72 && sizeof(LaunchConfig) == 56 && sizeof(TensorMap) == 128);
 
+constexpr Result kStubLibrary = 34;
+constexpr Result kNoDevice = 100;
+constexpr int kLeastVersion = 13000;  // That of the assembler.
+
 struct Symbol {
   const char* name;
   size_t offset;
@@ -31,23 +35,37 @@ std::string describe(const Driver& functions, Result result) {
   return name && text ? runtime::concat(text, " (", name, ")") : runtime::concat("CUDA error ", result);
 }
 
-// Returns what went wrong, if anything.
-std::string load(Driver& functions) {
-  const char* chosen = secure_getenv("TILEWRIGHT_CUDA_DRIVER");
-  void* library = dlopen(chosen && *chosen ? chosen : "libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
-  if (!library) return runtime::concat("cannot load the NVIDIA driver: ", dlerror());
-  for (const Symbol& symbol : kSymbols) {
-    void* function = dlsym(library, symbol.name);
-    if (!function) return runtime::concat("the NVIDIA driver lacks ", symbol.name, "; install a newer one");
-    *reinterpret_cast<void**>(reinterpret_cast<char*>(&functions) + symbol.offset) = function;
-  }
-  const Result result = functions.cuInit(0);
-  return result == kSuccess ? "" : "cannot start the NVIDIA driver: " + describe(functions, result);
+std::string too_old(int version) {
+  return runtime::concat("the NVIDIA driver is for CUDA ", version / 1000, ".", version % 1000 / 10,
+                         ", and the kernels need CUDA ", kLeastVersion / 1000, "; install a newer driver");
 }
 
 struct LoadedDriver {
+  // Returns what went wrong, if anything.
+  std::string load() {
+    const char* chosen = secure_getenv("TILEWRIGHT_CUDA_DRIVER");
+    void* library = dlopen(chosen && *chosen ? chosen : "libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+    is_absent = !library;
+    if (!library) return runtime::concat("cannot load the NVIDIA driver: ", dlerror());
+    // Asked first, since it explains a missing function.
+    if (void* ask = dlsym(library, "cuDriverGetVersion")) reinterpret_cast<Result (*)(int*)>(ask)(&version);
+    for (const Symbol& symbol : kSymbols) {
+      void* function = dlsym(library, symbol.name);
+      if (!function && is_old()) return too_old(version);
+      if (!function) return runtime::concat("the NVIDIA driver lacks ", symbol.name, "; install a newer one");
+      *reinterpret_cast<void**>(reinterpret_cast<char*>(&functions) + symbol.offset) = function;
+    }
+    const Result result = functions.cuInit(0);
+    is_absent = result == kNoDevice || result == kStubLibrary;
+    return result == kSuccess ? "" : "cannot start the NVIDIA driver: " + describe(functions, result);
+  }
+
+  bool is_old() const { return version > 0 && version < kLeastVersion; }
+
   Driver functions;
-  std::string failure = load(functions);
+  int version = 0;
+  bool is_absent = false;  // The machine has no driver or no GPU, as opposed to one that is broken.
+  std::string failure = load();
 };
 
 // Never destroyed: the application's own static destructors may still close a database.
@@ -66,7 +84,12 @@ const Driver& driver() {
 
 int device_count() {
   int count = 0;
-  return loaded().failure.empty() && driver().cuDeviceGetCount(&count) == kSuccess ? count : 0;
+  if (!loaded().is_absent) check(driver().cuDeviceGetCount(&count), "count the GPUs");
+  return count;
+}
+
+void check_driver_version() {
+  if (loaded().is_old()) runtime::fail(Status::NoDevice, too_old(loaded().version));
 }
 
 void throw_failure(Result result, std::string_view doing) {

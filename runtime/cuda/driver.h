@@ -125,8 +125,11 @@ struct Driver {
 // Throws runtime::Error, saying why, where there is none or it finds no GPU.
 const Driver& driver();
 
-// 0 where there is no usable driver.
+// 0 where the machine has no driver or no GPU. Throws the error of a driver that is there and does not start.
 int device_count();
+
+// Throws where the driver is older than the kernels' assembler.
+void check_driver_version();
 
 [[noreturn]] void throw_failure(Result result, std::string_view doing);
 

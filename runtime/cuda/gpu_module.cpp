@@ -28,8 +28,9 @@ Module load_binary_or_ptx(const plan::Code& code, const runtime::DeviceInfo& inf
   if ((result == kNoBinaryForGpu || result == kInvalidImage) && !code.ptx.empty()) {
     result = driver().cuModuleLoadData(&module, code.ptx.c_str());
   }
-  if (result != kSuccess) throw_failure(result, "load a kernel on " + info.model);
-  return module;
+  if (result == kSuccess) return module;
+  check_driver_version();
+  throw_failure(result, "load a kernel on " + info.model);
 }
 
 // The configuration points at its own attributes, so it stays in place.

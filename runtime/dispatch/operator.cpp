@@ -50,6 +50,7 @@ Choice Operator::dispatch(const Request& request, Step last_step) {
   if (last_step == Step::LaunchWithoutWorkspace && choice.workspace_bytes > 0) return choice;
 
   const Executable* to_launch = last_step == Step::Prepare ? nullptr : choice.executable;
+  if (to_launch && choice.fallback != Fallback::None) count_fallback(choice);
   if (choice.workspace_bytes > 0 && !request.workspace) {
     placement.workspaces->launch(to_launch, call, choice.workspace_bytes);
     return choice;
@@ -59,6 +60,11 @@ Choice Operator::dispatch(const Request& request, Step last_step) {
   }
   if (to_launch) to_launch->launch(call);
   return choice;
+}
+
+void Operator::count_fallback(const Choice& choice) {
+  if (choice.fallback == Fallback::AnyLayout) latest_unmet_ = choice.unmet;
+  ++(choice.fallback == Fallback::AnyLayout ? any_layout_calls_ : untuned_size_calls_);
 }
 
 void Operator::prepare_all(DLDevice device) {

@@ -19,6 +19,13 @@ struct Request {
   bool prefetch_const = false;
 };
 
+// The launches that fell back.
+struct Fallbacks {
+  uint64_t any_layout_calls = 0;
+  uint64_t untuned_size_calls = 0;
+  const char* unmet = "";  // Of the latest that fell to the any-layout kernel.
+};
+
 // Thread-safe. Every function throws Error when it fails.
 class Operator {
  public:
@@ -37,6 +44,7 @@ class Operator {
   // The executable belongs to the context that a launch from this thread would use.
   Choice select(const Request& request) { return dispatch(request, Step::Select); }
   void prepare_all(DLDevice device);
+  Fallbacks fallbacks() const { return {any_layout_calls_, untuned_size_calls_, latest_unmet_}; }
 
   // Fills a shape for each parameter and a value for each size. Outputs may be left out.
   const StoredOperator& infer(const Request& request, std::span<tw_shape> shapes, std::span<int64_t> sizes) const;
@@ -45,11 +53,15 @@ class Operator {
   enum class Step { Select, Prepare, Launch, LaunchWithoutWorkspace };
 
   Choice dispatch(const Request& request, Step last_step);
+  void count_fallback(const Choice& choice);
 
   std::shared_ptr<const Database> database_;
   DispatchPolicy policy_;
   std::vector<StoredOperator> overloads_;
   Placements placements_;
+  std::atomic<uint64_t> any_layout_calls_ = 0;
+  std::atomic<uint64_t> untuned_size_calls_ = 0;
+  std::atomic<const char*> latest_unmet_ = "";
 };
 
 }  // namespace tilewright::runtime

@@ -43,7 +43,7 @@ std::string list_declarations(std::span<const StoredOperator> overloads) {
     const std::string types = stored.types.empty() ? "" : concat("<", stored.types, ">");
     text += concat("\n  ", stored.signature.name, types, "(", parameters, ")");
   }
-  return text;
+  return text + overloads.front().stale_note;
 }
 
 struct Fit {
@@ -69,7 +69,13 @@ Fit fit_of(const plan::Signature& signature, std::span<const DLTensor> arguments
 
 std::vector<StoredOperator> read_overloads(const Database& database, const std::string& name, std::string_view types) {
   std::vector<StoredOperator> overloads = database.read_operators(name);
+  std::string stale;
+  const std::vector<std::string> stale_types = database.stale_types(name);
+  for (const std::string& bound : stale_types) add_to_list(stale, bound.empty() ? name : concat(name, "<", bound, ">"));
+  if (!stale.empty()) stale += " is stale: another text of the operator was tuned after it; tune it again";
+  for (StoredOperator& stored : overloads) stored.stale_note = stale.empty() ? "" : "\n  " + stale;
   if (overloads.empty()) {
+    if (!stale.empty()) fail(Status::NotTuned, database.name(), ": ", stale);
     std::string names;
     for (const std::string& stored : database.operator_names()) add_to_list(names, stored);
     fail(Status::NotFound, database.name(), " has no tuned operator '", name,

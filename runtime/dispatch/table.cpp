@@ -93,9 +93,17 @@ Choice DispatchTable::choose(const Call& call) {
     if (!contains(*row.interval, call.sizes)) continue;
     for (Kernel* kernel : row.variants) {
       const Executable& executable = load(*kernel);
-      broken = executable.broken_precondition(call);
-      if (broken) continue;
-      return {&executable, kernel->config.c_str(), row.interval->shape.c_str(), executable.workspace_bytes(call)};
+      if (const plan::Condition* condition = executable.broken_precondition(call)) {
+        broken = condition;
+        continue;
+      }
+      Choice choice{&executable, kernel->config.c_str(), row.interval->shape.c_str(), executable.workspace_bytes(call),
+                    row.interval->tuned ? Fallback::None : Fallback::UntunedSizes};
+      if (broken && executable.plan().preconditions.empty()) {
+        choice.fallback = Fallback::AnyLayout;
+        choice.unmet = broken->message.c_str();
+      }
+      return choice;
     }
   }
   if (!broken) fail_as_untuned(call.sizes);

@@ -17,11 +17,16 @@ struct DispatchPolicy {
   std::string target;  // Only code for this one; any, where empty.
 };
 
+// The values are those of `tw_fallback`.
+enum class Fallback { None, AnyLayout, UntunedSizes };
+
 struct Choice {
   const Executable* executable = nullptr;  // Null where there is nothing to write.
   const char* config = "";
   const char* interval = "";
   int64_t workspace_bytes = 0;
+  Fallback fallback = Fallback::None;
+  const char* unmet = "";  // With AnyLayout, the precondition that kept the variant before it from running.
 };
 
 // Thread-safe. It refers to all that it was made from. Once a variant is loaded, choosing it takes no lock.

@@ -87,6 +87,55 @@ class OperatorReader {
   sqlite::Statement variants_;
 };
 
+std::vector<StoredOperator> operators_named(const sqlite::Connection& connection, const std::string& name) {
+  // One snapshot, whatever a tuner commits meanwhile.
+  const sqlite::Transaction snapshot(connection, sqlite::Transaction::Kind::Read);
+  OperatorReader reader(connection);
+  sqlite::Statement rows = prepare(connection,
+                                   "SELECT c.operator, c.tuning, p.shape, c.target, c.device_target, c.model "
+                                   "FROM current_tunings c JOIN tunings t ON t.id = c.tuning "
+                                   "JOIN problems p ON p.id = t.problem WHERE c.name = ? ORDER BY c.decided_at DESC");
+  std::vector<int64_t> ids;
+  std::vector<StoredOperator> operators;
+  for (rows.bind(name); rows.step();) {
+    const size_t index = std::ranges::find(ids, rows.integer(0)) - ids.begin();
+    if (index == ids.size()) {
+      ids.push_back(rows.integer(0));
+      operators.push_back(reader.read_operator(ids.back()));
+    }
+    StoredOperator& stored = operators[index];
+    stored.tunings.push_back({rows.text(2), rows.text(3), rows.text(4), rows.text(5),
+                              reader.read_intervals(rows.integer(1), stored.signature.sizes.size())});
+  }
+  return operators;
+}
+
+StoredKernel checked_kernel(const sqlite::Connection& connection, const StoredOperator& owner, int64_t kernel) {
+  sqlite::Statement row = prepare(connection,
+                                  "SELECT config, c.checksum, plan, binary, ptx, shape, content FROM code c "
+                                  "JOIN kernels k ON k.id = c.kernel JOIN problems p ON p.id = k.problem "
+                                  "JOIN operators o ON o.id = p.operator WHERE c.kernel = ?");
+  if (!row.bind(kernel).step()) {
+    fail(Status::Damaged, connection.name(), " lacks the code of a winner of ", owner.signature.name,
+         ": it is damaged, or was pruned since the operator was opened; open it again, or tune again");
+  }
+  const std::string plan_text = row.text(2);
+  plan::Code code{row.text(3), row.text(4)};
+  if (plan::kernel_checksum(owner.signature_text, plan_text, code) != row.integer(1)) {
+    fail_as_damaged(connection, "the checksum of a kernel of " + owner.signature.name + " is wrong");
+  }
+  if (row.text(6) != owner.content || !is_dispatched_within(row.text(5), owner, kernel)) {
+    fail_as_damaged(connection, "an interval of " + owner.signature.name + " has a kernel that was not made for it");
+  }
+  return {row.text(0), plan::parse_plan(plan_text, owner.signature), std::move(code)};
+}
+
+std::vector<std::string> texts_of(sqlite::Statement& rows) {
+  std::vector<std::string> texts;
+  while (rows.step()) texts.push_back(rows.text(0));
+  return texts;
+}
+
 }  // namespace
 
 void check_format(const sqlite::Connection& connection) {
@@ -109,57 +158,37 @@ Database::Database(const std::string& path) : connection_(path, sqlite::Connecti
 
 Database::Database(const void* image, size_t bytes) : connection_(image, bytes) { check_format(connection_); }
 
-std::vector<std::string> Database::operator_names() const {
+template <typename Read>
+auto Database::consistently(const Read& read) const {
   const std::scoped_lock lock(mutex_);
-  std::vector<std::string> names;
-  sqlite::Statement rows = prepare(connection_, "SELECT DISTINCT name FROM current_tunings ORDER BY name");
-  while (rows.step()) names.push_back(rows.text(0));
-  return names;
+  while (true) {
+    try {
+      auto result = read();
+      if (!connection_.reopen_if_changed()) return result;
+    } catch (const Error&) {
+      if (!connection_.reopen_if_changed()) throw;
+    }
+  }
+}
+
+std::vector<std::string> Database::operator_names() const {
+  return consistently(
+      [&] { return texts_of(prepare(connection_, "SELECT DISTINCT name FROM current_tunings ORDER BY name").bind()); });
+}
+
+std::vector<std::string> Database::stale_types(const std::string& name) const {
+  constexpr const char* kQuery =
+      "SELECT types FROM operators o JOIN problems p ON p.operator = o.id JOIN tunings t ON t.problem = p.id "
+      "WHERE name = ?1 AND decided_at NOTNULL EXCEPT SELECT types FROM current_tunings WHERE name = ?1";
+  return consistently([&] { return texts_of(prepare(connection_, kQuery).bind(name)); });
 }
 
 std::vector<StoredOperator> Database::read_operators(const std::string& name) const {
-  const std::scoped_lock lock(mutex_);
-  // One snapshot, whatever a tuner commits meanwhile.
-  const sqlite::Transaction snapshot(connection_, sqlite::Transaction::Kind::Read);
-  OperatorReader reader(connection_);
-  sqlite::Statement rows = prepare(connection_,
-                                   "SELECT c.operator, c.tuning, p.shape, c.target, c.device_target, c.model "
-                                   "FROM current_tunings c JOIN tunings t ON t.id = c.tuning "
-                                   "JOIN problems p ON p.id = t.problem WHERE c.name = ? ORDER BY c.decided_at DESC");
-  std::vector<int64_t> ids;
-  std::vector<StoredOperator> operators;
-  for (rows.bind(name); rows.step();) {
-    const size_t index = std::ranges::find(ids, rows.integer(0)) - ids.begin();
-    if (index == ids.size()) {
-      ids.push_back(rows.integer(0));
-      operators.push_back(reader.read_operator(ids.back()));
-    }
-    StoredOperator& stored = operators[index];
-    stored.tunings.push_back({rows.text(2), rows.text(3), rows.text(4), rows.text(5),
-                              reader.read_intervals(rows.integer(1), stored.signature.sizes.size())});
-  }
-  return operators;
+  return consistently([&] { return operators_named(connection_, name); });
 }
 
 StoredKernel Database::read_kernel(const StoredOperator& owner, int64_t kernel) const {
-  const std::scoped_lock lock(mutex_);
-  sqlite::Statement row = prepare(connection_,
-                                  "SELECT config, c.checksum, plan, binary, ptx, shape, content FROM code c "
-                                  "JOIN kernels k ON k.id = c.kernel JOIN problems p ON p.id = k.problem "
-                                  "JOIN operators o ON o.id = p.operator WHERE c.kernel = ?");
-  if (!row.bind(kernel).step()) {
-    fail(Status::Damaged, name(), " lacks the code of a winner of ", owner.signature.name,
-         ": it is damaged, or was pruned since the operator was opened; open it again, or tune again");
-  }
-  const std::string plan_text = row.text(2);
-  plan::Code code{row.text(3), row.text(4)};
-  if (plan::kernel_checksum(owner.signature_text, plan_text, code) != row.integer(1)) {
-    fail_as_damaged(connection_, "the checksum of a kernel of " + owner.signature.name + " is wrong");
-  }
-  if (row.text(6) != owner.content || !is_dispatched_within(row.text(5), owner, kernel)) {
-    fail_as_damaged(connection_, "an interval of " + owner.signature.name + " has a kernel that was not made for it");
-  }
-  return {row.text(0), plan::parse_plan(plan_text, owner.signature), std::move(code)};
+  return consistently([&] { return checked_kernel(connection_, owner, kernel); });
 }
 
 }  // namespace tilewright::runtime

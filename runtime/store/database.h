@@ -43,6 +43,7 @@ struct StoredOperator {
   std::string signature_text;
   plan::Signature signature;
   std::vector<StoredTuning> tunings;  // Latest first.
+  std::string stale_note;             // For messages: the other bindings that are stale, if any.
 };
 
 struct StoredKernel {
@@ -62,14 +63,19 @@ class Database {
 
   // Of the operators that have winners, sorted.
   std::vector<std::string> operator_names() const;
+  // The bindings of its types, "" for none, that were tuned only for an earlier text of the operator.
+  std::vector<std::string> stale_types(const std::string& name) const;
   // Most recently tuned first.
   std::vector<StoredOperator> read_operators(const std::string& name) const;
   // Refuses a kernel whose checksum is wrong, or that an interval would run for other sizes or text than its own.
   StoredKernel read_kernel(const StoredOperator& owner, int64_t kernel) const;
 
  private:
+  template <typename Read>
+  auto consistently(const Read& read) const;
+
   mutable std::mutex mutex_;
-  sqlite::Connection connection_;
+  mutable sqlite::Connection connection_;
 };
 
 }  // namespace tilewright::runtime

@@ -27,6 +27,8 @@ bool has_content(const std::string& path) {
   return stat(path.c_str(), &status) == 0 && status.st_size > 0;
 }
 
+bool has_log(const std::string& path) { return has_content(path + "-wal") || has_content(path + "-journal"); }
+
 void check_path(const std::string& path, bool must_exist) {
   struct stat status = {};
   if (stat(path.c_str(), &status) == 0) {
@@ -95,10 +97,21 @@ void Statement::bind_integer(int index, int64_t value) {
 
 Connection::Connection(const std::string& path, Access access) : name_(path), connection_(nullptr, sqlite3_close_v2) {
   check_path(path, access != Access::Create);
-  if (access != Access::ReadOnly) {
+  if (access == Access::ReadOnly) {
+    open_for_reading(path);
+  } else {
     open(uri_of(path), SQLITE_OPEN_READWRITE | (access == Access::Create ? SQLITE_OPEN_CREATE : 0));
-    return;
   }
+}
+
+std::optional<Connection::FileState> Connection::state_of(const std::string& path) {
+  struct stat status = {};
+  if (stat(path.c_str(), &status) != 0) return std::nullopt;
+  return FileState{status.st_ino, status.st_size, status.st_ctim.tv_sec * 1'000'000'000 + status.st_ctim.tv_nsec};
+}
+
+void Connection::open_for_reading(const std::string& path) {
+  const std::optional<FileState> state = state_of(path);
   constexpr int kReadOnly = SQLITE_OPEN_READONLY | SQLITE_OPEN_NOMUTEX;
   open(uri_of(path), kReadOnly);
   int code = begin_reading(handle());
@@ -109,11 +122,23 @@ Connection::Connection(const std::string& path, Access access) : name_(path), co
   }
   // Reading in write-ahead mode needs a side file. Where none can be made and no log waits, the file is all there is.
   const bool needs_to_write = code == SQLITE_READONLY || code == SQLITE_CANTOPEN;
-  if (needs_to_write && !has_content(path + "-wal") && !has_content(path + "-journal")) {
+  if (needs_to_write && !has_log(path)) {
     open(uri_of(path) + "?immutable=1", kReadOnly);
+    unlocked_file_ = state;
   } else {
     check(code);
+    unlocked_file_.reset();
   }
+}
+
+bool Connection::reopen_if_changed() {
+  if (!unlocked_file_) return false;
+  const std::string path = sqlite3_db_filename(handle(), "main");
+  const std::optional<FileState> state = state_of(path);
+  // Where another file has taken its name, no writer can reach the one that is open.
+  if (!state || state->inode != unlocked_file_->inode || (state == unlocked_file_ && !has_log(path))) return false;
+  open_for_reading(path);
+  return true;
 }
 
 Connection::Connection(const void* image, size_t bytes)

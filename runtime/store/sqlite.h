@@ -46,12 +46,11 @@ class Statement {
 
   sqlite3_stmt* handle() const { return statement_.get(); }
 
- private:
+  // One value, counting from 1.
   void bind_at(int index, std::nullopt_t);
   void bind_at(int index, double value);
   void bind_at(int index, std::string_view text);
   void bind_at(int index, Blob blob);
-  void bind_integer(int index, int64_t value);
 
   template <std::integral T>
   void bind_at(int index, T value) {
@@ -62,6 +61,9 @@ class Statement {
   void bind_at(int index, const std::optional<T>& value) {
     value ? bind_at(index, *value) : bind_at(index, std::nullopt);
   }
+
+ private:
+  void bind_integer(int index, int64_t value);
 
   const Connection* connection_;
   std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> statement_;
@@ -114,11 +116,26 @@ class Connection {
   // Throws unless `code` is SQLITE_OK.
   void check(int code) const;
 
+  // Where a reader may not make the side files of write-ahead mode, it reads the file without locks and sees no later
+  // writer. If one has come since, this opens the file anew and returns true: what was just read may be torn.
+  bool reopen_if_changed();
+
  private:
+  struct FileState {
+    uint64_t inode;
+    int64_t bytes;
+    int64_t changed_at;
+
+    bool operator==(const FileState&) const = default;
+  };
+
+  static std::optional<FileState> state_of(const std::string& path);
   void open(const std::string& uri, int flags);
+  void open_for_reading(const std::string& path);
 
   std::string name_;
   std::string uri_;
+  std::optional<FileState> unlocked_file_;  // As it was when it was opened without locks.
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> connection_;
 };
 

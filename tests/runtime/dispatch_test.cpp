@@ -55,6 +55,42 @@ TEST_F(Dispatch, MisalignedAndStridedTensorsGetALaterVariant) {
   EXPECT_THAT(call.y, ElementsAre(16, 12, 8, -1, -1, -1, -1, -1));
 }
 
+TEST_F(Dispatch, TellsWhichCallsFallBackAndCountsThoseLaunched) {
+  Tuning tuning = scale_tuning();
+  tuning.intervals.push_back({{{0, 9999}}, {strided_scale("general")}, false});
+  database_.add(tuning);
+  const tw::Operator op = open(TW_ALLOW_UNTUNED_SIZES);
+  const ScaleCall tuned(8);
+  const ScaleCall large(5000);
+  ScaleCall shifted(8);
+  shifted.n = 4;
+  shifted.arguments[0].byte_offset = sizeof(float);
+  EXPECT_EQ(op.select(tuned.arguments).fallback, TW_NO_FALLBACK);
+  EXPECT_EQ(op.select(large.arguments).fallback, TW_UNTUNED_SIZES);
+  EXPECT_EQ(op.select(shifted.arguments).fallback, TW_ANY_LAYOUT);
+  EXPECT_STREQ(op.select(shifted.arguments).unmet, "x is aligned to 16 bytes");
+  op.prepare(shifted.arguments);
+  op.launch(tuned.arguments);
+  EXPECT_THAT(op.fallbacks(), testing::FieldsAre(testing::_, 0, 0, testing::StrEq("")));
+
+  op.launch(shifted.arguments);
+  op.launch(shifted.arguments);
+  op.launch(large.arguments);
+  EXPECT_THAT(op.fallbacks(), testing::FieldsAre(testing::_, 2, 1, testing::StrEq("x is aligned to 16 bytes")));
+}
+
+TEST_F(Dispatch, FillsNoMoreOfAChoiceThanAnOlderHeaderHad) {
+  database_.add(scale_tuning());
+  const tw::Operator op = open();
+  const ScaleCall call(8);
+  tw_choice choice = {.struct_size = offsetof(tw_choice, fallback), .unmet = "the caller's next field"};
+  EXPECT_EQ(tw_select(op.handle(), call.arguments.data(), 3, nullptr, &choice), TW_OK);
+  EXPECT_STREQ(choice.config, "dense");
+  EXPECT_STREQ(choice.unmet, "the caller's next field");
+  choice.struct_size = 0;
+  EXPECT_EQ(tw_select(op.handle(), call.arguments.data(), 3, nullptr, &choice), TW_INVALID_ARGUMENT);
+}
+
 TEST_F(Dispatch, ALayoutThatNoVariantTakesNamesThePrecondition) {
   database_.add(scale_tuning({dense_scale()}));
   ScaleCall call(8);

@@ -144,17 +144,36 @@ TW_API tw_status tw_prepare(tw_operator* op, const DLTensor* arguments, size_t c
 /* Loads the code of every winner for a device, for all types, sizes and layouts. It reserves no workspace. */
 TW_API tw_status tw_prepare_all(tw_operator* op, DLDevice device);
 
+/* Why a call runs a kernel that was not tuned for it, and may be many times slower. */
+typedef enum tw_fallback {
+  TW_NO_FALLBACK = 0,
+  TW_ANY_LAYOUT = 1,   /* No faster variant takes these strides, addresses or sizes. */
+  TW_UNTUNED_SIZES = 2 /* A general kernel, which TW_ALLOW_UNTUNED_SIZES admits. */
+} tw_fallback;
+
 typedef struct tw_choice {
   size_t struct_size;
   size_t workspace_bytes;
   size_t launches;      /* 0 where the outputs are empty. */
   const char* config;   /* The variant's knobs. The strings last as long as the operator. */
   const char* interval; /* The sizes that it serves. */
+  tw_fallback fallback;
+  const char* unmet; /* With TW_ANY_LAYOUT, what a faster variant needs: "x is contiguous". Otherwise "". */
 } tw_choice;
 
 /* Tells what tw_launch would run, and loads its code. */
 TW_API tw_status tw_select(tw_operator* op, const DLTensor* arguments, size_t count, const tw_call_options* options,
                            tw_choice* choice);
+
+typedef struct tw_fallbacks {
+  size_t struct_size;
+  uint64_t any_layout_calls;
+  uint64_t untuned_size_calls;
+  const char* unmet; /* As in tw_choice, of the latest call that fell to the any-layout kernel. */
+} tw_fallbacks;
+
+/* Counts the operator's launches so far that fell back. It takes no lock, so it may follow every call. */
+TW_API tw_status tw_operator_fallbacks(const tw_operator* op, tw_fallbacks* fallbacks);
 
 typedef struct tw_shape {
   DLDataType dtype;

@@ -113,6 +113,13 @@ class Operator {
     return choice;
   }
 
+  tw_fallbacks fallbacks() const {
+    tw_fallbacks counts = {};
+    counts.struct_size = sizeof(counts);
+    check(tw_operator_fallbacks(handle(), &counts));
+    return counts;
+  }
+
   std::vector<tw_shape> infer(Arguments arguments, const CallOptions& options = {}) const {
     std::vector<tw_shape> shapes(signature().parameter_count);
     check(tw_infer(handle(), arguments.data, arguments.count, &options, shapes.data(), nullptr));

@@ -126,7 +126,8 @@ Result allocate(Address* address, size_t bytes) {
 
 extern "C" {
 
-Result cuInit(unsigned) { return kSuccess; }
+Result cuInit(unsigned) { return state.start_result; }
+Result cuDriverGetVersion(int* version) { return *version = state.version, kSuccess; }
 Result cuGetErrorName(Result result, const char** name) {
   return *name = result == kCaptureInvalidated ? "CUDA_ERROR_STREAM_CAPTURE_INVALIDATED" : "CUDA_ERROR_MOCK", kSuccess;
 }

@@ -36,6 +36,8 @@ struct MockDriver {
 
   // A binary loads only on the GPU whose capability it names: "cubin 90".
   std::vector<MockGpu> gpus = {{"Mock H100", 90}, {"Mock A100", 80}};
+  int version = 13000;
+  cuda::Result start_result = cuda::kSuccess;
   int cache_bytes = 100'000;
   std::set<cuda::Stream> capturing;
   std::function<void(const std::string& name)> on_call;
