@@ -63,6 +63,10 @@ OperatorSource find_operator(const std::string& spec) {
   return found;
 }
 
+OperatorSource forward_of(const OperatorSource& source) {
+  return {source.source, without_gradient_suffix(source.name)};
+}
+
 ir::Operator load_operator(const OperatorSource& source, const TypeBindings& types) {
   ir::Operator op = language::check(source.source, without_gradient_suffix(source.name), types);
   return source.name.ends_with(kGradientSuffix) ? gradient::differentiate(op) : op;
@@ -88,7 +92,8 @@ TypeBindings parse_type_bindings(std::string_view text) {
     const std::optional<ElementType> type = element_type_named(type_name);
     if (!type) {
       const std::vector<std::string> known(kElementTypeNames.begin(), kElementTypeNames.end());
-      throw UserError(fmt::format("--type: unknown type '{}'; {}", type_name, language::choose_from(type_name, known)));
+      throw UserError(
+          fmt::format("--type: unknown type '{}'; {}", type_name, language::choose_type_from(type_name, known)));
     }
     if (bindings.emplace(name, *type).first->second != *type) {
       throw UserError(fmt::format("--type: `{}` is bound to two types; keep one", name));

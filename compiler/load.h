@@ -21,6 +21,9 @@ struct OperatorSource {
 // `spec` is a built-in's name, `FILE.tw` or `FILE.tw:NAME`, and `.grad` may follow.
 OperatorSource find_operator(const std::string& spec);
 
+// The operator as it is written, of which `source` may name the gradient.
+OperatorSource forward_of(const OperatorSource& source);
+
 ir::Operator load_operator(const OperatorSource& source, const TypeBindings& types = {});
 ir::Operator load_operator(const std::string& spec, const TypeBindings& types = {});
 

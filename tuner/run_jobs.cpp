@@ -120,9 +120,17 @@ RunResult run_jobs(const std::vector<Job>& jobs, const std::function<CandidateSo
   return runner.result;
 }
 
-void conclude(const RunResult& result, const std::string& database, const std::string& format) {
+Holdings holdings_before(const std::vector<Job>& jobs, const std::string& database) {
+  Holdings holdings;
+  for (const Job& job : jobs) holdings.add(job.problem.op, job.subject.source.source.path);
+  holdings.add_destination(database);
+  return holdings;
+}
+
+void conclude(const RunResult& result, const Holdings& before, const std::string& database, const std::string& format) {
   if (!result.tunings.empty() || !result.failure) {
     fmt::print("{}", format_table(list_winners_of(*open_for_reading(database), result.tunings), format));
+    before.warn_of_stale(database);
   }
   if (result.failure) std::rethrow_exception(result.failure);
 }

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "tuner/database/holdings.h"
 #include "tuner/database/store.h"
 #include "tuner/job/job.h"
 #include "tuner/search/candidates.h"
@@ -27,7 +28,10 @@ struct RunResult {
 RunResult run_jobs(const std::vector<Job>& jobs, const std::function<CandidateSource(const Job&)>& sources,
                    const RunOptions& options);
 
-// Prints the winners, then throws the failure, if there was one.
-void conclude(const RunResult& result, const std::string& database, const std::string& format);
+// The operators of the jobs, and those that the database serves before they run.
+Holdings holdings_before(const std::vector<Job>& jobs, const std::string& database);
+
+// Prints the winners, and warns of what they have made stale. Then throws the failure, if there was one.
+void conclude(const RunResult& result, const Holdings& before, const std::string& database, const std::string& format);
 
 }  // namespace tilewright::tuner

@@ -12,7 +12,25 @@
 
 namespace tilewright::backend {
 
+namespace {
+
+// On a full disk the tools fail without a word, since what they print goes there too.
+void require_room(const std::filesystem::path& folder, uintmax_t bytes) {
+  std::error_code unknown;
+  const std::filesystem::space_info space = std::filesystem::space(folder, unknown);
+  // Some file systems give no figures at all.
+  if (unknown || space.capacity == 0 || space.available >= bytes) return;
+  throw std::runtime_error(
+      fmt::format("the disk that holds {} is full; free some space, or set TMPDIR to another folder", folder.string()));
+}
+
+constexpr uintmax_t kBytesToStart = 32 << 10;
+constexpr uintmax_t kBytesForAnyTool = 1 << 20;
+
+}  // namespace
+
 ScratchFolder::ScratchFolder() {
+  require_room(std::filesystem::temp_directory_path(), kBytesToStart);
   std::string pattern = std::filesystem::temp_directory_path() / "tilewright-XXXXXX";
   if (!mkdtemp(pattern.data())) {
     throw std::system_error(errno, std::generic_category(),
@@ -28,8 +46,9 @@ ScratchFolder::~ScratchFolder() {
 
 std::string ScratchFolder::write(const std::string& name, const std::string& contents) const {
   std::ofstream file(path(name), std::ios::binary);
-  if (!(file << contents).flush()) throw std::runtime_error("cannot write " + path(name) + "; is the disk full?");
-  return path(name);
+  if ((file << contents).flush()) return path(name);
+  throw std::system_error(errno, std::generic_category(),
+                          "cannot write " + path(name) + "; set TMPDIR to a folder with more room");
 }
 
 std::string ScratchFolder::run(const std::vector<std::string>& command) const {
@@ -54,8 +73,11 @@ std::string ScratchFolder::run(const std::vector<std::string>& command) const {
   while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
   }
   std::string output = read_file(log);
-  if (status != 0) throw std::runtime_error(fmt::format("{} failed:\n{}", command[0], output));
-  return output;
+  if (status == 0) return output;
+  require_room(folder_, kBytesForAnyTool);
+  const std::string ending =
+      WIFEXITED(status) ? fmt::format("status {}", WEXITSTATUS(status)) : fmt::format("signal {}", WTERMSIG(status));
+  throw std::runtime_error(fmt::format("{} failed with {}:\n{}", command[0], ending, output));
 }
 
 std::string read_file(const std::string& path) {

@@ -106,6 +106,9 @@ Value check_where(Scope& scope, const ast::Expr& expr) {
 [[noreturn]] void fail_unknown_function(const Scope& scope, ast::Word name) {
   const std::string cause = fmt::format("unknown function `{}`", name.text);
   if (scope.find_tensor(name.text)) scope.fail(name.span, cause, "a tensor is read with square brackets");
+  if (const std::string cure = stand_in_for_type(name.text); !cure.empty()) {
+    scope.fail(name.span, fmt::format("unknown type `{}`", name.text), cure);
+  }
   if (ir::find_spelling(ir::Form::Reduction, name.text)) {
     scope.fail(name.span, cause, fmt::format("a reduction names its indices: `{}[j < n](...)`", name.text));
   }

@@ -7,6 +7,7 @@
 
 #include "compiler/error.h"
 #include "compiler/language/limits.h"
+#include "compiler/language/outline.h"
 #include "compiler/language/parameters.h"
 #include "compiler/language/parser.h"
 #include "compiler/language/statements.h"
@@ -42,6 +43,13 @@ ir::Operator check_definition(const Source& source, const ast::Operator& definit
   return std::move(scope.op);
 }
 
+ast::Operator find_definition(const Source& source, const std::string& name) {
+  const std::string chosen = choose_operator(source, name);
+  std::vector<ast::Operator> definitions = parse(source);
+  const auto is_chosen = [&](const ast::Operator& definition) { return definition.name.text == chosen; };
+  return std::move(*std::ranges::find_if(definitions, is_chosen));
+}
+
 }  // namespace
 
 std::vector<ir::Operator> check_all(const Source& source) {
@@ -63,10 +71,9 @@ std::string choose_operator(const Source& source, const std::string& name) {
 }
 
 ir::Operator check(const Source& source, const std::string& name, const TypeBindings& types) {
-  const std::string chosen = choose_operator(source, name);
-  const std::vector<ast::Operator> definitions = parse(source);
-  const auto is_chosen = [&](const ast::Operator& definition) { return definition.name.text == chosen; };
-  return check_definition(source, *std::ranges::find_if(definitions, is_chosen), types);
+  return check_definition(source, find_definition(source, name), types);
 }
+
+std::string outline(const Source& source, const std::string& name) { return outline_of(find_definition(source, name)); }
 
 }  // namespace tilewright::language

@@ -22,4 +22,7 @@ std::string choose_operator(const Source& source, const std::string& name);
 // Checks the operator that `name` chooses.
 ir::Operator check(const Source& source, const std::string& name = "", const TypeBindings& types = {});
 
+// What the operator says, whatever its types: its syntax without layout, comments, spare brackets or default types.
+std::string outline(const Source& source, const std::string& name);
+
 }  // namespace tilewright::language

@@ -21,7 +21,7 @@ constexpr std::string_view kShortSymbols = "()[]{}<>,:;=+-*/%";
 constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
 
 // What people bring from other languages, and what to write here.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 10> kForeignSymbols = {{
+constexpr std::array<std::pair<std::string_view, std::string_view>, 15> kForeignSymbols = {{
     {"&&", "write `and`"},
     {"||", "write `or`"},
     {"**", "write `pow(a, b)`"},
@@ -29,7 +29,12 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 10> kForeign
     {"/*", "comments start with `#`"},
     {"-=", "write `+=` and negate the value"},
     {"*=", "write `t[i] = t[i] * e`"},
-    {"^", "write `pow(a, b)`"},
+    {"&", "conditions take `and`; integers have no bitwise operators, so write `x & 15` as `x % 16`"},
+    {"|", "conditions take `or`; integers have no bitwise operators, so join separate fields with `+`"},
+    {"^", "a power is `pow(a, b)`, and the exclusive or of conditions `a != b`; integers have no bitwise operators"},
+    {"~", "conditions take `not`; for an integer, write `-1 - x`"},
+    {"<<", "multiply by a power of two: `x << 4` is `x * 16`"},
+    {">>", "divide by a power of two, which rounds down: `x >> 4` is `x / 16`"},
     {"!", "write `not`"},
     {"?", "write `where(condition, a, b)`"},
 }};
@@ -110,7 +115,7 @@ class Lexer {
     if (continues_name(peek()) || peek() == '.') {
       skip_while([](char c) { return continues_name(c) || c == '.'; });
       fail(source_, {begin, position_}, "this is not a number",
-           "write numbers like 2, 0.5 or 1e-6, with no suffix, and products with `*`");
+           "write numbers in decimal, like 2, 0.5 or 1e-6, with no suffix, and products with `*`");
     }
     return position_ == integer_end ? Token::Kind::Integer : Token::Kind::Real;
   }

@@ -36,7 +36,7 @@ ElementType Scope::type_named(ast::Word name) const {
   if (const auto type = find_type(name.text)) return *type;
   std::vector<std::string> known = names_in(op.type_arguments);
   known.insert(known.end(), kElementTypeNames.begin(), kElementTypeNames.end());
-  fail(name.span, fmt::format("unknown type `{}`", name.text), choose_from(name.text, known));
+  fail(name.span, fmt::format("unknown type `{}`", name.text), choose_type_from(name.text, known));
 }
 
 ElementType Scope::default_float() const {

@@ -40,4 +40,17 @@ std::string choose_from(std::string_view name, const std::vector<std::string>& k
   return fmt::format("{}choose one of {}", did_you_mean(name, known), fmt::join(known, ", "));
 }
 
+std::string stand_in_for_type(std::string_view name) {
+  if (name == "u32") return "the same bits pass as `i32`, and `x % 4294967296` gives their unsigned value";
+  if (name == "u64") return "`i64` holds the values below 2^63";
+  if (name == "i16" || name == "u16") return "widen it to `i32`";
+  if (name.starts_with("f8") || name.starts_with("f4")) return "the narrowest floats are `f16` and `bf16`";
+  return "";
+}
+
+std::string choose_type_from(std::string_view name, const std::vector<std::string>& known) {
+  const std::string stand_in = stand_in_for_type(name);
+  return stand_in.empty() ? choose_from(name, known) : stand_in;
+}
+
 }  // namespace tilewright::language

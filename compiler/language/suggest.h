@@ -12,4 +12,10 @@ std::string did_you_mean(std::string_view name, const std::vector<std::string>& 
 // The same, followed by a list of all of `known`.
 std::string choose_from(std::string_view name, const std::vector<std::string>& known);
 
+// What to use in place of a type that other languages have. Empty for any other name.
+std::string stand_in_for_type(std::string_view name);
+
+// That, or else `choose_from`.
+std::string choose_type_from(std::string_view name, const std::vector<std::string>& known);
+
 }  // namespace tilewright::language

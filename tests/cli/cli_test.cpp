@@ -107,6 +107,39 @@ TEST_F(Cli, PassesScalarsAndBf16) {
   expect_mistake(run, "bf16");
 }
 
+TEST_F(Cli, RunsByTheReferenceWithNoDatabase) {
+  folder.write("f.tw",
+               "op f<T = f32>(x: T[n], a: f32, sum: inout T[]) -> (y: T[n]) { y[i] = a * x[i] * x[i]  sum[] += y[0] }");
+  save("x.npy", F32, {2}, {1, 3});
+  succeed(
+      "tilewright run f.tw --reference --type T=bf16 --in x=x.npy --in a=0.5 --in sum=4 --out y=y.npy --out sum=s.npy");
+  EXPECT_THAT(load("y.npy"), ElementsAre(0.5, 4.5));
+  EXPECT_THAT(load("s.npy"), ElementsAre(4.5));
+  EXPECT_FALSE(std::filesystem::exists(folder / "tilewright.db"));
+  expect_mistake("tilewright run f.tw --reference --target host", "--target");
+  EXPECT_THAT(succeed("tilewright check f.tw --type T=bf16 --format csv"), HasSubstr("f,sum,inout,bf16,,false"));
+}
+
+TEST_F(Cli, RunsAndTimesAStoredOperatorByItsNameAlone) {
+  folder.write("f.tw", "op f<T = f32>(x: T[2 * n], a: f32, idle: T[n]) -> (y: T[n]) { y[i] = a * x[2 * i] }");
+  succeed(R"(tilewright tune f.tw --type T=f64 --shape n=2 --space 0 --no-fallback --db t.db
+             tilewright db export --db t.db -o ship.db
+             tilewright tune f.tw --type T=f16 --shape n=2 --space 0 --no-fallback --db t.db; rm f.tw)");
+  save("x.npy", F64, {4}, {1, 2, 3, 4});
+  const std::string run = "tilewright run f --in x=x.npy --out y=y.npy ";
+  expect_mistake(run + "--in a=2 --db t.db", "choose with --type T=f16 or T=f64");
+  succeed(run + "--in a=2 --db t.db --type T=f64");
+  EXPECT_THAT(load("y.npy"), ElementsAre(2, 6));
+  succeed(run + "--in a=3 --db ship.db");
+  EXPECT_THAT(load("y.npy"), ElementsAre(3, 9));
+  expect_mistake(run + "--db ship.db", "--in a=VALUE");
+  expect_mistake(run + "--in a=3 --db ship.db --reference", "an export leaves out");
+  EXPECT_EQ(
+      succeed("tilewright bench f --type T=f64 --shape n=2 --db ship.db --db t.db --turns 1 --format csv | wc -l"),
+      "3\n");
+  expect_mistake("tilewright bench g --shape n=2 --db t.db", "t.db holds: f");
+}
+
 TEST_F(Cli, RunsOutsideTheRangeOnlyWhenAllowed) {
   tune_doubling("");
   save("x.npy", F32, {5}, {1});

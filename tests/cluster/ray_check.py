@@ -48,7 +48,7 @@ def query(database, sql):
 def start_node(folder, name, model, gpus, *options):
     command = [sys.executable, "-m", "ray.scripts.scripts", "start", "--block", "--disable-usage-stats", "--num-cpus=1"]
     command += ["--node-ip-address=127.0.0.1", "--object-store-memory=100000000", *options]
-    command += [f"--num-gpus={gpus}", "--resources", json.dumps({f"accelerator_type:{model}": 1})]
+    command += [f"--num-gpus={gpus}", "--resources", json.dumps({"accelerator_type:A100": 1})]  # Of either model.
     environment = {**os.environ, "TEST_NODE": name, "EMULATED_GPUS": f"{model} 80"}
     log = folder / f"{name}.log"
     with log.open("w") as output:
@@ -81,14 +81,14 @@ def start_cluster(folder, driver):
     os.environ.update(RAY_USAGE_STATS_ENABLED="0", PYTHONUNBUFFERED="1", RAY_TMPDIR=str(folder), TMPDIR=str(folder))
     os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(), TILEWRIGHT_CUDA_DRIVER=driver)
     os.environ["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-    start_node(folder, "head", "A30", 1, "--head", "--port=6379", "--include-dashboard=false")
-    start_node(folder, "second", "A100", 2, f"--address={HEAD}")
+    start_node(folder, "head", "A100-PCIE", 1, "--head", "--port=6379", "--include-dashboard=false")
+    start_node(folder, "second", "A100-SXM4", 2, f"--address={HEAD}")
 
 
 def check_one_gpu_model(program, folder):
     (folder / "keep.tw").write_text(KEEP)
     (folder / "gpu.toml").write_text(GPU_JOBS)
-    for model, options in {"A100": [], "A30": ["--gpu-model=A30"]}.items():
+    for model, options in {"A100-SXM4": ["--gpu-model=A100"], "A100-PCIE": ["--gpu-model=A100-PCIE"]}.items():
         database = folder / f"{model}.db"
         command = [program, "tune", folder / "gpu.toml", "--ray", HEAD, "--db", database, *options]
         subprocess.run(command, check=True, timeout=300)

@@ -61,6 +61,11 @@ TEST(SourceErrors, InTokens) {
   expect_errors({
       {value("s $ 2"), "$", "unexpected character `$`", "remove it"},
       {value("s \x01"), "?", "unexpected byte 0x01", "ASCII"},
+      {value("i & 15"), "&", "there is no `&`", "x % 16"},
+      {value("i ^ 1"), "^", "there is no `^`", "exclusive or"},
+      {value("i >> 4"), ">>", "there is no `>>`", "x / 16"},
+      {value("u32(i)"), "u32", "unknown type `u32`", "x % 4294967296"},
+      {header("x: u32[n]"), "u32", "unknown type `u32`", "x % 4294967296"},
       {value("s ** 2"), "**", "there is no `**`", "pow(a, b)"},
       {value("s // half"), "//", "there is no `//`", "comments start with `#`"},
       {value("where(s > 0 && s < 1, 1, 2)"), "&&", "there is no `&&`", "`and`"},

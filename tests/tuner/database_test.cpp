@@ -159,11 +159,11 @@ TEST_F(Database, PrunesLosersCodeAndKeepsTheirTrials) {
 TEST_F(Database, LetsUsersQueriesOnlyRead) {
   const std::string db = tuned("a", "n=10");
   const std::string before = folder.read("a");
-  const auto query = [&](const std::string& sql) { return tuner::run_users_query(*tuner::open_for_reading(db), sql); };
+  const auto query = [&](const std::string& sql) { return sqlite::run_users_query(*tuner::open_for_reading(db), sql); };
   EXPECT_EQ(query("SELECT operator FROM winners; -- all").rows.size(), 1);
   for (const char* sql : {"DELETE FROM trials", "SELECT 1; DROP TABLE code", "ATTACH ':memory:' AS b", "VACUUM",
                           "PRAGMA user_version = 3", ""}) {
-    EXPECT_THROW(query(sql), UserError) << sql;
+    EXPECT_THROW(query(sql), runtime::Error) << sql;
   }
   EXPECT_EQ(folder.read("a"), before);
 }

@@ -13,8 +13,8 @@ namespace {
 
 // One database's winners, on the rig's device.
 struct Contender {
-  Contender(const std::string& path, const ir::Operator& op, const runtime::DispatchPolicy& policy, tuner::Rig& rig)
-      : stored(open_stored(path, op, policy)),
+  Contender(const std::string& path, const NamedOperator& named, const runtime::DispatchPolicy& policy, tuner::Rig& rig)
+      : stored(open_stored(path, named, policy)),
         database(path),
         table(database, stored->overloads().front(), rig.device(), policy) {}
 
@@ -28,8 +28,9 @@ tuner::Value if_known(int value) { return value > 0 ? tuner::Value(int64_t{value
 }  // namespace
 
 void bench(const Arguments& arguments) {
-  std::vector<tuner::Job> jobs =
-      tuner::with_settings(tuner::job_for_problem(arguments.settings, arguments.devices), arguments.settings);
+  const NamedOperator named = find_named(arguments);
+  std::vector<tuner::Job> jobs = tuner::with_settings(
+      tuner::job_for_problem(named.subject, named.op, arguments.settings, arguments.devices), arguments.settings);
   std::ranges::reverse(jobs);
   const tuner::Job& job = jobs.front();
   const ir::Operator& op = job.problem.op;
@@ -37,8 +38,18 @@ void bench(const Arguments& arguments) {
   const std::unique_ptr<tuner::Rig> rig = tuner::open_rig(device);
   const runtime::DispatchPolicy policy = dispatch_policy(arguments);
   std::deque<Contender> contenders;
-  for (const std::string& path : arguments.databases) contenders.emplace_back(path, op, policy, *rig);
+  for (const std::string& path : arguments.databases) contenders.emplace_back(path, named, policy, *rig);
   const tuner::GivenTensors given = tuner::read_inputs(op, job.subject.inputs);
+  warn_if_idle(arguments.no_overlap && device == tuner::kHost, "--no-overlap", "on the target host");
+  warn_if_idle(job.prefetch_const && device == tuner::kHost, "--prefetch-const", "on the target host");
+  if (!named.has_text()) {
+    spdlog::warn(
+        "{0} is stored without its text, so its work is not counted and random indices may be out of range; "
+        "give indices by --in, or name FILE.tw:{0}",
+        op.name);
+  }
+
+  const auto if_counted = [&](double rate) { return named.has_text() ? tuner::Value(rate) : tuner::Value(); };
 
   tuner::Table table{{"database", "operator", "shape", "method", "p20_us", "p50_us", "p80_us", "samples", "gbps",
                       "tflops", "core_mhz", "config"}};
@@ -51,6 +62,7 @@ void bench(const Arguments& arguments) {
     std::vector<const tuner::Entrant*> rivals;
     for (Contender& contender : contenders) {
       choices.push_back(contender.table.choose(fixture.call(0)));
+      warn_of_fallback(choices.back(), op.name);
       rivals.push_back(&entrants.emplace_back(fixture, *choices.back().executable,
                                               tuner::LaunchOptions{!arguments.no_overlap, job.prefetch_const}));
     }
@@ -62,8 +74,9 @@ void bench(const Arguments& arguments) {
       for (size_t i = 0; i < timings.size(); ++i) {
         const auto [p20, p50, p80, samples] = timings[i];
         table.rows.push_back({arguments.databases[i], op.name, tuner::shape_text(op.sizes, cell.point),
-                              tuner::text_of(timed.method), p20, p50, p80, int64_t{samples}, work.bytes / p50 / 1e3,
-                              work.flops / p50 / 1e6, if_known(conditions.core_mhz), choices[i].config});
+                              tuner::text_of(timed.method), p20, p50, p80, int64_t{samples},
+                              if_counted(work.bytes / p50 / 1e3), if_counted(work.flops / p50 / 1e6),
+                              if_known(conditions.core_mhz), choices[i].config});
       }
     }
   }

@@ -1,6 +1,7 @@
 // The commands of `tilewright`. They print their results, and throw when they fail.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -12,8 +13,9 @@ namespace tilewright::cli {
 struct Arguments {
   tuner::Settings settings;  // With the operator, under `op`.
   std::vector<std::string> databases = {"tilewright.db"};
+  bool names_database = false;
   std::vector<std::string> words;  // Other positional arguments.
-  std::string format = "table";
+  std::string format;              // Empty where it is not given, which prints a table.
   std::string output;
   std::vector<int> devices;
 
@@ -21,20 +23,25 @@ struct Arguments {
 
   int compile_threads = 0;
   bool compile_only = false;
-  int limit = 64;
+  std::optional<int> limit;
   std::string shard;
   std::string ray;
   std::string gpu_model;
 
   std::vector<std::string> outputs;
+  bool reference = false;
   bool allow_untuned = false;
   bool allow_sibling = false;
   bool no_overlap = false;
   int turns = 5;
 
+  int candidate_limit() const { return limit.value_or(64); }
   const std::string& database() const { return databases.front(); }
   std::string setting(const std::string& name) const { return tuner::joined(settings, name); }
 };
+
+// Says so where a flag was given that does nothing `here`: "with --ray".
+void warn_if_idle(bool is_given, std::string_view flag, std::string_view here);
 
 void check(const Arguments& arguments);
 void space(const Arguments& arguments);

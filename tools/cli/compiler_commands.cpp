@@ -6,6 +6,8 @@
 #include <set>
 
 #include "compiler/error.h"
+#include "compiler/ir/signature.h"
+#include "runtime/plan/describe.h"
 #include "schedules/space.h"
 #include "tools/cli/commands.h"
 #include "tuner/database/table.h"
@@ -25,14 +27,32 @@ std::vector<Config> allowed_at(const SizePoint& point, const Space& space, const
   return configs;
 }
 
+void add_parameters(const plan::Signature& signature, tuner::Table& table) {
+  constexpr const char* kRoles[] = {"input", "const", "inout", "output", "scalar"};
+  for (const plan::Parameter& parameter : signature.parameters) {
+    table.rows.push_back({signature.name, parameter.name, kRoles[static_cast<int>(parameter.role)],
+                          std::string(name_of(parameter.type)), describe_shape(parameter, signature),
+                          parameter.optional});
+  }
+}
+
 }  // namespace
 
 void check(const Arguments& arguments) {
-  for (const std::string& path : arguments.words) {
-    for (const ir::Operator& op : language::check_all(language::read_source(path))) {
-      fmt::print("{}: {} is well formed\n", path, op.name);
+  const bool names_operators = !arguments.format.empty() || arguments.settings.contains("type");
+  tuner::Table table{{"operator", "parameter", "role", "type", "shape", "optional"}};
+  for (const std::string& word : arguments.words) {
+    for (const ir::Operator& op : names_operators
+                                      ? std::vector{load_operator(word, parse_type_bindings(arguments.setting("type")))}
+                                      : language::check_all(language::read_source(word))) {
+      if (arguments.format.empty()) {
+        fmt::print("{}: {} is well formed\n", word, op.name);
+      } else {
+        add_parameters(ir::signature_of(op), table);
+      }
     }
   }
+  if (!arguments.format.empty()) fmt::print("{}", tuner::format_table(table, arguments.format));
 }
 
 void space(const Arguments& arguments) {

@@ -5,6 +5,7 @@
 
 #include "tools/cli/commands.h"
 #include "tuner/common/text.h"
+#include "tuner/database/holdings.h"
 #include "tuner/database/listings.h"
 #include "tuner/database/transfer.h"
 #include "tuner/input/files.h"
@@ -50,22 +51,29 @@ void db_trials(const Arguments& arguments) {
 }
 
 void db_sql(const Arguments& arguments) {
-  print(tuner::run_users_query(*tuner::open_for_reading(arguments.database()), arguments.words.front()), arguments);
+  const auto database = tuner::open_for_reading(arguments.database());
+  print(tuner::table_of(sqlite::run_users_query(*database, arguments.words.front())), arguments);
 }
 
 void db_merge(const Arguments& arguments) {
+  warn_if_idle(!arguments.format.empty(), "--format", "on `db merge`, which lists nothing");
   // A mistyped name stops it before anything is merged.
-  for (const std::string& source : arguments.words) tuner::open_for_reading(source);
+  tuner::Holdings holdings;
+  for (const std::string& source : arguments.words) holdings.add_database(source);
+  holdings.add_destination(arguments.database());
   for (const std::string& source : arguments.words) tuner::merge(source, arguments.database());
+  holdings.warn_of_stale(arguments.database());
   spdlog::info("{} is now {}", arguments.database(), size_of(arguments.database()));
 }
 
 void db_export(const Arguments& arguments) {
+  warn_if_idle(!arguments.format.empty(), "--format", "on `db export`, which lists nothing");
   tuner::export_winners(arguments.database(), arguments.output);
   spdlog::info("wrote {}, {}", arguments.output, size_of(arguments.output));
 }
 
 void db_prune(const Arguments& arguments) {
+  warn_if_idle(!arguments.format.empty(), "--format", "on `db prune`, which lists nothing");
   const int64_t dropped = tuner::prune(arguments.database());
   spdlog::info("dropped the code of {} kernels; {} is now {}", dropped, arguments.database(),
                size_of(arguments.database()));

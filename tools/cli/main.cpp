@@ -37,14 +37,17 @@ class CommandLine {
   CLI::App& add_operator_command(const char* name, Action action, const char* help,
                                  std::initializer_list<const char*> settings) {
     CLI::App& command = add_command(app_, name, action, help);
-    add_operator(command, "A built-in name, FILE.tw or FILE.tw:NAME; .grad may follow a name")->required();
+    add_operator(command,
+                 "A built-in name, FILE.tw or FILE.tw:NAME, and with --db a stored name; .grad may follow a name")
+        ->required();
     for (const char* setting : {"shape", "type", "target"}) add_setting(command, arguments_.settings, setting);
     for (const char* setting : settings) add_setting(command, arguments_.settings, setting);
     return command;
   }
 
-  void add_database(CLI::App& command) {
-    command.add_option("--db", arguments_.databases.front(), "The database (default tilewright.db)");
+  CLI::Option* add_database(CLI::App& command) {
+    return command.add_option("--db", arguments_.databases.front(), "The database (default tilewright.db)")
+        ->each([this](const std::string& /*path*/) { arguments_.names_database = true; });
   }
 
   void add_dispatch_options(CLI::App& command) {
@@ -55,7 +58,11 @@ class CommandLine {
 
   void add_compiler_commands() {
     CLI::App& checking = add_command(app_, "check", check, "Check the operators of a file");
-    checking.add_option("FILE", arguments_.words, "A .tw file")->required();
+    checking.add_option("FILE", arguments_.words, "A .tw file; with --format or --type, an operator as `run` names it")
+        ->required();
+    add_setting(checking, arguments_.settings, "type");
+    checking.add_option("--format", arguments_.format, "List the operators' parameters, in this way")
+        ->check(CLI::IsMember({"table", "json", "csv"}));
 
     add_format(
         add_operator_command("space", space, "List an operator's candidates", {"space", "config", "allow-atomics"}),
@@ -87,7 +94,7 @@ class CommandLine {
         ->check(CLI::PositiveNumber);
     command
         .add_option("--gpu-model", arguments_.gpu_model,
-                    "Ray's name of the GPUs that measure: H100 (default: the commonest)")
+                    "The GPUs that measure: 'NVIDIA H100 PCIe', or Ray's H100 (default: the commonest)")
         ->needs(ray);
     command.add_option("--shard", arguments_.shard, "Do only part I of N of the work, counting from 0: 2/8");
   }
@@ -97,6 +104,10 @@ class CommandLine {
     running.add_option("--out", arguments_.outputs, "An output: y=y.npy")->allow_extra_args(false);
     add_database(running);
     add_dispatch_options(running);
+    CLI::Option* reference =
+        running.add_flag("--reference", arguments_.reference, "Compute in f64 by the interpreter, with no tuning");
+    for (const char* other : {"--target", "--devices", "--allow-untuned", "--allow-sibling"})
+      reference->excludes(other);
 
     CLI::App& timing =
         add_operator_command("bench", bench, "Time the stored winner", {"in", "method", "prefetch-const"});
@@ -144,6 +155,11 @@ class CommandLine {
 };
 
 }  // namespace
+
+void warn_if_idle(bool is_given, std::string_view flag, std::string_view here) {
+  if (is_given) spdlog::warn("{} has no effect {}", flag, here);
+}
+
 }  // namespace tilewright::cli
 
 int main(int argc, char** argv) {

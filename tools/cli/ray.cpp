@@ -94,7 +94,7 @@ int run_python(std::vector<std::string> words) {
 
 tuner::RunResult tune_on_ray(const std::vector<tuner::Job>& jobs, const Arguments& arguments,
                              const tuner::RunOptions& options) {
-  const std::string list = job_list(jobs, arguments.limit, options.budget);
+  const std::string list = job_list(jobs, arguments.candidate_limit(), options.budget);
   const tuner::Store store(options.database);
   const int status = run_python({"python3",
                                  "-c",

@@ -5,6 +5,7 @@
 
 #include "compiler/error.h"
 #include "compiler/ir/signature.h"
+#include "compiler/reference/reference.h"
 #include "compiler/reference/stray_indices.h"
 #include "runtime/dispatch/dlpack.h"
 #include "tools/cli/stored_operator.h"
@@ -38,13 +39,13 @@ void require_files(const ir::Operator& op, const tuner::GivenTensors& inputs,
   }
 }
 
-SizePoint sizes_of(const ir::Operator& op, const tuner::GivenTensors& inputs, const std::string& shape) {
+tuner::Box sizes_of(const ir::Operator& op, const tuner::GivenTensors& inputs, const std::string& shape) {
   tuner::SizeBindings bindings = tuner::parse_shape(shape);
   for (const auto& [name, range] : bindings) {
     if (!range.is_fixed()) throw UserError(fmt::format("--shape: a run needs one value for {}, not a range", name));
   }
   tuner::infer_sizes(op, inputs, bindings);
-  return tuner::highest_corner(tuner::checked_box(op, bindings));
+  return tuner::checked_box(op, bindings);
 }
 
 // A call's tensors on the device, as the runtime takes them.
@@ -96,38 +97,65 @@ class DeviceArguments {
   std::vector<DLTensor> tensors_;
 };
 
-}  // namespace
+// One for each parameter, and present for those that are written.
+using Results = std::vector<HostTensor>;
 
-void run(const Arguments& arguments) {
-  const OperatorSource source = find_operator(arguments.setting("op"));
-  const ir::Operator op = load_operator(source, parse_type_bindings(arguments.setting("type")));
-  const tuner::GivenTensors inputs = tuner::read_inputs(op, tuner::values_of(arguments.settings, "in"));
-  const std::map<int, std::string> outputs = tuner::output_paths(op, arguments.outputs);
-  require_files(op, inputs, outputs);
-  for (const auto& [parameter, path] : outputs) {
-    for (const std::string& input : {arguments.database(), source.source.path}) tuner::refuse_overwriting(path, input);
-  }
-
-  reference::Arguments host{sizes_of(op, inputs, arguments.setting("shape"))};
-  host.tensors.resize(ir::parameter_count(op));
-  for (const auto& [parameter, tensor] : tuner::tensors_at(op, inputs, host.sizes)) host.tensors[parameter] = tensor;
+Results run_winner(const Arguments& arguments, const NamedOperator& named, const reference::Arguments& host) {
+  const ir::Operator& op = named.op;
   std::vector<tw_size> sizes;
   for (size_t i = 0; i < op.sizes.size(); ++i) sizes.push_back({op.sizes[i].c_str(), host.sizes[i]});
 
   const int ordinal = device_to_run_on(arguments, tuner::choose_target(arguments.setting("target"), arguments.devices));
   tuner::check_fits(ordinal, op, host.sizes, 1);
   DeviceArguments device(op, host, ordinal);
-  const auto stored = open_stored(arguments.database(), op, dispatch_policy(arguments));
+  const auto stored = open_stored(arguments.database(), named, dispatch_policy(arguments));
   const runtime::Request request{device.tensors(), sizes};
-  spdlog::debug("running {}", stored->select(request).config);
+  const runtime::Choice choice = stored->select(request);
+  spdlog::debug("running {}", choice.config);
+  warn_of_fallback(choice, op.name);
   stored->launch(request);
 
-  for (const reference::StrayIndex& stray : reference::find_stray_indices(op, host)) spdlog::warn("{}", stray.message);
-  for (const auto& [parameter, path] : outputs) {
-    HostTensor result(op.tensors[parameter].type, ir::shape_at(op, parameter, host.sizes));
-    device.download(parameter, result);
-    tuner::write_tensor(path, result);
+  Results results(host.tensors.size());
+  for (int parameter = 0; parameter < std::ssize(results); ++parameter) {
+    if (!is_written(op.tensors[parameter].role)) continue;
+    results[parameter] = HostTensor(op.tensors[parameter].type, ir::shape_at(op, parameter, host.sizes));
+    device.download(parameter, results[parameter]);
   }
+  return results;
+}
+
+Results run_reference(const Arguments& arguments, const NamedOperator& named, const reference::Arguments& host) {
+  require_text(named, "--reference");
+  warn_if_idle(arguments.names_database && named.stored_content.empty(), "--db",
+               "with --reference, but to find a stored name");
+  // The interpreter keeps a position, a value and its error for each result.
+  constexpr int kCopies = 4;
+  tuner::check_fits(tuner::kHost, named.op, host.sizes, kCopies);
+  return reference::interpret(named.op, host);
+}
+
+}  // namespace
+
+void run(const Arguments& arguments) {
+  const NamedOperator named = find_named(arguments);
+  const ir::Operator& op = named.op;
+  const tuner::GivenTensors inputs = tuner::read_inputs(op, tuner::values_of(arguments.settings, "in"));
+  const std::map<int, std::string> outputs = tuner::output_paths(op, arguments.outputs);
+  require_files(op, inputs, outputs);
+  for (const auto& [parameter, path] : outputs) {
+    tuner::refuse_overwriting(path, arguments.database());
+    tuner::refuse_overwriting(path, named.subject.source.source.path);
+  }
+
+  const tuner::Box sizes = sizes_of(op, inputs, arguments.setting("shape"));
+  tuner::warn_of_overruns(named.subject, sizes);
+  reference::Arguments host{tuner::highest_corner(sizes)};
+  host.tensors.resize(ir::parameter_count(op));
+  for (const auto& [parameter, tensor] : tuner::tensors_at(op, inputs, host.sizes)) host.tensors[parameter] = tensor;
+
+  const Results results = (arguments.reference ? run_reference : run_winner)(arguments, named, host);
+  for (const reference::StrayIndex& stray : reference::find_stray_indices(op, host)) spdlog::warn("{}", stray.message);
+  for (const auto& [parameter, path] : outputs) tuner::write_tensor(path, results[parameter]);
 }
 
 }  // namespace tilewright::cli

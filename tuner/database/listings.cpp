@@ -1,9 +1,9 @@
 #include "tuner/database/listings.h"
 
 #include <spdlog/spdlog.h>
-#include <sqlite3.h>
 
 #include <algorithm>
+#include <set>
 
 #include "compiler/error.h"
 #include "tuner/common/version.h"
@@ -26,12 +26,6 @@ bool overlaps(const SizeBindings& interval, const SizeBindings& wanted) {
     const auto found = interval.find(size.first);
     return found != interval.end() && found->second.min <= size.second.max && size.second.min <= found->second.max;
   });
-}
-
-// ATTACH counts as reading, but opens, and may make, another file.
-int refuse_attachments(void* /*context*/, int action, const char* /*first*/, const char* /*second*/,
-                       const char* /*schema*/, const char* /*view*/) {
-  return action == SQLITE_ATTACH ? SQLITE_DENY : SQLITE_OK;
 }
 
 }  // namespace
@@ -99,7 +93,19 @@ Table explain_winners(const sqlite::Connection& database, const std::string& nam
                                         name, kRunnersUp));
   const SizeBindings wanted = parse_shape(shape);
   const size_t column = std::ranges::find(table.columns, "shape") - table.columns.begin();
-  std::erase_if(table.rows, [&](const auto& row) { return !overlaps(parse_shape(display(row[column])), wanted); });
+  std::set<std::string> sizes;
+  const bool has_winners = !table.rows.empty();
+  std::erase_if(table.rows, [&](const auto& row) {
+    const SizeBindings interval = parse_shape(display(row[column]));
+    for (const auto& [size, range] : interval) sizes.insert(size);
+    return !overlaps(interval, wanted);
+  });
+  for (const auto& [size, range] : wanted) {
+    if (sizes.contains(size)) continue;
+    spdlog::warn("--shape: no winner has a size '{}'; they have {}", size, fmt::join(sizes, ", "));
+    return table;
+  }
+  if (has_winners && table.rows.empty()) spdlog::warn("--shape: no interval holds {}; `db best` lists them", shape);
   return table;
 }
 
@@ -114,20 +120,6 @@ Table list_trials(const sqlite::Connection& database, const std::string& name) {
         FROM kernels k JOIN problems p ON p.id = k.problem JOIN operators o ON o.id = p.operator WHERE k.error NOTNULL)
       WHERE ? IN ('', operator) ORDER BY operator, point NULLS LAST, phase, p50_us NULLS LAST)",
                                  name));
-}
-
-Table run_users_query(const sqlite::Connection& database, const std::string& sql) {
-  sqlite3_set_authorizer(database.handle(), refuse_attachments, nullptr);
-  const auto refusal = [] { return UserError("db sql takes one statement that only reads, such as a SELECT"); };
-  sqlite3_stmt* first = nullptr;
-  const char* rest = "";
-  const int code = sqlite3_prepare_v2(database.handle(), sql.c_str(), -1, &first, &rest);
-  const bool only_reads = first && sqlite3_stmt_readonly(first);
-  if (code == SQLITE_AUTH) throw refusal();
-  database.check(code);
-  sqlite3_finalize(first);
-  if (!only_reads || database.query(rest).handle()) throw refusal();
-  return table_of(database.query(sql));
 }
 
 void warn_if_stale(const sqlite::Connection& database, const std::string& name) {

@@ -20,9 +20,6 @@ Table explain_winners(const sqlite::Connection& database, const std::string& nam
 // Timed trials, fastest first at each point, then failures of every kind.
 Table list_trials(const sqlite::Connection& database, const std::string& name);
 
-// One statement that only reads.
-Table run_users_query(const sqlite::Connection& database, const std::string& sql);
-
 // Logs a warning where winners come from another version of the compiler.
 void warn_if_stale(const sqlite::Connection& database, const std::string& name);
 

@@ -1,7 +1,6 @@
 #include "tuner/database/table.h"
 
 #include <fmt/format.h>
-#include <sqlite3.h>
 
 #include <algorithm>
 #include <cmath>
@@ -9,6 +8,9 @@
 
 namespace tilewright::tuner {
 namespace {
+
+Value value_of(const auto& cell) { return cell; }
+Value value_of(const sqlite::Bytes& blob) { return fmt::format("({} bytes)", blob.bytes.size()); }
 
 bool is_number(const Value& value) {
   return std::holds_alternative<int64_t>(value) || std::holds_alternative<double>(value);
@@ -46,6 +48,7 @@ std::string as_json(const Table& table) {
       if (const auto* integer = std::get_if<int64_t>(&row[i])) field = *integer;
       if (const auto* real = std::get_if<double>(&row[i])) field = *real;
       if (const auto* string = std::get_if<std::string>(&row[i])) field = *string;
+      if (const auto* truth = std::get_if<bool>(&row[i])) field = *truth;
     }
     text += (text.size() > 1 ? ",\n  " : "\n  ") + object.dump(-1, ' ', false, Json::error_handler_t::replace);
   }
@@ -77,26 +80,20 @@ std::string as_csv(const Table& table) {
 
 }  // namespace
 
-Table table_of(sqlite::Statement statement) {
-  Table table;
-  const int count = sqlite3_column_count(statement.handle());
-  for (int i = 0; i < count; ++i) table.columns.emplace_back(sqlite3_column_name(statement.handle(), i));
-  while (statement.step()) {
-    std::vector<Value>& row = table.rows.emplace_back(count);
-    for (int i = 0; i < count; ++i) {
-      switch (sqlite3_column_type(statement.handle(), i)) {
-        case SQLITE_INTEGER: row[i] = statement.integer(i); break;
-        case SQLITE_FLOAT: row[i] = statement.real(i); break;
-        case SQLITE_TEXT: row[i] = statement.text(i); break;
-        case SQLITE_BLOB: row[i] = fmt::format("({} bytes)", sqlite3_column_bytes(statement.handle(), i)); break;
-        default: break;
-      }
-    }
+Table table_of(sqlite::Rows rows) {
+  Table table{std::move(rows.columns)};
+  for (const std::vector<sqlite::Cell>& cells : rows.rows) {
+    std::vector<Value>& row = table.rows.emplace_back();
+    for (const sqlite::Cell& cell : cells)
+      row.push_back(std::visit([](const auto& held) { return value_of(held); }, cell));
   }
   return table;
 }
 
+Table table_of(sqlite::Statement statement) { return table_of(sqlite::rows_of(std::move(statement))); }
+
 std::string display(const Value& value) {
+  if (const auto* truth = std::get_if<bool>(&value)) return *truth ? "true" : "false";
   if (const auto* integer = std::get_if<int64_t>(&value)) return std::to_string(*integer);
   if (const auto* real = std::get_if<double>(&value)) {
     const double size = std::abs(*real);

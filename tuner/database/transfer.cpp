@@ -16,6 +16,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr const char* kSideFiles[] = {"-wal", "-shm", "-journal"};
+
 // The rows of `source` to copy, as views with the tables' own columns.
 constexpr const char* kEverything = R"sql(
 CREATE TEMP VIEW their_tunings AS SELECT * FROM source_tunings;
@@ -169,10 +171,13 @@ void export_winners(const std::string& source, const std::string& destination) {
     copy(*theirs, temporary, kWinnersOnly);
     // Closing tries this too, but cannot report a full disk, and the log does not follow the file to its new name.
     sqlite::Connection(temporary, sqlite::Connection::Access::ReadWrite).execute("PRAGMA journal_mode = DELETE");
+    // SQLite would apply the log of an earlier file of this name to the new one.
+    for (const char* suffix : kSideFiles) fs::remove(file + suffix);
     fs::rename(temporary, file);
   } catch (const std::exception&) {
     std::error_code ignored;
-    for (const char* suffix : {"", "-wal", "-shm", "-journal"}) fs::remove(temporary + suffix, ignored);
+    for (const char* suffix : kSideFiles) fs::remove(temporary + suffix, ignored);
+    fs::remove(temporary, ignored);
     throw;
   }
 }

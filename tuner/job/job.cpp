@@ -1,10 +1,11 @@
 #include "tuner/job/job.h"
 
-#include <fmt/format.h>
+#include <spdlog/spdlog.h>
 
 #include <algorithm>
 
 #include "compiler/error.h"
+#include "compiler/overruns.h"
 #include "runtime/plan/checksum.h"
 #include "tuner/common/keys.h"
 #include "tuner/common/text.h"
@@ -65,14 +66,19 @@ bool Job::allows(const Config& config) const {
 }
 
 Job job_for_problem(const Settings& settings, const std::vector<int>& devices) {
-  Job job;
-  job.subject = {find_operator(joined(settings, "op")), joined(settings, "type"), values_of(settings, "in")};
+  const Subject subject{find_operator(joined(settings, "op")), joined(settings, "type")};
+  return job_for_problem(subject, subject.load(), settings, devices);
+}
+
+Job job_for_problem(Subject subject, ir::Operator op, const Settings& settings, const std::vector<int>& devices) {
+  Job job{std::move(subject), {std::move(op)}};
+  job.subject.inputs = values_of(settings, "in");
   Problem& problem = job.problem;
-  problem.op = job.subject.load();
   SizeBindings sizes = parse_shape(joined(settings, "shape"));
   const GivenTensors given = read_inputs(problem.op, job.subject.inputs);
   infer_sizes(problem.op, given, sizes);
   problem.sizes = checked_box(problem.op, sizes);
+  warn_of_overruns(job.subject, problem.sizes);
   problem.target = choose_target(joined(settings, "target"), devices);
   problem.allow_atomics = joined(settings, "allow-atomics") == "true";
   job.compiler = compiler_version();
@@ -80,7 +86,25 @@ Job job_for_problem(const Settings& settings, const std::vector<int>& devices) {
   return job;
 }
 
+Job with_inputs(Job job, const Settings& settings) {
+  const ir::Operator& op = job.problem.op;
+  job.subject.inputs = values_of(settings, "in");
+  const GivenTensors given = read_inputs(op, job.subject.inputs);
+  SizeBindings sizes = parse_shape(shape_text(op.sizes, job.problem.sizes));
+  infer_sizes(op, given, sizes);
+  job.inputs_digest = digest_of(given);
+  return job;
+}
+
+void warn_of_overruns(const Subject& subject, const Box& sizes) {
+  if (subject.source.source.text.empty()) return;
+  // A gradient reads past the ends of tensors by design.
+  const ir::Operator written = Subject{forward_of(subject.source), subject.types}.load();
+  for (const std::string& warning : find_overruns(written, sizes)) spdlog::warn("{}", warning);
+}
+
 std::vector<Job> with_settings(Job job, const Settings& settings) {
+  job.settings = settings;
   const auto is_set = [&](const std::string& name) { return joined(settings, name) == "true"; };
   job.level = integer_of(settings, "space", job.level, 0, 2);
   job.is_exhaustive = is_set("exhaustive");

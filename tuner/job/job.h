@@ -18,6 +18,7 @@ struct Job {
   Problem problem;
   std::string compiler;
   std::string inputs_digest;
+  Settings settings;  // As they were typed.
 
   int level = 2;
   bool is_exhaustive = false;
@@ -37,6 +38,15 @@ struct Job {
 
 // The operator, its inputs, sizes and target, checked. The default target follows `devices`.
 Job job_for_problem(const Settings& settings, const std::vector<int>& devices = {});
+
+// The same for an operator that is already found.
+Job job_for_problem(Subject subject, ir::Operator op, const Settings& settings, const std::vector<int>& devices = {});
+
+// `job` with the `--in` items of `settings`, which must fit its sizes.
+Job with_inputs(Job job, const Settings& settings);
+
+// Logs what is legal at these sizes, but probably a mistake in the operator.
+void warn_of_overruns(const Subject& subject, const Box& sizes);
 
 // `job` under the remaining settings: one job for each timing method, the one to dispatch last.
 std::vector<Job> with_settings(Job job, const Settings& settings);

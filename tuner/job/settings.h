@@ -16,7 +16,8 @@ std::string joined(const Settings& settings, const std::string& name);  // By co
 
 struct SettingInfo {
   enum class Kind { Flag, Single, Repeated };
-  enum class Stage { Compiling, Measuring };  // The latter are all that tilewright-measure takes.
+  // Candidates that are compiled to be measured elsewhere keep nothing of a Measuring setting.
+  enum class Stage { Compiling, Both, Measuring };
 
   const char* name;
   Kind kind;

@@ -32,6 +32,18 @@ int tensor_flops(int capability) {
   return capability > kAmpere && capability < kHopper ? 1024 : 0;
 }
 
+// The `let` that is stored whole under any schedule, because a `for` reads it while writing it, and its bytes.
+std::pair<int, double> largest_recurrence(const ir::Operator& op, const SizePoint& point) {
+  std::pair<int, double> largest;
+  for (const ir::Statement& statement : op.statements) {
+    const ir::Tensor& target = op.tensors[statement.target];
+    if (target.role != ir::Role::Let || statement.kind == ir::Statement::Kind::Define) continue;
+    const double bytes = element_count(op, statement.target, point) * bits_of(target.type) / 8;
+    if (bytes > largest.second && ir::reads_tensor(statement, statement.target)) largest = {statement.target, bytes};
+  }
+  return largest;
+}
+
 Target default_target(int device) {
   if (cuda::device_count() == 0) {
     spdlog::info("target: host, since no GPU is present");
@@ -56,7 +68,11 @@ Target choose_target(const std::string& name, const std::vector<int>& wanted) {
 }
 
 std::vector<int> devices_for(const Target& target, const std::vector<int>& wanted) {
-  if (target.is_host()) return {kHost};
+  if (target.is_host()) {
+    if (!wanted.empty()) spdlog::warn("--devices names GPUs, and has no effect on the target host");
+    return {kHost};
+  }
+  if (cuda::device_count() > 0) cuda::check_driver_version();
   std::vector<int> offered = wanted;
   if (offered.empty()) {
     offered.resize(cuda::device_count());
@@ -66,6 +82,9 @@ std::vector<int> devices_for(const Target& target, const std::vector<int>& wante
   std::string model;
   for (int device : offered) {
     const runtime::DeviceInfo gpu = runtime::describe_gpu(device);
+    if (!runs(gpu.capability, target) && !wanted.empty()) {
+      spdlog::warn("GPU {} ({}) is left idle: it does not run {} code", device, gpu.model, target.name());
+    }
     if (!runs(gpu.capability, target) || std::ranges::count(devices, device) > 0) continue;
     if (devices.empty()) model = gpu.model;
     if (gpu.model == model) {
@@ -86,10 +105,15 @@ std::vector<int> devices_for(const Target& target, const std::vector<int>& wante
 
 void check_fits(int device, const ir::Operator& op, const SizePoint& point, int copies) {
   const runtime::DeviceInfo info = basics_of(device);
-  const double needed = copies * parameter_bytes(op, point);
+  double needed = copies * parameter_bytes(op, point);
+  std::string part;
+  if (const auto [let, bytes] = largest_recurrence(op, point); bytes > 0) {
+    needed += bytes;
+    part = fmt::format(", {} of it to store `{}`", byte_count_text(bytes), op.tensors[let].name);
+  }
   if (needed <= static_cast<double>(info.memory_bytes)) return;
-  throw UserError(fmt::format("{} at {} needs {} of memory, and the limit is the {} of the {}; use smaller sizes",
-                              op.name, shape_text(op.sizes, point), byte_count_text(needed),
+  throw UserError(fmt::format("{} at {} needs {} of memory{}, and the limit is the {} of the {}; use smaller sizes",
+                              op.name, shape_text(op.sizes, point), byte_count_text(needed), part,
                               byte_count_text(static_cast<double>(info.memory_bytes)), info.model));
 }
 

@@ -38,6 +38,13 @@ int call(void* library, const char* name, Arguments... arguments) {
   return function ? function(arguments...) : kFunctionNotFound;
 }
 
+// Then NVML lists the processes of all the card's instances, which do not disturb each other, and none's activity.
+bool is_partitioned(void* library, void* device) {
+  unsigned current = 0;
+  unsigned pending = 0;
+  return call(library, "nvmlDeviceGetMigMode", device, &current, &pending) == kSuccess && current != 0;
+}
+
 // Whether no other process has run kernels in the last `seconds`. False where NVML cannot tell.
 bool are_others_idle(void* library, void* device, double seconds) {
   using namespace std::chrono;
@@ -87,7 +94,9 @@ Conditions GpuMonitor::read() {
     processes = 0;
   }
   // One that only holds a context, as a program that waits for the tuner does, disturbs nothing.
-  if (processes > 1 && are_others_idle(library_, device_, std::min(lifetime_.seconds(), 1.0))) processes = 1;
+  const double seconds = std::min(lifetime_.seconds(), 1.0);
+  if (processes > 1 && (is_partitioned(library_, device_) || are_others_idle(library_, device_, seconds)))
+    processes = 1;
   age_.emplace();
   last_ = {static_cast<int>(core_mhz), static_cast<int>(memory_mhz), describe_disturbance(reasons, processes)};
   return last_;

@@ -3,6 +3,7 @@
 //
 // EMULATED_GPUS lists models and capabilities: `H100 90 A100 80`. By default there are two H100s.
 // EMULATED_FULL_GPUS has the digits of those that have no memory to spare.
+// EMULATED_VERSION is the version of CUDA, and EMULATED_START the result of cuInit.
 // EMULATED_LOG names a file, which gets the process, the GPU and the size of each launch.
 #include <unistd.h>
 
@@ -42,6 +43,8 @@ MockKernel bind_scripted(const std::string& entry, void** arguments) {
 [[gnu::constructor]] void set_up() {
   MockDriver& mock = mock_driver();
   mock.bind_kernel = bind_scripted;
+  mock.version = std::stoi(variable("EMULATED_VERSION", "13000"));
+  mock.start_result = std::stoi(variable("EMULATED_START", "0"));
   mock.gpus.clear();
   std::istringstream list(variable("EMULATED_GPUS", "H100 90 H100 90"));
   for (MockGpu gpu; list >> gpu.model >> gpu.capability;) {
