@@ -8,9 +8,18 @@ find_package(tomlplusplus REQUIRED)
 set(TILEWRIGHT_DEPS ${PROJECT_SOURCE_DIR}/.deps CACHE PATH "Where tools/setup unpacks Halide and the CUDA tools")
 
 # Halide's own CMake package needs a newer CMake than Debian 12 has.
-find_path(HALIDE_INCLUDE_DIR Halide.h HINTS ${TILEWRIGHT_DEPS}/halide/include PATH_SUFFIXES halide/include REQUIRED)
-find_library(HALIDE_LIBRARY Halide HINTS ${TILEWRIGHT_DEPS}/halide/lib64 ${TILEWRIGHT_DEPS}/halide/lib
-             PATH_SUFFIXES halide/lib64 halide/lib REQUIRED)
+set(halide_places ${TILEWRIGHT_DEPS} ${PROJECT_BINARY_DIR}/wheels)
+find_path(HALIDE_INCLUDE_DIR Halide.h HINTS ${halide_places} PATH_SUFFIXES halide/include)
+if(SKBUILD AND NOT HALIDE_INCLUDE_DIR)
+  # Only the wheel's native files are used, so any Python's will do.
+  file(READ ${PROJECT_SOURCE_DIR}/pyproject.toml project_file)
+  string(REGEX MATCH "halide==[0-9.]+" halide_wheel "${project_file}")
+  execute_process(COMMAND ${Python_EXECUTABLE} -m pip install --quiet --no-deps --no-compile --only-binary :all:
+                          --python-version 3.12 --target ${PROJECT_BINARY_DIR}/wheels ${halide_wheel}
+                  COMMAND_ERROR_IS_FATAL ANY)
+endif()
+find_path(HALIDE_INCLUDE_DIR Halide.h HINTS ${halide_places} PATH_SUFFIXES halide/include REQUIRED)
+find_library(HALIDE_LIBRARY Halide HINTS ${halide_places} PATH_SUFFIXES halide/lib64 halide/lib REQUIRED)
 add_library(Halide SHARED IMPORTED)
 set_target_properties(Halide PROPERTIES IMPORTED_LOCATION ${HALIDE_LIBRARY}
                                         INTERFACE_INCLUDE_DIRECTORIES ${HALIDE_INCLUDE_DIR})

@@ -3,6 +3,9 @@ file(GLOB front_sources CONFIGURE_DEPENDS *.cpp ir/*.cpp language/*.cpp referenc
 add_library(tilewright_front STATIC ${front_sources})
 target_link_libraries(tilewright_front PUBLIC fmt::fmt Threads::Threads)
 
+set_source_files_properties(reference/evaluate_products.cpp PROPERTIES COMPILE_OPTIONS -fopenmp-simd
+                                                                       SKIP_PRECOMPILE_HEADERS ON)
+
 # The built-in operators become a table of strings in load.cpp.
 file(GLOB builtins CONFIGURE_DEPENDS builtins/*.tw)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${builtins})
@@ -31,5 +34,3 @@ target_precompile_headers(tilewright_lowering PRIVATE <Halide.h> <fmt/format.h> 
 target_compile_options(tilewright_lowering PRIVATE -O1)
 set_source_files_properties(backend/cuda_tools.cpp PROPERTIES COMPILE_DEFINITIONS TILEWRIGHT_DEPS="${TILEWRIGHT_DEPS}"
                                                               SKIP_PRECOMPILE_HEADERS ON)
-# libstdc++ 12's stable algorithms call a function that it deprecates itself.
-set_source_files_properties(tensorize/tensorize.cpp PROPERTIES COMPILE_OPTIONS -Wno-deprecated-declarations)

@@ -34,6 +34,12 @@ Config Config::parse(const std::string& text) {
   return config;
 }
 
+Config Config::with(const std::string& knob, const std::string& value) const {
+  Config changed = *this;
+  changed.knobs[knob] = value;
+  return changed;
+}
+
 std::string Config::text() const {
   std::string text;
   for (const auto& [name, value] : knobs) text.append(text.empty() ? "" : ",").append(name).append("=").append(value);

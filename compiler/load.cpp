@@ -23,10 +23,13 @@ constexpr Builtin kBuiltins[] = {
 #include "builtins.inc"
 };
 
-constexpr std::string_view kGradientSuffix = ".grad";
+constexpr std::string_view kGradientSuffixes[] = {".grad", ".forward", ".backward"};
 
 std::string without_gradient_suffix(const std::string& name) {
-  return name.ends_with(kGradientSuffix) ? name.substr(0, name.size() - kGradientSuffix.size()) : name;
+  for (const std::string_view suffix : kGradientSuffixes) {
+    if (name.ends_with(suffix)) return name.substr(0, name.size() - suffix.size());
+  }
+  return name;
 }
 
 bool names_file(const std::string& path) {
@@ -69,7 +72,9 @@ OperatorSource forward_of(const OperatorSource& source) {
 
 ir::Operator load_operator(const OperatorSource& source, const TypeBindings& types) {
   ir::Operator op = language::check(source.source, without_gradient_suffix(source.name), types);
-  return source.name.ends_with(kGradientSuffix) ? gradient::differentiate(op) : op;
+  if (source.name.ends_with(".forward")) return gradient::differentiate_with_reuse(op).forward;
+  if (source.name.ends_with(".backward")) return gradient::differentiate_with_reuse(op).backward;
+  return source.name.ends_with(".grad") ? gradient::differentiate(op) : op;
 }
 
 ir::Operator load_operator(const std::string& spec, const TypeBindings& types) {

@@ -15,10 +15,10 @@ using language::TypeBindings;
 // With the type bindings, all that is needed to load the operator again, on any machine.
 struct OperatorSource {
   language::Source source;
-  std::string name;  // `NAME` or `NAME.grad`.
+  std::string name;  // `NAME`, `NAME.grad`, `NAME.forward` or `NAME.backward`.
 };
 
-// `spec` is a built-in's name, `FILE.tw` or `FILE.tw:NAME`, and `.grad` may follow.
+// `spec` is a built-in's name, `FILE.tw` or `FILE.tw:NAME`, and `.grad`, `.forward` or `.backward` may follow.
 OperatorSource find_operator(const std::string& spec);
 
 // The operator as it is written, of which `source` may name the gradient.

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <mutex>
 #include <sstream>
 #include <utility>
 
@@ -11,6 +12,8 @@
 #include "compiler/error.h"
 #include "compiler/ir/signature.h"
 #include "compiler/planning/layout.h"
+#include "compiler/tensorize/tensorize.h"
+#include "schedules/intermediates.h"
 #include "schedules/product/product_funcs.h"
 #include "schedules/tiling/nest_funcs.h"
 #include "schedules/tiling/vectors.h"
@@ -26,20 +29,25 @@ using Kind = Formula::Kind;
 struct Lowered {
   backend::Kernels kernels;
   std::vector<int64_t> size_multiples;
+  std::map<std::string, Formula> stride_conditions;  // By message.
 };
 
-// Halide's exceptions are its own types.
+// Halide's warnings advise on a target and a schedule that are ours to choose, and not the user's.
+class HalideReports final : public Halide::CompileTimeErrorReporter {
+  void warning(const char* /*message*/) override {}
+  [[noreturn]] void error(const char* message) override { throw InternalError(message); }
+};
+
 template <typename Work>
 auto with_halide(Work work) {
-  try {
-    return work();
-  } catch (const Halide::Error& error) {
-    throw InternalError(error.what());
-  }
+  static HalideReports reports;
+  static std::once_flag is_set;
+  std::call_once(is_set, Halide::set_custom_compile_time_error_reporter, &reports);
+  return work();
 }
 
 Lowered lower_all(const Program& program, const Launches& launches) {
-  Lowered lowered{{}, std::vector<int64_t>(program.sizes.size(), 1)};
+  Lowered lowered{{}, std::vector<int64_t>(program.sizes.size(), 1), {}};
   std::string prefix = program.source().name;
   std::ranges::replace(prefix, '.', '_');
   bool follows_product = false;
@@ -54,6 +62,7 @@ Lowered lower_all(const Program& program, const Launches& launches) {
     lowering::Kernel kernel = nest ? schedule(*nest, symbols) : schedule(*product, symbols);
     kernel.admits_successor_at_once = std::exchange(follows_product, product != nullptr);
     lowered.kernels.push_back(backend::lower(fmt::format("tw_{}_{}", prefix, lowered.kernels.size()), kernel, symbols));
+    lowered.stride_conditions.insert(symbols.conditions().begin(), symbols.conditions().end());
   }
   return lowered;
 }
@@ -88,25 +97,17 @@ std::vector<plan::Condition> preconditions_of(const Program& program, const Lowe
     const std::vector<ir::Expr> shape = unit_shape(program, tensor);
     Formula stride = Formula::constant(1);
     for (size_t axis = shape.size(); axis-- > 0;) {
-      conditions.push_back(
-          {Formula::binary(Kind::Equal, Formula::leaf(Kind::Stride, tensor, axis), stride), name + " is contiguous"});
+      conditions.push_back({Formula::binary(Kind::Equal, Formula::leaf(Kind::Stride, tensor, axis), stride),
+                            (program.takes_views ? "the last axis of " : "") + name + " is contiguous"});
+      if (program.takes_views) break;
       stride = Formula::binary(Kind::Multiply, stride, ir::to_formula(shape[axis]));
     }
   }
+  for (const auto& [message, holds] : lowered.stride_conditions) conditions.push_back({holds, message});
   return conditions;
 }
 
-Compiled build(const Program& program, const Launches& launches) {
-  const Lowered lowered = lower_all(program, launches);
-  const bool is_host = program.target.is_host();
-  Compiled compiled;
-  backend::Assembled assembled;
-  if (!is_host) {
-    compiled.code.ptx = backend::gpu_ptx(lowered.kernels, program.target);
-    assembled = backend::assemble(compiled.code.ptx, program.target);
-  }
-  compiled.code.binary = is_host ? backend::host_shared_object(lowered.kernels) : assembled.cubin;
-
+std::vector<std::vector<int>> temporaries_used(const Program& program, const Lowered& lowered) {
   std::vector<std::vector<int>> uses;
   for (const lowering::LoweredKernel& kernel : lowered.kernels) {
     auto& tensors = uses.emplace_back();
@@ -115,7 +116,23 @@ Compiled build(const Program& program, const Launches& launches) {
         tensors.push_back(symbol.tensor);
     }
   }
-  const Workspace workspace = lay_out_workspace(program, uses);
+  return uses;
+}
+
+Compiled build(const Program& program, const Launches& launches, backend::Kernels* kernels) {
+  const Lowered lowered = lower_all(program, launches);
+  if (kernels) *kernels = lowered.kernels;
+  const bool is_host = program.target.is_host();
+  Compiled compiled;
+  backend::Assembled assembled;
+  if (!is_host) {
+    compiled.code.ptx = backend::gpu_ptx(lowered.kernels, program.target);
+    assembled = backend::assemble(compiled.code.ptx, program.target);
+    compiled.slowdowns = assembled.slowdowns;
+  }
+  compiled.code.binary = is_host ? backend::host_shared_object(lowered.kernels) : assembled.cubin;
+
+  const Workspace workspace = lay_out_workspace(program, temporaries_used(program, lowered));
   compiled.plan = {preconditions_of(program, lowered), lowered.size_multiples, workspace.bytes, {}};
   for (const lowering::LoweredKernel& kernel : lowered.kernels) {
     plan::Launch& launch =
@@ -133,6 +150,11 @@ Compiled build(const Program& program, const Launches& launches) {
       const auto place = workspace.offsets.find(symbol.tensor);
       argument.pointer = place == workspace.offsets.end() ? plan::Pointer{symbol.tensor, {}}
                                                           : plan::Pointer{plan::Pointer::kWorkspace, place->second};
+      if (place == workspace.offsets.end() || !holds_its_source_value(program, symbol.tensor)) continue;
+      std::erase_if(compiled.intermediates,
+                    [&](const Intermediate& earlier) { return earlier.tensor == symbol.tensor; });
+      compiled.intermediates.push_back({symbol.tensor, static_cast<int>(compiled.plan.launches.size()) - 1,
+                                        static_cast<int>(launch.arguments.size()) - 1});
     }
   }
   return compiled;
@@ -145,16 +167,27 @@ std::string text_of(const Program& program, const backend::Kernels& kernels, Sta
   std::ostringstream text;
   for (const lowering::LoweredKernel& kernel : kernels) {
     text << fmt::format("kernel {}: {} threads, cluster of {}, {} bytes of shared memory\n", kernel.name,
-                        kernel.threads, kernel.cluster, kernel.shared.bytes)
-         << kernel.body << '\n';
+                        kernel.threads, kernel.cluster, kernel.shared.bytes);
+    if (stage == Stage::Stmt) text << kernel.body;
+    if (stage == Stage::Tiles) text << (kernel.tiles ? to_string(*kernel.tiles) : "no tensor cores\n");
+    text << '\n';
   }
   return text.str();
 }
 
 }  // namespace
 
-Compiled compile(const Program& program, const Launches& launches) {
-  return with_halide([&] { return build(program, launches); });
+Compiled compile(const Program& program, const Launches& launches, backend::Kernels* kernels) {
+  return with_halide([&] { return build(program, launches, kernels); });
+}
+
+std::vector<int64_t> workspace_held(const Program& program, const Launches& launches, const SizePoint& point) {
+  // Only lowering tells which temporaries a kernel touches, and most operators have none.
+  bool has_temporaries = false;
+  for (int id = 0; id < program.tensor_count(); ++id) has_temporaries |= program.storage(id).place == Place::Workspace;
+  if (!has_temporaries) return std::vector<int64_t>(launches.size());
+  return live_bytes(program, with_halide([&] { return temporaries_used(program, lower_all(program, launches)); }),
+                    point);
 }
 
 std::string emit(const Program& program, const Launches& launches, Stage stage) {
@@ -162,7 +195,7 @@ std::string emit(const Program& program, const Launches& launches, Stage stage) 
     throw UserError(
         "the target is host, which has neither PTX nor a cubin; add --target sm_90a, or emit ir, stmt or llvm");
   }
-  if (stage == Stage::Cubin) return compile(program, launches).code.binary;
+  if (stage == Stage::Cubin) return compile(program, launches, nullptr).code.binary;
   return with_halide([&] { return text_of(program, lower_all(program, launches).kernels, stage); });
 }
 

@@ -10,11 +10,39 @@
 #include "schedules/families/families.h"
 
 namespace tilewright::schedules {
+namespace {
 
-std::unique_ptr<Layout> make_layout(const Problem& problem, const std::string& name, bool regroups) {
+using Finder = StepSpace::Choice (StepSpace::*)(const Knobs&, const SizePoint&) const;
+
+Schedule choose_in(const Layout& layout, const Knobs& wanted, Finder finder) {
+  std::vector<Knobs> by_step(layout.steps.size());
+  for (const auto& [name, value] : wanted) {
+    if (const auto [number, knob] = split_knob(name); number >= 1 && number <= by_step.size()) {
+      by_step[number - 1][knob] = value;
+      continue;
+    }
+    bool is_used = false;
+    for (size_t step = 0; step < by_step.size(); ++step) {
+      if (!layout.steps[step].has_knob(name)) continue;
+      by_step[step].emplace(name, value);
+      is_used = true;
+    }
+    // The first step's refusal lists the knobs that exist.
+    if (!is_used && !by_step.empty()) by_step[0][name] = value;
+  }
+  const SizePoint point = layout.program.largest_sizes();
+  Schedule found{&layout, {}};
+  for (size_t step = 0; step < by_step.size(); ++step)
+    found.choices.push_back((layout.steps[step].*finder)(by_step[step], point));
+  return found;
+}
+
+}  // namespace
+
+std::unique_ptr<Layout> make_layout(const Problem& problem, const std::string& name, bool merges_parameter_axes) {
   auto layout = std::make_unique<Layout>(Layout{name, planning::Program(problem, name != "any"), {}});
   planning::Program& program = layout->program;
-  program.regroups = regroups;
+  program.merges_parameter_axes = merges_parameter_axes;
   const ir::Statements statements = planning::normalize(program);
   const auto block = name == "block" ? as_one_block(program, statements) : std::nullopt;
   if (name == "block" && !block) return nullptr;
@@ -74,29 +102,21 @@ Schedule best_at(const Layout& layout, const SizePoint& point) {
   return best;
 }
 
-Schedule find_in(const Layout& layout, const Knobs& wanted) {
-  std::vector<Knobs> by_step(layout.steps.size());
-  for (const auto& [name, value] : wanted) {
-    size_t number = 0;
-    const char* dot = std::from_chars(name.data(), name.data() + name.size(), number).ptr;
-    if (*dot == '.' && number >= 1 && number <= by_step.size()) {
-      by_step[number - 1][dot + 1] = value;
-      continue;
-    }
-    bool is_used = false;
-    for (size_t step = 0; step < by_step.size(); ++step) {
-      if (!layout.steps[step].has_knob(name)) continue;
-      by_step[step].emplace(name, value);
-      is_used = true;
-    }
-    // The first step's refusal lists the knobs that exist.
-    if (!is_used && !by_step.empty()) by_step[0][name] = value;
-  }
-  const SizePoint point = layout.program.largest_sizes();
-  Schedule found{&layout, {}};
-  for (size_t step = 0; step < by_step.size(); ++step)
-    found.choices.push_back(layout.steps[step].find(by_step[step], point));
-  return found;
+Schedule find_in(const Layout& layout, const Knobs& wanted) { return choose_in(layout, wanted, &StepSpace::find); }
+
+Schedule closest_in(const Layout& layout, const Knobs& wanted) {
+  size_t steps = 0;
+  for (const auto& [name, value] : wanted) steps = std::max(steps, split_knob(name).first);
+  Knobs kept = wanted;
+  if (steps != layout.steps.size())
+    std::erase_if(kept, [](const auto& knob) { return split_knob(knob.first).first > 0; });
+  return choose_in(layout, kept, &StepSpace::closest);
+}
+
+std::pair<size_t, std::string> split_knob(const std::string& name) {
+  size_t number = 0;
+  const char* dot = std::from_chars(name.data(), name.data() + name.size(), number).ptr;
+  return *dot == '.' && number > 0 ? std::pair(number, std::string(dot + 1)) : std::pair(size_t{0}, name);
 }
 
 }  // namespace tilewright::schedules

@@ -22,7 +22,7 @@ struct Layout {
 };
 
 // Null where the operator has no such layout. `problem` must outlive it.
-std::unique_ptr<Layout> make_layout(const Problem& problem, const std::string& name, bool regroups = true);
+std::unique_ptr<Layout> make_layout(const Problem& problem, const std::string& name, bool merges_parameter_axes = true);
 
 struct Schedule {
   const Layout* layout;
@@ -40,5 +40,10 @@ struct Schedule {
 Schedule best_at(const Layout& layout, const SizePoint& point);
 // A knob without a step's number applies to each step that has it. A UserError says why there is no such schedule.
 Schedule find_in(const Layout& layout, const Knobs& wanted);
+// The schedule that agrees with the most of `wanted`. Numbers count only if they are of as many steps as there are.
+Schedule closest_in(const Layout& layout, const Knobs& wanted);
+
+// A step's number, or 0 for none, and the rest of a knob's name.
+std::pair<size_t, std::string> split_knob(const std::string& name);
 
 }  // namespace tilewright::schedules

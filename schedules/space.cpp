@@ -4,15 +4,15 @@
 
 #include <algorithm>
 #include <deque>
-#include <map>
 #include <mutex>
-#include <optional>
 #include <span>
 #include <utility>
 
 #include "compiler/error.h"
 #include "compiler/ir/printer.h"
+#include "schedules/explain.h"
 #include "schedules/plan_builder.h"
+#include "schedules/released_configs.h"
 #include "schedules/schedule.h"
 
 namespace tilewright {
@@ -70,24 +70,42 @@ struct Space::Steps {
   std::vector<std::unique_ptr<Layout>> tuned;
   mutable std::once_flag general_made;
   mutable std::unique_ptr<Layout> general_layout;
-  mutable std::mutex mutex;
-  mutable std::map<std::string, std::unique_ptr<Layout>> not_regrouped;  // By name, made when first needed.
+  mutable std::once_flag unmerged_made;
+  mutable std::unique_ptr<Layout> unmerged_layout;
 
   const Layout& general() const {
     std::call_once(general_made, [&] { general_layout = make_layout(problem, "any"); });
     return *general_layout;
   }
 
-  Schedule find(const Config& config) const {
+  const Layout& unmerged() const {
+    std::call_once(unmerged_made, [&] { unmerged_layout = make_layout(problem, "dense", false); });
+    return *unmerged_layout;
+  }
+
+  // `fits` is cleared where a released configuration can be followed only in part.
+  Schedule find(const Config& config, bool* fits = nullptr) const {
     Knobs wanted = config.knobs;
-    const auto named = wanted.extract(kLayoutKnob);
-    const std::string name = named ? named.mapped() : "dense";
-    try {
-      return find_in(layout_named(name), wanted);
-    } catch (const UserError&) {
-      if (auto found = find_without_regrouping(name, wanted)) return *found;
-      throw;
+    const auto take = [&](const char* knob, const char* otherwise) {
+      const auto named = wanted.extract(knob);
+      return named ? named.mapped() : otherwise;
+    };
+    const std::string name = take(kLayoutKnob, "dense");
+    const std::string views = take(kViewsKnob, "");
+    if (!views.empty() && (name == "any" || std::ranges::count(kViewKinds, views) == 0)) {
+      throw UserError(fmt::format("--config: there is no views={} here; choose {}, and not with layout=any", views,
+                                  fmt::join(kViewKinds, " or ")));
     }
+    if (views == kUnmergedViews && name == "dense") return closest_in(unmerged(), wanted);
+    const bool has_lost_block = name == "block" && tuned.size() == 1 && !problem.target.is_host();
+    const Layout& layout = has_lost_block ? *tuned[0] : layout_named(name);
+    try {
+      if (!has_lost_block) return find_in(layout, wanted);
+    } catch (const UserError&) {
+      if (!may_be_released(layout, wanted)) throw;
+    }
+    if (fits) *fits = false;
+    return closest_in(layout, wanted);
   }
 
   const Layout& layout_named(const std::string& name) const {
@@ -99,15 +117,12 @@ struct Space::Steps {
                                 tuned.size() > 1 ? ", block" : ""));
   }
 
-  std::optional<Schedule> find_without_regrouping(const std::string& name, const Knobs& wanted) const {
-    if (name != "dense" && name != "block" && name != "any") return std::nullopt;
-    const std::lock_guard lock(mutex);
-    if (!not_regrouped.contains(name)) not_regrouped[name] = make_layout(problem, name, false);
-    try {
-      return not_regrouped[name] ? std::optional(find_in(*not_regrouped[name], wanted)) : std::nullopt;
-    } catch (const UserError&) {
-      return std::nullopt;
-    }
+  std::pair<planning::Program, Launches> launches(const Config& config) const {
+    const Schedule schedule = find(config);
+    planning::Program program = schedule.layout->program;
+    Launches all = schedule.launches(program);
+    program.takes_views = config.knobs.contains(kViewsKnob);
+    return {std::move(program), std::move(all)};
   }
 };
 
@@ -152,22 +167,50 @@ double Space::estimate(const Config& config, const SizePoint& point) const {
 
 Config Space::general() const { return complete({{{kLayoutKnob, "any"}}}); }
 
-Config Space::complete(const Config& partial) const {
-  return partial.knobs.empty() ? candidates(0, steps_->tuned[0]->program.largest_sizes())[0]
-                               : steps_->find(partial).config();
+std::vector<Config> Space::for_views(const Config& config) const {
+  if (config.knobs.contains(kViewsKnob)) return {};
+  const auto [program, launches] = steps_->launches(config);
+  bool has_strides = false;
+  bool has_merged_axes = false;
+  for (int id = 0; id < program.tensor_count() && program.dense; ++id) {
+    if (program.storage(id).place != planning::Place::Parameter) continue;
+    const size_t rank = program.tensor(program.owner(id)).shape.size();
+    has_strides = has_strides || rank > 1;
+    has_merged_axes = has_merged_axes || program.tensor(id).shape.size() < rank;
+  }
+  const auto is_nest = [](const Launch& launch) { return std::holds_alternative<TiledNest>(launch); };
+  std::vector<Config> siblings;
+  if (has_strides) siblings.push_back(config.with(kViewsKnob, kAlignedViews));
+  if (has_merged_axes && !std::ranges::all_of(launches, is_nest))
+    siblings.push_back(config.with(kViewsKnob, kUnmergedViews));
+  return siblings;
 }
 
-Compiled Space::compile(const Config& config) const {
-  const Schedule schedule = steps_->find(config);
-  planning::Program program = schedule.layout->program;
-  return schedules::compile(program, schedule.launches(program));
+Config Space::complete(const Config& partial) const {
+  if (partial.knobs.empty()) return candidates(0, steps_->tuned[0]->program.largest_sizes())[0];
+  const Config config = steps_->find(partial).config();
+  return partial.knobs.contains(kViewsKnob) ? config.with(kViewsKnob, partial.knobs.at(kViewsKnob)) : config;
+}
+
+bool Space::fits(const Config& partial) const {
+  bool fits = true;
+  if (!partial.knobs.empty()) steps_->find(partial, &fits);
+  return fits;
+}
+
+std::vector<LaunchSummary> Space::explain(const Config& config, const SizePoint& point) const {
+  return schedules::explain(steps_->find(config), point);
+}
+
+Compiled Space::compile(const Config& config, std::vector<lowering::LoweredKernel>* kernels) const {
+  const auto [program, launches] = steps_->launches(config);
+  return schedules::compile(program, launches, kernels);
 }
 
 std::string Space::emit(const Config& config, Stage stage) const {
   if (stage == Stage::Ir) return ir::to_string(problem().op);
-  const Schedule schedule = steps_->find(config);
-  planning::Program program = schedule.layout->program;
-  return schedules::emit(program, schedule.launches(program), stage);
+  const auto [program, launches] = steps_->launches(config);
+  return schedules::emit(program, launches, stage);
 }
 
 }  // namespace tilewright

@@ -8,11 +8,16 @@
 
 #include "compiler/compiled.h"
 #include "compiler/config.h"
+#include "compiler/launch_summary.h"
 #include "compiler/problem.h"
 
 namespace tilewright {
 
-enum class Stage { Ir, Stmt, Llvm, Ptx, Cubin };
+namespace lowering {
+struct LoweredKernel;
+}
+
+enum class Stage { Ir, Tiles, Stmt, Llvm, Ptx, Cubin };
 
 // Every configuration is correct over the whole of the problem's size ranges, where its plan's preconditions hold.
 class Space {
@@ -35,10 +40,20 @@ class Space {
   // The configuration without preconditions: any strides, any alignment, any size in range.
   Config general() const;
 
+  // The siblings of a configuration that take views: tensors with a contiguous last axis, and any aligned strides.
+  // The first has the same launches. A second follows where tensor cores merge axes, which must then have no gaps.
+  std::vector<Config> for_views(const Config& config) const;
+
   // Gives the knobs that `partial` leaves out their defaults. A UserError lists the legal choices.
   Config complete(const Config& partial) const;
+  // False for a released configuration that no longer applies in full. `complete` then follows what it can of it.
+  bool fits(const Config& partial) const;
 
-  Compiled compile(const Config& config) const;
+  // Its launches in order, with sizes and estimates at `point`.
+  std::vector<LaunchSummary> explain(const Config& config, const SizePoint& point) const;
+
+  // `kernels`, if given, receives the program of one thread for each launch.
+  Compiled compile(const Config& config, std::vector<lowering::LoweredKernel>* kernels = nullptr) const;
   std::string emit(const Config& config, Stage stage) const;
 
  private:

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 #include <utility>
 
@@ -14,7 +15,6 @@
 namespace tilewright::schedules {
 namespace {
 
-constexpr const char* kFamilyKnob = "family";
 constexpr int kAny = -1;
 constexpr size_t kShortlistLength = 1000;
 constexpr size_t kMostContenders = 20 * kShortlistLength;  // Of one family.
@@ -25,17 +25,24 @@ constexpr double kFamilySlack = 6;
 constexpr double kDuplicatePenalty = 0.03;
 constexpr double kNeighbourSlack = 1.5;
 
-// For each of a family's knobs, the position of the wanted value. Nothing where the family has no such knob or value.
-std::optional<std::vector<int>> pattern_of(const Family& family, const std::vector<Family::Choices>& knobs,
-                                           const Knobs& wanted) {
-  std::vector<int> pattern(knobs.size(), kAny);
+struct Pattern {
+  std::vector<int> positions;  // For each of a family's knobs, that of the wanted value.
+  int missing = 0;             // Wanted knobs or values that the family does not have.
+};
+
+// Nothing where another family is wanted.
+std::optional<Pattern> pattern_of(const Family& family, const std::vector<Family::Choices>& knobs,
+                                  const Knobs& wanted) {
+  Pattern pattern{std::vector<int>(knobs.size(), kAny)};
   for (const auto& [name, value] : wanted) {
-    if (name == kFamilyKnob && value == family.name()) continue;
+    if (name == kFamilyKnob && value != family.name()) return std::nullopt;
+    if (name == kFamilyKnob) continue;
     const auto knob = std::ranges::find(knobs, name, &Family::Choices::knob);
-    if (knob == knobs.end()) return std::nullopt;
-    const auto found = std::ranges::find(knob->values, value);
-    if (found == knob->values.end()) return std::nullopt;
-    pattern[knob - knobs.begin()] = found - knob->values.begin();
+    if (knob == knobs.end() || std::ranges::count(knob->values, value) == 0) {
+      ++pattern.missing;
+    } else {
+      pattern.positions[knob - knobs.begin()] = std::ranges::find(knob->values, value) - knob->values.begin();
+    }
   }
   return pattern;
 }
@@ -116,7 +123,10 @@ std::vector<size_t> notable(const std::vector<Setting>& settings, const std::vec
 }  // namespace
 
 StepSpace::StepSpace(const planning::Program& program, const planning::Step& step)
-    : operator_name_(program.source().name), families_(families_for(program, step)), members_(families_.size()) {
+    : operator_name_(program.source().name),
+      step_(step),
+      families_(families_for(program, step)),
+      members_(families_.size()) {
   for (size_t i = 0; i < families_.size(); ++i) {
     members_[i].family = families_[i].get();
     members_[i].knobs = families_[i]->choices();
@@ -224,31 +234,54 @@ bool StepSpace::has_knob(const std::string& name) const {
          });
 }
 
-StepSpace::Choice StepSpace::find(const Knobs& wanted, const SizePoint& point) const {
+std::map<std::string, std::set<std::string>> StepSpace::knobs_by_family() const {
+  std::map<std::string, std::set<std::string>> all;
+  for (const Member& member : members_) {
+    std::set<std::string>& names = all[member.family->name()];
+    for (const Family::Choices& knob : member.knobs) names.insert(knob.knob);
+  }
+  return all;
+}
+
+std::optional<StepSpace::Choice> StepSpace::nearest(const Knobs& wanted, const SizePoint& point, int most) const {
   if (wanted.empty()) return shortlist(point)[0].choice;
-  std::optional<Ranked> best;
+  std::optional<Choice> best;
+  std::pair<int, double> best_score = {most, INFINITY};
   for (const Member& member : members_) {
     const auto pattern = pattern_of(*member.family, member.knobs, wanted);
-    if (!pattern) continue;
-    if (wanted.contains(kFamilyKnob) && std::ranges::count(*pattern, kAny) == 0) {
-      const Setting setting = with_pattern({}, *pattern);
-      if (!member.family->objection(setting)) return {member.family, setting};
-      continue;
+    if (!pattern || pattern->missing > most) continue;
+    const std::vector<int>& positions = pattern->positions;
+    if (wanted.contains(kFamilyKnob) && std::ranges::count(positions, kAny) == 0) {
+      const Setting setting = with_pattern({}, positions);
+      if (!member.family->objection(setting)) return Choice{member.family, setting};
+      if (most == 0) continue;
     }
     const Model& model = at(point).models.at(member.family);
-    Setting setting;
-    for (const Setting& listed : member.legal_settings()) {
-      setting = listed;
-      for (size_t i = 0; i < pattern->size(); ++i) {
-        if (member.knobs[i].is_tweak && (*pattern)[i] != kAny) setting[i] = (*pattern)[i];
+    for (Setting setting : member.legal_settings()) {
+      for (size_t i = 0; i < positions.size(); ++i) {
+        if (member.knobs[i].is_tweak && positions[i] != kAny) setting[i] = positions[i];
       }
-      if (differences(setting, *pattern) > 0) continue;
-      if (const double time = model(setting); !best || time < best->microseconds)
-        best = {{member.family, setting}, time};
+      const int changes = pattern->missing + differences(setting, positions);
+      if (changes > best_score.first) continue;
+      if (const std::pair score(changes, model(setting)); !best || score < best_score) {
+        best = {member.family, setting};
+        best_score = score;
+      }
     }
   }
-  if (!best) refuse(wanted, point);
-  return best->choice;
+  return best;
+}
+
+StepSpace::Choice StepSpace::find(const Knobs& wanted, const SizePoint& point) const {
+  const std::optional<Choice> found = nearest(wanted, point, 0);
+  if (!found) refuse(wanted, point);
+  return *found;
+}
+
+StepSpace::Choice StepSpace::closest(const Knobs& wanted, const SizePoint& point) const {
+  // To agree with none of it is no reason to prefer a family.
+  const std::optional<Choice> found = nearest(wanted, point, static_cast<int>(wanted.size()) - 1);
+  return found ? *found : shortlist(point)[0].choice;
 }
 
 void StepSpace::refuse(const Knobs& wanted, const SizePoint& point) const {
@@ -258,13 +291,13 @@ void StepSpace::refuse(const Knobs& wanted, const SizePoint& point) const {
   std::pair<int, double> closest = {INT32_MAX, 0};
   for (const Member& member : members_) {
     const auto pattern = pattern_of(*member.family, member.knobs, wanted);
-    if (!pattern) continue;
+    if (!pattern || pattern->missing > 0) continue;
     const Model& model = at(point).models.at(member.family);
     for (const Setting& legal : member.legal_settings()) {
-      const int changes = differences(legal, *pattern);
+      const int changes = differences(legal, pattern->positions);
       if (changes > closest.first || std::pair(changes, model(legal)) >= closest) continue;
       closest = {changes, model(legal)};
-      reason = member.family->objection(with_pattern(legal, *pattern));
+      reason = member.family->objection(with_pattern(legal, pattern->positions));
     }
   }
   if (reason) message += fmt::format(": {}", reason);

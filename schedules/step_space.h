@@ -3,6 +3,8 @@
 
 #include <map>
 #include <mutex>
+#include <optional>
+#include <set>
 
 #include "compiler/planning/steps.h"
 #include "schedules/families/family.h"
@@ -10,6 +12,8 @@
 namespace tilewright::schedules {
 
 using Knobs = std::map<std::string, std::string>;
+
+inline constexpr const char* kFamilyKnob = "family";
 
 // A step may have millions of choices, so they are listed only to rank them or to complete a partial one.
 class StepSpace {
@@ -28,6 +32,8 @@ class StepSpace {
 
   StepSpace(const planning::Program& program, const planning::Step& step);
 
+  const planning::Step& step() const { return step_; }
+
   // Those worth timing, the best first and then a varied order: near duplicates wait, and each family and each value of
   // a knob gets an early turn, since the model is least sure across them. Times carry those adjustments.
   const std::vector<Ranked>& shortlist(const SizePoint& point) const;
@@ -35,8 +41,11 @@ class StepSpace {
 
   void add_knobs(const Choice& choice, const std::string& prefix, Knobs& knobs) const;
   bool has_knob(const std::string& name) const;
+  std::map<std::string, std::set<std::string>> knobs_by_family() const;
   // The best choice at `point` that agrees with `wanted`. A UserError says why there is none.
   Choice find(const Knobs& wanted, const SizePoint& point) const;
+  // The best of those that agree with the most of it.
+  Choice closest(const Knobs& wanted, const SizePoint& point) const;
   // The choices that differ from `choice` in one knob, with as few others changed as legality allows.
   std::vector<Choice> neighbours(const Choice& choice, const SizePoint& point) const;
 
@@ -63,9 +72,12 @@ class StepSpace {
   AtPoint& at(const SizePoint& point) const;
   std::vector<Ranked> contenders(const SizePoint& point) const;
   std::vector<Ranked> varied(const std::vector<Ranked>& contenders) const;
+  // Nothing where every choice differs from `wanted` in more than `most` knobs.
+  std::optional<Choice> nearest(const Knobs& wanted, const SizePoint& point, int most) const;
   [[noreturn]] void refuse(const Knobs& wanted, const SizePoint& point) const;
 
   std::string operator_name_;
+  planning::Step step_;
   Families families_;
   std::vector<Member> members_;  // One for each family.
   mutable std::mutex mutex_;

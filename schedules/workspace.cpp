@@ -68,4 +68,19 @@ Workspace lay_out_workspace(const Program& program, const std::vector<std::vecto
   return workspace;
 }
 
+std::vector<int64_t> live_bytes(const Program& program, const std::vector<std::vector<int>>& uses,
+                                const SizePoint& point) {
+  std::map<int, std::pair<size_t, size_t>> lives;
+  for (size_t launch = 0; launch < uses.size(); ++launch) {
+    for (int tensor : uses[launch]) lives.try_emplace(tensor, launch, launch).first->second.second = launch;
+  }
+  std::vector<int64_t> held(uses.size());
+  for (const auto& [tensor, life] : lives) {
+    const int64_t bytes = std::max<int64_t>(ir::evaluate_size(program.source(), bytes_of(program, tensor), point), 0);
+    for (size_t launch = life.first; launch <= life.second; ++launch)
+      held[launch] += ceil_div(bytes, kAlignment) * kAlignment;
+  }
+  return held;
+}
+
 }  // namespace tilewright::schedules

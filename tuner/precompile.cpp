@@ -11,7 +11,7 @@ namespace {
 
 struct Offer {
   Config config;
-  std::string point;  // Empty for the variant without preconditions.
+  std::string point;  // Empty for the variant without preconditions, and the siblings for views.
   double estimate_us = 0;
 };
 
@@ -57,6 +57,10 @@ void precompile(const Job& job, const CandidateSource& source, size_t limit, con
     }
   }
   shard.keep_share(offers, [](const Offer& offer) { return offer.config.text(); });
+  // Any of them may win, and the machine that measures cannot compile.
+  for (const Offer& offer : std::vector(offers)) {
+    for (const Config& sibling : candidates.for_views(offer.config)) offers.push_back({sibling});
+  }
   compile_offers(kernels, store, offers);
   if (!job.wants_fallback || sizes.empty() || shard.index + 1 < shard.count) return;
 

@@ -26,6 +26,10 @@ class StoredCandidates final : public Candidates {
                                problem.target.name(), problem.allow_atomics, compiler);
     while (rows.step()) {
       const Config config = Config::parse(rows.text(0));
+      if (config.knobs.contains(kViewsKnob) && rows.text(1).empty()) {
+        siblings_.insert(config);
+        continue;
+      }
       all_.insert(config);
       if (rows.text(1).empty()) general_ = config;
       if (rows.text(1).empty() && !op.sizes.empty()) continue;
@@ -54,6 +58,15 @@ class StoredCandidates final : public Candidates {
 
   Config general() const override { return general_; }
 
+  std::vector<Config> for_views(const Config& config) const override {
+    std::vector<Config> found;
+    for (const char* kind : kViewKinds) {
+      if (const Config sibling = config.with(kViewsKnob, kind); sibling != config && siblings_.contains(sibling))
+        found.push_back(sibling);
+    }
+    return found;
+  }
+
   Config complete(const Config& partial) const override {
     const auto found = std::ranges::find_if(all_, [&](const Config& config) { return matches(config, partial); });
     if (found == all_.end()) throw UserError(fmt::format("no stored candidate has {}", partial.text()));
@@ -71,6 +84,7 @@ class StoredCandidates final : public Candidates {
 
   std::map<SizePoint, Times> estimates_;
   std::set<Config> all_;
+  std::set<Config> siblings_;  // For views.
   Config general_;
 };
 

@@ -127,10 +127,14 @@ Holdings holdings_before(const std::vector<Job>& jobs, const std::string& databa
   return holdings;
 }
 
-void conclude(const RunResult& result, const Holdings& before, const std::string& database, const std::string& format) {
+void conclude(const RunResult& result, const Holdings& before, const std::string& database, const std::string& format,
+              const Explainer& explainer) {
   if (!result.tunings.empty() || !result.failure) {
-    fmt::print("{}", format_table(list_winners_of(*open_for_reading(database), result.tunings), format));
+    const auto connection = open_for_reading(database);
+    fmt::print("{}", format_table(list_winners_of(*connection, result.tunings), format));
+    std::fflush(stdout);
     before.warn_of_stale(database);
+    for (const RowId tuning : result.tunings) log_roofline(*connection, tuning, explainer);
   }
   if (result.failure) std::rethrow_exception(result.failure);
 }

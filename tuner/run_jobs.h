@@ -8,6 +8,7 @@
 #include "tuner/database/holdings.h"
 #include "tuner/database/store.h"
 #include "tuner/job/job.h"
+#include "tuner/report/explanation.h"
 #include "tuner/search/candidates.h"
 
 namespace tilewright::tuner {
@@ -31,7 +32,8 @@ RunResult run_jobs(const std::vector<Job>& jobs, const std::function<CandidateSo
 // The operators of the jobs, and those that the database serves before they run.
 Holdings holdings_before(const std::vector<Job>& jobs, const std::string& database);
 
-// Prints the winners, and warns of what they have made stale. Then throws the failure, if there was one.
-void conclude(const RunResult& result, const Holdings& before, const std::string& database, const std::string& format);
+// Prints the winners, with their share of the roofline and what they have made stale. Then throws any failure.
+void conclude(const RunResult& result, const Holdings& before, const std::string& database, const std::string& format,
+              const Explainer& explainer = {});
 
 }  // namespace tilewright::tuner

@@ -66,6 +66,8 @@ Assembled assemble(const std::string& ptx, const Target& target) {
       if (end != std::string::npos) number = std::stoi(line.substr(line.rfind(' ', end - 1)));
     };
     if (line.find("Function properties for ") != std::string::npos) kernel = line.substr(line.rfind(' ') + 1);
+    // C7510 and its like: each wgmma now waits for the one before, or a wait was added.
+    if (line.find("(C75") != std::string::npos) result.slowdowns.push_back(line);
     number_before(" bytes spill stores", result.kernels[kernel].spill_bytes);
     number_before(" registers, ", result.kernels[kernel].registers);
   }

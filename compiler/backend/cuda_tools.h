@@ -3,6 +3,7 @@
 
 #include <map>
 #include <string>
+#include <vector>
 
 #include "compiler/problem.h"
 
@@ -19,6 +20,7 @@ struct Assembled {
 
   std::string cubin;
   std::map<std::string, Usage> kernels;
+  std::vector<std::string> slowdowns;
 };
 
 Assembled assemble(const std::string& ptx, const Target& target);

@@ -47,11 +47,7 @@ void describe(llvm::Function* function, const lowering::LoweredKernel& kernel, c
 }  // namespace
 
 Emitter::Emitter(llvm::Module& module, const lowering::LoweredKernel& kernel)
-    : module_(module), kernel_(kernel), builder_(module.getContext()) {
-  llvm::FastMathFlags flags;
-  flags.setAllowContract();
-  builder_.setFastMathFlags(flags);
-}
+    : module_(module), kernel_(kernel), builder_(module.getContext()) {}
 
 llvm::Type* Emitter::type_of(Halide::Type type) {
   if (type.is_bfloat()) return builder_.getBFloatTy();

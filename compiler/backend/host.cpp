@@ -79,6 +79,21 @@ class ForgetAlignment : public hi::IRMutator {
   }
 };
 
+// Halide's alias analysis asserts that a constant vector of places starts at 0 or later, even where a predicate leaves
+// the earlier lanes out.
+class HideNegativeStarts : public hi::IRMutator {
+  using IRMutator::visit;
+
+  hi::Stmt visit(const hi::Store* op) override {
+    const auto* ramp = op->index.as<hi::Ramp>();
+    if (!ramp || !hi::is_negative_const(ramp->base)) return op;
+    const Halide::Expr index =
+        hi::Ramp::make(hi::Variable::make(ramp->base.type(), "start"), ramp->stride, ramp->lanes);
+    return hi::LetStmt::make("start", ramp->base,
+                             hi::Store::make(op->name, op->value, index, op->param, op->predicate, op->alignment));
+  }
+};
+
 // Halide refuses a divisor that is the constant zero, as a read is where it is known to be out of range.
 class DivideByZero : public hi::IRMutator {
   using IRMutator::visit;
@@ -103,8 +118,8 @@ Halide::Module module_of(const Kernels& kernels) {
     };
     for (const lowering::Symbol& symbol : kernel.arguments) add(symbol.name, symbol.type);
     add(lowering::kBlockNumber, Halide::Int(32));
-    module.append(hi::LoweredFunc(kernel.name, arguments,
-                                  ForgetAlignment().mutate(share_subexpressions(DivideByZero().mutate(kernel.body))),
+    const hi::Stmt body = ForgetAlignment().mutate(share_subexpressions(DivideByZero().mutate(kernel.body)));
+    module.append(hi::LoweredFunc(kernel.name, arguments, HideNegativeStarts().mutate(body),
                                   Halide::LinkageType::ExternalPlusArgv));
   }
   return module;

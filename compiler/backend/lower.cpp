@@ -14,7 +14,7 @@ Halide::Target halide_target(const Target& target) {
                           : base.with_feature(Halide::Target::CUDA).with_feature(Halide::Target::CUDACapability80);
 }
 
-// Halide's own passes, up to a nest that still has coordinates.
+// Halide's own passes, up to a nest whose loops have their bounds.
 Stmt build_loop_nest(const Kernel& kernel, const std::vector<hi::Function>& outputs, Environment& env,
                      const Halide::Target& target) {
   Halide::Func(outputs[0]).compute_root().store_root();
@@ -29,6 +29,11 @@ Stmt build_loop_nest(const Kernel& kernel, const std::vector<hi::Function>& outp
     s = hi::substitute(kernel.root.name() + ".min." + std::to_string(i), 0, s);
     s = hi::substitute(kernel.root.name() + ".extent." + std::to_string(i), kernel.extents[i], s);
   }
+  return s;
+}
+
+// And on to one whose Funcs have their storage, and still have coordinates.
+Stmt with_storage(Stmt s, const Kernel& kernel, const Environment& env) {
   s = hi::simplify(hi::uniquify_variable_names(s), false);
   s = hi::allocation_bounds_inference(hi::simplify_correlated_differences(s), env, {});
   s = hi::remove_likelies(hi::lower_safe_promises(extract_stores(reveal_selects(s), kernel)));
@@ -48,9 +53,9 @@ LoweredKernel lower(const std::string& name, const Kernel& kernel, Symbols& symb
                     .cluster = kernel.cluster,
                     .blocks_per_processor = kernel.blocks_per_processor};
   if (kernel.tensor_cores) {
-    lowering::tensorize(s, kernel, env, symbols, out);
+    tensorize::tensorize(reveal_selects(s), kernel, env, symbols, out);
   } else {
-    s = hi::split_tuples(privatize_registers(s, env), env);
+    s = hi::split_tuples(privatize_registers(with_storage(s, kernel, env), env), env);
     s = hi::storage_flattening(hi::bound_small_allocations(s), {}, env, Halide::get_host_target());
     s = hi::bound_constant_extent_loops(hi::simplify(s));
     // Only now does that pass bound a CPU's stack. Its kernels have no heap.

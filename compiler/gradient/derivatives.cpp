@@ -41,20 +41,19 @@ Expr factor_adjoint(Builder& builder, const Expr& product, const Expr& adjoint, 
   return only_if(same(over_factors("zeros", Op::Sum, zero_count), zero_count), mul(adjoint, others));
 }
 
-}  // namespace
-
-Expr operand_adjoint(const Expr& expr, size_t operand, const Expr& adjoint) {
+Expr share_of(const Expr& expr, const Expr& value, size_t operand, const Expr& adjoint) {
   const Expr& x = expr->operands[operand];
   const Expr& other = expr->operands[expr->operands.size() == 2 ? 1 - operand : 0];
   const auto constant = [&](double value) { return constant_like(expr, value); };
   const bool is_first = operand == 0;
   switch (expr->op) {
     case Op::Cast: return ir::cast(x->type, adjoint);
-    case Op::Add: return adjoint;
+    case Op::Add:
+    case Op::Where: return adjoint;
     case Op::Sub: return is_first ? adjoint : negated(adjoint);
     case Op::Neg: return negated(adjoint);
     case Op::Mul: return mul(adjoint, other);
-    case Op::Div: return is_first ? divide(adjoint, other) : negated(mul(adjoint, divide(expr, x)));
+    case Op::Div: return is_first ? divide(adjoint, other) : negated(mul(adjoint, divide(value, x)));
     case Op::Mod: return is_first ? adjoint : negated(mul(adjoint, ir::unary(Op::Floor, divide(other, x))));
     case Op::Min:
     case Op::Max: {
@@ -62,7 +61,6 @@ Expr operand_adjoint(const Expr& expr, size_t operand, const Expr& adjoint) {
       return ir::where(loses, constant(0), ir::where(same(x, other), mul(adjoint, constant(0.5)), adjoint));
     }
     case Op::Pow: return power_adjoint(expr, operand, adjoint);
-    case Op::Where: return operand == 1 ? only_if(other, adjoint) : ir::where(other, constant(0), adjoint);
     case Op::Abs: return ir::where(less(x, constant(0)), negated(adjoint), only_if(less(constant(0), x), adjoint));
     case Op::Floor: return constant(0);
     case Op::Exp: return mul(adjoint, expr);
@@ -79,13 +77,26 @@ Expr operand_adjoint(const Expr& expr, size_t operand, const Expr& adjoint) {
   }
 }
 
-Expr term_adjoint(Builder& builder, const Expr& reduction, const Expr& adjoint, const Context& context) {
+}  // namespace
+
+Masked operand_adjoint(const Expr& expr, const Expr& value, size_t operand, const Masked& adjoint) {
+  const Op op = expr->op;
+  const bool keeps_zeros = op == Op::Cast || op == Op::Add || op == Op::Sub || op == Op::Neg || op == Op::Where;
+  Masked share = keeps_zeros ? adjoint : adjoint.sealed();
+  share.value = share_of(expr, value, operand, share.value);
+  if (op != Op::Where) return share;
+  return share.with_mask(operand == 1 ? expr->operands[0] : ir::unary(Op::Not, expr->operands[0]));
+}
+
+Masked term_adjoint(Builder& builder, const Expr& reduction, const Masked& adjoint, const Context& context) {
   if (reduction->op == Op::Sum) return adjoint;
-  if (reduction->op == Op::Product) return factor_adjoint(builder, reduction, adjoint, context);
+  Masked share = adjoint.sealed();
+  if (reduction->op == Op::Product) return {factor_adjoint(builder, reduction, share.value, context), share.masks};
   // Comparing a term with the extremum would not do: computed again, it may differ in its last bit.
   const Op search = reduction->op == Op::MaxOver ? Op::ArgMax : Op::ArgMin;
   const Expr winner = ir::reduce(search, reduction->id, reduction->extent(), reduction->term());
-  return only_if(same(ir::index(reduction->id), builder.name_value("winner", winner, context)), adjoint);
+  share.value = only_if(same(ir::index(reduction->id), builder.name_value("winner", winner, context)), share.value);
+  return share;
 }
 
 }  // namespace tilewright::gradient

@@ -7,6 +7,8 @@
 
 #include "compiler/error.h"
 #include "compiler/gradient/replay.h"
+#include "compiler/gradient/shifts.h"
+#include "compiler/gradient/statistics.h"
 #include "compiler/gradient/sweep.h"
 #include "compiler/gradient/tidy.h"
 
@@ -33,12 +35,21 @@ std::map<int, int> declare_gradients(const ir::Operator& forward, Role role, Rol
   return gradients;
 }
 
-}  // namespace
+std::string unused_name(std::string name, const ir::Operator& op) {
+  while (std::ranges::count(op.tensors, name, &ir::Tensor::name) > 0) name += "_";
+  return name;
+}
 
-ir::Operator differentiate(const ir::Operator& forward) {
+struct Derived {
+  ir::Operator op;           // Not yet tidied.
+  std::vector<int> latest;   // As in Replay.
+  std::map<int, int> taken;  // The inputs that stand for outputs of the forward pass, by their numbers there.
+};
+
+Derived derive(const ir::Operator& forward, const std::string& suffix, bool takes_outputs) {
   Builder builder;
   ir::Operator& op = builder.op;
-  op = {forward.name + ".grad", forward.type_arguments, forward.sizes, {}, {}, forward.index_names, true};
+  op = {forward.name + suffix, forward.type_arguments, forward.sizes, {}, {}, forward.index_names, true};
   for (ir::Tensor tensor : forward.tensors) {
     if (tensor.role == Role::InOut) tensor.role = Role::Input;
     if (tensor.role != Role::Output && tensor.role != Role::Let) op.add_tensor(std::move(tensor));
@@ -59,10 +70,22 @@ ir::Operator differentiate(const ir::Operator& forward) {
                     op.name, forward.name));
   }
 
+  std::map<int, int> taken;
+  for (const auto& [output, gradient] : takes_outputs ? given : std::map<int, int>()) {
+    const ir::Tensor& tensor = forward.tensors[output];
+    taken[output] = op.add_tensor({unused_name(tensor.name, op), Role::Input, tensor.type, tensor.shape});
+  }
+
   const Replay replayed = replay(forward, builder);
+  ir::ExprMap<ir::Expr> stored;
+  for (const auto& [output, input] : taken) stored.merge(stored_quotient(builder, replayed.latest[output], input));
+  std::set<int> final_values;
+  for (const auto& seeds : {given, in_place}) {
+    for (const auto& [tensor, gradient] : seeds) final_values.insert(replayed.latest[tensor]);
+  }
   std::set<int> wanted;
   for (const auto& [input, result] : results) wanted.insert(input);
-  Sweep sweep(builder, wanted);
+  Sweep sweep(builder, wanted, cancelling_shifts(builder, final_values), std::move(stored));
   for (const auto& [output, gradient] : given) sweep.seed(replayed.latest[output], gradient);
   for (const auto& [tensor, gradient] : in_place) {
     const Context loops = builder.loops_over(op.tensors[gradient].shape);
@@ -73,8 +96,42 @@ ir::Operator differentiate(const ir::Operator& forward) {
   }
   sweep.run(replayed.source_names);
   for (const auto& [input, result] : results) sweep.store(input, result);
+  return {std::move(op), replayed.latest, taken};
+}
+
+}  // namespace
+
+ir::Operator differentiate(const ir::Operator& forward) {
+  ir::Operator op = derive(forward, ".grad", false).op;
   tidy(op);
-  return std::move(op);
+  return op;
+}
+
+Passes differentiate_with_reuse(const ir::Operator& forward) {
+  Passes passes{with_statistics_named(forward), {}};
+  Derived derived = derive(passes.forward, ".backward", true);
+  ir::Operator& backward = passes.backward = std::move(derived.op);
+  for (const auto& [output, input] : derived.taken) passes.forward.tensors[output].name = backward.tensors[input].name;
+
+  // Without their definitions, the statistics that are still read are those to save.
+  const std::set<int> statistics(derived.latest.begin() + std::ssize(forward.tensors), derived.latest.end());
+  std::erase_if(backward.statements,
+                [&](const ir::Statement& statement) { return statistics.contains(statement.target); });
+  const std::vector<int> new_ids = tidy(backward);
+  int count = 0;
+  for (size_t id = forward.tensors.size(); id < derived.latest.size(); ++id) {
+    const int input = new_ids[derived.latest[id]];
+    if (input < 0) continue;
+    std::string name = fmt::format("saved_{}", count++);
+    while (name != unused_name(name, backward) || name != unused_name(name, forward)) name += "_";
+    backward.tensors[input].name = passes.forward.tensors[id].name = name;
+    backward.tensors[input].role = Role::Input;
+    passes.forward.tensors[id].role = Role::Output;
+  }
+  passes.forward.name += ".forward";
+  tidy(passes.forward);
+  tidy(backward);
+  return passes;
 }
 
 }  // namespace tilewright::gradient

@@ -4,6 +4,8 @@
 #include <unordered_map>
 #include <utility>
 
+#include "compiler/gradient/normalisers.h"
+#include "compiler/gradient/shifts.h"
 #include "compiler/ir/spelling.h"
 
 namespace tilewright::gradient {
@@ -31,14 +33,18 @@ class Namer {
     } else {
       for (const Expr& operand : expr->operands) operands.push_back(named(operand));
     }
-    return ir::with_operands(expr, std::move(operands));
+    const Expr result = ir::with_operands(expr, std::move(operands));
+    const Expr rewritten = with_normaliser_outside(builder_, result, context_);
+    return rewritten ? rewritten : result;
   }
 
   Expr named(const Expr& expr) {
     if (const auto found = done_.find(expr.get()); found != done_.end()) return found->second;
     Expr result = within(expr);
-    if (ir::is_reduction(expr->op)) {
-      result = builder_.name_value(std::string(ir::find_spelling(expr->op)->text), result, context_);
+    if (ir::is_reduction(result->op)) {
+      result = builder_.name_value(std::string(ir::find_spelling(result->op)->text), result, context_);
+    } else if (result->op != Op::Read && is_extremum(builder_, result)) {
+      result = builder_.name_value("shift", result, context_);
     } else if (context_.size() == statement_loops_ && is_float(expr->type) && node_count(result) > kMaxUnnamedNodes) {
       result = builder_.name_value("part", result, context_);
     }
@@ -90,7 +96,7 @@ Replay replay(const ir::Operator& forward, Builder& builder) {
     if (!ir::reads_tensor(statement.value, version)) {
       statement.value = Namer(builder, statement.loops).named(statement.value);
     }
-    builder.op.statements.push_back(std::move(statement));
+    builder.append(std::move(statement));
   }
   return result;
 }

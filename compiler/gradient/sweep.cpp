@@ -15,12 +15,15 @@ using ir::Expr;
 using ir::Op;
 using Kind = ir::Statement::Kind;
 
+// Longer masks are applied and forgotten, or each statement of a chain would repeat those of all after it.
+constexpr size_t kMaxMaskNodes = 48;
+
 }  // namespace
 
-Sweep::Sweep(Builder& builder, std::set<int> wanted)
-    : builder_(builder), forward_(builder.op.statements), varying_(std::move(wanted)) {
+Sweep::Sweep(Builder& builder, std::set<int> wanted, const std::set<int>& constants, ir::ExprMap<Expr> stored)
+    : builder_(builder), forward_(builder.op.statements), stored_(std::move(stored)), varying_(std::move(wanted)) {
   for (const ir::Statement& statement : forward_) {
-    if (varies(statement.value)) varying_.insert(statement.target);
+    if (!constants.contains(statement.target) && varies(statement.value)) varying_.insert(statement.target);
     known_to_vary_.clear();
   }
 }
@@ -42,48 +45,67 @@ Sweep::Adjoint& Sweep::adjoint_of(int tensor) {
 void Sweep::seed(int tensor, int source) {
   if (!varying_.contains(tensor)) return;
   const Context loops = builder_.loops_over(builder_.op.tensors[tensor].shape);
-  contribute(tensor, {loops, ir::indices_of(loops), builder_.read(source, ir::indices_of(loops))});
+  contribute(tensor, {loops, ir::indices_of(loops), {builder_.read(source, ir::indices_of(loops))}});
 }
 
 void Sweep::contribute(int tensor, Scatter scatter) {
   Adjoint& adjoint = adjoint_of(tensor);
-  const std::optional<Expr> sum = as_sum(builder_, scatter, adjoint.element);
-  if (!sum) return adjoint.scatters.push_back(std::move(scatter));
-  adjoint.sum = adjoint.sum ? add(adjoint.sum, *sum) : *sum;
+  const std::optional<Masked> sum = as_sum(builder_, scatter, adjoint.element);
+  if (!sum) return adjoint.scatters.push_back(with_inner_sums(builder_, std::move(scatter)));
+  adjoint.sum = sum_of(adjoint.sum, *sum);
 }
 
 void Sweep::store(int tensor, int target) {
   const Adjoint& adjoint = adjoint_of(tensor);
   const ir::Tensor result = builder_.op.tensors[target];
   // Each statement would round a 16-bit target again.
-  if (is_half(result.type) && adjoint.scatters.size() + (adjoint.sum != nullptr) > 1) {
+  if (is_half(result.type) && adjoint.scatters.size() + (adjoint.sum.value != nullptr) > 1) {
     const Context loops = builder_.loops_over(result.shape);
-    return builder_.define(target, loops, builder_.read(finish(tensor), ir::indices_of(loops)));
+    return builder_.define(target, loops, finish(tensor).at(ir::indices_of(loops)).whole());
   }
   const bool starts_at_zero = result.role == ir::Role::Output && !adjoint.scatters.empty();
-  if (adjoint.sum || !starts_at_zero) {
-    builder_.define(target, adjoint.element, adjoint.sum ? adjoint.sum : ir::number(0, ir::value_type(result.type)));
+  if (adjoint.sum.value || !starts_at_zero) {
+    builder_.define(target, adjoint.element,
+                    adjoint.sum.value ? adjoint.sum.whole() : ir::number(0, ir::value_type(result.type)));
   }
-  for (const auto& [loops, indices, value] : adjoint.scatters) {
-    builder_.op.statements.push_back({Kind::Accumulate, target, loops, indices, value});
+  for (const auto& [loops, indices, added] : adjoint.scatters) {
+    builder_.append({Kind::Accumulate, target, loops, indices, added.whole()});
   }
   adjoints_.erase(tensor);
 }
 
+Masked Sweep::Finished::at(const std::vector<Expr>& indices) const {
+  Masked result = adjoint;
+  result.value = at_indices(adjoint.value, element, indices);
+  for (Expr& mask : result.masks) mask = at_indices(mask, element, indices);
+  return result;
+}
+
 // Gives a tensor that holds the adjoint so far, and starts a new one.
-int Sweep::finish(int tensor) {
+Sweep::Finished Sweep::finish(int tensor) {
   const ir::Tensor value = builder_.op.tensors[tensor];
-  const Adjoint adjoint = adjoint_of(tensor);
-  const bool is_copy = adjoint.scatters.empty() && adjoint.sum->op == Op::Read &&
-                       std::ranges::equal(adjoint.sum->operands, ir::indices_of(adjoint.element), ir::equal) &&
-                       std::ranges::equal(builder_.op.tensors[adjoint.sum->id].shape, value.shape, ir::equal);
+  Adjoint& adjoint = adjoint_of(tensor);
+  Masked& sum = adjoint.sum;
+  Finished finished{adjoint.element, sum};
+  const auto is_masked = [](const Masked& part) { return !part.value || part.has_holes || !part.masks.empty(); };
+  const auto is_costly = [](const Expr& mask) { return has_reduction(mask) || node_count(mask) > kMaxMaskNodes; };
+  if (adjoint.scatters.empty() && (sum.masks.empty() || !is_costly(only_if_all(sum.masks, ir::integer(0))))) {
+    sum.masks.clear();
+  } else {
+    finished.adjoint = {
+        nullptr, {}, is_masked(sum) && std::ranges::all_of(adjoint.scatters, is_masked, &Scatter::adjoint)};
+  }
+  const bool is_copy = adjoint.scatters.empty() && sum.masks.empty() && sum.value->op == Op::Read &&
+                       std::ranges::equal(sum.value->operands, ir::indices_of(adjoint.element), ir::equal) &&
+                       std::ranges::equal(builder_.op.tensors[sum.value->id].shape, value.shape, ir::equal);
   if (is_copy) {
     adjoints_.erase(tensor);
-    return adjoint.sum->id;
+    return finished;
   }
   const int let = builder_.add_let("d_" + value.name, ir::value_type(value.type), value.shape);
   store(tensor, let);
-  return let;
+  finished.adjoint.value = builder_.read(let, ir::indices_of(finished.element));
+  return finished;
 }
 
 void Sweep::run(const std::map<int, std::string>& source_names) {
@@ -96,18 +118,20 @@ void Sweep::run(const std::map<int, std::string>& source_names) {
                       "no gradient here; write the backward pass as an operator of its own",
                       builder_.op.name, source_names.at(target)));
     }
-    const int adjoint = finish(target);
+    const Finished adjoint = finish(target);
     if (statement->kind == Kind::Assign) {
       reverse_assignments(*statement, adjoint);
       continue;
     }
-    propagate(statement->value, builder_.read(adjoint, statement->indices), statement->loops);
-    if (statement->kind == Kind::Accumulate) seed(target, adjoint);
+    propagate(statement->value, adjoint.at(statement->indices), statement->loops);
+    if (statement->kind != Kind::Accumulate) continue;
+    const Context loops = builder_.loops_over(ir::extents_of(adjoint.element));
+    contribute(target, {loops, ir::indices_of(loops), adjoint.at(ir::indices_of(loops))});
   }
 }
 
 // Only the last turn that writes an element counts, so the loop is run again to record which that was.
-void Sweep::reverse_assignments(const ir::Statement& statement, int adjoint) {
+void Sweep::reverse_assignments(const ir::Statement& statement, const Finished& adjoint) {
   const std::vector<Expr> shape = builder_.op.tensors[statement.target].shape;
   const Expr never = ir::integer(-1);
   Expr is_last;
@@ -115,23 +139,23 @@ void Sweep::reverse_assignments(const ir::Statement& statement, int adjoint) {
   for (const ir::Loop& loop : statement.loops) {
     turn = builder_.add_let("last_" + builder_.op.index_names[loop.index], ElementType::I64, shape);
     builder_.define(turn, builder_.loops_over(shape), never);
-    builder_.op.statements.push_back({Kind::Assign, turn, statement.loops, statement.indices, ir::index(loop.index)});
+    builder_.append({Kind::Assign, turn, statement.loops, statement.indices, ir::index(loop.index)});
     const Expr matches = same(builder_.read(turn, statement.indices), ir::index(loop.index));
     is_last = is_last ? ir::binary(Op::And, is_last, matches) : matches;
   }
-  propagate(statement.value, only_if(is_last, builder_.read(adjoint, statement.indices)), statement.loops);
+  propagate(statement.value, adjoint.at(statement.indices).with_mask(is_last), statement.loops);
 
   const Context loops = builder_.loops_over(shape);
   const std::vector<Expr> at = ir::indices_of(loops);
-  contribute(statement.target, {loops, at, only_if(same(builder_.read(turn, at), never), builder_.read(adjoint, at))});
+  contribute(statement.target, {loops, at, adjoint.at(at).with_mask(same(builder_.read(turn, at), never))});
 }
 
-void Sweep::propagate(const Expr& root, const Expr& adjoint, const Context& context) {
+void Sweep::propagate(const Expr& root, const Masked& adjoint, const Context& context) {
   // Operands before their users, so that in reverse each node has its whole adjoint before passing it on.
   std::vector<Expr> order;
-  ir::ExprMap<Expr> adjoints;
+  ir::ExprMap<Masked> adjoints;
   const std::function<void(const Expr&)> visit = [&](const Expr& expr) {
-    if (!varies(expr) || !adjoints.emplace(expr, nullptr).second) return;
+    if (!varies(expr) || !adjoints.try_emplace(expr).second) return;
     if (!ir::is_reduction(expr->op)) std::ranges::for_each(expr->operands, visit);
     order.push_back(expr);
   };
@@ -140,7 +164,7 @@ void Sweep::propagate(const Expr& root, const Expr& adjoint, const Context& cont
 
   for (auto node = order.rbegin(); node != order.rend(); ++node) {
     const Expr& expr = *node;
-    const Expr own = adjoints.at(expr);
+    const Masked own = adjoints.at(expr);
     if (expr->op == Op::Read) {
       contribute(expr->id, {context, expr->operands, own});
     } else if (ir::is_reduction(expr->op)) {
@@ -150,9 +174,8 @@ void Sweep::propagate(const Expr& root, const Expr& adjoint, const Context& cont
     } else {
       for (size_t i = 0; i < expr->operands.size(); ++i) {
         if (!varies(expr->operands[i])) continue;
-        Expr& total = adjoints.at(expr->operands[i]);
-        const Expr share = operand_adjoint(expr, i, own);
-        total = total ? add(total, share) : share;
+        Masked& total = adjoints.at(expr->operands[i]);
+        total = sum_of(total, operand_adjoint(expr, stored_.contains(expr) ? stored_.at(expr) : expr, i, own));
       }
     }
   }

@@ -13,8 +13,9 @@ namespace tilewright::gradient {
 
 class Sweep {
  public:
-  // `builder` holds the replayed statements; `wanted` are the inputs whose gradients are asked for.
-  Sweep(Builder& builder, std::set<int> wanted);
+  // `builder` holds the replayed statements; `wanted` are the inputs whose gradients are asked for, and
+  // `constants` are lets whose adjoints are zero. `stored` gives reads that stand for some quotients.
+  Sweep(Builder& builder, std::set<int> wanted, const std::set<int>& constants, ir::ExprMap<ir::Expr> stored);
 
   // Adds the whole of `source` to the adjoint of `tensor`.
   void seed(int tensor, int source);
@@ -26,19 +27,28 @@ class Sweep {
  private:
   struct Adjoint {
     Context element;
-    ir::Expr sum;  // At `element`; null for nothing yet.
+    Masked sum;  // At `element`; without a value for nothing yet.
     std::vector<Scatter> scatters;
+  };
+
+  // An adjoint that is complete, and so only read.
+  struct Finished {
+    Context element;
+    Masked adjoint;
+
+    Masked at(const std::vector<ir::Expr>& indices) const;
   };
 
   bool varies(const ir::Expr& expr);
   Adjoint& adjoint_of(int tensor);
-  int finish(int tensor);
-  void reverse_assignments(const ir::Statement& statement, int adjoint);
-  void propagate(const ir::Expr& root, const ir::Expr& adjoint, const Context& context);
+  Finished finish(int tensor);
+  void reverse_assignments(const ir::Statement& statement, const Finished& adjoint);
+  void propagate(const ir::Expr& root, const Masked& adjoint, const Context& context);
   void contribute(int tensor, Scatter scatter);
 
   Builder& builder_;
   const std::vector<ir::Statement> forward_;
+  const ir::ExprMap<ir::Expr> stored_;
   std::set<int> varying_;  // The tensors that depend on a wanted input.
   std::unordered_map<ir::Expr, bool> known_to_vary_;
   std::map<int, Adjoint> adjoints_;

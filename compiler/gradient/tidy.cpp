@@ -26,10 +26,11 @@ void renumber(ir::Operator& op, ir::Statement& statement, const std::vector<int>
   std::map<int, Expr> loop_indices;
   const auto apply = [&](Expr& root) {
     root = ir::rewrite(ir::substitute(root, loop_indices), [&](const Expr& expr) {
-      if (expr->op != ir::Op::Read && !ir::is_reduction(expr->op)) return expr;
+      const bool names_tensor = expr->op == ir::Op::Read || expr->op == ir::Op::Scalar;
+      if (!names_tensor && !ir::is_reduction(expr->op)) return expr;
       ir::Node node = *expr;
-      node.id = expr->op == ir::Op::Read ? new_ids[expr->id] : fresh_copy(expr->id);
-      if (expr->op != ir::Op::Read) node.operands[1] = ir::substitute(expr->term(), {{expr->id, ir::index(node.id)}});
+      node.id = names_tensor ? new_ids[expr->id] : fresh_copy(expr->id);
+      if (!names_tensor) node.operands[1] = ir::substitute(expr->term(), {{expr->id, ir::index(node.id)}});
       return ir::make(std::move(node));
     });
   };
@@ -45,17 +46,22 @@ void renumber(ir::Operator& op, ir::Statement& statement, const std::vector<int>
 
 }  // namespace
 
-void tidy(ir::Operator& op) {
+std::vector<int> tidy(ir::Operator& op) {
   const std::vector<bool> is_live = live_tensors(op);
+  const auto rank = [](ir::Role role) { return role == ir::Role::Let ? 2 : role == ir::Role::Output ? 1 : 0; };
   std::vector<ir::Tensor> kept;
-  std::vector<int> new_ids;
-  for (size_t id = 0; id < op.tensors.size(); ++id) {
-    new_ids.push_back(static_cast<int>(kept.size()));
-    if (is_live[id]) kept.push_back(op.tensors[id]);
+  std::vector<int> new_ids(op.tensors.size(), -1);
+  for (int wanted = 0; wanted <= 2; ++wanted) {
+    for (size_t id = 0; id < op.tensors.size(); ++id) {
+      if (!is_live[id] || rank(op.tensors[id].role) != wanted) continue;
+      new_ids[id] = static_cast<int>(kept.size());
+      kept.push_back(op.tensors[id]);
+    }
   }
   op.tensors = std::move(kept);
   std::erase_if(op.statements, [&](const ir::Statement& statement) { return !is_live[statement.target]; });
   for (ir::Statement& statement : op.statements) renumber(op, statement, new_ids);
+  return new_ids;
 }
 
 }  // namespace tilewright::gradient

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "compiler/gradient/products.h"
 #include "compiler/ir/signature.h"
 
 namespace tilewright::gradient {
@@ -26,10 +27,28 @@ struct Solution {
 
 class Transposer {
  public:
-  Transposer(Builder& builder, Scatter scatter, const Context& element)
-      : builder_(builder), scatter_(std::move(scatter)), element_(element) {}
+  Transposer(Builder& builder, Scatter scatter)
+      : builder_(builder),
+        scatter_(std::move(scatter)),
+        exposed_(with_parameters_exposed(builder, scatter_.adjoint.value, scatter_.loops)),
+        has_exposed_(exposed_ != scatter_.adjoint.value) {}
 
-  std::optional<Expr> run() {
+  Scatter with_inner_sums() {
+    Scatter outer{{}, scatter_.indices};
+    std::vector<Expr> choosers = scatter_.indices;
+    for (size_t i = scatter_.loops.size(); i-- > 0;) {
+      const ir::Loop loop = scatter_.loops[i];
+      if (std::ranges::none_of(choosers, [&](const Expr& expr) { return ir::uses_index(expr, loop.index); })) continue;
+      choosers.push_back(loop.extent);
+      outer.loops.insert(outer.loops.begin(), loop);
+      scatter_.loops.erase(scatter_.loops.begin() + i);
+    }
+    outer.adjoint = nest();
+    return outer;
+  }
+
+  std::optional<Masked> sum_at(const Context& element) {
+    element_ = element;
     std::vector<size_t> axes;
     for (size_t axis = 0; axis < element_.size(); ++axis) {
       axes.insert(scatter_.indices[axis]->op == Op::Index ? axes.begin() : axes.end(), axis);
@@ -37,7 +56,9 @@ class Transposer {
     for (size_t axis : axes) {
       if (!solve_axis(axis)) return std::nullopt;
     }
-    return nest();
+    const Masked sum = nest();
+    // A solved index may have made an outer loop's extent depend on an inner loop.
+    return ir::loops_used(sum.value, scatter_.loops).empty() ? std::optional(sum) : std::nullopt;
   }
 
  private:
@@ -48,7 +69,8 @@ class Transposer {
     for (const ir::Loop& loop : Context(scatter_.loops)) {
       if (!ir::uses_index(index, loop.index)) continue;
       is_known = false;
-      if (Solution solution; solve(index, wanted, loop.index, solution)) {
+      if (Solution solution;
+          solve(index, wanted, loop.index, solution) || solve_groups(index, element_[axis], loop, solution = {})) {
         adopt(solution, element_[axis]);
         return true;
       }
@@ -100,6 +122,29 @@ class Transposer {
     return solve(unknown, add(mul(wanted, known), ir::index(remainder)), index, solution);
   }
 
+  // `index / size` and `index % size`, as when several heads share their keys.
+  bool solve_groups(const Expr& expr, const ir::Loop& axis, const ir::Loop& loop, Solution& solution) {
+    if ((expr->op != Op::Div && expr->op != Op::Mod) || !is_index(expr->operands[0], loop.index)) return false;
+    const Expr& size = expr->operands[1];
+    if (!ir::is_length(size) || !ir::is_length(loop.extent)) return false;
+    if (expr->op == Op::Mod && !ir::equal(size, axis.extent)) return false;
+    const Expr wanted = ir::index(axis.index);
+    const Expr one = ir::integer(1);
+    const int member = builder_.op.add_index("q");
+    if (expr->op == Op::Mod) {
+      solution.values[loop.index] = add(mul(ir::index(member), size), wanted);
+      solution.new_loops.push_back(
+          {member, divide(add(loop.extent, ir::binary(Op::Max, sub(size, one), ir::integer(0))), size)});
+      return true;
+    }
+    // Division by zero gives 0: the first group then has every member.
+    const Expr all_if_zero = mul(loop.extent, sub(one, ir::binary(Op::Min, size, one)));
+    solution.values[loop.index] = add(mul(wanted, size), ir::index(member));
+    solution.new_loops.push_back({member, ir::binary(Op::Max, size, all_if_zero)});
+    solution.conditions.push_back(ir::binary(Op::Or, less(ir::integer(0), size), same(wanted, ir::integer(0))));
+    return true;
+  }
+
   void adopt(const Solution& solution, const ir::Loop& axis) {
     conditions_.insert(conditions_.end(), solution.conditions.begin(), solution.conditions.end());
     for (const auto& [index, extent] : scatter_.loops) {
@@ -107,7 +152,9 @@ class Transposer {
       if (solved == solution.values.end()) continue;
       const Expr& value = solved->second;
       if (ir::may_be_negative(value)) conditions_.push_back(ir::binary(Op::LessEqual, ir::integer(0), value));
-      if (!is_index(value, axis.index) || !ir::equal(extent, axis.extent)) conditions_.push_back(less(value, extent));
+      if (is_index(value, axis.index) && ir::equal(extent, axis.extent)) continue;
+      // Like a `where`, a bound from indices or data leaves terms out whatever they are.
+      (ir::is_size_expr(extent) ? conditions_ : scatter_.adjoint.masks).push_back(less(value, extent));
     }
     std::erase_if(scatter_.loops, [&](const ir::Loop& loop) { return solution.values.contains(loop.index); });
     scatter_.loops.insert(scatter_.loops.begin(), solution.new_loops.begin(), solution.new_loops.end());
@@ -116,40 +163,50 @@ class Transposer {
     for (ir::Loop& loop : scatter_.loops) apply(loop.extent);
     std::ranges::for_each(scatter_.indices, apply);
     std::ranges::for_each(conditions_, apply);
-    apply(scatter_.value);
+    std::ranges::for_each(scatter_.adjoint.masks, apply);
+    apply(scatter_.adjoint.value);
+    apply(exposed_);
   }
 
   // Each condition goes as far out as it can, which leaves a contraction plain.
-  std::optional<Expr> nest() {
-    Expr sum = scatter_.value;
-    const auto guard_with = [&](const auto& belongs_here) {
-      Expr all;
-      for (const Expr& condition : conditions_) {
-        if (belongs_here(condition)) all = all ? ir::binary(Op::And, all, condition) : condition;
-      }
-      std::erase_if(conditions_, belongs_here);
-      if (all) sum = only_if(all, sum);
-    };
+  Masked nest() {
+    Masked sum = scatter_.adjoint;
+    std::optional<MatrixProduct> product;
+    if (has_exposed_ || !sum.masks.empty()) product = as_matrix_product(builder_, exposed_, scatter_.loops, sum.masks);
+    const bool has_masked_operand = sum.masks.size() < scatter_.adjoint.masks.size();
+    if (!has_exposed_ && !has_masked_operand) product.reset();
+    if (product) sum.value = product->term;
     for (auto loop = scatter_.loops.rbegin(); loop != scatter_.loops.rend(); ++loop) {
-      guard_with([&](const Expr& condition) { return ir::uses_index(condition, loop->index); });
-      sum = ir::reduce(Op::Sum, loop->index, loop->extent, sum);
+      std::vector<Expr> here;
+      const auto belongs_here = [&](const Expr& condition) {
+        return ir::uses_index(condition, loop->index) && here.emplace_back(condition);
+      };
+      std::erase_if(conditions_, belongs_here);
+      std::erase_if(sum.masks, belongs_here);
+      sum.value = ir::reduce(Op::Sum, loop->index, loop->extent, only_if_all(here, sum.value));
     }
-    guard_with([](const Expr&) { return true; });
-    // A solved index may have made an outer loop's extent depend on an inner loop.
-    const auto escapes = [&](const ir::Loop& loop) { return ir::uses_index(sum, loop.index); };
-    return std::ranges::any_of(scatter_.loops, escapes) ? std::nullopt : std::optional(sum);
+    if (product && product->outside) sum.value = mul(sum.value, product->outside);
+    sum.value = only_if_all(conditions_, sum.value);
+    sum.has_holes = sum.has_holes || sum.masks.size() < scatter_.adjoint.masks.size();
+    return sum;
   }
 
   Builder& builder_;
   Scatter scatter_;
-  const Context& element_;
+  Expr exposed_;  // The adjoint's value, for where it makes a matrix product.
+  bool has_exposed_;
+  Context element_;
   std::vector<Expr> conditions_;
 };
 
 }  // namespace
 
-std::optional<Expr> as_sum(Builder& builder, Scatter scatter, const Context& element) {
-  return Transposer(builder, std::move(scatter), element).run();
+std::optional<Masked> as_sum(Builder& builder, Scatter scatter, const Context& element) {
+  return Transposer(builder, std::move(scatter)).sum_at(element);
+}
+
+Scatter with_inner_sums(Builder& builder, Scatter scatter) {
+  return Transposer(builder, std::move(scatter)).with_inner_sums();
 }
 
 }  // namespace tilewright::gradient

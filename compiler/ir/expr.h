@@ -77,6 +77,8 @@ struct Node {
   std::vector<int> free_indices;  // Sorted.
   int reduction_depth = 0;        // Of reductions within reductions.
 
+  int line = 0;  // Of the statement that it comes from, where known. It is no part of the structure.
+
   const Expr& extent() const { return operands[0]; }
   const Expr& term() const { return operands[1]; }
 };

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "compiler/error.h"
+#include "compiler/ir/lines.h"
 #include "compiler/language/limits.h"
 #include "compiler/language/outline.h"
 #include "compiler/language/parameters.h"
@@ -38,7 +39,19 @@ ir::Operator check_definition(const Source& source, const ast::Operator& definit
     scope.fail(definition.statements[kMaxStatements].target.span,
                fmt::format("there are more statements than the limit of {}", kMaxStatements), "split the operator");
   }
-  for (const ast::Statement& statement : definition.statements) check_statement(scope, statement);
+  size_t counted = 0;
+  int line = 1;
+  for (const ast::Statement& statement : definition.statements) {
+    const size_t begin = statement.kind == ast::Statement::Kind::For ? statement.ranges[0].index.span.begin
+                                                                     : statement.target.word.span.begin;
+    line += static_cast<int>(count_line_ends(std::string_view(source.text).substr(counted, begin - counted)));
+    counted = begin;
+    const size_t before = scope.op.statements.size();
+    check_statement(scope, statement);
+    if (scope.op.statements.size() == before) continue;
+    ir::Expr& value = scope.op.statements.back().value;
+    value = ir::on_line(value, line);
+  }
   check_results(scope, definition);
   return std::move(scope.op);
 }

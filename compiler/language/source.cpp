@@ -22,14 +22,6 @@ bool continues_character(char byte) { return (static_cast<unsigned char>(byte) &
 
 size_t character_count(std::string_view text) { return text.size() - std::ranges::count_if(text, continues_character); }
 
-size_t line_number(std::string_view before) {
-  size_t line = 1;
-  for (size_t i = 0; i < before.size(); ++i) {
-    line += before[i] == '\r' || (before[i] == '\n' && (i == 0 || before[i - 1] != '\r'));
-  }
-  return line;
-}
-
 // The line from `first` to `last`, and under it the carets.
 std::string excerpt(std::string_view text, size_t first, size_t last, Span span) {
   size_t from = std::max(first + kContextBytes, span.begin) - kContextBytes;
@@ -67,13 +59,20 @@ Source read_source(const std::string& path) {
   return {path, std::move(text)};
 }
 
+size_t count_line_ends(std::string_view text) {
+  size_t count = 0;
+  for (size_t i = 0; i < text.size(); ++i)
+    count += text[i] == '\r' || (text[i] == '\n' && (i == 0 || text[i - 1] != '\r'));
+  return count;
+}
+
 void fail(const Source& source, Span span, const std::string& cause, const std::string& cure) {
   const std::string_view text = source.text;
   const std::string_view before = text.substr(0, span.begin);
   size_t first = before.find_last_of("\r\n") + 1;
   if (first == 0 && before.starts_with(kByteOrderMark)) first = kByteOrderMark.size();
   const size_t last = std::min(text.find_first_of("\r\n", span.begin), text.size());
-  throw UserError(fmt::format("{}:{}:{}: {}\n{}\n  help: {}", source.path, line_number(before),
+  throw UserError(fmt::format("{}:{}:{}: {}\n{}\n  help: {}", source.path, count_line_ends(before) + 1,
                               character_count(before.substr(first)) + 1, cause, excerpt(text, first, last, span),
                               cure));
 }

@@ -22,6 +22,9 @@ struct Span {
 
 Source read_source(const std::string& path);  // Throws UserError.
 
+// Of the lines that `text` ends, whether with LF, CR LF or CR.
+size_t count_line_ends(std::string_view text);
+
 // Throws a UserError: "path:line:column: cause", the line with carets under `span`, then the cure.
 [[noreturn]] void fail(const Source& source, Span span, const std::string& cause, const std::string& cure);
 

@@ -79,7 +79,13 @@ ir::Expr check_stored_value(Scope& scope, const ast::Statement& statement, int t
                fmt::format("convert it with `{}(...)`{}", name_of(tensor.type),
                            could_be_float ? ", or start the `let` from a float such as 0.0" : ""));
   }
-  return convert(value, ir::value_type(tensor.type));
+  // By way of f32, a wider value would be rounded twice. Integers that f32 rounds are beyond f16.
+  const bool is_wider = value.type() == ElementType::F64
+                            ? is_half(tensor.type) && !value.adaptable
+                            : value.type() == ElementType::I64 && tensor.type == ElementType::BF16;
+  const bool is_held =
+      statement.accumulates || (statement.kind == ast::Statement::Kind::For && ir::reads_tensor(value.expr, target));
+  return is_wider && !is_held ? ir::cast(tensor.type, value.expr) : convert(value, ir::value_type(tensor.type));
 }
 
 void check_plain(Scope& scope, const ast::Statement& statement) {

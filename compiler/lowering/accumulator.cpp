@@ -46,6 +46,7 @@ Accumulator::State Accumulator::combine(const State& a, const State& b) const {
 
 // A term that only equals the identity is never taken; if all are such, `result` gives 0, the first of them.
 Accumulator::State Accumulator::extend(const State& state, const State& later) const {
+  if (op_ == Op::Sum && type_.is_float()) return {arithmetic_.accumulate(state[0], later[0])};
   if (!ir::is_arg_reduction(op_)) return combine(state, later);
   const Expr takes = beats(later[0], state[0]);
   return {Halide::select(takes, later[0], state[0]), Halide::select(takes, later[1], state[1])};

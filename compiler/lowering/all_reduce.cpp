@@ -121,8 +121,8 @@ Stmt reduce_over_cluster(const Collective& collective, LoweredKernel& out) {
         shared_address(out.shared.offsets.at(name + suffix) + (first + cluster_rank(out.cluster)) * type.bytes());
     send << ptx(
         fmt::format("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b{} [$0], $1, [$2];", type.bits()),
-        {peer_address(slot, thread_number()), load(type, name, reducer.element()),
-         peer_address(arrivals, thread_number())});
+        {address_in_cluster(slot, thread_number()), load(type, name, reducer.element()),
+         address_in_cluster(arrivals, thread_number())});
     bytes += type.bytes() * collective.elements * out.cluster;
   }
   Sequence sequence;

@@ -26,6 +26,10 @@ Expr add(const Expr& a, const Expr& b) { return strict(Call::strict_add, a, b); 
 Expr multiply(const Expr& a, const Expr& b) { return strict(Call::strict_mul, a, b); }
 Expr less(const Expr& a, const Expr& b) { return strict(Call::strict_lt, a, b); }
 
+Expr fused(const Expr& a, const Expr& b, const Expr& c) {
+  return Call::make(a.type(), "llvm.fma.f" + std::to_string(a.type().bits()), {a, b, c}, Call::PureExtern);
+}
+
 Expr instruction(const std::string& name, const std::vector<Expr>& arguments) {
   return ptx(Instruction::Pure, Halide::Float(32), name + (arguments.size() == 1 ? " $0, $1;" : " $0, $1, $2;"),
              arguments);
@@ -44,7 +48,7 @@ Expr quick_sigmoid(const Expr& a, float factor) {
 // Near zero the difference loses its digits, and the argument itself is exact enough.
 Expr quick_tanh(const Expr& a) {
   const Expr size = ptx(Instruction::Pure, Halide::Float(32), "abs.f32 $0, $1;", {a});
-  return select(less(size, 0x1p-7F), a, add(multiply(quick_sigmoid(a, 2), 2.0F), -1.0F));
+  return select(less(size, 0x1p-7F), a, fused(quick_sigmoid(a, 2), 2.0F, -1.0F));
 }
 
 // The C library's expf would be called once a lane. This is 2^n * p(x - n ln 2), the power applied in two halves
@@ -167,6 +171,22 @@ Expr Arithmetic::binary(Op op, const Expr& a, const Expr& b) const {
     case Op::NotEqual: return !strict(Call::strict_eq, a, b);
     default: throw InternalError("not a float operation of two operands");
   }
+}
+
+Expr Arithmetic::multiply_add(const Expr& a, const Expr& b, const Expr& c) const {
+  return target_.is_host() ? add(multiply(a, b), c) : fused(a, b, c);
+}
+
+Expr Arithmetic::accumulate(const Expr& total, const Expr& term) const {
+  const auto fused_with = [&](const auto& self, const Expr& value) -> Expr {
+    if (const Call* product = Call::as_intrinsic(value, {Call::strict_mul}))
+      return fused(product->args[0], product->args[1], total);
+    const auto* masked = value.as<hi::Select>();
+    const Expr taken = masked && hi::is_const_zero(masked->false_value) ? self(self, masked->true_value) : Expr();
+    return taken.defined() ? select(masked->condition, taken, total) : taken;
+  };
+  const Expr sum = target_.is_host() ? Expr() : fused_with(fused_with, term);
+  return sum.defined() ? sum : add(total, term);
 }
 
 Expr Arithmetic::widen(ElementType type, const Expr& unit) const {

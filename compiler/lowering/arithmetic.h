@@ -3,6 +3,7 @@
 #pragma once
 
 #include "compiler/lowering/halide.h"
+#include "compiler/planning/approximation.h"
 #include "compiler/problem.h"
 
 namespace tilewright::lowering {
@@ -13,15 +14,17 @@ Type stored_type(ElementType type, const Target& target);
 
 class Arithmetic {
  public:
-  // Where the GPU's approximate instructions are exact enough. Code that reads only 16-bit floats may use that for
-  // `exp`, whose error is a small rounding of its argument; code that keeps only such results may use them all.
-  enum class Approximate { Nothing, Exp, All };
+  using Approximate = planning::Approximate;
 
   Arithmetic(const Target& target, Approximate approximate)
       : target_(target), approximate_(target.is_host() ? Approximate::Nothing : approximate) {}
 
   Expr unary(ir::Op op, const Expr& a) const;
   Expr binary(ir::Op op, const Expr& a, const Expr& b) const;
+  // `a * b + c`, rounded once on a GPU. The back ends fuse nothing by themselves.
+  Expr multiply_add(const Expr& a, const Expr& b, const Expr& c) const;
+  // `total + term`, fused where the term is a product, masked or not.
+  Expr accumulate(const Expr& total, const Expr& term) const;
 
   // From a stored unit to its value; not for 4-bit types.
   Expr widen(ElementType type, const Expr& unit) const;

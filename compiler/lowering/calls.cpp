@@ -9,6 +9,8 @@ using hi::Call;
 using Mode = planning::Store::Mode;
 
 constexpr std::string_view kRead = "read.";
+constexpr std::string_view kCarried = "carried.";
+constexpr const char* kRequirement = "requirement";
 constexpr std::array<std::string_view, 3> kWrite = {"write.", "atomic_add.", "atomic_max."};
 constexpr std::array<std::string_view, 4> kInstruction = {"ptx_pure:", "ptx_value:", "ptx_update:", "ptx:"};
 
@@ -58,6 +60,29 @@ const Call* as_stores(const Expr& expr) {
 }
 
 bool is_barrier(const Expr& expr) { return expr.as<Call>() && expr.as<Call>()->name == "barrier"; }
+
+std::vector<Access> reads_in(const Expr& expr) {
+  struct Finder : hi::IRGraphVisitor {
+    using IRGraphVisitor::visit;
+    void visit(const Call* op) override { as_read(op) ? reads.push_back(*as_read(op)) : IRGraphVisitor::visit(op); }
+    std::vector<Access> reads;
+  } finder;
+  expr.accept(&finder);
+  return finder.reads;
+}
+
+Expr carried_call(const Carried& value) {
+  return effect(std::string(kCarried) + value.func, {value.index, value.initial}, value.initial.type());
+}
+
+std::optional<Carried> as_carried(const Expr& expr) {
+  const Call* call = expr.as<Call>();
+  if (!call || !call->name.starts_with(kCarried)) return std::nullopt;
+  return Carried{call->name.substr(kCarried.size()), static_cast<int>(*hi::as_const_int(call->args[0])), call->args[1]};
+}
+
+Expr requirement(const std::vector<Expr>& elements) { return effect(kRequirement, elements); }
+bool is_requirement(const Expr& expr) { return expr.as<Call>() && expr.as<Call>()->name == kRequirement; }
 
 Expr ptx(Instruction kind, Type type, const std::string& text, const std::vector<Expr>& arguments) {
   return Call::make(type, std::string(kInstruction[static_cast<int>(kind)]) + text, arguments,

@@ -33,6 +33,21 @@ std::optional<Access> as_read(const Expr& expr);
 std::optional<Access> as_write(const Expr& expr);
 const hi::Call* as_stores(const Expr& expr);
 bool is_barrier(const Expr& expr);
+// The reads that lie within no other.
+std::vector<Access> reads_in(const Expr& expr);
+
+// The value that a Func had in the slice before, or after its last one. Halide allows no such cycle.
+struct Carried {
+  std::string func;
+  int index = 0;  // In its tuple.
+  Expr initial;   // Before the first slice.
+};
+
+Expr carried_call(const Carried& value);
+std::optional<Carried> as_carried(const Expr& expr);
+// Computes nothing. It makes Halide compute the elements that it names, and all between them.
+Expr requirement(const std::vector<Expr>& elements);
+bool is_requirement(const Expr& expr);
 
 // One PTX instruction. Its operands are $0, $1, …: the results, then the arguments, a vector counting once a lane.
 enum class Instruction {

@@ -123,6 +123,7 @@ class FlattenAccesses : public hi::IRMutator {
         step = std::gcd(row.alignment, step * divisor(factor));
       row.alignment = step;
     }
+    row.alignment = std::gcd(row.alignment, symbols_.gap_multiple(tensor));
     return row;
   }
 
@@ -180,12 +181,19 @@ class FlattenAccesses : public hi::IRMutator {
     int alignment = std::gcd(divisor(ramp->base), row->alignment);
     const std::vector<Expr> first = planning::joined(row->coordinates, {ramp->base});
     const Expr length = symbols_.shape(tensor).back();
-    const bool is_whole = divisor(ramp->base) % lanes == 0 && divisor(length) % lanes == 0;
+    const auto holds_whole_runs = [&](const Expr& units) {
+      return divisor(ramp->base) % lanes == 0 && divisor(units) % lanes == 0;
+    };
+    bool is_whole = holds_whole_runs(length);
     // A CPU's vectors need no alignment.
     if (symbols_.program().target.is_host()) alignment = 1;
-    if (alignment > 1) symbols_.rely_on_alignment(tensor);
-    const Expr all_inside =
-        inside(tensor, first, 1) && (is_whole ? hi::const_true() : ramp->base < length - (lanes - 1));
+    if (alignment > 1) symbols_.rely_on_alignment(tensor, alignment);
+    Expr all_inside = inside(tensor, first, 1) && (is_whole ? hi::const_true() : ramp->base < length - (lanes - 1));
+    if (const ir::Expr merged = planning::merged_row_length(symbols_.program(), tensor)) {
+      const Expr units = symbols_.extent(merged);
+      if (!holds_whole_runs(units)) all_inside = all_inside && remainder(ramp->base, max(units, 1)) <= units - lanes;
+      is_whole = is_whole && holds_whole_runs(units);
+    }
     return Run{run_of(symbols_.offset(tensor, first), lanes), all_inside, is_whole, alignment};
   }
 

@@ -26,7 +26,7 @@ Expr thread_number() { return variable(kThreadNumber); }
 Expr cluster_rank(int cluster) { return remainder(variable(kBlockNumber), cluster); }
 Expr shared_address(const Expr& byte_offset) { return variable(kSharedBase) + byte_offset; }
 
-Expr peer_address(const Expr& address, const Expr& rank) {
+Expr address_in_cluster(const Expr& address, const Expr& rank) {
   return ptx(Instruction::Pure, Halide::Int(32), "mapa.shared::cluster.u32 $0, $1, $2;", {address, rank});
 }
 

@@ -18,7 +18,7 @@ Expr thread_number();
 Expr cluster_rank(int cluster);
 Expr shared_address(const Expr& byte_offset);
 // The same place in another block of the cluster.
-Expr peer_address(const Expr& address, const Expr& rank);
+Expr address_in_cluster(const Expr& address, const Expr& rank);
 
 Stmt prefetch_to_cache(const std::string& memory, const Expr& byte_offset);
 

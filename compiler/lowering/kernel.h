@@ -2,39 +2,43 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <optional>
 
 #include "compiler/lowering/accumulator.h"
 #include "compiler/lowering/symbols.h"
+#include "compiler/store_route.h"
+
+namespace tilewright::tensorize {
+struct TileProgram;
+}
 
 namespace tilewright::lowering {
 
-// What a Halide schedule cannot say about a tensor-core kernel. The root's first two arguments are the rows and
-// the columns of the tensor cores' result, and the others are batches.
+// What a Halide schedule cannot say about a tensor-core kernel.
 struct TensorCoreDirectives {
-  // A Func that copies a tensor at the same coordinates.
-  struct Staged {
-    int tensor = 0;
-    bool is_rows = false;
-    int axis = 0;
-    int depth_axis = -1;
-    int group = 1;
+  // Of a Func in shared memory that copies a tensor.
+  struct Copy {
+    int line_axis = -1;  // The tensor's axis that its lines step along, if it has several.
+    int run = 0;         // If not 0, only so many lines at a time lie together.
   };
 
-  // Stream-K: at most so many `blocks` share out the steps, and hand over sums in `records`[block, warp, float].
+  // Stream-K: at most so many `blocks` share out the slices, and hand over sums in `records`[block, warp, float].
   struct Stream {
     int blocks = 0;
     int records = 0;
   };
 
-  std::map<std::string, Staged> staged;
+  std::map<std::string, Copy> copies;
+  std::map<std::string, StoreRoute> routes;  // Of each Func that stores.
   std::optional<Stream> stream;
   ElementType operand_type = ElementType::F16;
-  // Through shared memory, a block takes one tile. Otherwise as many as fit the device take tiles in turn.
-  enum class Store { Shared, Direct, Tma, Deferred } store = Store::Shared;
+  bool persists = false;    // As many blocks as fit the device take all tasks, wave after wave,
+  bool alternates = false;  // and every second wave in reverse.
+  int band = 1;             // The innermost loop of tasks runs in bands this wide, so that they share operands.
   bool stores_along_rows = false;
-  int band = 1;  // The innermost tile loop runs in bands this wide, so that blocks close in time share operands.
-  bool overlap_conversion = false;
+  int staging_bytes = 0;  // Of each warp, for stores by TMA.
+  bool ping_pong = false;
   bool evicts_first = false;  // Tiles that are read once.
   int warm_bytes = 0;
   int lead_bytes = 0;  // A kernel that warms admits the next one when it has this much left to load.
@@ -63,8 +67,6 @@ struct Kernel {
 };
 
 inline constexpr const char* kClusterLoop = "part";
-// Blocks of a cluster that take neighbouring tiles of a product.
-inline constexpr const char* kMulticastLoop = "peer";
 // A Func in registers has one copy for each value of an argument with one of these names.
 inline constexpr const char* kLaneArgument = "lane";
 
@@ -95,6 +97,7 @@ struct LoweredKernel {
   SharedMemory shared;
   std::vector<Symbol> arguments;
   std::set<int> aligned;  // Tensors taken to start at a multiple of kVectorBytes.
+  std::shared_ptr<const tensorize::TileProgram> tiles;  // What it was made from, if it uses tensor cores.
 };
 
 // A Func under exactly this name; Halide's constructor would number it, differently in each run.

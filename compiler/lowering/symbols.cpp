@@ -112,41 +112,13 @@ std::vector<Expr> Symbols::shape(int tensor) {
   return extents;
 }
 
-std::vector<Expr> Symbols::stride_factors(int tensor, size_t axis) {
-  const std::vector<ir::Expr> padded = planning::padded_shape(program_, tensor);
-  std::vector<Expr> factors;
-  for (size_t inner = axis + 1; inner < padded.size(); ++inner) factors.push_back(extent(padded[inner]));
-  return factors;
-}
-
-Expr Symbols::offset(int tensor, const std::vector<Expr>& coordinates) {
-  const Type type = Halide::Int(program_.is_shared(tensor) ? 32 : 64);
-  Expr sum = hi::make_zero(type);
-  for (size_t axis = 0; axis < coordinates.size(); ++axis) {
-    Expr stride = hi::make_one(type);
-    if (program_.is_dense(tensor)) {
-      for (const Expr& factor : stride_factors(tensor, axis)) stride *= Halide::cast(type, factor);
-    } else {
-      const int owner = program_.owner(tensor);
-      stride =
-          formula(fmt::format("{}.stride{}", name(owner), axis), plan::Formula::leaf(Kind::Stride, owner, axis), type);
-    }
-    sum = sum + Halide::cast(type.with_lanes(coordinates[axis].type().lanes()), coordinates[axis]) * stride;
-  }
-  return sum;
-}
-
 Expr Symbols::tensor_map(int tensor, const std::vector<int>& box, int swizzle_bytes) {
   rely_on_alignment(tensor);
-  plan::TensorMap map{unit_type(tensor).bytes(), {}, {}, {box.rbegin(), box.rend()}, swizzle_bytes};
-  const std::vector<ir::Expr> extents = planning::unit_shape(program_, tensor);
-  const std::vector<ir::Expr> padded = planning::padded_shape(program_, tensor);
-  ir::Expr stride = ir::integer(map.element_bytes);
-  for (size_t axis = extents.size(); axis-- > 0;) {
-    map.extents.push_back(ir::to_formula(extents[axis]));
-    stride = stride * padded[axis];
-    if (axis > 0) map.byte_strides.push_back(ir::to_formula(stride));
-  }
+  const std::vector<plan::Formula> strides = byte_strides(tensor);
+  plan::TensorMap map{
+      unit_type(tensor).bytes(), {}, {strides.rbegin(), strides.rend()}, {box.rbegin(), box.rend()}, swizzle_bytes};
+  for (const ir::Expr& length : planning::unit_shape(program_, tensor))
+    map.extents.insert(map.extents.begin(), ir::to_formula(length));
   const std::string map_name = fmt::format("{}.map_{}", name(tensor), fmt::join(box, "x"));
   add({map_name, Halide::Handle(), {.kind = Argument::Kind::TensorMap, .map = map}, program_.owner(tensor)});
   return hi::Variable::make(Halide::UInt(64), map_name);

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "compiler/lowering/halide.h"
-#include "compiler/planning/program.h"
+#include "compiler/planning/reshape.h"
 
 namespace tilewright::lowering {
 
@@ -44,14 +44,27 @@ class Symbols {
   Expr offset(int tensor, const std::vector<Expr>& coordinates);
   // The factors of a dense tensor's stride along `axis`.
   std::vector<Expr> stride_factors(int tensor, size_t axis);
+  // Along a merged axis of a strided tensor, `offset` adds gaps to those strides. This divides each, in units.
+  int gap_multiple(int tensor) const;
   Expr tensor_map(int tensor, const std::vector<int>& box, int swizzle_bytes);
 
-  void rely_on_alignment(int tensor) { aligned_.insert(program_.owner(tensor)); }
+  // For accesses of so many units at once; 0 stands for kVectorBytes.
+  void rely_on_alignment(int tensor, int units = 0);
+  // What the strides of strided tensors must satisfy, by message.
+  const std::map<std::string, plan::Formula>& conditions() const { return conditions_; }
   const std::set<int>& aligned() const { return aligned_; }
   const std::vector<Symbol>& all() const { return symbols_; }
 
  private:
   Expr add(Symbol symbol);
+
+  // strides.cpp
+  int vector_units(int tensor) const;
+  int stride_multiple(int owner, size_t axis) const;
+  std::vector<Expr> passed_stride(int owner, size_t axis);  // As factors.
+  // The stride of a group's axes taken as one, which requires that they have no gaps between them.
+  plan::Formula even_stride(int owner, const planning::AxisGroup& group);
+  std::vector<plan::Formula> byte_strides(int tensor);  // Of each axis but the last, for a tensor map.
 
   const planning::Program& program_;
   std::vector<int64_t> size_multiples_;
@@ -59,6 +72,7 @@ class Symbols {
   std::vector<std::pair<ir::Expr, Expr>> extents_;
   std::map<std::string, int> tensors_;
   std::set<int> aligned_;
+  std::map<std::string, plan::Formula> conditions_;
 };
 
 }  // namespace tilewright::lowering

@@ -20,26 +20,24 @@ constexpr Interval kInt32{-INT32_MAX, INT32_MAX};
 constexpr Interval kSafeInt64{-(int64_t{1} << 61), int64_t{1} << 61};
 constexpr int64_t kSmall = 1 << 28;
 
-// Approximate instructions would show in a wider result, or in one that a threshold decides.
-bool keeps_only_halves(const planning::Program& program, const planning::Nest& nest) {
-  const auto decides = [](const ir::Expr& expr) {
-    const bool takes_float = !expr->operands.empty() && is_float(expr->operands.back()->type);
-    if (!takes_float || (is_float(expr->type) && expr->op != Op::Floor && expr->op != Op::Mod)) return false;
-    return ir::any_node(expr, [](const ir::Expr& node) { return node->op == Op::Div || node->op == Op::Sqrt; });
+// Whether `product + other` or `product - other` is one fused multiply-add. The expression alone decides, so it has the
+// same bits wherever it is computed. A product is rounded first where `other` may have been computed from it, as a
+// row's maximum is: the two must cancel exactly.
+bool fuses(const planning::Program& program, Op op, const ir::Expr& product, const ir::Expr& other) {
+  if (product->op != Op::Mul || program.target.is_host()) return false;
+  const auto reads = [&](const ir::Expr& expr, const auto& is_wanted) {
+    return expr->op == Op::Read && is_wanted(program.tensor(expr->id));
   };
-  const auto is_narrow = [&](const planning::Phase& phase) {
-    return std::ranges::all_of(phase.stores,
-                               [&](const auto& store) { return is_half(program.tensor(store.tensor).type); });
+  // Small integers are scaled and shifted in packed 16-bit arithmetic on their way to tensor cores.
+  const auto is_code = [](const ir::Tensor& tensor) { return is_integer(tensor.type) && bits_of(tensor.type) <= 8; };
+  if (ir::any_node(product, [&](const ir::Expr& expr) { return reads(expr, is_code); })) return false;
+  if (op == Op::Sub || other->op == Op::Neg) return other->op == Op::Real;
+  const auto is_computed = [](const ir::Tensor& tensor) {
+    return tensor.role == ir::Role::Let || tensor.role == ir::Role::Output;
   };
-  return std::ranges::all_of(nest.phases, is_narrow) && planning::nodes_of(nest, decides).empty();
-}
-
-Arithmetic::Approximate approximations_for(const planning::Program& program, const planning::Nest& nest) {
-  if (keeps_only_halves(program, nest)) return Arithmetic::Approximate::All;
-  const auto reads = planning::nodes_of(nest, [](const ir::Expr& e) { return e->op == Op::Read && is_float(e->type); });
-  const auto is_narrow = [&](const ir::Expr& read) { return is_half(program.tensor(read->id).type); };
-  return !reads.empty() && std::ranges::all_of(reads, is_narrow) ? Arithmetic::Approximate::Exp
-                                                                 : Arithmetic::Approximate::Nothing;
+  return !ir::any_node(other, [&](const ir::Expr& expr) {
+    return ir::is_reduction(expr->op) || reads(expr, is_computed) || ir::equal(expr, product);
+  });
 }
 
 Expr apply(Op op, const Expr& a, const Expr& b) {
@@ -79,7 +77,7 @@ Expr floor_division(Op op, const Expr& a, const Expr& b) {
 Values::Values(Symbols& symbols, const planning::Nest& nest)
     : symbols_(&symbols),
       nest_(&nest),
-      arithmetic_(symbols.program().target, approximations_for(symbols.program(), nest)),
+      arithmetic_(symbols.program().target, planning::approximations_for(symbols.program(), nest)),
       bounds_(symbols.program()) {}
 
 void Values::bind(const ir::Loop& loop, const Expr& value, int64_t overhang) {
@@ -191,12 +189,25 @@ Expr Values::lower(const ir::Expr& expr) {
     default: break;
   }
   if (!is_float(expr->operands[0]->type)) return integer_operation(expr);
+  for (int side = 0; side < 2 && (expr->op == Op::Add || expr->op == Op::Sub); ++side) {
+    const ir::Expr& product = expr->operands[side];
+    if (!fuses(symbols_->program(), expr->op, product, expr->operands[1 - side])) continue;
+    const auto signed_as = [&](int position, const Expr& value) {
+      return expr->op == Op::Sub && position == 1 ? arithmetic_.unary(Op::Neg, value) : value;
+    };
+    return arithmetic_.multiply_add(signed_as(side, (*this)(product->operands[0])), (*this)(product->operands[1]),
+                                    signed_as(1 - side, operand(1 - side)));
+  }
   return expr->operands.size() == 1 ? arithmetic_.unary(expr->op, operand(0))
                                     : arithmetic_.binary(expr->op, operand(0), operand(1));
 }
 
 Expr Values::conversion(const ir::Expr& expr) {
-  const Expr unit = arithmetic_.narrow(expr->cast_type, (*this)(expr->operands[0]));
+  const ir::Expr& source = expr->operands[0];
+  const bool is_exact_as_float =
+      is_half(expr->cast_type) && source->type == ElementType::I64 && bounds_.of(source).within({-(1 << 24), 1 << 24});
+  const Expr unit =
+      arithmetic_.narrow(expr->cast_type, is_exact_as_float ? cast<float>((*this)(source)) : (*this)(source));
   return is_packed(expr->cast_type) ? cast<int32_t>(unit) : arithmetic_.widen(expr->cast_type, unit);
 }
 

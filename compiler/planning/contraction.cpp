@@ -63,7 +63,7 @@ std::optional<Contraction> split_factors(const Program& program, const std::vect
   }
   const auto first = half_type_of(program, found.operands[0]);
   const auto second = half_type_of(program, found.operands[1]);
-  if (!first && !second) return program.regroups ? as_bytes(program, found) : std::nullopt;
+  if (!first && !second) return as_bytes(program, found);
   if (first && second && first != second) return std::nullopt;
   found.type = first ? *first : *second;
   return found;

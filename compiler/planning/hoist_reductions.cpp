@@ -38,7 +38,7 @@ class Hoister {
   Expr visit(const Expr& root, const Context& context) {
     return replace_outermost(root, [&](const Expr& expr) -> Expr {
       if (!ir::is_reduction(expr->op)) return nullptr;
-      if (Expr stored = program_.regroups ? hoisted_by_groups(expr, context) : nullptr) return stored;
+      if (Expr stored = hoisted_by_groups(expr, context)) return stored;
       const std::vector<ir::Loop> used = loops_used(expr, context.loops);
       if (should_hoist(expr, used, context)) return hoisted(expr, used);
       const Expr extent = visit(expr->extent(), {context.statement, context.loops, true});

@@ -34,8 +34,9 @@ class Merger {
   Expr merge_read(const Expr& read) {
     const ir::Tensor tensor = program_.tensor(read->id);
     const bool is_input = tensor.role == ir::Role::Input || tensor.role == ir::Role::Const;
-    if (!program_.is_dense(read->id) || program_.storage(read->id).row_multiple > 1 || is_packed(tensor.type) ||
-        (inputs_only_ && !is_input)) {
+    const Storage& storage = program_.storage(read->id);
+    const bool keeps_axes = storage.place == Place::Parameter && !(program_.dense && program_.merges_parameter_axes);
+    if (keeps_axes || storage.row_multiple > 1 || is_packed(tensor.type) || (inputs_only_ && !is_input)) {
       return read;
     }
     for (size_t axis = 0; axis + 1 < tensor.shape.size(); ++axis) {

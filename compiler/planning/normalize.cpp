@@ -14,16 +14,14 @@ ir::Statements normalize(Program& program) {
   widen_packed_targets(program, statements);
   simplify_loops(program, statements);
   inline_definitions(program, statements);
-  if (program.regroups) {
-    for (ir::Statement& statement : statements) {
-      if (statement.kind == ir::Statement::Kind::Define)
-        statement.value = bounds_in(program, statement).simplify(statement.value);
-    }
-    scan_running_sums(program, statements);
+  for (ir::Statement& statement : statements) {
+    if (statement.kind == ir::Statement::Kind::Define)
+      statement.value = bounds_in(program, statement).simplify(statement.value);
   }
+  scan_running_sums(program, statements);
   merge_nested_reductions(program, statements);
   flatten_convolutions(program, statements);
-  if (program.regroups) flatten_row_reductions(program, statements);
+  flatten_row_reductions(program, statements);
   hoist_reductions(program, statements);
   inline_definitions(program, statements);
   cut_long_definitions(program, statements);

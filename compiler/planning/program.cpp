@@ -12,6 +12,7 @@ Program::Program(const Problem& problem, bool dense)
       target(problem.target),
       allow_atomics(problem.allow_atomics),
       dense(dense),
+      approximations(approximations_throughout(problem.op)),
       source_(&problem.op),
       index_count_(static_cast<int>(problem.op.index_names.size())) {
   ir::ExprSet limited;

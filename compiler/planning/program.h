@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "compiler/planning/approximation.h"
 #include "compiler/planning/shared_list.h"
 #include "compiler/problem.h"
 
@@ -22,7 +23,7 @@ struct Storage {
 
 class Program {
  public:
-  // `problem` must outlive it. `dense` code may assume contiguous, aligned parameters.
+  // `problem` must outlive it. `dense` code may assume that parameters are aligned, with a contiguous last axis.
   Program(const Problem& problem, bool dense);
 
   // As it was written. Its tensors are the first ones here.
@@ -37,6 +38,7 @@ class Program {
   const Storage& storage(int id) const { return storage_[id]; }
   int owner(int id) const { return storage(id).owner; }
   bool is_dense(int id) const { return dense || storage(id).place != Place::Parameter; }
+  bool is_strided(int id) const { return takes_views && storage(id).place == Place::Parameter; }
   bool is_shared(int id) const { return storage(id).place == Place::Shared; }
   bool has_shared_tensors() const { return has_shared_tensors_; }
   std::set<int> owners_read(const ir::Statement& statement) const;
@@ -62,9 +64,12 @@ class Program {
   Target target;
   bool allow_atomics;
   bool dense;
-  // False leaves out the rewrites that came after the first release and change an operator's steps, so that a
-  // configuration written for those steps still has a meaning.
-  bool regroups = true;
+  // Whether the other strides of `dense` parameters are passed at launch. Only lowering heeds it, so that a schedule
+  // has the same launches for views as for contiguous tensors.
+  bool takes_views = false;
+  // A tensor map cannot walk merged axes that have gaps between them.
+  bool merges_parameter_axes = true;
+  std::optional<Approximate> approximations;  // Where all launches must make the same.
   // For the cost models, by index: the usual length of a loop whose extent comes from data.
   std::map<int, ir::Expr> typical_extents;
 

@@ -31,7 +31,7 @@ const Store* store_in(const Phase& phase, int tensor) {
 
 std::optional<Region> Region::with(const ir::Statement& definition) const {
   if (definition.kind != ir::Statement::Kind::Define || writes(*program_, nest_, definition.target)) return {};
-  const ir::Statement statement = program_->regroups ? in_groups(definition) : definition;
+  const ir::Statement statement = in_groups(definition);
   const auto renamed = match_rows(statement);
   if (!renamed) return {};
   std::vector<ir::Loop> spread;

@@ -11,7 +11,6 @@ namespace {
 
 using ir::Op;
 
-constexpr double kLargestF16 = 65504;
 constexpr double kSmallestF16 = 0x1p-24;
 // A kernel that loses more than this to one long running sum should have split it.
 constexpr double kMostBiasedRoundings = 8192;
@@ -30,46 +29,63 @@ Estimate identity_of(const ir::Node& node) {
 }  // namespace
 
 void RealSum::add(const Term& term) {
-  ++count_;
-  inherited_error_ += term.value.error;
-  const double magnitude = std::abs(term.value.real);
-  if (!std::isfinite(magnitude)) {
-    not_finite_ += term.value.real;
-    return;
+  const auto [value, error] = std::pair(term.value.real, term.value.error);
+  if (!std::isfinite(value)) {
+    not_finite_ += value;
+    return add(Totals{.count = 1, .errors = error});
   }
-  sum_ += term.value.real;
-  magnitudes_ += magnitude;
-  squares_ += magnitude * magnitude;
-  largest_partial_sum_ = std::max(largest_partial_sum_, std::abs(sum_));
-  half_factors_ += term.largest_half;
-  operand_overflows_f16_ |= magnitude > kLargestF16 * term.smallest_half;
+  add(Totals{1, value, std::abs(value), value * value, error, error * error, std::copysign(error, value),
+             term.largest_half});
+  operand_overflows_f16_ |= std::abs(value) > kLargestF16 * term.smallest_half;
 }
 
-Estimate RealSum::result(ElementType type, std::optional<ElementType> operand_type) const {
-  const double value = not_finite_ + sum_;
+void RealSum::add(const Totals& run) {
+  totals_.count += run.count;
+  totals_.sum += run.sum;
+  totals_.magnitudes += run.magnitudes;
+  totals_.squares += run.squares;
+  totals_.errors += run.errors;
+  totals_.squared_errors += run.squared_errors;
+  totals_.signed_errors += run.signed_errors;
+  totals_.half_factors += run.half_factors;
+  largest_partial_sum_ = std::max(largest_partial_sum_, std::abs(totals_.sum));
+}
+
+double RealSum::inherited_error(const SumRules& rules) const {
+  if (!rules.errors_cancel) return totals_.errors;
+  // Each term's bound is several times its likely error already.
+  const double likely = 1.5 * std::sqrt(rules.repeats * totals_.squared_errors) + std::abs(totals_.signed_errors);
+  return std::min(totals_.errors, likely);
+}
+
+Estimate RealSum::result(ElementType type, const SumRules& rules) const {
+  const std::optional<ElementType> operand_type = rules.operand_type;
+  const double value = not_finite_ + totals_.sum;
+  const double magnitudes = totals_.magnitudes;
   const bool overflows =
-      magnitudes_ + inherited_error_ > largest(type) || (operand_type == ElementType::F16 && operand_overflows_f16_);
+      magnitudes + totals_.errors > largest(type) || (operand_type == ElementType::F16 && operand_overflows_f16_);
   if (overflows) return real_estimate(value, INFINITY);
   // An operand that rounds to zero turns an infinite product into NaN.
   if (not_finite_ != 0) return real_estimate(value, operand_type && std::isinf(value) ? INFINITY : 0);
   // Negative zeros sum to either zero, depending on how the sum starts.
-  if (magnitudes_ == 0)
-    return real_estimate(value, inherited_error_ + (count_ > 0 && std::signbit(sum_) ? DBL_MIN : 0));
+  if (magnitudes == 0)
+    return real_estimate(value, totals_.errors + (totals_.count > 0 && std::signbit(totals_.sum) ? DBL_MIN : 0));
 
   // Rounding errors mostly cancel, but may all lean one way where the partial sums are large.
-  const auto count = static_cast<double>(count_);
+  const double count = static_cast<double>(totals_.count) * rules.inner_terms;
   const double roundings =
-      (2 * std::sqrt(count) + 4) * magnitudes_ + std::min(count / 2, kMostBiasedRoundings) * largest_partial_sum_;
-  double error = inherited_error_ + roundoff(type) * roundings + count * smallest_normal(type);
+      (2 * std::sqrt(count) + 4) * magnitudes + std::min(count / 2, kMostBiasedRoundings) * largest_partial_sum_;
+  double error = inherited_error(rules) + roundoff(type) * roundings + count * smallest_normal(type);
   if (operand_type) {
-    error += roundoff(*operand_type) * std::min(2 * magnitudes_, 6 * std::sqrt(squares_) + 2 * largest_partial_sum_);
-    if (operand_type == ElementType::F16) error += kSmallestF16 * half_factors_;
+    const double likely = 6 * std::sqrt(rules.repeats * totals_.squares) + 2 * largest_partial_sum_;
+    error += roundoff(*operand_type) * std::min(2 * magnitudes, likely);
+    if (operand_type == ElementType::F16) error += kSmallestF16 * totals_.half_factors;
   }
   return real_estimate(value, error);
 }
 
-Reduction::Reduction(const ir::Node& node, std::optional<ElementType> operand_type)
-    : node_(node), term_type_(node.term()->type), operand_type_(operand_type), folded_(identity_of(node)) {}
+Reduction::Reduction(const ir::Node& node, const SumRules& rules)
+    : node_(node), term_type_(node.term()->type), rules_(rules), folded_(identity_of(node)) {}
 
 void Reduction::add(const Term& term) {
   switch (node_.op) {
@@ -90,7 +106,7 @@ void Reduction::add(const Term& term) {
 
 Estimate Reduction::result() const {
   if (ir::is_arg_reduction(node_.op)) return winner();
-  if (node_.op == Op::Sum && is_float(term_type_)) return sum_.result(term_type_, operand_type_);
+  if (node_.op == Op::Sum && is_float(term_type_)) return sum_.result(term_type_, rules_);
   return growth_ >= largest(term_type_) || decay_ < smallest_normal(term_type_) ? opened(folded_) : folded_;
 }
 

@@ -9,6 +9,8 @@
 
 namespace tilewright::reference {
 
+inline constexpr double kLargestF16 = 65504;
+
 struct Term {
   Estimate value{};
   // Magnitudes of the product's 16-bit factors. Tensor cores may take any one of them as it is, and round the rest.
@@ -21,27 +23,44 @@ struct Term {
   }
 };
 
+// What a kernel may do with one sum, beyond taking its terms in any order.
+struct SumRules {
+  std::optional<ElementType> operand_type;  // The 16-bit type that the computed factor of each term may be rounded to.
+  double inner_terms = 1;                   // Each term is a sum of so many, which may all join one running sum.
+  double repeats = 1;                       // So many terms are equal, and are rounded alike.
+  bool errors_cancel = false;               // The terms' errors are independent, but for a common relative one.
+};
+
+// Of a run of finite terms.
+struct Totals {
+  int64_t count = 0;
+  double sum = -0.0;
+  double magnitudes = 0;
+  double squares = 0;
+  double errors = 0;
+  double squared_errors = 0;
+  double signed_errors = 0;  // Each with the sign of its term.
+  double half_factors = 0;
+};
+
 class RealSum {
  public:
   void add(const Term& term);
-  // `operand_type` is the 16-bit type that the computed factor of each term may be rounded to.
-  Estimate result(ElementType type, std::optional<ElementType> operand_type = std::nullopt) const;
+  void add(const Totals& run);
+  Estimate result(ElementType type, const SumRules& rules = {}) const;
 
  private:
-  int64_t count_ = 0;
-  double sum_ = -0.0;
+  double inherited_error(const SumRules& rules) const;
+
+  Totals totals_;
   double not_finite_ = 0;  // The sum of the terms that are NaN or infinite.
-  double inherited_error_ = 0;
-  double magnitudes_ = 0;
-  double squares_ = 0;
   double largest_partial_sum_ = 0;
-  double half_factors_ = 0;
   bool operand_overflows_f16_ = false;
 };
 
 class Reduction {
  public:
-  Reduction(const ir::Node& node, std::optional<ElementType> operand_type);
+  Reduction(const ir::Node& node, const SumRules& rules);
   void add(const Term& term);
   Estimate result() const;
 
@@ -52,7 +71,7 @@ class Reduction {
 
   const ir::Node& node_;
   ElementType term_type_;
-  std::optional<ElementType> operand_type_;
+  const SumRules& rules_;
   int64_t count_ = 0;
   Estimate folded_{};
   RealSum sum_;

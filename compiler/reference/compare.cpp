@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "compiler/error.h"
@@ -65,7 +66,55 @@ Comparison compare_elements(const ExpectedTensor& expected, const HostTensor& ac
   return result;
 }
 
+// Its terms cancel by their algebra, as in the gradient of a bias that a softmax ignores.
+bool is_plainly_zero(double value, double bound) {
+  return (bound <= 0x1p-6 && std::abs(value) <= 0x1p-20 * bound) || (bound <= 0x1p-40 && std::abs(value) <= bound);
+}
+
+void add_strength(const ExpectedTensor& expected, Strength& strength) {
+  constexpr double kWidestJudgedBound = 0.25;  // Of the element's own value, or of the median.
+  const auto value_of = [&](const ExpectedElement& element) {
+    return is_float(expected.type) ? element.real : static_cast<double>(element.integer);
+  };
+  std::vector<double> magnitudes;
+  for (const ExpectedElement& element : expected.elements) {
+    if (std::isfinite(value_of(element)) && value_of(element) != 0) magnitudes.push_back(std::abs(value_of(element)));
+  }
+  std::ranges::nth_element(magnitudes, magnitudes.begin() + std::ssize(magnitudes) / 2);
+  const double median = magnitudes.empty() ? 0 : magnitudes[magnitudes.size() / 2];
+
+  bool refuses_zeros = false;
+  bool has_zeros = false;
+  const ExpectedElement* unjudged = nullptr;
+  for (const ExpectedElement& element : expected.elements) {
+    const double value = value_of(element);
+    const bool is_zero = is_plainly_zero(value, element.bound);
+    const bool underflows = is_float(expected.type) && value != 0 && round_to(expected.type, value) == 0;
+    const bool is_narrow =
+        std::isfinite(element.bound) && !(element.bound > kWidestJudgedBound * std::max(std::abs(value), median));
+    if (!is_zero && (underflows || !is_narrow)) {
+      unjudged = &element;
+      continue;
+    }
+    ++strength.judged;
+    has_zeros |= is_zero;
+    refuses_zeros |= !is_zero && !(std::abs(value) <= element.bound);
+  }
+  const bool is_empty = std::ranges::count(expected.shape, 0) > 0;
+  if (is_empty || refuses_zeros || (has_zeros && !unjudged) || !strength.blind_spot.empty()) return;
+  strength.blind_spot =
+      unjudged ? fmt::format("no element of '{}' can be told from a wrong one: {} is {:.3g} ± {:.3g}", expected.name,
+                             element_name(expected, unjudged->position), value_of(*unjudged), unjudged->bound)
+               : fmt::format("even one element of '{}' takes the reference too long", expected.name);
+}
+
 }  // namespace
+
+Strength strength_of(const Expectation& expectation) {
+  Strength strength;
+  for (const ExpectedTensor& expected : expectation) add_strength(expected, strength);
+  return strength;
+}
 
 Comparison compare(const ExpectedTensor& expected, const HostTensor& actual) {
   return compare_elements(expected, actual, false);

@@ -17,6 +17,14 @@ struct Comparison {
   bool passed() const { return wrong == 0; }
 };
 
+// What a comparison with an expectation can tell.
+struct Strength {
+  int64_t judged = 0;      // Elements whose bound is small beside the values of their tensor.
+  std::string blind_spot;  // Names a tensor that would pass even as zeros, and says why; empty where there is none.
+};
+
+Strength strength_of(const Expectation& expectation);
+
 // `actual` is the whole tensor.
 Comparison compare(const ExpectedTensor& expected, const HostTensor& actual);
 

@@ -12,6 +12,7 @@ class Evaluator::SliceRun {
       : evaluator_(evaluator), version_(version), type_(ir::value_type(version.type)), held_(held), slice_(slice) {}
 
   void run() {
+    slice_.written.clear();  // An earlier run may have been cut short.
     evaluator_.slots_[version_.progress_slot].running = &slice_;
     note_progress();
     run_loop(0);
@@ -48,7 +49,7 @@ class Evaluator::SliceRun {
   }
 
   void run_body() {
-    ++evaluator_.work_;
+    evaluator_.spend(4);
     const size_t rank = version_.shape.size();
     Indices indices;
     Coordinates at{};

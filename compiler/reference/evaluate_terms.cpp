@@ -81,13 +81,12 @@ class Evaluator::TermBatch {
   int count_ = 0;
 };
 
-void Evaluator::compute_terms(const Step& step, int64_t begin, int64_t end,
-                              const std::function<void(std::span<const Term>)>& take) {
+void Evaluator::compute_terms(const Step& step, int64_t begin, int64_t end, const TermSink& take) {
   std::array<Term, kTermsInBatch> terms;
   TermBatch batch(*this, step);
   for (; begin < end; begin += kTermsInBatch) {
     const auto count = static_cast<int>(std::min<int64_t>(end - begin, kTermsInBatch));
-    work_ += count;
+    spend(count * std::ssize(step.columns) / 4);
     batch.compute(begin, count, terms.data());
     take(std::span(terms).first(count));
   }

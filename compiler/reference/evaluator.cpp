@@ -13,8 +13,16 @@ using ir::Op;
 
 constexpr double kMostCandidates = 81;
 // A reduction that has taken this much work shares the rest of its terms among the idle cores.
-constexpr int64_t kWorthSharing = 1 << 16;
+constexpr int64_t kWorthSharing = 1 << 17;
+// Few terms that are this costly go one by one, and the cores share each.
+constexpr int64_t kCostlyTerm = 1 << 23;
+constexpr int64_t kFewTerms = 1 << 13;
+constexpr int64_t kShortestProduct = 32;
 constexpr int64_t kTermsSharedAtOnce = 1 << 20;
+
+bool skips_dead_rows(const Step& step) {
+  return step.op == Op::Sum && step.operands[1]->traits.thinned.contains(step.slot);
+}
 
 // A walk down a column would otherwise wait for memory at every element.
 void prefetch_ahead(const HostTensor& tensor, int64_t previous, int64_t position) {
@@ -26,7 +34,14 @@ void prefetch_ahead(const HostTensor& tensor, int64_t previous, int64_t position
 }  // namespace
 
 Evaluator::Evaluator(const Program& program)
-    : slots_(program.slot_count), caches_(program.cache_count), last_positions_(program.read_count) {}
+    : program_(program),
+      slots_(program.slot_count),
+      caches_(program.cache_count),
+      last_positions_(program.read_count) {}
+
+void Evaluator::report_work() {
+  if ((program_.work += work_ - std::exchange(reported_, work_)) > program_.work_limit) throw OutOfWork();
+}
 
 Estimate Evaluator::element(const Version& version, int64_t position) {
   Coordinates at{};
@@ -63,23 +78,46 @@ bool Evaluator::for_each_candidate(const Indices& indices, size_t rank,
 
 Estimate Evaluator::recall(const Step& step) {
   Cached& cached = caches_[step.cache];
-  bool is_current = cached.computed_at > 0;
-  for (int slot : step.dependencies) is_current &= slots_[slot].changed_at <= cached.computed_at;
-  if (is_current) return cached.value;
-  if (step.memo) {
-    MemoKey key;
-    for (int slot : step.dependencies) key += static_cast<char32_t>(slots_[slot].value);
-    const std::optional<Estimate> known = step.memo->find(key);
-    cached.value = known ? *known : step.memo->insert(key, compute(step));
-  } else {
-    cached.value = compute(step);
-  }
+  if (is_current(step, cached)) return cached.value;
+  cached.value = step.memo ? remembered(step, cached) : compute(step);
   cached.computed_at = clock_;
   return cached.value;
 }
 
+Estimate Evaluator::remembered(const Step& step, Cached& cached) {
+  spend(1);
+  if (!step.traits.thinned.empty() && is_in_a_dead_row(step)) return {};
+  const size_t count = step.dependencies.size();
+  bool is_same_block = cached.block != nullptr;
+  cached.key.resize(count);
+  int place = 0;
+  for (size_t i = 0; i < count; ++i) {
+    const int slot = step.dependencies[i];
+    int64_t index = slots_[slot].value;
+    if (program_.period > 0 && !step.traits.irregular.contains(slot)) index %= program_.period;
+    if (i + 1 == count) place = std::exchange(index, index / MemoBlock::kLength) % MemoBlock::kLength;
+    is_same_block &= std::exchange(cached.key[i], index) == index;
+  }
+  if (!is_same_block) {
+    cached.block = step.memo->at(cached.key);
+    spend(8);
+  }
+  if (const Estimate* known = cached.block->find(place)) return *known;
+  const Estimate value = compute(step);
+  cached.block->set(place, value);
+  return value;
+}
+
+bool Evaluator::is_in_a_dead_row(const Step& step) const {
+  return std::ranges::any_of(step.traits.thinned, [&](int slot) {
+    return !std::ranges::binary_search(program_.live_rows, slots_[slot].value);
+  });
+}
+
 Estimate Evaluator::compute(const Step& step) {
   if (step.op == Op::Integer) return step.constant;
+  spend(1);
+  if (!step.traits.thinned.empty() && is_in_a_dead_row(step)) return {};
   if (step.op == Op::Read) return read(step);
   if (step.op == Op::Where) return choose(step);
   if (ir::is_reduction(step.op)) return reduce(step);
@@ -138,8 +176,7 @@ Estimate Evaluator::unrounded(const Version& version, const Coordinates& at, int
   for (int axis : version.independent_axis) {
     if (axis >= 0) key += static_cast<char32_t>(at[axis]);
   }
-  std::shared_ptr<Slice> slice = version.slices->find(key).value_or(nullptr);
-  if (!slice) slice = version.slices->insert(key, std::make_shared<Slice>());
+  const std::shared_ptr<Slice> slice = version.slices->at(key);
   std::call_once(slice->is_done, [&] { run_slice(version, at, *slice); });
   return in_slice(version, *slice, at, position);
 }
@@ -151,58 +188,96 @@ Estimate Evaluator::in_slice(const Version& version, const Slice& slice, const C
 }
 
 Term Evaluator::term(const Step& step, int64_t index) {
-  ++work_;
+  spend(1);
   set_slot(step.slot, index);
   Term result{evaluate(*step.operands[1])};
   for (const Step* factor : step.half_factors) result.add_half_factor(evaluate(*factor).real);
   return result;
 }
 
-void Evaluator::for_each_term(const Step& step, int64_t begin, int64_t end, const auto& take) {
-  if (step.columns.empty() || end - begin < kTermsInBatch / 4) {
-    for (; begin < end; ++begin) take(term(step, begin));
-    return;
+// Where a sum has terms in the live rows alone, `begin` and `end` count those.
+void Evaluator::for_each_term(const Step& step, int64_t begin, int64_t end, const TermSink& take) {
+  if (!step.columns.empty() && end - begin >= kTermsInBatch / 4) return compute_terms(step, begin, end, take);
+  const bool is_thinned = skips_dead_rows(step);
+  for (; begin < end; ++begin) {
+    const Term next = term(step, is_thinned ? program_.live_rows[begin] : begin);
+    take({&next, 1});
   }
-  compute_terms(step, begin, end, [&](std::span<const Term> terms) { std::ranges::for_each(terms, take); });
+}
+
+void Evaluator::for_all_terms(const Step& step, int64_t end, const TermSink& take) {
+  const int64_t shadowed = slots_[step.slot].value;
+  if (skips_dead_rows(step)) end = std::ranges::lower_bound(program_.live_rows, end) - program_.live_rows.begin();
+  int64_t index = 0;
+  bool has_costly_terms = false;
+  // Each run is about as long as the work so far leaves room for.
+  for (const int64_t start = work_; index < end && (has_costly_terms || work_ - start < kWorthSharing);) {
+    const int64_t before = work_;
+    const int64_t run = index == 0 || has_costly_terms ? 1 : 1 + kWorthSharing * index / (1 + work_ - start);
+    const int64_t first = std::exchange(index, std::min(end, index + run));
+    for_each_term(step, first, index, take);
+    has_costly_terms |= work_ - before > kCostlyTerm && end <= kFewTerms;
+  }
+  if (index < end && has_idle_cores()) {
+    share_terms(step, index, end, take);
+  } else {
+    for_each_term(step, index, end, take);
+  }
+  set_slot(step.slot, shadowed);
+}
+
+// The terms are still taken in order, so the result does not depend on the number of cores.
+void Evaluator::share_terms(const Step& step, int64_t begin, int64_t end, const TermSink& take) {
+  std::vector<Term> terms;
+  for (; begin < end; begin += kTermsSharedAtOnce) {
+    const int64_t count = std::min(end - begin, kTermsSharedAtOnce);
+    terms.resize(count);
+    report_work();
+    std::atomic<int64_t> shared_work = 0;
+    parallel_for(count, count / 128 + 1, [&](int64_t first, int64_t last) {
+      Evaluator helper = *this;
+      helper.for_each_term(step, begin + first, begin + last, [&](std::span<const Term> run) {
+        for (const Term& next : run) terms[first++] = next;
+      });
+      helper.report_work();
+      shared_work += helper.work_ - work_;
+    });
+    reported_ = work_ += shared_work;
+    take(terms);
+  }
+}
+
+// Whether a computed weight of exactly 0 meets a factor that is not finite.
+bool Evaluator::has_masked_term(const Step& sum, int64_t end) {
+  const std::vector<const Step*>& factors = sum.operands[1]->operands;
+  const auto masks = [&](const Step& weight, const Step& other) {
+    const bool is_loaded = weight.op == Op::Read && weight.source->given;
+    return !is_loaded && evaluate(weight).real == 0 && !std::isfinite(evaluate(other).real);
+  };
+  const int64_t shadowed = slots_[sum.slot].value;
+  bool is_found = false;
+  for (int64_t index = 0; index < end && !is_found; ++index) {
+    set_slot(sum.slot, index);
+    is_found = masks(*factors[0], *factors[1]) || masks(*factors[1], *factors[0]);
+  }
+  set_slot(sum.slot, shadowed);
+  return is_found;
 }
 
 Estimate Evaluator::reduce(const Step& step) {
   const Estimate extent = evaluate(*step.operands[0]);
   const int64_t end = std::min(extent.integer, plan::kMaxExtent);
-  const int64_t shadowed = slots_[step.slot].value;
-  Reduction reduction(*step.node, step.operand_type);
-  const auto add = [&](const Term& next) { reduction.add(next); };
-  int64_t index = 0;
-  // Each run is about as long as the work so far leaves room for.
-  for (const int64_t start = work_; index < end && work_ - start < kWorthSharing;) {
-    const int64_t run = index == 0 ? 1 : kWorthSharing * index / (work_ - start);
-    const int64_t first = std::exchange(index, std::min(end, index + run));
-    for_each_term(step, first, index, add);
-  }
-  if (index < end && has_idle_cores()) {
-    add_terms_in_parallel(step, index, end, reduction);
-  } else {
-    for_each_term(step, index, end, add);
-  }
-  set_slot(step.slot, shadowed);
-  return extent.is_exact() ? reduction.result() : opened(reduction.result());
-}
-
-// The terms are still added in order, so the result does not depend on the number of cores.
-void Evaluator::add_terms_in_parallel(const Step& step, int64_t begin, int64_t end, Reduction& reduction) {
-  std::vector<Term> terms;
-  for (; begin < end; begin += kTermsSharedAtOnce) {
-    const int64_t count = std::min(end - begin, kTermsSharedAtOnce);
-    terms.resize(count);
-    std::atomic<int64_t> shared_work = 0;
-    parallel_for(count, count / 128 + 1, [&](int64_t first, int64_t last) {
-      Evaluator helper = *this;
-      helper.for_each_term(step, begin + first, begin + last, [&](const Term& next) { terms[first++] = next; });
-      shared_work += helper.work_ - work_;
+  std::optional<Estimate> result;
+  if (!step.factors.empty() && end >= kShortestProduct) result = sum_products(step, end);
+  if (!result) {
+    Reduction reduction(*step.node, step.rules);
+    for_all_terms(step, end, [&](std::span<const Term> run) {
+      for (const Term& next : run) reduction.add(next);
     });
-    work_ += shared_work;
-    for (const Term& next : terms) reduction.add(next);
+    result = reduction.result();
   }
+  const bool may_differ = step.may_drop_masked_terms && std::isnan(result->real) && has_masked_term(step, end);
+  return extent.is_exact() && !may_differ ? *result : opened(*result);
 }
 
 }  // namespace tilewright::reference

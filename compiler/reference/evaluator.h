@@ -20,14 +20,19 @@ class Evaluator {
   // The element at a row-major position, before its last store rounds it.
   Estimate element(const Version& version, int64_t position);
 
-  // The terms of reductions and the turns of loops so far.
+  // The steps so far.
   int64_t work() const { return work_; }
+  // Adds them to the program's, as it does by itself now and then.
+  void report_work();
 
  private:
   using Coordinates = std::array<int64_t, plan::kMaxRank>;
   using Indices = std::array<Estimate, plan::kMaxRank>;
   class SliceRun;
   class TermBatch;
+  struct Line;
+  using TermSink = std::function<void(std::span<const Term>)>;
+  static constexpr int64_t kWorkBetweenReports = 1 << 12;
   static constexpr int kTermsInBatch = 64;
 
   struct Slot {
@@ -35,10 +40,32 @@ class Evaluator {
     uint64_t changed_at = 0;
     const Slice* running = nullptr;  // In the progress slot of a `for` that this thread is running.
   };
+  // A computed factor, along a whole sum.
+  struct FactorValues {
+    std::vector<double> values;
+    std::vector<double> errors;
+    double largest = 0;
+    double largest_half = 0;  // Of its own 16-bit factors,
+    double largest_rest = 0;  // and of what it is without one.
+  };
   struct Cached {
     Estimate value{};
     uint64_t computed_at = 0;
+    MemoKey key;
+    std::shared_ptr<MemoBlock> block;
+    std::shared_ptr<const FactorValues> factor;
   };
+
+  void spend(int64_t steps) {
+    work_ += steps;
+    if (work_ - reported_ > kWorkBetweenReports) report_work();
+  }
+
+  bool is_current(const Step& step, const Cached& cached) const {
+    bool is_current = cached.computed_at > 0;
+    for (int slot : step.dependencies) is_current &= slots_[slot].changed_at <= cached.computed_at;
+    return is_current;
+  }
 
   void set_slot(int slot, int64_t value) {
     if (slots_[slot].value == value) return;
@@ -52,6 +79,8 @@ class Evaluator {
   }
 
   Estimate recall(const Step& step);
+  Estimate remembered(const Step& step, Cached& cached);
+  bool is_in_a_dead_row(const Step& step) const;
   Estimate compute(const Step& step);
   Estimate choose(const Step& step);
   Estimate read(const Step& step);
@@ -60,11 +89,16 @@ class Evaluator {
   Estimate unrounded(const Version& version, const Coordinates& at, int64_t position);
   Estimate in_slice(const Version& version, const Slice& slice, const Coordinates& at, int64_t position);
   Estimate reduce(const Step& step);
+  bool has_masked_term(const Step& sum, int64_t end);
   Term term(const Step& step, int64_t index);
-  void compute_terms(const Step& step, int64_t begin, int64_t end,
-                     const std::function<void(std::span<const Term>)>& take);
-  void for_each_term(const Step& step, int64_t begin, int64_t end, const auto& take);
-  void add_terms_in_parallel(const Step& step, int64_t begin, int64_t end, Reduction& reduction);
+  void compute_terms(const Step& step, int64_t begin, int64_t end, const TermSink& take);
+  void for_each_term(const Step& step, int64_t begin, int64_t end, const TermSink& take);
+  void for_all_terms(const Step& step, int64_t end, const TermSink& take);
+  void share_terms(const Step& step, int64_t begin, int64_t end, const TermSink& take);
+  // Nothing where a value is unusual, and the terms have to be taken one by one.
+  std::optional<Estimate> sum_products(const Step& sum, int64_t end);
+  std::optional<Line> line_of(const Factor& factor, int64_t end);
+  std::shared_ptr<const FactorValues> values_of(const Step& terms, int64_t end);
   void run_slice(const Version& version, const Coordinates& at, Slice& slice);
 
   static Estimate apply_unary(const Step& step, Estimate operand) {
@@ -78,11 +112,13 @@ class Evaluator {
   static bool for_each_candidate(const Indices& indices, size_t rank,
                                  const std::function<void(const Coordinates&)>& visit);
 
+  const Program& program_;
   std::vector<Slot> slots_;
   std::vector<Cached> caches_;
   std::vector<int64_t> last_positions_;  // For each Read.
   uint64_t clock_ = 1;
   int64_t work_ = 0;
+  int64_t reported_ = 0;
 };
 
 }  // namespace tilewright::reference

@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <numeric>
 #include <optional>
+#include <ranges>
 #include <set>
 #include <tuple>
 
 #include "compiler/ir/signature.h"
+#include "compiler/reference/input_scales.h"
 #include "runtime/plan/integer_math.h"
 
 namespace tilewright::reference {
@@ -24,18 +27,25 @@ constexpr double kUnknownLength = 16;
 bool is_data(const Expr& expr) { return expr->op == Op::Read || expr->op == Op::Scalar; }
 bool has_data(const Expr& expr) { return ir::any_node(expr, is_data); }
 
+// `at[i + 1] - at[i]`
+bool is_span(const Expr& expr) {
+  const std::vector<Expr>& ends = expr->operands;
+  return expr->op == Op::Sub && ends[0]->op == Op::Read && is_read_of(ends[1], ends[0]->id) && !is_float(expr->type);
+}
+
 // What the uses of one input ask of it.
 struct Demands {
   std::optional<InputRange> range;
   int sign = 0;
-  double scale = 1;
-  bool ascends = false;
+  std::optional<double> modulus;  // It says less than any other use as an index does.
+  Spread spread = Spread::Even;
+  double most_span = INFINITY;  // Between neighbouring offsets.
 };
 
 class Analysis {
  public:
   Analysis(const ir::Operator& op, std::span<const int64_t> sizes)
-      : op_(op), sizes_(sizes), demands_(op.tensors.size()) {
+      : op_(op), sizes_(sizes), demands_(op.tensors.size()), scales_(input_scales(op, sizes)) {
     for (const ir::Statement& statement : op.statements) {
       for (const ir::Loop& loop : statement.loops) extents_[loop.index] = loop.extent;
       for_each_node(statement, [&](const Expr& expr) {
@@ -43,21 +53,43 @@ class Analysis {
       });
     }
     for (const ir::Statement& statement : op.statements) {
+      note_reach(statement.target, statement.indices);
+      for_each_node(statement, [&](const Expr& expr) {
+        if (expr->op != Op::Read) return;
+        note_reach(expr->id, expr->operands);
+        note_offsets(expr);
+      });
+    }
+    for (const ir::Statement& statement : op.statements) {
       note_access(statement.target, statement.indices);
       for_each_node(statement, [&](const Expr& expr) { note_use(statement, expr); });
     }
-    for (const auto& [index, extent] : extents_) note_extent(index, extent);
+    for (const auto& [index, extent] : extents_)
+      demand_length(extent, 1, 1 + (reaches_.contains(index) ? reaches_.at(index) : kUnknownLength));
   }
 
-  InputRange range_of(int id) const {
+  InputRange range_of(int id, const StatedBounds& stated) const {
     const ir::Tensor& tensor = op_.tensors[id];
     const Demands& demands = demands_[id];
     const bool is_scalar = tensor.role == ir::Role::Scalar;
+    const Spread spread = is_float(tensor.type) ? Spread::Even : demands.spread;
+    if (const auto bounds = stated.find(id); bounds != stated.end()) {
+      const auto [least, greatest] = bounds->second;
+      return {least, greatest + (is_float(tensor.type) || spread == Spread::Ascending ? 0 : 1), spread};
+    }
     if (tensor.type == ElementType::Bool) return {is_scalar ? 1.0 : 0.0, 2};
-    InputRange range = demands.range.value_or(usual_range(tensor, demands));
-    if (demands.ascends) range.spread = Spread::Ascending;
-    // A single small position or length would leave most of the work undone.
-    if (demands.range && is_scalar) range.low = (range.low + range.high) / 2;
+    InputRange range = demands.range.value_or(usual_range(tensor, demands, scales_[id]));
+    const std::vector<int64_t> shape = ir::shape_at(op_, id, sizes_);
+    const double count = std::reduce(shape.begin(), shape.end(), 1.0, std::multiplies());
+    if (spread == Spread::Ascending) {
+      const double total = std::floor(std::max(count - 1, 0.0) * demands.most_span / 2);
+      range = {0, demands.range ? std::min(range.high, total) : std::isfinite(total) ? total : kSmallOffset, spread};
+    } else if (demands.range && count == 1 && (is_scalar || spread == Spread::Stratified)) {
+      // A single small position or length would leave most of the work undone.
+      range.low = (range.low + range.high) / 2;
+    } else if (spread == Spread::Stratified) {
+      range.spread = spread;
+    }
     if (is_float(tensor.type)) return range;
     const auto [lowest, highest] = plan::integer_limits(tensor.type);
     range.high = std::min(range.high, static_cast<double>(highest) + 1);
@@ -66,22 +98,26 @@ class Analysis {
   }
 
  private:
-  static InputRange usual_range(const ir::Tensor& tensor, const Demands& demands) {
+  static InputRange usual_range(const ir::Tensor& tensor, const Demands& demands, double scale) {
+    if (demands.modulus && !is_float(tensor.type)) return {0, *demands.modulus};
     const bool is_positive = demands.sign > 0 || tensor.role == ir::Role::Scalar;
     if (!is_float(tensor.type)) return is_positive ? InputRange{1, 9} : InputRange{-128, 256};
     if (demands.sign < 0) return {-1, -0.125};
     if (is_positive) return {0.125, 0.875};
-    return {-kUnitVariance * demands.scale, kUnitVariance * demands.scale, Spread::Centred};
+    return {-kUnitVariance * scale, kUnitVariance * scale, Spread::Centred};
   }
 
   // The value of an expression without data, with each index at its last value.
-  std::optional<double> last_value(const Expr& expr) const {
+  // Where its extent comes from data, that is 0, unless `may_reach`.
+  std::optional<double> last_value(const Expr& expr, bool may_reach = false) const {
     if (expr->op == Op::Real) return expr->real;
-    if (expr->op == Op::Cast) return last_value(expr->operands[0]);
+    if (expr->op == Op::Cast) return last_value(expr->operands[0], may_reach);
     std::map<int, Expr> last;
     for (int index : expr->free_indices) {
       const Expr& extent = extents_.at(index);
-      const std::optional<int64_t> length = ir::is_size_expr(extent) ? ir::try_evaluate_size(extent, sizes_) : 1;
+      const std::optional<int64_t> length = ir::is_size_expr(extent) ? ir::try_evaluate_size(extent, sizes_)
+                                            : may_reach && reaches_.contains(index) ? reaches_.at(index)
+                                                                                    : 1;
       last[index] = ir::integer(std::max<int64_t>(length.value_or(1), 1) - 1);
     }
     const Expr closed = ir::substitute(expr, last);
@@ -102,15 +138,40 @@ class Analysis {
     if (!visited_.emplace(expr.get(), low, high).second) return;
     if (is_data(expr)) {
       std::optional<InputRange>& range = demands_[expr->id].range;
+      // The last offset is `high` itself.
+      if (is_length_ && demands_[expr->id].spread == Spread::Ascending) --high;
       if (!range || high < range->high) range = InputRange{std::min(low, high), high};
+      if (is_length_) stratify(expr->id);
       return pass_to_definitions(expr->id, 0, [&](const Expr& value) { demand_range(value, low, high); });
     }
     if (expr->operands.empty() || ir::is_arg_reduction(expr->op)) return;
+    if (is_span(expr)) {
+      Demands& offsets = demands_[expr->operands[0]->id];
+      offsets.spread = Spread::Ascending;
+      if (high != 1 + kUnknownLength) offsets.most_span = std::min(offsets.most_span, high - 1);
+      return;
+    }
+    if (expr->op == Op::Mod && last_value(expr->operands[1])) {
+      ir::for_each_node(expr->operands[0], [&](const Expr& part) {
+        if (is_data(part)) demands_[part->id].modulus = std::max(*last_value(expr->operands[1]), 1.0);
+      });
+      return;
+    }
     if (expr->op == Op::Add || expr->op == Op::Sub || expr->op == Op::Mul || expr->op == Op::Div) {
       return demand_operands(expr, low, high);
     }
     const bool skips_first = expr->op == Op::Where || ir::is_reduction(expr->op);
     for (size_t i = skips_first; i < expr->operands.size(); ++i) demand_range(expr->operands[i], low, high);
+  }
+
+  void stratify(int tensor) {
+    if (demands_[tensor].spread == Spread::Even) demands_[tensor].spread = Spread::Stratified;
+  }
+
+  void demand_length(const Expr& expr, double low, double high) {
+    is_length_ = true;
+    demand_range(expr, low, high);
+    is_length_ = false;
   }
 
   void demand_operands(const Expr& expr, double low, double high) {
@@ -170,41 +231,47 @@ class Analysis {
     for (size_t axis = 0; axis < indices.size(); ++axis) {
       const auto length = static_cast<double>(shape[axis]);
       demand_range(indices[axis], 0, length);
-      if (indices[axis]->op == Op::Index) lengths_.emplace(indices[axis]->id, length);
+      // A block table: `table[row, j / page]`.
+      const Expr& index = indices[axis];
+      if (index->op == Op::Read && !index->operands.empty() && index->operands.back()->op == Op::Div)
+        stratify(index->id);
     }
   }
 
-  void note_extent(int index, const Expr& extent) {
-    const std::vector<Expr>& ends = extent->operands;
-    const bool is_span = extent->op == Op::Sub && ends[0]->op == Op::Read && ends[1]->op == Op::Read;
-    if (is_span && ends[0]->id == ends[1]->id) {
-      demands_[ends[0]->id].ascends = true;
-    } else {
-      demand_range(extent, 1, 1 + (lengths_.contains(index) ? lengths_.at(index) : kUnknownLength));
-    }
-  }
-
-  void collect_inputs(const Expr& root, std::set<int>& tensors) const {
-    ir::for_each_node(root, [&](const Expr& expr) {
-      if (expr->op != Op::Read || !tensors.insert(expr->id).second) return;
-      for (const ir::Statement& statement : op_.statements) {
-        if (statement.target == expr->id) collect_inputs(statement.value, tensors);
+  // Finds, by bisection, how far each index can run before one of these leaves its axis.
+  void note_reach(int tensor, const std::vector<Expr>& indices) {
+    const std::vector<int64_t> shape = ir::shape_at(op_, tensor, sizes_);
+    for (size_t axis = 0; axis < indices.size(); ++axis) {
+      for (int index : indices[axis]->free_indices) {
+        if (!has_data(extents_.at(index)) || has_data(indices[axis])) continue;
+        const auto fits = [&](int64_t value) {
+          std::map<int, Expr> values;
+          for (int other : indices[axis]->free_indices) values[other] = ir::integer(other == index ? value : 0);
+          const Expr closed = ir::substitute(indices[axis], values);
+          return !ir::is_size_expr(closed) || ir::try_evaluate_size(closed, sizes_).value_or(INT64_MAX) < shape[axis];
+        };
+        const auto all = std::views::iota(int64_t{0}, plan::kMaxExtent);
+        const auto reach = static_cast<double>(std::ranges::partition_point(all, fits) - all.begin());
+        if (reach < plan::kMaxExtent)
+          reaches_[index] = std::min(reach, reaches_.try_emplace(index, reach).first->second);
       }
-    });
+    }
   }
 
-  // Keeps a matrix product near 1, so that a chain of them fits in 16 bits.
-  void note_contraction(const Expr& sum) {
-    const Expr& term = sum->term();
-    if (term->op != Op::Mul || term->operands[0]->free_indices == term->operands[1]->free_indices) return;
-    std::set<int> tensors;
-    collect_inputs(term, tensors);
-    const auto is_byte = [&](int id) {
-      return op_.tensors[id].type == ElementType::I8 || op_.tensors[id].type == ElementType::U8;
+  // `at: i32[b + 1]`, read at `i + 1`.
+  void note_offsets(const Expr& read) {
+    const auto adds_one = [](const Expr& expr) {
+      const auto is_one = [](const Expr& side) { return side->op == Op::Integer && side->integer == 1; };
+      return expr->op == Op::Add && std::ranges::any_of(expr->operands, is_one);
     };
-    const double length = std::max(last_value(sum->extent()).value_or(1), 1.0);
-    const double scale = std::pow(length, -0.25) / (std::ranges::any_of(tensors, is_byte) ? 8 : 1);
-    for (int id : tensors) demands_[id].scale = std::min(demands_[id].scale, scale);
+    const ir::Tensor& tensor = op_.tensors[read->id];
+    if (tensor.shape.size() == 1 && is_integer(tensor.type) && adds_one(tensor.shape[0]) && adds_one(read->operands[0]))
+      demands_[read->id].spread = Spread::Ascending;
+  }
+
+  bool reads_offsets(const Expr& root) const {
+    return ir::any_node(
+        root, [&](const Expr& expr) { return is_data(expr) && demands_[expr->id].spread == Spread::Ascending; });
   }
 
   void note_use(const ir::Statement& statement, const Expr& expr) {
@@ -219,7 +286,6 @@ class Analysis {
         return demand_sign(operands[0], 1);
       case Op::Div:
       case Op::Mod: return demand_sign(operands[1], 1);
-      case Op::Sum: return note_contraction(expr);
       case Op::Product: {
         const double width = 0.5 / std::sqrt(std::max(last_value(expr->extent()).value_or(1), 1.0));
         if (is_data(expr->term()) && is_float(expr->type)) demand_range(expr->term(), 1 - width, 1 + width);
@@ -231,7 +297,10 @@ class Analysis {
       const Expr& other = operands[1 - side];
       // A length or a label that is compared with an index.
       if (ir::is_comparison(expr->op) && !other->free_indices.empty() && !has_data(other)) {
-        demand_range(operands[side], 0, std::max(last_value(other).value_or(0), 0.0) + 1);
+        const double count = std::max(last_value(other, true).value_or(0), 0.0) + 1;
+        const bool is_end = expr->op == Op::Less ? side == 1 : expr->op == Op::LessEqual && side == 0;
+        const bool is_length = is_end && !is_float(other->type) && !reads_offsets(operands[side]);
+        is_length ? demand_length(operands[side], 1, count + 1) : demand_range(operands[side], 0, count);
       }
       // The factor of a recurrence must decay.
       const bool recurs = statement.kind != ir::Statement::Kind::Define && expr->op == Op::Mul;
@@ -244,18 +313,21 @@ class Analysis {
   const ir::Operator& op_;
   std::span<const int64_t> sizes_;
   std::vector<Demands> demands_;
+  std::vector<double> scales_;
   std::map<int, Expr> extents_;
-  std::map<int, double> lengths_;  // For an index, the length of an axis that it runs along.
+  std::map<int, double> reaches_;  // For an index whose extent comes from data, how far its accesses stay in range.
+  bool is_length_ = false;         // Whether the range that is being demanded is of a length.
   std::set<std::pair<int, int>> passed_;
   std::set<std::tuple<const ir::Node*, double, double>> visited_;
 };
 
 }  // namespace
 
-std::vector<InputRange> input_ranges(const ir::Operator& op, std::span<const int64_t> sizes) {
+std::vector<InputRange> input_ranges(const ir::Operator& op, std::span<const int64_t> sizes,
+                                     const StatedBounds& stated) {
   const Analysis analysis(op, sizes);
   std::vector<InputRange> ranges(ir::parameter_count(op));
-  for (int id = 0; id < ranges.size(); ++id) ranges[id] = analysis.range_of(id);
+  for (int id = 0; id < ranges.size(); ++id) ranges[id] = analysis.range_of(id, stated);
   return ranges;
 }
 

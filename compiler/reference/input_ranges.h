@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <span>
 #include <vector>
 
@@ -12,8 +13,9 @@ namespace tilewright::reference {
 struct InputRange {
   enum class Spread {
     Even,
-    Centred,    // Likeliest in the middle, as activations and weights are.
-    Ascending,  // From one end to the other, as offsets into another tensor are.
+    Centred,     // Likeliest in the middle, as activations and weights are.
+    Ascending,   // From `low` to `high` itself, as offsets into another tensor are.
+    Stratified,  // Evenly, and all different where there is room, as lengths and the pages of a table are.
   };
 
   double low = 0;
@@ -21,7 +23,11 @@ struct InputRange {
   Spread spread = Spread::Even;
 };
 
+// The least and the greatest value that a user has stated for an input, by its number.
+using StatedBounds = std::map<int, std::pair<double, double>>;
+
 // One for each parameter.
-std::vector<InputRange> input_ranges(const ir::Operator& op, std::span<const int64_t> sizes);
+std::vector<InputRange> input_ranges(const ir::Operator& op, std::span<const int64_t> sizes,
+                                     const StatedBounds& stated = {});
 
 }  // namespace tilewright::reference

@@ -17,11 +17,6 @@ constexpr size_t kStackBytes = size_t{128} << 20;
 thread_local bool shares_cores = false;
 thread_local bool has_deep_stack = false;
 
-int core_count() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
-}
-
 // For a count of 0, or where no thread can be started, `work` runs here.
 void run_on_threads(int64_t count, std::function<void()> work) {
   pthread_attr_t attributes;
@@ -42,6 +37,11 @@ void run_on_threads(int64_t count, std::function<void()> work) {
 }
 
 }  // namespace
+
+int core_count() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
 
 void parallel_for(int64_t count, int64_t grain, const std::function<void(int64_t, int64_t)>& body) {
   if (count <= 0) return;

@@ -5,6 +5,8 @@
 
 namespace tilewright::reference {
 
+int core_count();
+
 // Cuts [0, count) into pieces of `grain` and calls `body(begin, end)` for each, on all cores, or on the calling
 // thread where that already shares them with others. Its threads have stacks deep enough for any operator.
 void parallel_for(int64_t count, int64_t grain, const std::function<void(int64_t, int64_t)>& body);

@@ -6,10 +6,10 @@
 #include <utility>
 
 #include "compiler/ir/signature.h"
-#include "compiler/reference/input_ranges.h"
 #include "compiler/reference/parallel.h"
 #include "compiler/reference/random_bits.h"
 #include "compiler/reference/rounding.h"
+#include "compiler/reference/sampling.h"
 
 namespace tilewright::reference {
 namespace {
@@ -22,14 +22,23 @@ constexpr int64_t kGrain = 1 << 18;
 
 void draw_elements(HostTensor& tensor, const InputRange& range, uint64_t seed, int64_t begin, int64_t end) {
   const double width = range.high - range.low;
+  const int64_t count = tensor.element_count();
+  const int64_t stride = range.spread == Spread::Stratified ? scattering_stride(count) : 0;
+  const auto share = [&](double part) { return part / static_cast<double>(count); };
   for (int64_t i = begin; i < end; ++i) {
     const uint64_t bits = random_bits(seed, i);
     double fraction = static_cast<double>(bits >> 11) * 0x1p-53;
     if (range.spread == Spread::Centred) fraction = (fraction + static_cast<uint32_t>(bits) * 0x1p-32) / 2;
     if (range.spread == Spread::Ascending) {
-      fraction = (static_cast<double>(i) + fraction) / static_cast<double>(tensor.element_count());
+      const bool is_end = i == 0 || i + 1 == count;
+      fraction = (static_cast<double>(i) + (is_end ? 0 : fraction - 0.5)) / std::max<double>(count - 1, 1);
     }
-    const double value = range.low + fraction * width;
+    double value = range.low + fraction * width;
+    if (range.spread == Spread::Stratified) {
+      const auto stratum = static_cast<double>((static_cast<__int128>(i) * stride + seed) % count);
+      const double start = std::floor(share(stratum * width));
+      value = range.low + start + std::floor(fraction * (std::floor(share((stratum + 1) * width)) - start));
+    }
     if (!is_float(tensor.type())) {
       tensor.set_real(i, std::floor(value));
     } else {
@@ -53,7 +62,7 @@ void copy_from_palette(HostTensor& tensor, const HostTensor& palette, uint64_t s
 }
 
 bool needs_every_value(const InputRange& range) {
-  return range.spread == Spread::Ascending || range.high - range.low > 1024;
+  return range.spread >= Spread::Ascending || range.high - range.low > 1024;
 }
 
 void fill(HostTensor& tensor, const InputRange& range, uint64_t seed) {
@@ -77,10 +86,10 @@ void fill(HostTensor& tensor, const InputRange& range, uint64_t seed) {
 }  // namespace
 
 Arguments random_arguments(const ir::Operator& op, std::vector<int64_t> sizes, uint64_t seed,
-                           const std::map<int, HostTensor>& given, Repeats repeats) {
+                           const std::map<int, HostTensor>& given, Repeats repeats, const StatedBounds& stated) {
   ir::check_sizes(op, sizes);
   std::vector<InputRange> ranges;
-  on_deep_stack([&] { ranges = input_ranges(op, sizes); });
+  on_deep_stack([&] { ranges = input_ranges(op, sizes, stated); });
   std::vector<HostTensor> tensors(ranges.size());
   for (int id = 0; id < tensors.size(); ++id) {
     if (given.contains(id)) {

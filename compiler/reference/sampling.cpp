@@ -51,6 +51,18 @@ int64_t scattering_stride(int64_t count) {
   return stride;
 }
 
+std::vector<int64_t> neighbours_along(const std::vector<int64_t>& shape, size_t axis,
+                                      const std::vector<int64_t>& positions, int64_t count, uint64_t seed) {
+  const int64_t stride = std::reduce(shape.begin() + axis + 1, shape.end(), int64_t{1}, std::multiplies());
+  RandomStream random(random_bits(seed, axis));
+  std::vector<int64_t> neighbours;
+  for (int64_t position : positions) {
+    const int64_t start = position - position / stride % shape[axis] * stride;
+    for (int64_t i = 0; i < count; ++i) neighbours.push_back(start + any_coordinate(shape[axis], random) * stride);
+  }
+  return neighbours;
+}
+
 std::vector<int64_t> sample_positions(const std::vector<int64_t>& shape, int64_t most, uint64_t seed) {
   const int64_t count = std::reduce(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
   if (count <= most) return all_positions(count);
@@ -63,6 +75,8 @@ std::vector<int64_t> sample_positions(const std::vector<int64_t>& shape, int64_t
     if (positions.size() < most && taken.insert(position).second) positions.push_back(position);
   };
 
+  // The first needs about what any needs, even in a triangle.
+  take([&](size_t axis) { return shape[axis] / 2; });
   take([&](size_t axis) { return shape[axis] - 1; });
   for (int corner = 0; corner < 1 << shape.size() && corner < most / 4 + 1; ++corner) {
     take([&](size_t axis) { return (corner >> axis & 1) * (shape[axis] - 1); });

@@ -20,7 +20,9 @@ using ir::Expr;
 using ir::Op;
 
 constexpr int64_t kInRange = INT64_MIN;
-constexpr int64_t kMostWork = 1 << 25;  // For each index: about a second of one core.
+// For each index.
+constexpr int64_t kMostAccesses = 1 << 25;
+constexpr int64_t kMostWork = 8 * kMostAccesses;
 constexpr int64_t kBlock = 1024;
 
 // Around an access: a loop or a reduction, or the condition of a `where`.
@@ -153,7 +155,7 @@ class Search {
     std::atomic<int64_t> work = 0;
     std::atomic<int64_t> first = count;
     // From the last block, where a shifted index is likeliest to stray.
-    parallel_for(std::min(blocks, kMostWork / kBlock), 1, [&](int64_t turn, int64_t) {
+    parallel_for(std::min(blocks, kMostAccesses / kBlock), 1, [&](int64_t turn, int64_t) {
       Evaluator evaluator(program);
       const int64_t begin = (blocks - 1 + turn * stride) % blocks * kBlock;
       for (int64_t at = begin; at < begin + kBlock && at < first && work + evaluator.work() < kMostWork; ++at) {

@@ -42,12 +42,31 @@ std::optional<ElementType> loaded_type(const ir::Operator& op, const ir::Expr& e
 
 }  // namespace
 
-OperandRounding operand_rounding(const ir::Operator& op, const ir::Expr& sum) {
+OperandRoundings::OperandRoundings(const ir::Operator& op) : op_(op) {
+  const auto has_exp = [](const Factor& factor) {
+    return ir::any_node(factor.expr, [](const ir::Expr& expr) { return expr->op == Op::Exp; });
+  };
+  for (const ir::Statement& statement : op.statements) {
+    for_each_node(statement, [&](const ir::Expr& sum) {
+      if (sum->op != Op::Sum || sum->type != ElementType::F32) return;
+      std::vector<Factor> factors;
+      collect_factors(op, sum->term(), false, factors);
+      if (std::ranges::none_of(factors, has_exp)) return;
+      for (const Factor& factor : factors) {
+        if (factor.expr->op == Op::Sum) weighted_.insert(factor.expr);
+      }
+    });
+  }
+}
+
+OperandRounding OperandRoundings::of(const ir::Expr& sum) const {
+  const ir::Operator& op = op_;
   if (sum->op != Op::Sum || sum->type != ElementType::F32) return {};
   std::vector<Factor> factors;
   collect_factors(op, sum->term(), false, factors);
   const auto is_loaded = [&](const Factor& factor) { return loaded_type(op, factor.expr).has_value(); };
-  if (factors.size() < 2 || (factors.size() == 2 && std::ranges::all_of(factors, is_loaded))) return {};
+  const bool is_exact = factors.size() == 2 && std::ranges::all_of(factors, is_loaded) && !weighted_.contains(sum);
+  if (factors.size() < 2 || is_exact) return {};
 
   OperandRounding rounding;
   for (const auto& [expr, is_in_let] : factors) {

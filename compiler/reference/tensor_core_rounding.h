@@ -13,6 +13,16 @@ struct OperandRounding {
   std::vector<ir::Expr> half_factors;  // The factors of the term itself that have 16 bits.
 };
 
-OperandRounding operand_rounding(const ir::Operator& op, const ir::Expr& sum);
+class OperandRoundings {
+ public:
+  explicit OperandRoundings(const ir::Operator& op);
+
+  OperandRounding of(const ir::Expr& sum) const;
+
+ private:
+  const ir::Operator& op_;
+  // Sums that are weighted by an exponential in another sum. A kernel may swap the two, and round the inner result.
+  ir::ExprSet weighted_;
+};
 
 }  // namespace tilewright::reference

@@ -1,100 +1,140 @@
-#include <fmt/format.h>
-
-#include "compiler/tensorize/pipelines.h"
+// A block before Hopper, whose threads all load and all multiply.
+#include "compiler/tensorize/blocks.h"
+#include "compiler/tensorize/cursor.h"
 
 namespace tilewright::tensorize {
 namespace {
 
-constexpr int kChunkBytes = 16;
-// Operands are loaded for this much of k at a time: one ldmatrix's worth for eight columns.
-int chunk_depth(const ProductNest& nest) { return 2 * nest.fragment_depth(); }
+class AmpereMultipliers : public Multipliers {
+ public:
+  using Multipliers::Multipliers;
 
-// Rows are whole chunks long, so a chunk is inside its tensor or all zeros.
-Stmt copy_tile(const ProductNest& nest, const Tile& tile, const Expr& slot, Symbols& symbols) {
-  const int in_line = tile.row_bytes() / kChunkBytes;
-  const int chunks = tile.lines() * in_line;
-  const Expr chunk = variable("copy") * nest.threads() + thread_number();
-  const Expr line = quotient(chunk, in_line);
-  const Expr byte = remainder(chunk, in_line) * kChunkBytes;
-  const std::vector<Expr> coordinates = coordinates_in(tile, line, byte);
-  const std::vector<Expr> shape = symbols.shape(tile.tensor);
-  Expr inside = hi::const_true();
-  for (size_t axis = 0; axis < shape.size(); ++axis)
-    inside = inside && coordinates[axis] >= 0 && coordinates[axis] < shape[axis];
-  symbols.rely_on_alignment(tile.tensor);
-  const Expr offset = Halide::select(inside, symbols.offset(tile.tensor, coordinates), hi::make_zero(Halide::Int(64)));
-  const Expr length = Halide::select(
-      inside,
-      Halide::min((shape.back() - coordinates.back()) * Halide::cast<int64_t>(unit_bytes(tile.type)), kChunkBytes), 0);
-  const Stmt copy = ptx("cp.async.cg.shared.global [$0], [$1], 16, $2;",
-                        {shared_address(tile.byte(slot, line, byte)),
-                         variable(symbols.memory(tile.tensor), Halide::Int(64)) + offset * unit_bytes(tile.type),
-                         Halide::cast<int>(length)});
-  return repeat("copy", (chunks + nest.threads() - 1) / nest.threads(), when(chunk < chunks, copy),
-                hi::ForType::Unrolled);
-}
+ private:
+  void add(Sequence& sequence, const Operation& operation) override {
+    if (const Acquire* acquire = operation.as<Acquire>()) {
+      sequence << take_slot(acquire->ring);
+    } else if (const Mma* mma = operation.as<Mma>()) {
+      for (const Mma::Product& product : mma->products) {
+        const Type all = fragments_.all_of(product.sums).type();
+        if (mma->overwrites) sequence << fragments_.set_all(product.sums, hi::make_zero(all));
+      }
+      for (int first = 0; first < mma->depth; first += chunk_depth()) {
+        for (const Mma::Product& product : mma->products) multiply(sequence, product, first);
+      }
+    } else if (const Loop* loop = operation.as<Loop>()) {
+      sequence << run(*loop);
+    } else {
+      Multipliers::add(sequence, operation);
+    }
+  }
 
-// Every call commits a group, so that the count of pending groups says which stage has arrived.
-Stmt start_stage(const ProductNest& nest, const Expr& step, const Expr& slot, Symbols& symbols) {
-  Sequence copies;
-  const Expr to = copies.let("to", slot);
-  copies.let_exactly(nest.step_loop, step);
-  for (const Tile& tile : nest.tiles) copies << copy_tile(nest, tile, to, symbols);
-  return hi::Block::make(when(step < nest.steps, copies.done()), ptx("cp.async.commit_group;"));
-}
+  // Operands are loaded for this much of k at a time: one ldmatrix's worth for eight columns.
+  int chunk_depth() const { return 2 * program_.fragment_depth(); }
+  RingCursor cursor_of(int ring) const { return {ring, program_.rings[ring].stages}; }
 
-void multiply(Sequence& sequence, const ProductNest& nest, const Fragments& fragments, const Expr& slot, int first) {
-  const Expr lane = lane_number();
-  const Expr eight = variable("eight");
-  for (size_t product = 0; product < nest.products.size(); ++product) {
-    const std::string text = fmt::format(
-        "mma.sync.aligned.m16n8k{0}.row.col.{1}.{2}.{1} {3}, {4}, {5}, {3};", nest.fragment_depth(), nest.sum_name(),
-        nest.operand_names(nest.products[product]), operand_list(0, 4), operand_list(8, 4), operand_list(12, 2));
-    const auto rows = fragments.load_rows(sequence, nest.products[product].rows, slot, first, chunk_depth(nest));
-    const Tile& tile = nest.tile(nest.products[product].columns);
-    const Expr at = tile.is_depth_major() ? tile.byte(slot, eight * 8 + remainder(lane, 8),
-                                                      first * unit_bytes(tile.type) + quotient(lane, 8) * 16)
-                                          : tile.byte(slot, first + lane, eight * 16);
+  // Rows are whole chunks long, so a chunk is inside its tensor or all zeros.
+  Stmt copy_tile(const SharedTile& tile, const Expr& slot) {
+    const int threads = program_.threads();
+    const int in_line = tile.row_bytes() / kVectorBytes;
+    const int chunks = tile.lines * in_line;
+    const Expr chunk = variable("copy") * threads + thread_number();
+    const Expr line = quotient(chunk, in_line);
+    const Expr byte = remainder(chunk, in_line) * kVectorBytes;
+    const std::vector<Expr> coordinates = tile.coordinates(line, byte);
+    const std::vector<Expr> shape = symbols_.shape(tile.tensor);
+    Expr inside = tile.is_live.defined() ? hi::substitute(kRow, line, tile.is_live) : hi::const_true();
+    for (size_t axis = 0; axis < shape.size(); ++axis)
+      inside = inside && coordinates[axis] >= 0 && coordinates[axis] < shape[axis];
+    symbols_.rely_on_alignment(tile.tensor);
+    const int unit = unit_bytes(tile.type);
+    const Expr offset = select(inside, symbols_.offset(tile.tensor, coordinates), hi::make_zero(Halide::Int(64)));
+    const Expr length = select(inside, min((shape.back() - coordinates.back()) * Expr(int64_t{unit}), kVectorBytes), 0);
+    const Stmt copy = isa::copy_async(shared_address(tile.byte(slot, line, byte)),
+                                      variable(symbols_.memory(tile.tensor), Halide::Int(64)) + offset * unit,
+                                      Halide::cast<int>(length));
+    return repeat("copy", (chunks + threads - 1) / threads, when(chunk < chunks, copy), hi::ForType::Unrolled);
+  }
+
+  Stmt fill(int ring, const Expr& slot) {
+    Sequence sequence;
+    const Expr to = sequence.let("to", slot);
+    for (const std::string& name : program_.rings[ring].tiles) {
+      const SharedTile& tile = program_.shared(name);
+      sequence << (tile.value.defined() ? compute_line(tile, to, thread_number(), program_.threads())
+                                        : copy_tile(tile, to));
+    }
+    return sequence.done();
+  }
+
+  // Every call commits a group, so that the count of pending groups says which slice has arrived.
+  Stmt start_slice(int ring, const Expr& slice, const Expr& slot) {
+    const Stmt copies = hi::LetStmt::make(loop_->slice, slice, fill(ring, slot));
+    return hi::Block::make(when(slice < loop_->count, copies), isa::commit_copies());
+  }
+
+  Stmt take_slot(int ring) {
+    const RingCursor cursor = cursor_of(ring);
+    const int stages = program_.rings[ring].stages;
+    if (!loop_) {
+      return hi::Block::make(
+          {cursor.advance(), fill(ring, cursor.slot()), isa::commit_copies(), isa::await_copies(0), sync_block()});
+    }
+    // After the barrier, every warp is done with the slot before this one, and it can be filled again.
+    return hi::Block::make({isa::await_copies(stages - 2), sync_block(), cursor.advance(),
+                            start_slice(ring, variable(loop_->slice) + (stages - 1), cursor.earlier())});
+  }
+
+  Stmt run(const Loop& loop) {
+    const Loop* outer = std::exchange(loop_, &loop);
+    Sequence sequence;
+    for (const Operation& operation : loop.body) {
+      const Acquire* acquire = operation.as<Acquire>();
+      if (!acquire) continue;
+      const int stages = program_.rings[acquire->ring].stages;
+      const Expr early = variable("early");
+      const Expr slot = outer ? remainder(cursor_of(acquire->ring).next() + early, stages) : early;
+      if (outer) sequence << sync_block();
+      sequence << repeat("early", stages - 1, start_slice(acquire->ring, early, slot));
+    }
+    sequence << emit_loop(loop, [&](const Operations& part) { return emit(part); });
+    loop_ = outer;
+    return sequence.done();
+  }
+
+  void multiply(Sequence& sequence, const Mma::Product& product, int first) {
+    const Expr lane = lane_number();
+    const Expr eight = variable("eight");
+    const int width = program_.registers.at(product.sums).columns;
+    const auto rows = fragments_.load_rows(sequence, product.rows, first, chunk_depth());
+    const SharedTile& tile = program_.shared(product.columns.tile);
+    const Expr slot = slot_of(tile);
+    const Expr at =
+        product.columns.is_depth_major
+            ? tile.byte(slot, eight * 8 + remainder(lane, 8), first * unit_bytes(tile.type) + quotient(lane, 8) * 16)
+            : tile.byte(slot, first + lane, eight * 16);
     Sequence body;
-    const Expr columns = body.let("columns", load_matrices(shared_address(at), 4, !tile.is_depth_major()));
+    const Expr columns = body.let("columns", isa::load_matrices(shared_address(at), !product.columns.is_depth_major));
     for (int half = 0; half < 2; ++half) {
-      for (int fragment = 0; fragment < nest.fragments(); ++fragment) {
-        const Expr index = run_of(fragment * (nest.columns / 2) + eight * 4, 4);
-        const Expr sums = load(nest.sum_type(), Fragments::results(product), index);
+      for (int fragment = 0; fragment < program_.fragments(); ++fragment) {
+        const Expr index = run_of(fragment * (width / 2) + eight * 4, 4);
         const Expr operand = hi::Shuffle::make_slice(hi::Shuffle::make_concat(rows[fragment]), 4 * half, 1, 4);
-        body << store(Fragments::results(product),
-                      ptx(Instruction::Update, sums.type(), text,
-                          {sums, operand, hi::Shuffle::make_slice(columns, 2 * half, 1, 2)}),
-                      index);
+        const Expr sums = isa::mma(shape_of(program_, product, 8), load(program_.sum_type(), product.sums, index),
+                                   operand, hi::Shuffle::make_slice(columns, 2 * half, 1, 2));
+        body << store(product.sums, sums, index);
       }
     }
-    sequence << repeat("eight", nest.columns / 8, body.done(), hi::ForType::Unrolled);
+    sequence << repeat("eight", width / 8, body.done(), hi::ForType::Unrolled);
   }
-}
+
+  const Loop* loop_ = nullptr;
+};
 
 }  // namespace
 
-Stmt ampere_pipeline(const ProductNest& nest, const TileOrder& order, Symbols& symbols, LoweredKernel& out) {
-  out.threads = nest.threads();
+Stmt ampere_block(const TileProgram& program, const TaskOrder& order, Symbols& symbols, LoweredKernel& out) {
+  out.threads = program.threads();
   out.blocks_per_processor = 1;
-  const Fragments fragments(nest, false);
-  const RingCursor cursor(nest.stages);
-  Epilogue epilogue(nest, fragments, symbols, out.shared);
-
-  Sequence step;
-  const Expr slot = step.let("slot", cursor.slot());
-  // After the barrier, every warp is done with the stage before this one, and it can be filled again.
-  step << ptx(fmt::format("cp.async.wait_group {};", nest.stages - 2)) << sync_block()
-       << start_stage(nest, variable("current") + (nest.stages - 1), Halide::select(slot == 0, nest.stages, slot) - 1,
-                      symbols);
-  for (int first = 0; first < nest.depth; first += chunk_depth(nest)) multiply(step, nest, fragments, slot, first);
-  step << cursor.advance();
-
-  Sequence tile;
-  tile << repeat("early", nest.stages - 1, start_stage(nest, variable("early"), variable("early"), symbols))
-       << epilogue.prefetch() << fragments.clear_results() << cursor.around(repeat("current", nest.steps, step.done()))
-       << epilogue.store_tile();
-  return order.for_each(fragments.with_results(tile.done()));
+  return AmpereMultipliers(program, symbols, out.shared).build(order);
 }
 
 }  // namespace tilewright::tensorize

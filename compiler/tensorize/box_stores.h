@@ -5,12 +5,14 @@
 
 namespace tilewright::tensorize {
 
+inline constexpr const char* kStaging = "staging";
+
 class BoxStores {
  public:
-  BoxStores(const ProductNest& nest, const Fragments& fragments, Symbols& symbols, const SharedMemory& shared);
+  BoxStores(const TileProgram& program, const Store& store, const Fragments& fragments, Symbols& symbols, const SharedMemory& shared);
 
   // A warp's boxes in a tile, those of one fragment together, and a thread's pairs of results in each.
-  int count() const { return nest_.fragments() * nest_.columns / columns_; }
+  int count() const { return program_.fragments() * store_.columns / columns_; }
   int pairs() const { return columns_ / 4; }
 
   Stmt around(const Stmt& body) const;
@@ -21,15 +23,18 @@ class BoxStores {
   Stmt finish() const;
 
  private:
+  Stmt with_registers(const Stmt& body) const;
   Stmt send(const Expr& box) const;
   Stmt send_rest() const;
 
-  const ProductNest& nest_;
+  const TileProgram& program_;
+  const Store& store_;
   const Fragments& fragments_;
   Symbols& symbols_;
   const SharedMemory& shared_;
   int columns_;
   bool defers_;
+  bool has_staging_alone_ = true;
 };
 
 }  // namespace tilewright::tensorize

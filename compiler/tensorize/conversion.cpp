@@ -15,28 +15,29 @@ constexpr int kMaxRoundings = 2;
 
 class Converter {
  public:
-  Converter(const ProductNest& nest, const Tile& codes, const Expr& word, int shift,
+  Converter(const TileProgram& program, const SharedTile& codes, const Expr& word, int shift,
             const std::map<std::string, Expr>& sides)
-      : nest_(nest),
+      : program_(program),
         codes_(codes),
         word_(word),
         shift_(shift),
         sides_(sides),
-        is_f16_(nest.directives.operand_type == ElementType::F16) {}
+        is_f16_(program.directives.operand_type == ElementType::F16) {}
 
   Expr convert(const Expr& operand) const {
     if (roundings(operand) <= kMaxRoundings) return packed(operand);
     const Expr pair = integers(0.0F);
     const auto half = [&](int bits) {
-      return cast<float>(Halide::reinterpret(half_type(nest_), cast<uint16_t>(pair >> bits)));
+      return cast<float>(Halide::reinterpret(half_type(), cast<uint16_t>(pair >> bits)));
     };
     return pack(in_floats(operand, half(0)), in_floats(operand, half(16)));
   }
 
  private:
-  bool is_codes(const Expr& e) const { return e.as<Call>() && e.as<Call>()->name == codes_.name; }
-  const Tile* side_of(const Expr& e) const {
-    return e.as<Call>() && sides_.contains(e.as<Call>()->name) ? &nest_.tile(e.as<Call>()->name) : nullptr;
+  Type half_type() const { return is_f16_ ? Halide::Float(16) : Halide::BFloat(16); }
+  bool is_codes(const Expr& e) const { return tile_called(e) == codes_.name; }
+  const SharedTile* side_of(const Expr& e) const {
+    return sides_.contains(tile_called(e).value_or("")) ? &program_.shared(*tile_called(e)) : nullptr;
   }
   Expr side_value(const Expr& e) const { return side_of(e) ? sides_.at(side_of(e)->name) : e; }
 
@@ -44,7 +45,7 @@ class Converter {
   bool is_zero_point(const Expr& e) const {
     const int limit = is_f16_ ? 8 : 4;
     if (bits_of(codes_.type) > limit) return false;
-    if (const Tile* side = side_of(e)) return is_integer(side->type) && bits_of(side->type) <= limit;
+    if (const SharedTile* side = side_of(e)) return is_integer(side->type) && bits_of(side->type) <= limit;
     const auto value = hi::as_const_float(e);
     return value && *value == std::floor(*value) && std::abs(*value) <= 1 << limit;
   }
@@ -60,8 +61,8 @@ class Converter {
                      (*value == 0 || (std::abs(*value) > 0x1p-14 && std::abs(*value) < 0x1p15))
                  ? 0
                  : kTooMany;
-    if (const Tile* side = side_of(e))
-      return side->type == nest_.directives.operand_type || bits_of(side->type) <= 8 ? 0 : kTooMany;
+    if (const SharedTile* side = side_of(e))
+      return side->type == program_.directives.operand_type || bits_of(side->type) <= 8 ? 0 : kTooMany;
     const Call* op = e.as<Call>();
     if (!op) return kTooMany;
     if (is_codes(e) || subtracts_zero_point(op)) return 0;
@@ -74,14 +75,14 @@ class Converter {
 
   Expr pack(const Expr& low, const Expr& high) const {
     return Halide::reinterpret(Halide::UInt(32),
-                               cast(half_type(nest_).with_lanes(2), hi::Shuffle::make_concat({low, high})));
+                               cast(half_type().with_lanes(2), hi::Shuffle::make_concat({low, high})));
   }
   Expr twice(const Expr& value) const { return pack(value, value); }
 
   // sm_80 has no other packed bf16 arithmetic.
   Expr fma(const Expr& a, const Expr& b, const Expr& c) const {
     return ptx(Instruction::Pure, Halide::UInt(32),
-               fmt::format("fma.rn.{}x2 $0, $1, $2, $3;", name_of(nest_.directives.operand_type)), {a, b, c});
+               fmt::format("fma.rn.{}x2 $0, $1, $2, $3;", name_of(program_.directives.operand_type)), {a, b, c});
   }
 
   // (word & mask) ^ flip in each half, in one instruction.
@@ -130,8 +131,8 @@ class Converter {
     return Call::make(op->type, op->name, {in_floats(op->args[0], code), in_floats(op->args[1], code)}, op->call_type);
   }
 
-  const ProductNest& nest_;
-  const Tile& codes_;
+  const TileProgram& program_;
+  const SharedTile& codes_;
   Expr word_;
   int shift_;
   const std::map<std::string, Expr>& sides_;
@@ -140,13 +141,9 @@ class Converter {
 
 }  // namespace
 
-Type half_type(const ProductNest& nest) {
-  return nest.directives.operand_type == ElementType::F16 ? Halide::Float(16) : Halide::BFloat(16);
-}
-
-Expr convert_pair(const ProductNest& nest, const Expr& operand, const Expr& word, int shift,
+Expr convert_pair(const TileProgram& program, const Mma::Operand& operand, const Expr& word, int shift,
                   const std::map<std::string, Expr>& sides) {
-  return Converter(nest, nest.operand_of(operand), word, shift, sides).convert(operand);
+  return Converter(program, program.shared(operand.tile), word, shift, sides).convert(operand.value);
 }
 
 }  // namespace tilewright::tensorize

@@ -2,15 +2,13 @@
 // suitable power of two, an integer is that number plus itself.
 #pragma once
 
-#include "compiler/tensorize/product_nest.h"
+#include "compiler/tensorize/tile_program.h"
 
 namespace tilewright::tensorize {
 
 // `operand` evaluated on the two integers that lie `shift` bits up in each half of `word`, as a packed pair.
 // `sides` has the f32 value of each other tile that it calls.
-Expr convert_pair(const ProductNest& nest, const Expr& operand, const Expr& word, int shift,
+Expr convert_pair(const TileProgram& program, const Mma::Operand& operand, const Expr& word, int shift,
                   const std::map<std::string, Expr>& sides);
-
-Type half_type(const ProductNest& nest);
 
 }  // namespace tilewright::tensorize

@@ -1,227 +1,172 @@
 #include "compiler/tensorize/epilogue.h"
 
-#include <fmt/format.h>
-
 namespace tilewright::tensorize {
 namespace {
 
-using Store = TensorCoreDirectives::Store;
 constexpr auto kUnrolled = hi::ForType::Unrolled;
-constexpr const char* kLane = "result";
 
 std::string values_of(size_t write) { return "values." + std::to_string(write); }
-std::string sums_of(size_t product) { return "finished." + std::to_string(product); }
 
 // Rows of the results in shared memory are padded, so that a warp's stores fall in different banks.
-int pitch(const ProductNest& nest) { return nest.directives.stores_along_rows ? nest.rows + 4 : nest.columns + 8; }
-int floats_of_product(const ProductNest& nest) {
-  return pitch(nest) * (nest.directives.stores_along_rows ? nest.columns : nest.rows);
+int pitch(const TileProgram& program, const Store& store) {
+  return program.directives.stores_along_rows ? program.rows + 4 : store.columns + 8;
 }
 
-class UseSums : public hi::IRMutator {
- public:
-  explicit UseSums(const std::string& func) : func_(func) {}
-
- private:
-  using IRMutator::visit;
-
-  Expr visit(const hi::Call* op) override {
-    return op->name == func_ ? load(op->type, sums_of(op->value_index), variable(kLane)) : IRMutator::visit(op);
-  }
-
-  const std::string& func_;
-};
-
-class FindReads : public hi::IRGraphVisitor {
- public:
-  std::vector<Access> reads;
-
- private:
-  using IRGraphVisitor::visit;
-
-  void visit(const hi::Call* op) override {
-    if (const auto read = as_read(op)) return reads.push_back(*read);
-    IRGraphVisitor::visit(op);
-  }
-};
+int floats_of_product(const TileProgram& program, const Store& store) {
+  return pitch(program, store) * (program.directives.stores_along_rows ? store.columns : program.rows);
+}
 
 }  // namespace
 
-Stmt sync_multipliers(const ProductNest& nest) { return ptx(fmt::format("barrier.sync 1, {};", nest.threads())); }
-
-Epilogue::Epilogue(const ProductNest& nest, const Fragments& fragments, Symbols& symbols, SharedMemory& shared)
-    : nest_(nest), fragments_(fragments), symbols_(symbols), shared_(shared) {
-  if (nest.stores_by_tma()) boxes_.emplace(nest, fragments, symbols, shared);
+Epilogue::Epilogue(const TileProgram& program, const Store& store, const Fragments& fragments, Symbols& symbols,
+                   SharedMemory& shared)
+    : program_(program),
+      store_(store),
+      fragments_(fragments),
+      symbols_(symbols),
+      elements_(program, fragments, symbols, shared) {
+  for (const Access& write : store.writes) values_.push_back(write.value);
+  if (is_by_tma(store.route)) boxes_.emplace(program, store, fragments, symbols, shared);
 }
 
-int Epilogue::bytes_over_ring(const ProductNest& nest) {
-  return nest.directives.store == Store::Shared ? static_cast<int>(nest.products.size()) * floats_of_product(nest) * 4
-                                                : 0;
+int Epilogue::bytes_over_rings(const TileProgram& program, const Store& store) {
+  const int products = static_cast<int>(uses_of(store).reads.size());
+  return store.route == kThroughShared ? products * floats_of_product(program, store) * 4 : 0;
 }
 
-Stmt Epilogue::at(const Run& run, const Stmt& body) {
-  // Halide sees that the run is aligned only if its start is written as a multiple.
-  Sequence sequence;
-  const Expr start =
-      sequence.let("run", quotient(run.along_rows ? run.row : run.column, run.width)) * run.width + variable(kLane);
-  const Expr across = sequence.let("across", run.along_rows ? run.column : run.row);
-  Stmt s = hi::substitute(
-      {{nest_.row_loop, run.along_rows ? start : across}, {nest_.column_loop, run.along_rows ? across : start}}, body);
-  s = repeat(kLane, run.width, s, run.width > 1 ? hi::ForType::Vectorized : hi::ForType::Serial);
-  s = hi::simplify(hi::vectorize_loops(hi::simplify(s), {}));
-  return (sequence << hi::simplify(flatten_accesses(s, symbols_, shared_))).done();
-}
-
-Stmt Epilogue::evaluate(const Run& run, const std::vector<Expr>& sums, const Expr& place) {
+Stmt Epilogue::evaluate(const Elements::Place& place, const Expr& number) const {
   Sequence values;
-  for (size_t i = 0; i < nest_.writes.size(); ++i) {
-    values << store(values_of(i), UseSums(nest_.sums).mutate(nest_.writes[i].value),
-                    place * run.width + variable(kLane));
-  }
-  Stmt s = at(run, values.done());
-  for (size_t i = 0; i < sums.size(); ++i) {
-    s = in_registers(sums_of(i), nest_.sum_type(), run.width,
-                     hi::Block::make(store(sums_of(i), sums[i], run_of(0, run.width)), s));
-  }
-  return s;
+  for (size_t i = 0; i < values_.size(); ++i)
+    values << store(values_of(i), values_[i], number * place.run.width + Elements::element());
+  return elements_.at(place, values.done());
 }
 
-Stmt Epilogue::write(const Run& run, const Expr& place) {
+Stmt Epilogue::write(const Elements::Run& run, const Expr& number) const {
   std::vector<Expr> writes;
-  for (const Access& access : nest_.writes) {
-    const Expr value = load(access.value.type(), values_of(writes.size()), place * run.width + variable(kLane));
+  for (const Access& access : store_.writes) {
+    const Expr value = load(access.value.type(), values_of(writes.size()), number * run.width + Elements::element());
     writes.push_back(write_call(access.tensor, access.mode, access.guard, value, access.coordinates));
   }
-  return at(run, hi::Evaluate::make(stores_call(0, writes)));
+  return elements_.at({run}, hi::Evaluate::make(stores_call(0, writes)));
 }
 
 Stmt Epilogue::with_values(int count, const Stmt& body) const {
   Stmt s = body;
-  for (size_t i = 0; i < nest_.writes.size(); ++i)
-    s = in_registers(values_of(i), nest_.writes[i].value.type(), count, s);
+  for (size_t i = 0; i < values_.size(); ++i) s = in_registers(values_of(i), values_[i].type(), count, s);
   return s;
 }
 
-// A thread's four results in eight columns make two pairs, of neighbouring columns or of its two rows.
-std::pair<Epilogue::Run, std::vector<Expr>> Epilogue::pair_in_fragment(const Expr& fragment, const Expr& pair,
-                                                                       bool along_rows) const {
-  const Expr column = fragments_.column(pair / 2);
-  const Run run = along_rows ? Run{fragments_.row(fragment, 0), column + pair % 2, 2, true}
-                             : Run{fragments_.row(fragment, pair % 2), column, 2, false};
-  const Expr first = fragment * (nest_.columns / 2) + pair / 2 * 4 + pair % 2 * (along_rows ? 1 : 2);
-  std::vector<Expr> sums;
-  sums.reserve(nest_.products.size());
-  for (size_t i = 0; i < nest_.products.size(); ++i)
-    sums.push_back(load(nest_.sum_type(), Fragments::results(i), hi::Ramp::make(first, along_rows ? 2 : 1, 2)));
-  return {run, sums};
-}
-
-Stmt Epilogue::prefetch() {
-  FindReads finder;
-  for (const Access& access : nest_.writes) hi::substitute_in_all_lets(access.value).accept(&finder);
+Stmt Epilogue::prefetch() const {
   Sequence sequence;
-  for (const Access& read : finder.reads) {
-    const int tensor = symbols_.tensor_named(read.tensor);
-    if (read.coordinates.size() != 1) continue;
-    const bool along_rows = hi::expr_uses_var(read.coordinates[0], nest_.row_loop);
-    const int bytes = symbols_.unit_type(tensor).bytes();
-    const Expr own = thread_number() * (32 / bytes);
-    const Expr index =
-        hi::substitute({{nest_.row_loop, along_rows ? own : 0}, {nest_.column_loop, own}}, read.coordinates[0]);
-    const Expr wanted =
-        own < (along_rows ? nest_.rows : nest_.columns) && index >= 0 && index < symbols_.shape(tensor)[0];
-    sequence << when(wanted, prefetch_to_cache(symbols_.memory(tensor), symbols_.offset(tensor, {index}) * bytes));
+  for (const Expr& value : values_) {
+    for (const Access& read : reads_in(hi::substitute_in_all_lets(value))) {
+      const int tensor = symbols_.tensor_named(read.tensor);
+      if (read.coordinates.size() != 1 || !tile_calls(read.coordinates).empty()) continue;
+      const bool along_rows = hi::expr_uses_var(read.coordinates[0], kRow);
+      const int bytes = symbols_.unit_type(tensor).bytes();
+      const Expr own = thread_number() * (32 / bytes);
+      const Expr index = hi::substitute({{kRow, along_rows ? own : 0}, {kColumn, own}}, read.coordinates[0]);
+      const Expr wanted =
+          own < (along_rows ? program_.rows : store_.columns) && index >= 0 && index < symbols_.shape(tensor)[0];
+      sequence << when(wanted, prefetch_to_cache(symbols_.memory(tensor), symbols_.offset(tensor, {index}) * bytes));
+    }
   }
-  return flatten_accesses(sequence.done(), symbols_, shared_);
+  return sequence.done();
 }
 
-Stmt Epilogue::store_tile() {
-  const Store store = nest_.directives.store;
-  return store == Store::Shared ? through_shared() : store == Store::Direct ? directly() : by_tma();
+Stmt Epilogue::store_tile() const {
+  if (store_.columns == 0) return rows_alone();
+  return store_.route == kThroughShared ? through_shared() : store_.route == kDirect ? directly() : by_tma();
 }
 
-Stmt Epilogue::around(const Stmt& tiles) const {
-  return boxes_ ? boxes_->around(hi::Block::make(tiles, boxes_->finish())) : tiles;
+Stmt Epilogue::around(const Stmt& tasks) const {
+  return boxes_ ? boxes_->around(hi::Block::make(tasks, boxes_->finish())) : tasks;
+}
+
+Stmt Epilogue::rows_alone() const {
+  const Elements::Place place = elements_.row(variable("stored_row"), values_);
+  const Stmt body = with_values(1, hi::Block::make(evaluate(place, 0), write(place.run, 0)));
+  return when(fragments_.is_first_of_row(), repeat("stored_row", 2 * program_.fragments(), body, kUnrolled));
 }
 
 // Values are evaluated in batches, so that what they read is loaded together.
-Stmt Epilogue::directly() {
-  const int pairs = nest_.columns / 4;
+Stmt Epilogue::directly() const {
+  const int pairs = store_.columns / 4;
   const int batch = std::gcd(pairs, 16);
   const Expr own = variable("pair");
-  const bool along_rows = nest_.directives.stores_along_rows && fragments_.rows_are_paired();
-  const auto [run, sums] = pair_in_fragment(variable("fragment"), variable("batch") * batch + own, along_rows);
-  const Stmt body = hi::Block::make(repeat("pair", batch, evaluate(run, sums, own), kUnrolled),
-                                    repeat("pair", batch, write(run, own), kUnrolled));
-  return repeat("fragment", nest_.fragments(), repeat("batch", pairs / batch, with_values(2 * batch, body), kUnrolled),
-                kUnrolled);
+  const bool along_rows = program_.directives.stores_along_rows && fragments_.rows_are_paired();
+  const auto place = elements_.pair(variable("fragment"), variable("batch") * batch + own, along_rows, values_);
+  const Stmt body = hi::Block::make(repeat("pair", batch, evaluate(place, own), kUnrolled),
+                                    repeat("pair", batch, write(place.run, own), kUnrolled));
+  return repeat("fragment", program_.fragments(),
+                repeat("batch", pairs / batch, with_values(2 * batch, body), kUnrolled), kUnrolled);
 }
 
-// Each part leaves its sums over the ring. Then each takes a share of the tile, adds the parts in order and writes.
-Stmt Epilogue::through_shared() {
+// Each part leaves its sums over the rings. Then each takes a share of the tile, adds the parts in order and writes.
+Stmt Epilogue::through_shared() const {
   constexpr int kWidth = 4;
-  const bool along_rows = nest_.directives.stores_along_rows;
-  const int floats = floats_of_product(nest_);
+  const bool along_rows = program_.directives.stores_along_rows;
+  const int parts = program_.parts.blocks;
+  const int floats = floats_of_product(program_, store_);
+  const int pitch = tensorize::pitch(program_, store_);
+  const Stmt meet = isa::barrier_sync(isa::kMultipliersBarrier, program_.threads());
   Sequence sequence;
-  sequence << sync_multipliers(nest_);
+  sequence << meet;
   const auto [pair, own_sums] =
-      pair_in_fragment(variable("fragment"), variable("pair"), along_rows && fragments_.rows_are_paired());
-  for (size_t i = 0; i < own_sums.size(); ++i) {
-    const Expr first = static_cast<int>(i) * floats +
-                       (along_rows ? pair.column * pitch(nest_) + pair.row : pair.row * pitch(nest_) + pair.column);
-    const Stmt leave =
-        store("ring", own_sums[i], hi::Ramp::make(first, pair.along_rows == along_rows ? 1 : pitch(nest_), 2), 2);
-    sequence << repeat("fragment", nest_.fragments(), repeat("pair", nest_.columns / 4, leave, kUnrolled), kUnrolled);
+      elements_.pair(variable("fragment"), variable("pair"), along_rows && fragments_.rows_are_paired(), values_);
+  int start_of_product = 0;
+  for (const auto& [tile, sums] : own_sums) {
+    const Expr first = start_of_product + (along_rows ? pair.column * pitch + pair.row : pair.row * pitch + pair.column);
+    const Stmt leave = store(kRings, sums, hi::Ramp::make(first, pair.along_rows == along_rows ? 1 : pitch, 2), 2);
+    sequence << repeat("fragment", program_.fragments(), repeat("pair", store_.columns / 4, leave, kUnrolled),
+                       kUnrolled);
+    start_of_product += floats;
   }
-  // An ordered arrival would take a round trip to the L2 cache, for writes that never left this multiprocessor.
-  const Stmt publish = ptx("fence.release.sync_restrict::shared::cta.cluster;");
-  sequence << (nest_.parts > 1 ? hi::Block::make({publish, cluster_arrive(false), cluster_wait()})
-                               : sync_multipliers(nest_));
+  sequence << (parts > 1 ? hi::Block::make({isa::publish_to_cluster(), cluster_arrive(false), cluster_wait()}) : meet);
 
   const int across = along_rows ? 1 : 0;
-  const int lines = along_rows ? nest_.columns : nest_.rows;
-  const int runs_in_line = (along_rows ? nest_.rows : nest_.columns) / kWidth;
-  const int sharers = nest_.parts * nest_.threads();
+  const int lines = along_rows ? store_.columns : program_.rows;
+  const int runs_in_line = (along_rows ? program_.rows : store_.columns) / kWidth;
+  const int sharers = parts * program_.threads();
   const int batch = std::clamp<int>((lines * runs_in_line + sharers - 1) / sharers, 1,
-                                    std::max<int>(16 / nest_.parts / own_sums.size(), 1));
+                                    std::max<int>(16 / parts / own_sums.size(), 1));
   const Expr count =
-      sequence.let("runs", Halide::min(nest_.extents[across] - nest_.origin[across], lines) * runs_in_line);
-  const Expr first = sequence.let("first", variable(nest_.part_loop) * nest_.threads() + thread_number());
+      sequence.let("runs", Halide::min(program_.extents[across] - store_.origin[across], lines) * runs_in_line);
+  const Expr first = sequence.let("first", variable(program_.parts.loop) * program_.threads() + thread_number());
   const Expr number = (variable("round") * batch + variable("own")) * sharers + first;
   const Expr valid = Halide::min(number, count - 1);
   const Expr line = quotient(valid, runs_in_line);
   const Expr start = remainder(valid, runs_in_line) * kWidth;
-  const Run run{along_rows ? start : line, along_rows ? line : start, kWidth, along_rows};
+  Elements::Place place{{along_rows ? start : line, along_rows ? line : start, kWidth, along_rows}};
   Sequence gather;
-  std::vector<Expr> sums(own_sums.size());
-  for (size_t i = 0; i < sums.size(); ++i) {
-    const Expr index = static_cast<int>(i) * floats + line * pitch(nest_) + start;
-    if (nest_.parts == 1) sums[i] = load(nest_.sum_type(), "ring", run_of(index, kWidth), kWidth);
-    for (int part = 0; nest_.parts > 1 && part < nest_.parts; ++part) {
-      const Expr address = peer_address(shared_address(index * 4), part * nest_.peers + variable(nest_.peer_loop));
-      const Expr term = gather.let("term", ptx(Instruction::Value, nest_.sum_type(kWidth),
-                                               "ld.shared::cluster.v4.b32 {$0, $1, $2, $3}, [$4];", {address}));
-      sums[i] = part == 0 ? term : add_sums(sums[i], term);
+  for (const auto& [tile, unused] : own_sums) {
+    const Expr index = static_cast<int>(place.inputs.size()) * floats + line * pitch + start;
+    Expr& sums = place.inputs[tile];
+    if (parts == 1) sums = load(program_.sum_type(), kRings, run_of(index, kWidth), kWidth);
+    for (int part = 0; parts > 1 && part < parts; ++part) {
+      const Expr rank = part * program_.multicast.blocks + variable(program_.multicast.loop);
+      const Expr term = gather.let(
+          "term", isa::load_in_cluster(program_.sum_type(kWidth), address_in_cluster(shared_address(index * 4), rank)));
+      sums = part == 0 ? term : add_sums(sums, term);
     }
   }
-  gather << evaluate(run, sums, variable("own"));
+  gather << evaluate(place, variable("own"));
   const Stmt round =
       hi::Block::make(repeat("own", batch, gather.done(), kUnrolled),
-                      repeat("own", batch, when(number < count, write(run, variable("own"))), kUnrolled));
+                      repeat("own", batch, when(number < count, write(place.run, variable("own"))), kUnrolled));
   sequence << repeat("round", (count - first + (batch * sharers - 1)) / (batch * sharers),
                      with_values(batch * kWidth, round));
   return sequence.done();
 }
 
-Stmt Epilogue::by_tma() {
+Stmt Epilogue::by_tma() const {
   const int pairs = boxes_->pairs();
-  const int in_fragment = boxes_->count() / nest_.fragments();
+  const int in_fragment = boxes_->count() / program_.fragments();
   return boxes_->store_tile([&](const Expr& box) {
-    const auto [run, sums] = pair_in_fragment(box / in_fragment, box % in_fragment * pairs + variable("pair"), false);
-    const Expr values = load(nest_.writes[0].value.type(), values_of(0), run_of(0, 2 * pairs));
-    return with_values(2 * pairs,
-                       hi::Block::make(repeat("pair", pairs, evaluate(run, sums, variable("pair")), kUnrolled),
-                                       boxes_->hold(box, values)));
+    const auto place = elements_.pair(box / in_fragment, box % in_fragment * pairs + variable("pair"), false, values_);
+    const Expr values = load(values_[0].type(), values_of(0), run_of(0, 2 * pairs));
+    return with_values(2 * pairs, hi::Block::make(repeat("pair", pairs, evaluate(place, variable("pair")), kUnrolled),
+                                                  boxes_->hold(box, values)));
   });
 }
 

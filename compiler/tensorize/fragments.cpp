@@ -1,58 +1,66 @@
 #include "compiler/tensorize/fragments.h"
 
-#include <fmt/format.h>
-
 #include "compiler/tensorize/conversion.h"
+#include "compiler/tensorize/cursor.h"
 
 namespace tilewright::tensorize {
 namespace {
 
 using Halide::cast;
 
-Expr load_shared(Type type, const Expr& byte) { return load(type, "ring", quotient(byte, type.bytes())); }
+Expr load_shared(Type type, const Expr& byte) { return load(type, kRings, quotient(byte, type.bytes())); }
 
 // A scale or a zero point, as f32.
-Expr load_side(const Tile& tile, const Expr& slot, int line, const Expr& row) {
+Expr load_side(const SharedTile& tile, int line, const Expr& row) {
   const Target gpu{80};
   const Expr unit =
-      load_shared(stored_type(tile.type, gpu), tile.byte(slot, line, quotient(row * bits_of(tile.type), 8)));
+      load_shared(stored_type(tile.type, gpu), tile.byte(slot_of(tile), line, quotient(row * bits_of(tile.type), 8)));
   if (!is_packed(tile.type)) return cast<float>(unit);
   const Expr nibble = cast<int>((cast<uint32_t>(unit) >> cast<uint32_t>(remainder(row, 2) * 4)) & 15);
   return cast<float>(tile.type == ElementType::I4 ? (nibble ^ 8) - 8 : nibble);
 }
 
+// The registers that hold a tile's elements.
+Type register_type(const RegisterTile& tile) { return tile.type.bits() == 16 ? Halide::UInt(32) : tile.type; }
+int register_count(const TileProgram& program, const RegisterTile& tile) {
+  return program.elements(tile) * tile.type.bits() / register_type(tile).bits();
+}
+
 }  // namespace
 
 Expr lane_number() { return remainder(thread_number(), kWarpSize); }
-
-Expr is_elected() {
-  return ptx(Instruction::Value, Halide::Int(32), "{ .reg .pred one; elect.sync _|one, -1; selp.b32 $0, 1, 0, one; }",
-             {}) != 0;
-}
-
-Expr load_matrices(const Expr& address, int count, bool transposed) {
-  return ptx(Instruction::Value, Halide::UInt(32, count),
-             fmt::format("ldmatrix.sync.aligned.m8n8.x{}{}.shared.b16 {}, [${}];", count, transposed ? ".trans" : "",
-                         operand_list(0, count), count),
-             {address});
-}
-
 Expr lane_of(const Expr& vector, int lane) { return hi::Shuffle::make_extract_element(vector, lane); }
 
-Fragments::Fragments(const ProductNest& nest, bool rows_from_shared)
-    : nest_(nest),
-      rows_from_shared_(rows_from_shared),
+Expr slot_of(const SharedTile& tile, bool is_earlier) {
+  const RingCursor cursor(tile.ring, tile.stages);
+  return is_earlier ? cursor.earlier() : cursor.slot();
+}
+
+isa::Shape shape_of(const TileProgram& program, const Mma::Product& product, int columns) {
+  const bool is_float = program.sum_type().is_float();
+  const auto name = [&](const Mma::Operand& operand) -> std::string {
+    if (is_float) return std::string(name_of(program.directives.operand_type));
+    return program.shared(operand.tile).type == ElementType::I8 ? "s8" : "u8";
+  };
+  return {columns, program.fragment_depth(), is_float ? "f32" : "s32", name(product.rows) + "." + name(product.columns)};
+}
+
+Fragments::Fragments(const TileProgram& program)
+    : program_(program),
+      rows_from_shared_(program.is_hopper && !program.converts()),
       warp_(variable(kWarpNumber)),
       lane_(lane_number()),
       group_(quotient(lane_, 4)),
       pair_(remainder(lane_, 4)) {
-  const Tile& tile = nest.operand_of(nest.products[0].rows);
-  if (!tile.is_depth_major()) rows_per_unit_ = 16 / bits_of(tile.type);
+  for_each_operation<Mma>(program.body, [&](const Mma& mma) {
+    const Mma::Operand& rows = mma.products[0].rows;
+    if (!rows.is_depth_major) rows_per_unit_ = 16 / bits_of(program.shared(rows.tile).type);
+  });
 }
 
 Expr Fragments::position(const Expr& fragment) const {
-  if (!rows_from_shared_) return warp_ * nest_.fragments() + fragment;
-  return (quotient(warp_, 4) * nest_.fragments() + fragment) * 4 + remainder(warp_, 4);
+  if (!rows_from_shared_) return warp_ * program_.fragments() + fragment;
+  return (quotient(warp_, 4) * program_.fragments() + fragment) * 4 + remainder(warp_, 4);
 }
 
 // Integers that lie side by side in memory arrive in the same thread, so the rows are dealt out to suit them.
@@ -63,80 +71,86 @@ Expr Fragments::row(const Expr& fragment, const Expr& lower) const {
   return quotient(at, 2) * 32 + group_ * 4 + remainder(at, 2) * 2 + lower;
 }
 
-Stmt Fragments::with_results(const Stmt& body) const {
+Stmt Fragments::with_registers(const Stmt& body) const {
   Stmt result = body;
-  for (size_t i = 0; i < nest_.products.size(); ++i)
-    result = in_registers(results(i), nest_.sum_type(), nest_.fragments() * nest_.columns / 2, result);
+  for (const auto& [name, tile] : program_.registers)
+    result = in_registers(name, register_type(tile), register_count(program_, tile), result);
   return result;
 }
 
-Stmt Fragments::clear_results() const {
-  const int count = nest_.fragments() * nest_.columns / 2;
-  Sequence sequence;
-  for (size_t i = 0; i < nest_.products.size(); ++i)
-    sequence << store(results(i), hi::make_zero(nest_.sum_type(count)), run_of(0, count));
-  return sequence.done();
+Expr Fragments::all_of(const std::string& name) const {
+  const RegisterTile& tile = program_.registers.at(name);
+  return load(register_type(tile), name, run_of(0, register_count(program_, tile)));
 }
 
-// Lanes 8i to 8i + 7 give the lines of register i.
-std::vector<Expr> Fragments::load_unconverted(Sequence& sequence, const Tile& tile, const Expr& slot, int fragment,
+Stmt Fragments::set_all(const std::string& tile, const Expr& registers) const {
+  return store(tile, registers, run_of(0, registers.type().lanes()));
+}
+
+std::vector<Expr> Fragments::load_unconverted(Sequence& sequence, const Mma::Operand& operand, int fragment,
                                               int k) const {
-  if (rows_are_paired()) return load_turned_bytes(sequence, tile, slot, fragment, k);
+  if (!program_.find_shared(operand.tile)) {
+    const int first = (fragment * program_.registers.at(operand.tile).columns + k) / 4;
+    const auto word = [&](int i) { return load(Halide::UInt(32), operand.tile, first + i); };
+    return {word(0), word(1), word(2), word(3)};
+  }
+  const SharedTile& tile = program_.shared(operand.tile);
+  if (rows_are_paired()) return load_turned_bytes(sequence, tile, fragment, k);
+  const Expr slot = slot_of(tile);
   const Expr top = position(fragment) * 16 + remainder(quotient(lane_, 8), 2) * 8;
   const Expr deeper = quotient(lane_, 16) * 8;
-  const Expr at = tile.is_depth_major()
+  const Expr at = operand.is_depth_major
                       ? tile.byte(slot, top + remainder(lane_, 8), (k * unit_bytes(tile.type) / 2 + deeper) * 2)
                       : tile.byte(slot, k + deeper + remainder(lane_, 8), top * 2);
-  const Expr matrices = sequence.let("matrices", load_matrices(shared_address(at), 4, !tile.is_depth_major()));
+  const Expr matrices = sequence.let("matrices", isa::load_matrices(shared_address(at), !operand.is_depth_major));
   return {lane_of(matrices, 0), lane_of(matrices, 1), lane_of(matrices, 2), lane_of(matrices, 3)};
 }
 
 // A transposed matrix gives a thread both its rows at two values of k, so two matrices make a register for each row.
 // Threads 2 and 3 of each four get their later values first, which puts a matrix's lines in different banks.
-std::vector<Expr> Fragments::load_turned_bytes(Sequence& sequence, const Tile& tile, const Expr& slot, int fragment,
-                                               int k) const {
+std::vector<Expr> Fragments::load_turned_bytes(Sequence& sequence, const SharedTile& tile, int fragment, int k) const {
   const Expr receiver = remainder(quotient(lane_, 2), 4);
   const Expr later = remainder(quotient(lane_, 8) + quotient(receiver, 2), 2);
   const Expr line = quotient(lane_, 16) * 16 + receiver * 4 + later * 2 + remainder(lane_, 2);
-  const Expr at = tile.byte(slot, line, position(fragment) * 16) + k * tile.line_bytes();
-  const Expr matrices = sequence.let("matrices", load_matrices(shared_address(at), 4, true));
+  const Expr at = tile.byte(slot_of(tile), line, position(fragment) * 16) + k * tile.line_bytes();
+  const Expr matrices = sequence.let("matrices", isa::load_matrices(shared_address(at), true));
   std::vector<Expr> registers;
   for (int i = 0; i < 4; ++i) {
     const Expr bytes = Halide::select(pair_ < 2, 0x6420, 0x2064) + i % 2 * 0x1111;
     registers.push_back(
-        sequence.let("operand", ptx(Instruction::Pure, Halide::UInt(32), "prmt.b32 $0, $1, $2, $3;",
-                                    {lane_of(matrices, i / 2 * 2), lane_of(matrices, i / 2 * 2 + 1), bytes})));
+        sequence.let("operand", isa::permute_bytes(lane_of(matrices, i / 2 * 2), lane_of(matrices, i / 2 * 2 + 1), bytes)));
   }
   return registers;
 }
 
 // In the order of the operand registers: upper and lower row at k, then both at k + 8.
-std::vector<Fragments::Codes> Fragments::load_codes(Sequence& sequence, const Tile& tile, const Expr& slot,
+std::vector<Fragments::Codes> Fragments::load_codes(Sequence& sequence, const Mma::Operand& operand,
                                                     int fragment, int first, int count,
                                                     std::vector<Expr>& words) const {
+  const SharedTile& tile = program_.shared(operand.tile);
+  const Expr slot = slot_of(tile);
   const int bits = bits_of(tile.type);
   std::vector<Codes> codes;
-  if (tile.is_depth_major()) {
+  if (operand.is_depth_major) {
     for (int k = first; k < first + count; k += 8) {
       for (int lower = 0; lower < 2; ++lower) {
         const Expr at = tile.byte(slot, row(fragment, lower), k * bits / 8 + pair_ * (bits / 4));
         const Expr unit = cast<uint32_t>(load_shared(Halide::UInt(2 * bits), at));
         codes.push_back({sequence.let("codes", bits == 4 ? unit * 0x1001
-                                                         : ptx(Instruction::Pure, unit.type(),
-                                                               "prmt.b32 $0, $1, 0, 0x4140;", {unit})),
+                                                         : isa::permute_bytes(unit, 0, 0x4140)),
                          0});
       }
     }
     return codes;
   }
   // Nibbles come for two fragments at once.
-  const bool has_both = bits == 4 && nest_.fragments() % 2 == 0;
+  const bool has_both = bits == 4 && program_.fragments() % 2 == 0;
   if (!has_both || fragment % 2 == 0) {
     words.clear();
     const Expr column = quotient(position(fragment), 8 / bits) * 16;
     for (int k = first; k < first + count; k += 32) {
       const Expr matrices = sequence.let(
-          "matrices", load_matrices(shared_address(tile.byte(slot, lane_, column) + k * tile.line_bytes()), 4, true));
+          "matrices", isa::load_matrices(shared_address(tile.byte(slot, lane_, column) + k * tile.line_bytes()), true));
       for (int i = 0; i < 4; ++i) words.push_back(lane_of(matrices, i));
     }
   }
@@ -149,42 +163,49 @@ std::vector<Fragments::Codes> Fragments::load_codes(Sequence& sequence, const Ti
   return codes;
 }
 
-std::vector<std::vector<Expr>> Fragments::load_rows(Sequence& sequence, const Expr& operand, const Expr& slot,
-                                                    int first, int count) const {
-  const Tile& tile = nest_.operand_of(operand);
-  std::vector<std::vector<Expr>> registers(nest_.fragments());
-  if (is_half(tile.type) || is_integer(nest_.directives.operand_type)) {
-    for (int fragment = 0; fragment < nest_.fragments(); ++fragment) {
-      for (int k = first; k < first + count; k += nest_.fragment_depth())
-        std::ranges::copy(load_unconverted(sequence, tile, slot, fragment, k), std::back_inserter(registers[fragment]));
-    }
-    return registers;
+std::vector<std::vector<Expr>> Fragments::load_rows(Sequence& sequence, const Mma::Operand& operand, int first,
+                                                    int count) const {
+  const SharedTile* tile = program_.find_shared(operand.tile);
+  if (tile && !is_half(tile->type) && !is_integer(program_.directives.operand_type))
+    return load_converted(sequence, operand, first, count);
+  std::vector<std::vector<Expr>> registers(program_.fragments());
+  for (int fragment = 0; fragment < program_.fragments(); ++fragment) {
+    for (int k = first; k < first + count; k += program_.fragment_depth())
+      std::ranges::copy(load_unconverted(sequence, operand, fragment, k), std::back_inserter(registers[fragment]));
   }
+  return registers;
+}
 
-  // All loads come before any conversion, so that their latencies overlap.
-  std::vector<std::vector<Codes>> codes;
-  std::vector<Expr> words;
+// All loads come before any conversion, so that their latencies overlap.
+std::vector<std::vector<Expr>> Fragments::load_converted(Sequence& sequence, const Mma::Operand& operand, int first,
+                                                         int count) const {
+  const std::vector<Expr> calls = tile_calls({operand.value});
   std::map<std::tuple<std::string, int, int, int>, Expr> sides;
   const auto sides_at = [&](int fragment, int i) {
     std::map<std::string, Expr> values;
-    for (const Tile& side : nest_.tiles) {
-      if (side.is_operand()) continue;
-      const int line = side.depth_axis < 0 ? 0 : (first + i / 2 * 8) / side.group;
+    for (const Expr& call : calls) {
+      const SharedTile& side = program_.shared(*tile_called(call));
+      if (side.is_operand) continue;
+      const Expr at = hi::substitute(kDepth, first + i / 2 * 8, call.as<hi::Call>()->args[0]);
+      const int line = static_cast<int>(*hi::as_const_int(hi::simplify(at)));
       Expr& value = sides[{side.name, line, fragment, i % 2}];
-      if (!value.defined()) value = sequence.let("side", load_side(side, slot, line, row(fragment, i % 2)));
+      if (!value.defined()) value = sequence.let("side", load_side(side, line, row(fragment, i % 2)));
       values[side.name] = value;
     }
     return values;
   };
-  for (int fragment = 0; fragment < nest_.fragments(); ++fragment) {
-    codes.push_back(load_codes(sequence, tile, slot, fragment, first, count, words));
+  std::vector<std::vector<Codes>> codes;
+  std::vector<Expr> words;
+  for (int fragment = 0; fragment < program_.fragments(); ++fragment) {
+    codes.push_back(load_codes(sequence, operand, fragment, first, count, words));
     for (int i = 0; i < count / 4; ++i) sides_at(fragment, i);
   }
-  for (int fragment = 0; fragment < nest_.fragments(); ++fragment) {
+  std::vector<std::vector<Expr>> registers(program_.fragments());
+  for (int fragment = 0; fragment < program_.fragments(); ++fragment) {
     for (int i = 0; i < count / 4; ++i) {
-      const Expr pair =
-          convert_pair(nest_, operand, codes[fragment][i].word, codes[fragment][i].shift, sides_at(fragment, i));
-      registers[fragment].push_back(sequence.let("operand", pair));
+      const auto& [word, shift] = codes[fragment][i];
+      registers[fragment].push_back(
+          sequence.let("operand", convert_pair(program_, operand, word, shift, sides_at(fragment, i))));
     }
   }
   return registers;

@@ -1,16 +1,27 @@
-// Which results and which row operands each multiplying thread holds, and how it gets those operands into registers.
+// Which elements of a register tile each multiplying thread holds, and how it gets row operands into registers.
 // A warp has fragments of 16 rows. Its thread 4g + c holds two rows of each, an upper and a lower one, and of every
 // eight columns (or values of k) the two from 2c on.
 #pragma once
 
-#include "compiler/tensorize/product_nest.h"
+#include "compiler/tensorize/instructions.h"
+#include "compiler/tensorize/tile_program.h"
 
 namespace tilewright::tensorize {
 
+// The warp's number, as a value that the assembler knows to be the same in all its threads.
+inline constexpr const char* kWarpNumber = "warp";
+// The shared memory of all rings.
+inline constexpr const char* kRings = "rings";
+
+// A thread's place in its warp.
+Expr lane_number();
+Expr lane_of(const Expr& vector, int lane);
+// Of a tile in its ring, for the threads that read it.
+Expr slot_of(const SharedTile& tile, bool is_earlier = false);
+
 class Fragments {
  public:
-  // Where the tensor cores read `rows_from_shared` themselves, a warpgroup's fragments make up blocks of 64 rows.
-  Fragments(const ProductNest& nest, bool rows_from_shared);
+  explicit Fragments(const TileProgram& program);
 
   // Counted over the whole block.
   Expr position(const Expr& fragment) const;
@@ -18,15 +29,15 @@ class Fragments {
   Expr column(const Expr& eight) const { return eight * 8 + pair_ * 2; }
   // Whether a thread's two rows are neighbours.
   bool rows_are_paired() const { return rows_per_unit_ > 1; }
+  Expr is_first_of_row() const { return pair_ == 0; }
 
-  // The registers of one product's results: `columns / 2` for each fragment, four for each eight columns.
-  static std::string results(size_t product) { return "sums." + std::to_string(product); }
-  Stmt with_results(const Stmt& body) const;
-  Stmt clear_results() const;
+  // Each tile's registers hold one fragment after another: four elements for each eight columns, or the two rows'.
+  Stmt with_registers(const Stmt& body) const;
+  Expr all_of(const std::string& tile) const;
+  Stmt set_all(const std::string& tile, const Expr& registers) const;
 
   // For each fragment, four registers for each instruction's depth of k from `first` on.
-  std::vector<std::vector<Expr>> load_rows(Sequence& sequence, const Expr& operand, const Expr& slot, int first,
-                                           int count) const;
+  std::vector<std::vector<Expr>> load_rows(Sequence& sequence, const Mma::Operand& operand, int first, int count) const;
 
  private:
   // Two integers, `shift` bits up in each half of a word.
@@ -36,13 +47,15 @@ class Fragments {
   };
 
   // Those four registers, from a tile of the type in which the operands meet.
-  std::vector<Expr> load_unconverted(Sequence& sequence, const Tile& tile, const Expr& slot, int fragment, int k) const;
-  std::vector<Expr> load_turned_bytes(Sequence& sequence, const Tile& tile, const Expr& slot, int fragment,
-                                      int k) const;
-  std::vector<Codes> load_codes(Sequence& sequence, const Tile& tile, const Expr& slot, int fragment, int first,
-                                int count, std::vector<Expr>& words) const;
+  std::vector<Expr> load_unconverted(Sequence& sequence, const Mma::Operand& operand, int fragment, int k) const;
+  std::vector<Expr> load_turned_bytes(Sequence& sequence, const SharedTile& tile, int fragment, int k) const;
+  std::vector<Codes> load_codes(Sequence& sequence, const Mma::Operand& operand, int fragment, int first, int count,
+                                std::vector<Expr>& words) const;
+  std::vector<std::vector<Expr>> load_converted(Sequence& sequence, const Mma::Operand& operand, int first,
+                                                int count) const;
 
-  const ProductNest& nest_;
+  const TileProgram& program_;
+  // Where the tensor cores read the rows from shared memory, a warpgroup's fragments make up blocks of 64 rows.
   bool rows_from_shared_;
   int rows_per_unit_ = 1;  // In the 16-bit units that a transposing ldmatrix moves.
   Expr warp_;
@@ -51,15 +64,7 @@ class Fragments {
   Expr pair_;
 };
 
-// The warp's number, as a value that the assembler knows to be the same in all its threads.
-inline constexpr const char* kWarpNumber = "warp";
-
-// A thread's place in its warp.
-Expr lane_number();
-// True in one thread of a warp, always the same. The assembler then issues copies without a loop over the threads.
-Expr is_elected();
-
-Expr load_matrices(const Expr& address, int count, bool transposed);
-Expr lane_of(const Expr& vector, int lane);
+// The types of an Mma's product, as instructions name them.
+isa::Shape shape_of(const TileProgram& program, const Mma::Product& product, int columns);
 
 }  // namespace tilewright::tensorize

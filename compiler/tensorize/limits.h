@@ -7,9 +7,15 @@
 
 namespace tilewright::tensorize {
 
+inline constexpr int kWarpsInGroup = 4;
 inline constexpr int kWarpgroupThreads = 128;
-// For TMA stores, each warp fills two boxes of 16 by 64 results in turn, or more narrower ones.
-inline constexpr int kStagingBytesPerWarp = 2 * 16 * 64 * 2;
+inline constexpr int kWarpgroupRows = 64;
+// In bytes, of a line in shared memory.
+inline constexpr int kWidestSwizzle = 128;
+constexpr int padded_stage(int bytes) { return (bytes + kWidestSwizzle - 1) / kWidestSwizzle * kWidestSwizzle; }
+// For TMA stores, each warp fills boxes of 16 by 64 results, or more narrower ones. It usually alternates between two.
+inline constexpr int kStoredBoxBytes = 16 * kWidestSwizzle;
+inline constexpr int kStagingBytesPerWarp = 2 * kStoredBoxBytes;
 // A product with a side this short streams the operand of its other side past the cache.
 inline constexpr int kSkinnyExtent = 512;
 // Under stream-K: the clusters for each tile, and the floats before a warp's sums in the workspace.
@@ -19,13 +25,17 @@ inline constexpr int kHandoverHeader = 32;
 // A multiprocessor has four register files, and a warp lives in one of them.
 constexpr int registers_for(int warps) { return std::min(512 / ((warps + 3) / 4) / 8 * 8, 255); }
 
-// What the loading warps keep when they give the rest of their registers away.
-constexpr int loader_registers(int warpgroups) { return warpgroups == 2 ? 40 : 32; }
+// What the loading warps keep when they give the rest of their registers away. A `frugal` loader is one thread, which
+// only starts copies.
+constexpr int loader_registers(int warpgroups, bool is_frugal) {
+  return warpgroups != 2 ? 32 : is_frugal ? 24 : 40;
+}
 
 // For each multiplying thread.
-constexpr int most_registers(int warpgroups, bool has_loader) {
+constexpr int most_registers(int warpgroups, bool has_loader, bool is_frugal = false) {
   if (!has_loader || warpgroups == 1) return registers_for(4 * warpgroups);
-  return (registers_for(4 * warpgroups + 4) * (warpgroups + 1) - loader_registers(warpgroups)) / warpgroups / 8 * 8;
+  const int all = registers_for(4 * warpgroups + 4) * (warpgroups + 1);
+  return (all - loader_registers(warpgroups, is_frugal)) / warpgroups / 8 * 8;
 }
 
 // Up to three, by registers and by shared memory.

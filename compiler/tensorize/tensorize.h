@@ -1,11 +1,14 @@
-// The lowering pass for tensor cores.
+// The lowering for tensor cores.
 #pragma once
 
 #include "compiler/lowering/passes.h"
 
-namespace tilewright::lowering {
+namespace tilewright::tensorize {
 
-// Replaces the loop nest of a product by a pipeline of copies and tensor-core instructions.
-void tensorize(const Stmt& s, const Kernel& kernel, const Environment& env, Symbols& symbols, LoweredKernel& out);
+// Lifts a loop nest, with its bounds inferred and not yet simplified, to a tile program, and makes `out` of that.
+void tensorize(const lowering::Stmt& s, const lowering::Kernel& kernel, const lowering::Environment& env,
+               lowering::Symbols& symbols, lowering::LoweredKernel& out);
 
-}  // namespace tilewright::lowering
+std::string to_string(const TileProgram& program);
+
+}  // namespace tilewright::tensorize

@@ -75,6 +75,12 @@ void Operator::prepare_all(DLDevice device) {
   if (kernels == 0) placement.tables.front()->fail_as_untuned({});
 }
 
+void Operator::wait(DLDevice gpu, Stream stream) {
+  Placements::Scope scope;
+  placements_.enter(ordinal_of(gpu, "the device to wait for"), scope);
+  cuda::check(cuda::driver().cuStreamSynchronize(stream), "wait for the GPU");
+}
+
 const StoredOperator& Operator::infer(const Request& request, std::span<tw_shape> shapes,
                                       std::span<int64_t> sizes) const {
   const StoredOperator& stored = overloads_[choose_overload(overloads_, request.arguments)];

@@ -44,6 +44,8 @@ class Operator {
   // The executable belongs to the context that a launch from this thread would use.
   Choice select(const Request& request) { return dispatch(request, Step::Select); }
   void prepare_all(DLDevice device);
+  // For the work on a GPU's stream, in the context that a launch from this thread would use.
+  void wait(DLDevice gpu, Stream stream);
   Fallbacks fallbacks() const { return {any_layout_calls_, untuned_size_calls_, latest_unmet_}; }
 
   // Fills a shape for each parameter and a value for each size. Outputs may be left out.

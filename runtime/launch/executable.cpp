@@ -50,10 +50,10 @@ int64_t Executable::workspace_bytes(const Call& call) const {
   return std::max<int64_t>(evaluate(plan_.workspace_bytes, bind(call, 0)), 0);
 }
 
-void Executable::launch(const Call& call) const {
+void Executable::launch(const Call& call, size_t first_launch, size_t end_launch) const {
   ArgumentValue values[plan::kMaxArguments];
   void* pointers[plan::kMaxArguments];
-  for (size_t index = 0; index < plan_.launches.size(); ++index) {
+  for (size_t index = first_launch; index < end_launch; ++index) {
     const plan::Launch& launch = plan_.launches[index];
     const plan::Bindings bindings = bind(call, index);
     const int64_t blocks = evaluate(launch.blocks, bindings);

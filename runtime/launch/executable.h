@@ -36,7 +36,8 @@ class Executable {
   int64_t workspace_bytes(const Call& call) const;
 
   // Checks no precondition, allocates nothing and, on a GPU, does not wait.
-  void launch(const Call& call) const;
+  void launch(const Call& call) const { launch(call, 0, plan_.launches.size()); }
+  void launch(const Call& call, size_t first_launch, size_t end_launch) const;
 
  private:
   plan::Bindings bind(const Call& call, size_t launch) const;

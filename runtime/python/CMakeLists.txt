@@ -7,7 +7,7 @@ endif()
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(tilewright_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS native/call.cpp native/layouts.cpp
-                    native/module.cpp native/views.cpp)
+                    native/module.cpp native/query.cpp native/views.cpp)
 target_link_libraries(tilewright_python PRIVATE tilewright_runtime_core)
 
 set(package ${PROJECT_BINARY_DIR}/python/tilewright)

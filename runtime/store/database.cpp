@@ -87,6 +87,12 @@ class OperatorReader {
   sqlite::Statement variants_;
 };
 
+std::string revision_of(const sqlite::Connection& connection, int64_t tuning) {
+  if (connection.query_integer("PRAGMA user_version") == 1) return "";
+  sqlite::Statement row = prepare(connection, "SELECT revision FROM tunings WHERE id = ?");
+  return row.bind(tuning).step() ? row.text(0) : "";
+}
+
 std::vector<StoredOperator> operators_named(const sqlite::Connection& connection, const std::string& name) {
   // One snapshot, whatever a tuner commits meanwhile.
   const sqlite::Transaction snapshot(connection, sqlite::Transaction::Kind::Read);
@@ -102,6 +108,7 @@ std::vector<StoredOperator> operators_named(const sqlite::Connection& connection
     if (index == ids.size()) {
       ids.push_back(rows.integer(0));
       operators.push_back(reader.read_operator(ids.back()));
+      operators.back().revision = revision_of(connection, rows.integer(1));
     }
     StoredOperator& stored = operators[index];
     stored.tunings.push_back({rows.text(2), rows.text(3), rows.text(4), rows.text(5),

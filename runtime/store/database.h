@@ -43,6 +43,7 @@ struct StoredOperator {
   std::string signature_text;
   plan::Signature signature;
   std::vector<StoredTuning> tunings;  // Latest first.
+  std::string revision;               // Of the text, for all its types and variants. Empty if unknown.
   std::string stale_note;             // For messages: the other bindings that are stale, if any.
 };
 

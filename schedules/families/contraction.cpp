@@ -59,13 +59,13 @@ class ContractionFamily : public FamilyOf<Tiles> {
               {"warpgroups", &Tiles::warpgroups, {1, 2, 3, 4}, {}, true},
               {"tile_k", &Tiles::tile_k, depths, {}, true},
               {"stages", &Tiles::stages, {2, 3, 4, 5, 6, 8, 10, 12, 16}, {}, true},
-              {"store", &Tiles::store, {Tiles::ThroughShared, Tiles::Direct}, {"shared", "direct", "tma", "deferred"}},
+              {"store", &Tiles::store, {kThroughShared, kDirect}, {kStoreRoutes.begin(), kStoreRoutes.end()}},
               {"parts", &Tiles::parts, {1, 2, 3, 4, 5, 6, 7, 8}}};
     defaults_.tile_k = depths[0];
-    defaults_.store = Tiles::Direct;
+    defaults_.store = kDirect;
     defaults_.split = Tiles::InWorkspace;
     if (program_.target.capability < 90) return;
-    knobs_[6].values.insert(knobs_[6].values.end(), {Tiles::ByTma, Tiles::Deferred});
+    knobs_[6].values.insert(knobs_[6].values.end(), {kByTma, kDeferred});
     knobs_.push_back({"split",
                       &Tiles::split,
                       {Tiles::InCluster, Tiles::InWorkspace, Tiles::Streamed},

@@ -1,5 +1,7 @@
 #include "schedules/families/families.h"
 
+#include "compiler/planning/sequential_loop.h"
+
 namespace tilewright::schedules {
 
 using namespace planning;
@@ -19,6 +21,18 @@ Families families_for(const Program& program, const Step& step) {
     add_contraction(program, nest, families);
   }
   return families;
+}
+
+Refusals refusals_for(const Program& program, const Step& step) {
+  Refusals refusals;
+  add_product_refusals(program, step, refusals);
+  const auto* loop = std::get_if<LoopStep>(&step);
+  if (loop && !classify_loops(loop->statement).ordered.empty() && families_for(program, step).size() == 1) {
+    refusals.push_back(at_line(loop->statement.value) +
+                       "no scan or scatter: the `for` runs in order within a thread; make each element an affine "
+                       "function, `min` or `max` of one earlier element, or only add to the target");
+  }
+  return refusals;
 }
 
 }  // namespace tilewright::schedules

@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "compiler/planning/advice.h"
 #include "compiler/planning/steps.h"
 #include "schedules/families/family.h"
 
@@ -20,6 +21,12 @@ void add_block(const planning::Program& program, const planning::Nest& nest, Fam
 void add_sequential(const planning::Program& program, const planning::LoopStep& step, Families& families);
 void add_scatter(const planning::Program& program, const planning::LoopStep& step, Families& families);
 void add_recurrence(const planning::Program& program, const planning::LoopStep& step, Families& families);
+
+// Why faster families do not serve a step. It is asked only where the step's launches use no tensor cores.
+planning::Refusals refusals_for(const planning::Program& program, const planning::Step& step);
+
+// Each adds its family's, where the step resembles what the family takes.
+void add_product_refusals(const planning::Program& program, const planning::Step& step, planning::Refusals& refusals);
 
 // All of a small operator as the phases of one block, where that is possible.
 std::optional<planning::Nest> as_one_block(planning::Program& program, const ir::Statements& statements);

@@ -3,6 +3,7 @@
 
 #include "compiler/planning/contraction.h"
 #include "compiler/planning/nest.h"
+#include "compiler/store_route.h"
 
 namespace tilewright::schedules {
 
@@ -12,7 +13,6 @@ inline constexpr int kLeadBytes = 20 << 20;
 
 struct ProductTiling {
   enum Split { InCluster, InWorkspace, Streamed };
-  enum Store { ThroughShared, Direct, ByTma, Deferred };
 
   int swap = 0;  // The tensor cores' 64-row operand is the one along n, so that a small m wastes nothing.
   int tile_m = 64;
@@ -24,7 +24,7 @@ struct ProductTiling {
   int split = InCluster;
   int cluster_m = 1;  // Neighbouring tiles whose common operand is loaded once and multicast.
   int cluster_n = 1;
-  int store = ThroughShared;  // The others leave the ring alone, so blocks persist and load ahead across tiles.
+  int store = kThroughShared;  // A StoreRoute. By the others, blocks persist and load ahead across tiles.
   int overlap = 0;            // Integer weights are converted while the product before them runs.
   int warm = 0;  // Units of kWarmBytes of weights, hinted into the L2 cache while the previous kernel ends.
 
@@ -33,7 +33,7 @@ struct ProductTiling {
 
   int tile(int side) const { return side == 0 ? tile_m : tile_n; }
   int cluster(int side) const { return side == 0 ? cluster_m : cluster_n; }
-  bool stores_by_tma() const { return store >= ByTma; }
+  bool stores_by_tma() const { return is_by_tma(store); }
   int rows() const { return tile(swap); }
   int columns() const { return tile(1 - swap); }
 };

@@ -132,12 +132,12 @@ double ProductModel::ending(const ProductTiling& tiling, const Extents& extents,
   const double results = products * std::min<double>(tiling.tile_m, extents.sides[0]) * tiling.tile_n;
   const bool has_parts = tiling.parts > 1;
   const double per_result = tiling.stores_by_tma()                                  ? 6e-5
-                            : tiling.store == ProductTiling::Direct                 ? 11e-5
+                            : tiling.store == kDirect                 ? 11e-5
                             : has_parts && tiling.split == ProductTiling::InCluster ? 17e-5
                                                                                     : 9e-5;
   const double tiles = std::ceil(grid.turns);
-  const bool persists = program_.target.capability >= 90 && tiling.store != ProductTiling::ThroughShared;
-  double time = (tiling.store == ProductTiling::Deferred ? 0.75 + 0.3 * tiles : tiles) * results * per_result +
+  const bool persists = program_.target.capability >= 90 && tiling.store != kThroughShared;
+  double time = (tiling.store == kDeferred ? 0.75 + 0.3 * tiles : tiles) * results * per_result +
                 (persists ? 0.3 : 0.6 * grid.turns / grid.together - 0.3) + (grid.cluster > 1 ? 0.27 : 0);
   // The figures above cover a scale or a bias. More idles the tensor cores, unless another block keeps them busy.
   time += tiles * results / products / tiling.parts * std::max(epilogue_instructions_ - 4, 0.0) /

@@ -3,7 +3,9 @@
 #include "compiler/lowering/calls.h"
 #include "compiler/lowering/values.h"
 #include "compiler/planning/algebra.h"
+#include "compiler/tensorize/limits.h"
 #include "schedules/product/product_model.h"
+#include "schedules/product/tile_funcs.h"
 
 namespace tilewright::schedules {
 namespace {
@@ -25,10 +27,10 @@ class ProductFuncs {
   lowering::Kernel build() {
     const ProductModel model(symbols_.program(), work_);
     kernel_.tensor_cores = {.operand_type = product_.type,
-                            .store = static_cast<lowering::TensorCoreDirectives::Store>(tiling_.store),
-                            .stores_along_rows = model.stored_side() == tiling_.swap,
+                            .persists = is_hopper() && tiling_.store != kThroughShared,
                             .band = std::max(kBandWidth / (tiling_.tile_m * tiling_.cluster_m), 1),
-                            .overlap_conversion = tiling_.overlap != 0,
+                            .stores_along_rows = model.stored_side() == tiling_.swap,
+                            .staging_bytes = tensorize::kStagingBytesPerWarp,
                             .evicts_first = tiling_.evict != 0,
                             .warm_bytes = tiling_.warm * kWarmBytes,
                             .lead_bytes = tiling_.lead * kLeadBytes,
@@ -51,52 +53,56 @@ class ProductFuncs {
  private:
   Halide::Type sum_type() const { return kernel_.tensor_cores->sum_type(); }
 
-  Expr staged(const TileRead& tile, Values& values) {
-    const ir::Tensor& tensor = symbols_.program().tensor(tile.read->id);
-    Values copier = values_.fresh();
-    std::vector<Var> coordinates;
-    std::vector<ir::Expr> indices;
-    std::vector<Expr> at;
-    for (size_t axis = 0; axis < tensor.shape.size(); ++axis) {
-      const ir::Loop own{-1 - static_cast<int>(axis), tensor.shape[axis]};
-      copier.bind(own, coordinates.emplace_back("axis" + std::to_string(axis)));
-      indices.push_back(ir::index(own.index));
-      // Halide needs bounds for a position that comes from data.
-      const Expr position = values.position(tile.read->operands[axis]);
-      const bool is_tiled = static_cast<int>(axis) == tile.axis || static_cast<int>(axis) == tile.depth_axis;
-      at.push_back(is_tiled ? position : Halide::clamp(position, -1, static_cast<int>(plan::kMaxExtent)));
+  bool is_hopper() const { return symbols_.program().target.capability >= 90; }
+
+  // k is split in whole tiles; the copies read zeros past its end.
+  Expr tiles() const { return (symbols_.extent(product_.depth.extent) + (tiling_.tile_k - 1)) / tiling_.tile_k; }
+  Expr slices_in_part() const { return (tiles() + (tiling_.parts - 1)) / tiling_.parts; }
+  Expr first_slice(const Expr& in_cluster) const {
+    return (work_.part ? values_.index(work_.part->index) : in_cluster) * slices_in_part();
+  }
+
+  // A Func of a line and a place in it, then of the slice, the part and the batches.
+  Expr staged(const TileRead& tile) {
+    const Var& side = vars_[tile.side == tiling_.swap ? 0 : 1];
+    const Var depth("depth");
+    const Var slice("slice");
+    const Var part("part");
+    Values values = values_.fresh();
+    values.bind(product_.depth, (first_slice(part) + slice) * tiling_.tile_k + depth * tile.group,
+                int64_t{tiling_.tile_k} * tiling_.parts);
+    std::vector<Var> arguments = {depth, side, slice, part};
+    std::vector<Expr> at = {tile.depth_axis < 0 ? 0 : depth_[0] / tile.group, side, depth_[1], depth_[2]};
+    if (is_depth_major(tile)) {
+      std::swap(arguments[0], arguments[1]);
+      std::swap(at[0], at[1]);
     }
+    arguments.insert(arguments.end(), vars_.begin() + 2, vars_.end());
+    at.insert(at.end(), vars_.begin() + 2, vars_.end());
+    const int line_axis = is_depth_major(tile) ? tile.axis : tile.depth_axis;
     Func& copy = copies_.emplace_back(lowering::named_func("tile" + std::to_string(copies_.size())));
-    copy(coordinates) = Halide::cast(sum_type(), copier(symbols_.program().read(tile.read->id, indices)));
-    kernel_.tensor_cores->staged[copy.name()] = {tile.read->id, tile.side == tiling_.swap, tile.axis, tile.depth_axis,
-                                                 tile.group};
+    copy(arguments) = Halide::cast(sum_type(), copied_element(symbols_, values, tile.read, line_axis));
+    kernel_.tensor_cores->copies[copy.name()] = {line_axis};
     return copy(at);
   }
 
-  // k is split in whole tiles; the copies read zeros past its end.
   void define_sums() {
-    const Expr tiles = (symbols_.extent(product_.depth.extent) + (tiling_.tile_k - 1)) / tiling_.tile_k;
-    const Expr steps = (tiles + (tiling_.parts - 1)) / tiling_.parts;
     depth_ = lowering::named_domain(
-        {{"depth", tiling_.tile_k}, {"step", 2}, {lowering::kClusterLoop, work_.part ? 1 : tiling_.parts}});
-    const Expr first = (work_.part ? values_.index(work_.part->index) : Expr(depth_[2])) * steps;
+        {{"depth", tiling_.tile_k}, {"slice", 2}, {lowering::kClusterLoop, work_.part ? 1 : tiling_.parts}});
     Values values = values_.fresh();
-    values.bind(product_.depth, (first + depth_[1]) * tiling_.tile_k + depth_[0],
-                int64_t{tiling_.tile_k} * tiling_.parts);
     for (const TileRead& tile : work_.tiles)
-      values.define(sum_type().is_float() ? ir::cast(ElementType::F32, tile.read) : tile.read, staged(tile, values));
+      values.define(sum_type().is_float() ? ir::cast(ElementType::F32, tile.read) : tile.read, staged(tile));
 
     const size_t count = work_.products.size();
     sums_(vars_) = Halide::Tuple(std::vector<Expr>(count, Halide::Internal::make_zero(sum_type())));
     std::vector<Expr> updates;
     for (size_t i = 0; i < count; ++i) {
       const auto& operands = work_.products[i].operands;
-      const Expr term =
-          values.arithmetic().binary(ir::Op::Mul, values(operands[tiling_.swap]), values(operands[1 - tiling_.swap]));
-      updates.push_back(values.arithmetic().binary(ir::Op::Add, sum(i), term));
+      updates.push_back(add_product(sum(i), values(operands[tiling_.swap]), values(operands[1 - tiling_.swap])));
     }
     sums_(vars_) = Halide::Tuple(updates);
-    lowering::set_loop_extent(kernel_, sums_, 0, depth_[1], Halide::min(steps, tiles - first));
+    lowering::set_loop_extent(kernel_, sums_, 0, depth_[1],
+                              Halide::min(slices_in_part(), tiles() - first_slice(depth_[2])));
   }
 
   Expr sum(size_t which) const {
@@ -113,6 +119,7 @@ class ProductFuncs {
     std::vector<Expr> stores;
     for (const Store& store : work_.nest.phases[0].stores) stores.push_back(values_.write(store, work_.nest.rows));
     kernel_.root = lowering::named_func("results");
+    kernel_.tensor_cores->routes[kernel_.root.name()] = static_cast<StoreRoute>(tiling_.store);
     kernel_.root(vars_) = lowering::shared_once(lowering::stores_call(0, stores));
   }
 
@@ -120,25 +127,20 @@ class ProductFuncs {
     constexpr auto kOverhang = Halide::TailStrategy::RoundUp;
     const Var row("row");
     const Var column("column");
-    const Var peer(lowering::kMulticastLoop);
-    const Var warpgroup("warpgroup");
+    const Var in_cluster("in_cluster");
     const Var& m = vars_[tiling_.swap];
     const Var& n = vars_[1 - tiling_.swap];
     const Var& multicast = tiling_.cluster_m > 1 ? m : n;
     Func& root = kernel_.root;
     root.tile(vars_[0], vars_[1], row, column, tiling_.rows(), tiling_.columns(), kOverhang)
-        .split(multicast, multicast, peer, tiling_.cluster_m * tiling_.cluster_n, kOverhang)
-        .reorder(row, column, peer, m, n)
-        .gpu_blocks(peer);
+        .split(multicast, multicast, in_cluster, tiling_.cluster_m * tiling_.cluster_n, kOverhang)
+        .reorder(row, column, in_cluster, m, n)
+        .gpu_blocks(in_cluster);
     for (const Var& var : vars_) root.gpu_blocks(var);
 
-    sums_.compute_at(root, peer).store_in(Halide::MemoryType::Register);
-    sums_.update()
-        .allow_race_conditions()
-        .split(vars_[0], warpgroup, row, tiling_.rows() / tiling_.warpgroups, kOverhang)
-        .reorder(depth_[0], vars_[1], row, warpgroup, depth_[1], depth_[2])
-        .gpu_threads(warpgroup)
-        .gpu_blocks(depth_[2]);
+    sums_.compute_at(root, in_cluster).store_in(Halide::MemoryType::Register);
+    if (is_hopper() && (tiling_.overlap || ProductModel(symbols_.program(), work_).converted_side() < 0)) sums_.async();
+    on_warpgroups(sums_, depth_, tiling_.rows(), tiling_.warpgroups).gpu_blocks(depth_[2]);
     for (Func& copy : copies_) {
       copy.compute_at(sums_, depth_[1])
           .store_in(Halide::MemoryType::GPUShared)

@@ -59,7 +59,7 @@ int ProductModel::most_blocks(const ProductTiling& tiling) const {
 
 int ProductModel::registers(const ProductTiling& tiling) const {
   const int slots = tiling.rows() / (64 * tiling.warpgroups);
-  const int held = tiling.store == ProductTiling::Deferred ? slots * tiling.columns() / 4 + 8 : 0;
+  const int held = tiling.store == kDeferred ? slots * tiling.columns() / 4 + 8 : 0;
   const int results = sum_registers(tiling) + held + (tiling.split == ProductTiling::Streamed ? 16 : 0);
   if (program_.target.capability < 90) return results + 8 * slots * operands_[tiling.swap] + 64;
   if (converted_side_ < 0) return results + 32;
@@ -85,7 +85,7 @@ int ProductModel::shared_bytes(const ProductTiling& tiling) const {
   const int partial =
       static_cast<int>(work_.products.size()) * tiling.tile(1 - stored_side_) * (tiling.tile(stored_side_) + 8) * 4;
   const int staging = tiling.stores_by_tma() ? 4 * tiling.warpgroups * tensorize::kStagingBytesPerWarp : 0;
-  return std::max(ring, tiling.store == ProductTiling::ThroughShared ? partial : 0) + staging + 16 * tiling.stages;
+  return std::max(ring, tiling.store == kThroughShared ? partial : 0) + staging + 16 * tiling.stages;
 }
 
 const char* ProductModel::objection(const ProductTiling& tiling) const {
@@ -123,12 +123,12 @@ const char* ProductModel::objection_to_shape(const ProductTiling& tiling) const 
 const char* ProductModel::objection_to_grid(const ProductTiling& tiling) const {
   const bool is_hopper = program_.target.capability >= 90;
   const bool sums_in_cluster = tiling.parts > 1 && tiling.split == ProductTiling::InCluster;
-  if (sums_in_cluster && tiling.store != ProductTiling::ThroughShared)
+  if (sums_in_cluster && tiling.store != kThroughShared)
     return "a cluster sums its parts through shared memory";
   if (is_hopper && tiling.parts == 1 && tiling.split == ProductTiling::InWorkspace)
     return "one part needs no workspace";
   if (tiling.split == ProductTiling::Streamed) {
-    if (tiling.parts > 1 || tiling.store == ProductTiling::ThroughShared)
+    if (tiling.parts > 1 || tiling.store == kThroughShared)
       return "stream-K takes the place of parts, and its blocks persist";
     // The steps of two waves of tiles are counted in 32 bits.
     if (largest_.depth > 0x1p24) return "k is too long for stream-K";

@@ -14,8 +14,51 @@ using Halide::LoopLevel;
 using Halide::RDom;
 using lowering::Values;
 
+namespace {
+
 // A reduction within a phase of a whole block gets lanes of its own from this length on.
 constexpr int64_t kLongReduction = 64;
+
+// The variables that one loop of a phase is dealt to.
+struct WalkVariables {
+  Halide::RVar element;
+  Halide::RVar step;
+  Halide::RVar round;
+  Halide::RVar thread;
+  Halide::RVar part;
+};
+
+struct PhaseDomain {
+  RDom domain;
+  std::vector<WalkVariables> loops;  // Outermost first, like the walks.
+};
+
+// The last of the first `spread` walks is the one that threads share.
+PhaseDomain domain_over(const std::vector<Walk>& walks, size_t spread) {
+  const auto name = [&](size_t loop, const std::string& role) -> std::string {
+    return role == "part" && loop + 1 == spread ? lowering::kClusterLoop : "loop" + std::to_string(loop) + "_" + role;
+  };
+  std::vector<std::pair<std::string, Expr>> extents;
+  for (size_t i = walks.size(); i-- > 0;) {
+    extents.insert(extents.end(), {{name(i, "element"), walks[i].vector},
+                                   {name(i, "step"), walks[i].depth},
+                                   {name(i, "round"), walks[i].placeholder_rounds()},
+                                   {name(i, "thread"), walks[i].width},
+                                   {name(i, "part"), walks[i].parts}});
+  }
+  if (walks.empty()) extents.emplace_back("once", 1);
+  PhaseDomain result{lowering::named_domain(extents), {}};
+  for (size_t i = 0; i < walks.size(); ++i) {
+    const auto named = [&](const std::string& role) {
+      const auto found = std::ranges::find(extents, name(i, role), &std::pair<std::string, Expr>::first);
+      return result.domain[static_cast<int>(found - extents.begin())];
+    };
+    result.loops.push_back({named("element"), named("step"), named("round"), named("thread"), named("part")});
+  }
+  return result;
+}
+
+}  // namespace
 
 int NestFuncs::lanes_for_reductions(const Phase& phase) {
   if (!has_shared_tensors_ || !phase.serial.empty()) return 0;
@@ -40,9 +83,7 @@ void NestFuncs::define_phase(const Phase& phase) {
   const bool is_leaf = !ir::any_node(expressions_of(phase), is_inner);
   const std::vector<ir::Loop> loops = joined(phase.spread, phase.serial);
 
-  // Innermost first, five variables for each loop.
   std::vector<Walk> walks;
-  std::vector<std::pair<std::string, Expr>> variables = {{"once", 1}};
   Values measure = values;
   for (size_t i = 0; i < loops.size(); ++i) {
     const bool is_innermost = is_leaf && i + 1 == loops.size();
@@ -52,34 +93,25 @@ void NestFuncs::define_phase(const Phase& phase) {
                           : serial_walk(loops[i], measure, is_innermost);
     if (is_shared && lanes > 0) walk.on_lanes = false;
     measure.bind(loops[i], 0);
-    const std::string name = "loop" + std::to_string(i);
-    if (i == 0) variables.clear();
-    variables.insert(variables.begin(), {{name + "_element", walk.vector},
-                                         {name + "_step", walk.depth},
-                                         {name + "_round", walk.placeholder_rounds()},
-                                         {name + "_thread", walk.width},
-                                         {is_shared ? lowering::kClusterLoop : name + "_part", walk.parts}});
     walks.push_back(walk);
   }
-  const RDom domain = domain_ = lowering::named_domain(variables);
-  compute_reductions_at(values, LoopLevel(body_, domain[0]), lanes);
+  const auto [domain, variables] = domain_over(walks, phase.spread.size());
+  domain_ = domain;
+  compute_reductions_at(values, LoopLevel(body_, domain.x), lanes);
   if (phase.carried) values.define(carry(phase.carried->type), body_(rows_));
   if (loops.empty() && tiling_.unroll > 1) stage_tile(phase, values);
 
   std::vector<ir::Loop> overhanging = nest_.rows;
   for (size_t i = 0; i < walks.size(); ++i) {
     const Walk& walk = walks[i];
-    const int first = 5 * static_cast<int>(walks.size() - 1 - i);
-    const Expr step = domain[first + 2] * walk.depth + domain[first + 1];
-    lowering::set_loop_extent(kernel_, body_, update, domain[first + 2],
-                              walk.rounds_for(known_extent(walk.loop, values)));
-    values.bind(walk.loop, walk.position(domain[first], domain[first + 3], domain[first + 4], step),
-                walk.tile() * walk.depth);
+    const WalkVariables& at = variables[i];
+    const Expr step = at.round * walk.depth + at.step;
+    lowering::set_loop_extent(kernel_, body_, update, at.round, walk.rounds_for(known_extent(walk.loop, values)));
+    values.bind(walk.loop, walk.position(at.element, at.thread, at.part, step), walk.tile() * walk.depth);
     overhanging.push_back(walk.loop);
-    if (walk.cached)
-      use_cache(walk, expressions_of(phase), values, {domain[first], step, domain[first + 3], domain[first + 4]});
+    if (walk.cached) use_cache(walk, expressions_of(phase), values, {at.element, step, at.thread, at.part});
     if (!walk.cached && walks.size() == 1 && walk.depth > 1) {
-      stage_round(phase, walk, LoopLevel(body_, domain[2]), step, domain[3], values);
+      stage_round(phase, walk, LoopLevel(body_, at.round), step, at.thread, values);
     }
   }
   std::vector<Expr> stores;
@@ -93,9 +125,9 @@ void NestFuncs::define_phase(const Phase& phase) {
   for (int i = 0; i < domain.dimensions(); ++i) order.emplace_back(domain[i]);
   unroll_rows(stage, order);
   for (size_t i = 0; i < walks.size(); ++i) {
-    const int first = 5 * static_cast<int>(walks.size() - 1 - i);
-    walks[i].spread(stage.unroll(domain[first + 1]), domain[first + 3], domain[first + 4]);
-    if (walks[i].vector > 1) stage.vectorize(domain[first]);
+    const WalkVariables& at = variables[i];
+    walks[i].spread(stage.unroll(at.step), at.thread, at.part);
+    if (walks[i].vector > 1) stage.vectorize(at.element);
   }
 }
 

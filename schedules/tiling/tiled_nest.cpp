@@ -22,8 +22,7 @@ constexpr size_t kMaxDefaultNodes = 200;
 constexpr double kLeastTermsInBlock = 1024;
 
 Nest with_enough_in_a_block(const Program& program, Nest nest) {
-  if (!program.regroups || program.target.is_host() || has_shared_tensors(program, nest) || has_serial_loops(nest))
-    return nest;
+  if (program.target.is_host() || has_shared_tensors(program, nest) || has_serial_loops(nest)) return nest;
   Bounds bounds(program);
   double terms = 1;
   for (const ir::Loop& loop : shareable_loops(program, nest)) terms = std::max<double>(terms, bounds.most(loop.extent));

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/planning/layout.h"
+#include "compiler/planning/reshape.h"
 
 namespace tilewright::schedules {
 namespace {
@@ -48,7 +49,11 @@ std::vector<int64_t> Vectors::size_multiples_for(const Tiling& tiling) const {
   for (const ir::Loop& loop : tiling.along ? shareable_loops(program_, nest_) : std::vector{nest_.rows.back()}) {
     if (!contiguous_.contains(loop.index)) continue;
     const int vector = std::min(tiling.vector, widest(loop.index));
-    for (const Expr& access : contiguous_.at(loop.index)) align_rows(program_, access, vector, multiples);
+    for (const Expr& access : contiguous_.at(loop.index)) {
+      align_rows(program_, access, vector, multiples);
+      const Expr merged = program_.target.is_host() ? nullptr : merged_row_length(program_, access->id);
+      if (merged) assume_multiple(program_, merged, vector, multiples);
+    }
   }
   return multiples;
 }

@@ -37,6 +37,22 @@ TEST_F(Silence, TwoOperatorsOfOneNameAreBothNamed) {
               AllOf(HasSubstr("f<T=f32> of b.db is now stale"), HasSubstr("the f of a.tw is another text")));
 }
 
+TEST_F(Silence, TheGradientAndOtherTypesOfAnEarlierTextAreStale) {
+  succeed(tune("a.tw.grad --shape n=4 --db t.db") + tune("a.tw --type T=f64 --shape n=4 --db t.db"));
+  folder.write("a.tw", "# The same.\nop f<T = f16>(x: T[n]) -> (y: T[n]) { y[i] = (2 * x[i]) }");
+  EXPECT_EQ(warnings(tune("a.tw --shape n=4 --db t.db")), "");
+  EXPECT_EQ(count(folder / "t.db", "winners"), 3);
+  succeed("tilewright db export --db t.db -o old.db");
+
+  EXPECT_THAT(warnings(tune("b.tw --shape n=4 --db t.db")), HasSubstr("f.grad<T=f32> of t.db is now stale"));
+  succeed("tilewright db export --db t.db -o new.db; tilewright db merge new.db old.db --db merged.db");
+  for (const char* file : {"t.db", "new.db", "merged.db"}) {
+    EXPECT_THAT(rows(folder / file, "SELECT operator, types FROM winners"), ElementsAre("f|T=f32")) << file;
+  }
+  expect_mistake("tilewright bench f.grad --shape n=4 --db t.db", "f.grad<T=f32> is stale");
+  expect_mistake("tilewright bench a.tw --type T=f64 --shape n=4 --db t.db", "f<T=f64> is stale");
+}
+
 TEST_F(Silence, AnExportIgnoresTheLogOfAnEarlierFile) {
   succeed(tune("a.tw --shape n=4 --db a.db"));
   {

@@ -62,6 +62,20 @@ TEST(Bounds, PassALongSumWhoseRoundingsAllLeanOneWay) {
   EXPECT_TRUE(accepts("f32", "y[] = sum[j < n](x[j])", Values(10000, 0.1), sum));
 }
 
+TEST(Bounds, PassNestedSumsThatRunAsOne) {
+  float sum = 0;
+  for (int i = 0; i < 10000; ++i) sum += 0.1F;
+  EXPECT_TRUE(accepts("f32", "y[] = sum[i < 100, j < 100](x[0])", {0.1}, sum));
+  EXPECT_FALSE(accepts("f32", "y[] = sum[i < 100, j < 100](x[0])", {0.1}, sum - 10));
+}
+
+TEST(Bounds, LetAMaskedTermBeDroppedAndNoOther) {
+  const std::string weighted = "y[] = sum[j < n](exp(where(j < 1, 0.0, -inf)) * x[j])";
+  EXPECT_TRUE(accepts("f32", weighted, {2, NAN}, 2));
+  EXPECT_TRUE(accepts("f32", weighted, {2, NAN}, NAN));
+  EXPECT_FALSE(accepts("f32", weighted, {NAN, 2}, 0));
+}
+
 TEST(Bounds, AllowOneRoundingToNearestAndNoMore) {
   EXPECT_TRUE(accepts("f16", "y[] = x[0] * x[1]", {3, 683.25}, 2050));
   EXPECT_FALSE(accepts("f16", "y[] = x[0] * x[1]", {3, 683.25}, 2048));

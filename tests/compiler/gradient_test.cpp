@@ -68,7 +68,7 @@ TEST(Gradient, MatchesFiniteDifferencesOnBuiltins) {
     if (name == "delay_line" || name == "codebook_argmax_embed") continue;
     const ir::Operator op = load_operator(name, {{"T", ElementType::F64}});
     std::vector<int64_t> sizes = {3, 5, 4};
-    sizes.resize(op.sizes.size());
+    sizes.resize(op.sizes.size(), 5);
     expect_finite_differences(op, call_with(op, sizes));
   }
 }
@@ -87,6 +87,10 @@ TEST(Gradient, MatchesFiniteDifferencesOnEachKindOfIndexAndOperation) {
            "for i < n: y[g[i]] = x[i] * w[i]",
            "y[i] = w[i]; for i < n, j < 2: y[g[i] + j] = sin(x[i + j]); y[i] = y[i] * y[i - 1]",
            "let t[i < n] = x[i]; for i < n: t[g[i]] += w[i]; y[i] = t[i] * t[i]",
+           "y[i] = x[i / (n / 3)] * w[i % n] + x[i / (n / 9)]",
+           "y[i] = sum[r < n](x[g[i]] * w[r]) + sum[r < i](x[i * 3 / n] * w[r])",
+           "let t[i < n] = sqrt(x[i]); y[i] = where(x[i] > 0, t[i], 0.5) + sum[r < n](where(x[r] > 0, t[r] * w[i], "
+           "0.0))",
            "let c[i < n] = 1.0; for i < n: c[i] = c[i - 1] + 1; y[i] = x[i] * c[i]",
        }) {
     const ir::Operator op = checked(std::string("op f(x: f64[n], w: f64[n], g: i32[n]) -> (y: f64[n]) {") + body + "}");
@@ -159,6 +163,165 @@ TEST(Gradient, HandlesTiesAndZerosAsPyTorchDoes) {
   EXPECT_THAT(gradient_of("max(x[0], x[1]) + abs(x[2])", {2, 2, 0}), ElementsAre(0.5, 0.5, 0));
   EXPECT_THAT(gradient_of("prod[j < 3](x[j])", {2, 0, 3}), ElementsAre(0, 6, 0));
   EXPECT_THAT(gradient_of("prod[j < 3](x[j])", {0, 0, 3}), ElementsAre(0, 0, 0));
+}
+
+TEST(Gradient, OfABranchThatIsNotTakenIsZero) {
+  const auto gradient_of = [](const std::string& body) {
+    const ir::Operator op = checked("op f(x: f32[2], g: i32[2]) -> (y: f32[2]) {" + body + "}");
+    return result_of(differentiate(op), "d_x", {}, {{"x", {0, 4}}, {"g", {0, 1}}, {"d_y", {1, 1}}});
+  };
+  const std::string root = "let t[i < 2] = sqrt(x[i]); ";
+  for (const std::string& body : {
+           std::string("y[i] = where(x[i] > 0, sqrt(x[i]), 0.0)"),
+           std::string("y[i] = where(x[i] == 0, 7.0, sum[r < 1](sqrt(x[i + r])))"),
+           root + "y[i] = where(x[i] > 0, t[i], 0.0)",
+           root + "y[i] = where(x[i] > 0, t[i], 0.0) + where(x[i] > 9, t[i], 0.0)",
+           root + "y[i] = sum[r < 2](where(x[r] > i * 9, t[r], 0.0))",
+           root + "y[i] = where(x[i] > 0, t[g[i]], 0.0)",
+           root + "for i < 2: y[g[i]] += where(x[i] > 0, t[i], 0.0)",
+           std::string("let t[i < 2] = sqrt(x[1 - i]); y[i] = sum[r < g[i]](t[r])"),
+       }) {
+    EXPECT_THAT(gradient_of(body), ElementsAre(0, 0.25)) << body;
+  }
+  const ir::Operator softplus = vector_operator("f32[n]", "y[i] = where(x[i] > 20, x[i], log(1 + exp(x[i])))");
+  EXPECT_THAT(result_of(differentiate(softplus), "d_x", {2}, {{"x", {120, 1e3}}, {"d_y", {1, 1}}}), ElementsAre(1, 1));
+}
+
+// Two query heads share each key head. `z` holds the scores, and `w` the values of each query head.
+ir::Operator attention(const std::string& rest, ElementType type) {
+  std::string body = rest;
+  for (size_t at; (at = body.find("w[j]")) != std::string::npos;) body.replace(at, 4, "v[e / (h / g), j, c]");
+  return checked(R"(
+      op f<T = f16>(q: T[h, s, d], k: T[g, s, d], v: T[g, s, d], sink: T[h], len: i32[h]) -> (y: T[h, s, d]) {
+        let z[e < h, i < s, j < s] = where(j <= i, sum[c < d](q[e, i, c] * k[e / (h / g), j, c]) * rsqrt(d), -inf)
+      )" + body + "}",
+                 {{"T", type}});
+}
+
+const std::vector<std::string> kSpellingsOfAttention = {
+    R"(let p[e < h, i < s, j < s] = exp(z[e, i, j] - max[r < s](z[e, i, r]))
+       y[e, i, c] = sum[j < s](p[e, i, j] * w[j]) / sum[j < s](p[e, i, j]))",
+    R"(let u[e < h, i < s, j < s] = exp(z[e, i, j] - max[r < s](z[e, i, r]))
+       let p[e < h, i < s, j < s] = T(u[e, i, j] / sum[r < s](u[e, i, r]))
+       y[e, i, c] = sum[j < s](p[e, i, j] * w[j]))",
+    R"(let m[e < h, i < s] = max[j < s](z[e, i, j])
+       let lse[e < h, i < s] = m[e, i] + log(sum[j < s](exp(z[e, i, j] - m[e, i])))
+       y[e, i, c] = sum[j < s](exp(z[e, i, j] - lse[e, i]) * w[j]))",
+    R"(y[e, i, c] = sum[j < i + 1](exp(z[e, i, j] - max[r < i + 1](z[e, i, r])) * w[j])
+                    * (1 / sum[j < i + 1](exp(z[e, i, j] - max[r < i + 1](z[e, i, r])))))",
+    R"(let m[e < h, i < s] = max(max[j < s](z[e, i, j]), sink[e])
+       let p[e < h, i < s, j < s] = exp(z[e, i, j] - m[e, i])
+       y[e, i, c] = sum[j < s](p[e, i, j] * w[j]) / (sum[j < s](p[e, i, j]) + exp(sink[e] - m[e, i])))",
+    R"(let p[e < h, i < s, j < s] = pow(2.0, (z[e, i, j] - max[r < s](z[e, i, r])) * sqrt(d))
+       let o[i < s, e < h, c < d] = sum[j < s](p[e, i, j] * w[j]) / sum[j < s](p[e, i, j])
+       y[e, i, c] = o[i, e, c])",
+    R"(let u[e < h, i < s, j < s] = exp(z[e, i, j] - max[r < len[e]](z[e, i, r]))
+       y[e, i, c] = sum[j < len[e]](u[e, i, j] / sum[r < len[e]](u[e, i, r]) * w[j]))",
+};
+
+reference::Arguments attention_call(const ir::Operator& op) {
+  return call_with(op, {4, 3, 2, 2}, {{"len", {3, 0, 1, 2}}});
+}
+
+// How many sums or maxima run over `s`.
+int sweeps_of(const ir::Operator& op) {
+  const auto is_sweep = [&](const ir::Expr& expr) {
+    return ir::is_reduction(expr->op) && !ir::any_node(expr->extent(), [&](const ir::Expr& size) {
+             return size->op == ir::Op::Size && op.sizes[size->id] != "s";
+           });
+  };
+  int count = 0;
+  for (const ir::Statement& statement : op.statements) {
+    if (op.tensors[statement.target].name == "d_sink") continue;
+    ir::for_each_node(statement.value, [&](const ir::Expr& expr) { count += is_sweep(expr) ? 1 : 0; });
+  }
+  return count;
+}
+
+TEST(Gradient, OfAttentionIsPlainDefinitionsInAnySpelling) {
+  for (const std::string& spelling : kSpellingsOfAttention) {
+    const ir::Operator op = attention(spelling, ElementType::BF16);
+    const ir::Operator grad = differentiate(op);
+    const std::string text = ir::to_string(grad);
+    SCOPED_TRACE(text);
+    EXPECT_THAT(text, Not(testing::AnyOf(HasSubstr("for "), HasSubstr("argmax"))));
+    // The maximum, the normaliser and the result; then the three gradients.
+    EXPECT_EQ(sweeps_of(grad), 6);
+    EXPECT_EQ(sweeps_of(gradient::differentiate_with_reuse(op).backward), 3);
+    const ir::Operator wide = attention(spelling, ElementType::F64);
+    expect_finite_differences(wide, attention_call(wide));
+  }
+}
+
+TEST(Gradient, KeepsAMaximumThatDoesNotCancel) {
+  for (const char* value :
+       {"exp(x[i] - m) / (sum[r < n](exp(x[r] - m)) + 0.5)", "exp(x[i] - m) / sum[r < n](exp(x[r] - 2 * m))",
+        "exp(x[i] - m) / sum[r < n](exp(2 * (x[r] - m)))", "m + 2 * log(sum[r < n](exp(x[r] - m)))", "t[i + 1] - t[i]",
+        "exp(t[i] * x[i]) / sum[r < n](exp(t[r] * x[r]))"}) {
+    const ir::Operator op = checked(std::string("op f(x: f64[n]) -> (y: f64[n]) { let m = max[r < n](x[r]); "
+                                                "let t[i < n] = x[i] - m; y[i] = ") +
+                                    value + " }");
+    EXPECT_THAT(ir::to_string(differentiate(op)), HasSubstr("argmax")) << value;
+    expect_finite_differences(op, call_with(op, {5}));
+  }
+}
+
+// Gives `op` the tensors of `from` that have its parameters' names.
+void pass_by_name(const ir::Operator& from, const std::vector<HostTensor>& tensors, const ir::Operator& op,
+                  Arguments& call) {
+  for (int id = 0; id < ir::parameter_count(op); ++id) {
+    const size_t source = tensor_number(from, op.tensors[id].name);
+    if (op.tensors[id].role != ir::Role::Output && source < tensors.size() && tensors[source].is_present())
+      call.tensors[id] = tensors[source];
+  }
+}
+
+void expect_passes_to_agree(const ir::Operator& op, const Arguments& call) {
+  const auto [forward, backward] = gradient::differentiate_with_reuse(op);
+  const ir::Operator grad = differentiate(op);
+  SCOPED_TRACE(ir::to_string(forward) + ir::to_string(backward));
+  const auto run = [&](const ir::Operator& variant,
+                       const std::vector<std::pair<ir::Operator, std::vector<HostTensor>>>& known) {
+    Arguments arguments = reference::random_arguments(variant, call.sizes, 2);
+    for (const auto& [from, tensors] : known) pass_by_name(from, tensors, variant, arguments);
+    return reference::interpret(variant, arguments);
+  };
+  const auto expect_same = [](const ir::Operator& a, const auto& of_a, const ir::Operator& b, const auto& of_b) {
+    for (int id = 0; id < ir::parameter_count(a); ++id) {
+      if (!is_written(a.tensors[id].role)) continue;
+      EXPECT_THAT(values_of(of_b.at(tensor_number(b, a.tensors[id].name))),
+                  testing::Pointwise(testing::NanSensitiveDoubleNear(1e-9), values_of(of_a[id])));
+    }
+  };
+  const std::vector<HostTensor> results = run(forward, {{op, call.tensors}});
+  expect_same(op, reference::interpret(op, call), forward, results);
+  const std::vector<HostTensor> seeds = reference::random_arguments(grad, call.sizes, 3).tensors;
+  expect_same(grad, run(grad, {{grad, seeds}, {op, call.tensors}}), backward,
+              run(backward, {{grad, seeds}, {forward, results}, {op, call.tensors}}));
+}
+
+TEST(Gradient, WithReuseGivesTheSameResults) {
+  for (const std::string& spelling : kSpellingsOfAttention) {
+    const ir::Operator op = attention(spelling, ElementType::F64);
+    expect_passes_to_agree(op, attention_call(op));
+  }
+  for (uint64_t seed = 0; seed < 60; ++seed) {
+    const test_support::RandomCase random = test_support::random_case(seed, {.max_work = 300, .differentiable = true});
+    if (user_error([&] { differentiate(random.op); }) == kNoError) expect_passes_to_agree(random.op, random.calls[0]);
+  }
+}
+
+TEST(Gradient, WithReuseSavesOnlyTheStatisticsOfRows) {
+  const auto parameters_of = [](const std::string& name) {
+    std::vector<std::string> names;
+    for (const plan::Parameter& parameter : ir::signature_of(load_operator(name)).parameters)
+      names.push_back(parameter.name + (parameter.optional ? "?" : ""));
+    return names;
+  };
+  EXPECT_THAT(parameters_of("rms_norm.forward"), ElementsAre("x", "weight", "eps", "y", "saved_0"));
+  EXPECT_THAT(parameters_of("rms_norm.backward"),
+              ElementsAre("x", "weight", "eps", "d_y", "y?", "saved_0", "d_x", "d_weight"));
+  EXPECT_THAT(parameters_of("matmul.forward"), ElementsAre("x", "w", "y"));
 }
 
 TEST(Gradient, RefusesByName) {

@@ -1,7 +1,9 @@
 // Inputs: drawing valid ones, and finding the stray indices in a user's.
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include <cmath>
+#include <set>
 
 #include "compiler/load.h"
 #include "compiler/reference/stray_indices.h"
@@ -39,7 +41,7 @@ TEST(RandomInputs, SuitEveryBuiltin) {
   for (const std::string& name : builtin_names()) {
     const ir::Operator op = load_operator(name);
     std::vector<int64_t> sizes = {5, 4096, 6};
-    sizes.resize(op.sizes.size());
+    sizes.resize(op.sizes.size(), 16);
     const Arguments call = random_arguments(op, sizes, 3);
     EXPECT_THAT(find_stray_indices(op, call), IsEmpty()) << name;
     for (const ExpectedTensor& tensor : expect(op, call, {64})) {
@@ -58,6 +60,60 @@ TEST(RandomInputs, SpreadIndicesAndKeepFunctionsDefined) {
   EXPECT_THAT(input(load_operator("delay_line"), "delays", {1024}), testing::Pair(testing::Ge(1), testing::Lt(100)));
   const ir::Operator op = checked("op f(p: f16[n]) -> (y: f32[n]) { y[i] = log(p[i]) + log(1 - p[i]) }");
   EXPECT_THAT(input(op, "p", {1000}), testing::Pair(testing::Gt(0), testing::Lt(1)));
+}
+
+Values drawn(const std::string& text, const std::string& name, const std::vector<int64_t>& sizes,
+             const StatedBounds& bounds = {}) {
+  const ir::Operator op = checked(text);
+  return values_of(random_arguments(op, sizes, 1, {}, Repeats::Never, bounds).tensors[tensor_number(op, name)]);
+}
+
+TEST(RandomInputs, SpreadLengthsOverWhatATableHoldsAndTheTableOverAllPages) {
+  for (const std::string sum : {"sum[t < length[s]](cache[table[s, t / 16], t % 16])",
+                                "sum[t < 16 * most](where(t < length[s], cache[table[s, t / 16], t % 16], 0))"}) {
+    const std::string text =
+        "op f(cache: f32[pages, 16], table: i32[b, most], length: i32[b]) -> (y: f32[b]) { y[s] = " + sum + " }";
+    Values lengths = drawn(text, "length", {16384, 32, 512});
+    std::ranges::sort(lengths);
+    for (int i = 0; i < 32; ++i) EXPECT_EQ(static_cast<int>(lengths[i] - 1) / 256, i) << sum;
+    const Values table = drawn(text, "table", {16384, 32, 512});
+    EXPECT_EQ(std::set(table.begin(), table.end()).size(), 16384);
+    EXPECT_EQ(std::ranges::max(table), 16383);
+    EXPECT_THAT(drawn(text, "length", {64, 1, 8}), testing::ElementsAre(testing::Ge(64)));
+    EXPECT_THAT(drawn(text, "length", {64, 3, 8}, {{2, {7, 9}}}), testing::UnorderedElementsAre(7, 8, 9));
+  }
+}
+
+TEST(RandomInputs, RunOffsetsFromOneEndToTheOther) {
+  for (const std::string body : {"y[s] = sum[t < at[s + 1] - at[s]](x[at[s] + t])",
+                                 "let count[s < b] = at[s + 1] - at[s] y[s] = sum[t < count[s]](x[at[s] + t])",
+                                 "y[s] = sum[t < n](where(at[s] <= t and t < at[s + 1], x[t], 0))",
+                                 "y[s] = sum[t < at[s + 1]](where(t >= at[s], x[t], 0))"}) {
+    const Values at = drawn("op f(x: f32[n], at: i32[b + 1]) -> (y: f32[b]) { " + body + " }", "at", {5000, 9});
+    EXPECT_TRUE(std::ranges::is_sorted(at)) << body;
+    EXPECT_EQ(at.front(), 0) << body;
+    EXPECT_EQ(at.back(), 5000) << body;
+  }
+}
+
+TEST(RandomInputs, SpreadSlotsOverAllPages) {
+  const Values slots = drawn(
+      "op f(cache: f32[pages, 16], slot: i32[n]) -> (y: f32[n]) { y[i] = cache[slot[i] / 16, slot[i] % 16] }", "slot",
+      {100, 1000});
+  EXPECT_THAT(std::ranges::max(slots), testing::AllOf(testing::Gt(1500), testing::Lt(1600)));
+}
+
+TEST(RandomInputs, KeepALongChainOfProductsNearOne) {
+  for (bool shares_weights : {false, true}) {
+    std::string parameters = "x: f16[d]";
+    std::string body = "let h0[j < d] = x[j]";
+    for (int i = 0; i < 20; ++i) {
+      parameters += fmt::format(", w{}: f16[d, d]", i);
+      body += fmt::format(" let h{}[j < d] = f16(sum[r < d](h{}[r] * w{}[r, j]))", i + 1, i, shares_weights ? 0 : i);
+    }
+    const ir::Operator op = checked("op f(" + parameters + ") -> (y: f16[d]) { " + body + " y[j] = h20[j] }");
+    EXPECT_THAT(std::ranges::max(result_of(op, "y", {128})), testing::AllOf(testing::Gt(0.1), testing::Lt(20)));
+  }
 }
 
 TEST(RandomInputs, DependOnTheSeedAlone) {

@@ -142,6 +142,14 @@ const std::vector<Case> kCases = {
      {"family=scan"},
      {{"x", planted({{1000, kInf}, {2000, -kInf}, {5900, kNan}})}}},
 
+    {"StoresBeforeTheStart",
+     "op f(x: f32[n]) -> (y: f32[n], z: f32[2, n]) {\n"
+     "  for i < n: y[i - 1] += x[i]\n  for i < n: z[0, i - 3] += x[i] }",
+     {{"n", {8}}},
+     "",
+     {},
+     {},
+     {"vector=8"}},
     {"StrayGroups",
      "segment_sum",
      {{"n", {700}}, {"f", {24}}, {"g", {5}}},

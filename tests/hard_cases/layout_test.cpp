@@ -51,6 +51,40 @@ TEST_P(HardLayouts, AnOverlapIsRefusedAndEmptyResultsTakeNoLaunch) {
 
 INSTANTIATE_ON_EACH_DEVICE(HardLayouts, kCases);
 
+using Views = OnEachDevice;
+
+TEST_P(Views, RunASiblingOfTheTunedKernel) {
+  const StoredCase stored(example(), bench, true);
+  for (const Layout layout : {Layout::Sliced, Layout::Permuted}) {
+    for (int i = 0; const plan::Parameter& parameter : stored.signature.parameters) {
+      SCOPED_TRACE(testing::Message() << parameter.name << " in layout " << static_cast<int>(layout));
+      const StoredCall call(stored, arguments_of(example(), stored.space.problem().op, 0), {{i++, layout}});
+      const std::string config = stored.op->select(call.arguments).config;
+      EXPECT_THAT(config, testing::Not(testing::HasSubstr("layout=any")));
+      EXPECT_TRUE(layout != Layout::Sliced || config.find("views=unmerged") == std::string::npos);
+      call.launch();
+      call.expect_right_results();
+    }
+  }
+}
+
+const char* const kProjection =
+    "op f(x: f16[b, s, k], w: f16[k, n]) -> (y: f16[b, s, n]) { y[a, i, j] = sum[r < k](x[a, i, r] * w[r, j]) }";
+
+INSTANTIATE_ON_EACH_DEVICE(
+    Views,
+    std::vector<Case>({
+        {"MergedAxes",
+         "op f(x: f16[b, s, d], z: f32[b, s, d]) -> (y: f16[b, s, d]) { y[a, i, c] = x[a, i, c] * z[a, i, c] }",
+         {{"b", {3}}, {"s", {5, 1, 9}}, {"d", {24, 1, 64}}}},
+        {"OddRows", "silu_and_mul", {{"m", {9}}, {"n", {21}}}},
+        {"Rows", "rms_norm", {{"m", {16}}, {"n", {256}}}},
+        {"Projection", kProjection, {{"b", {3}}, {"s", {40}}, {"k", {128}}, {"n", {64}}}, "", {"family=contraction"}},
+        {"OneToken", kProjection, {{"b", {8}}, {"s", {1, 40}}, {"k", {128}}, {"n", {64}}}, "", {"family=contraction"}},
+        {"Nibbles", "int4_matmul", {{"m", {8}}, {"k", {256}}, {"n", {64}}}, "", {"family=contraction"}},
+        {"Scatter", "segment_sum", {{"n", {100}}, {"f", {16}}, {"g", {4}}}},
+    }));
+
 using ArgmaxOverNothing = OnEachDevice;
 
 TEST_P(ArgmaxOverNothing, IsAnError) {

@@ -9,13 +9,15 @@
 
 namespace tilewright::test_support {
 
-StoredCase::StoredCase(const Case& example, const Bench& on)
+StoredCase::StoredCase(const Case& example, const Bench& on, bool takes_views)
     : bench(on), space(problem_of(example, on.target)), signature(ir::signature_of(space.problem().op)) {
   test::Interval interval;
   for (const SizeRange& range : space.problem().sizes) interval.bounds.push_back({range.min, range.max});
   const bool has_own = bench.target.capability == 90 && !example.configs.empty();
-  for (const Config& config :
-       {space.complete(has_own ? Config::parse(example.configs[0]) : Config{}), space.general()}) {
+  std::vector<Config> configs = {space.complete(has_own ? Config::parse(example.configs[0]) : Config{})};
+  if (takes_views) std::ranges::copy(space.for_views(configs[0]), std::back_inserter(configs));
+  configs.push_back(space.general());
+  for (const Config& config : configs) {
     const auto [plan, code] = space.compile(config);
     interval.variants.push_back({config.text(), plan, code});
   }

@@ -12,8 +12,9 @@ namespace tilewright::test_support {
 
 class StoredCase {
  public:
-  // The variants are the case's first configuration on Hopper, or else the default; and then the general one.
-  StoredCase(const Case& example, const Bench& bench);
+  // The variants are the case's first configuration on Hopper, or else the default; with `takes_views` its siblings;
+  // and then the general one.
+  StoredCase(const Case& example, const Bench& bench, bool takes_views = false);
 
   const Bench bench;
   const Space space;

@@ -1,6 +1,8 @@
 import itertools
+import re
 import subprocess
 import sys
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -40,6 +42,7 @@ def test_allocates_an_output_of_the_inputs_type(db, dtype):
     assert_product(db["matmul"](x, w=w), x, w)
 
 
+@pytest.mark.filterwarnings("ignore::tilewright.SlowPathWarning")
 def test_takes_views_and_read_only_inputs(db):
     x, w = operands(8)
     w.flags.writeable = False
@@ -47,6 +50,7 @@ def test_takes_views_and_read_only_inputs(db):
         assert_product(db["matmul"](view, w), view, w)
 
 
+@pytest.mark.filterwarnings("ignore::tilewright.SlowPathWarning")
 def test_writes_into_out(db):
     x, w = operands()
     wide = np.zeros((3, 20), np.float32)
@@ -151,7 +155,21 @@ def test_an_untuned_size_needs_the_opt_in(db):
     x, w = operands(9)
     with pytest.raises(tilewright.NotTuned, match=r"m=1\.\.8,k=24,n=10"):
         db["matmul"](x, w)
-    assert_product(tilewright.Database(db.path, allow_untuned_sizes=True)["matmul"](x, w), x, w)
+    with pytest.warns(tilewright.SlowPathWarning, match="matmul ran its general kernel"):
+        assert_product(tilewright.Database(db.path, allow_untuned_sizes=True)["matmul"](x, w), x, w)
+
+
+def test_the_first_call_of_the_slow_kernel_warns(db):
+    op, (x, w) = db.operator("matmul"), operands()
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        op(x, w)
+        assert not caught
+        for _ in range(3):
+            op(x, np.asfortranarray(w))
+    (warning,) = caught
+    assert (warning.category, warning.filename) == (tilewright.SlowPathWarning, __file__)
+    assert re.search(r"matmul ran its slow kernel for any layout.* w ", str(warning.message))
 
 
 def test_each_call_gets_outputs_for_its_own_shapes_types_and_sizes(db):
@@ -187,9 +205,94 @@ def test_describes_and_queries(db, tmp_path):
     choice = db["matmul"].select(X, W)
     assert (choice.config, choice.interval) in {(row["config"], row["shape"]) for row in db.winners("matmul")}
     assert db.query("SELECT count(*) AS n FROM operators WHERE name = ?", ["matmul"]) == [{"n": 2}]
+    cells = [None, -(2**63), 0.5, "é'", b"\0\xff"]
+    assert list(db.query("SELECT ?, ?2, ?3, ?4, ?5", cells)[0].values()) == cells
+    assert db.query("SELECT :n AS n", {"n": np.int8(3)}) == [{"n": 3}]
+    for parameters in ([2**63], [[]], []):
+        with pytest.raises(tilewright.InvalidArgument):
+            db.query("SELECT ?", parameters)
     for statement in ("DELETE FROM code", f"VACUUM INTO '{tmp_path}/copy.db'", "SELEKT"):
         with pytest.raises(tilewright.InvalidArgument):
             db.query(statement)
+
+
+def test_a_query_uses_no_second_sqlite(db):
+    program = "import sys, tilewright; tilewright.Database(sys.argv[1]).winners(); sys.exit('sqlite3' in sys.modules)"
+    subprocess.run([sys.executable, "-c", program, db.path], check=True)
+
+
+SHIFT = """
+# Two operators, so that one must be named.
+op shift<T = f16>(x: T[n], by: f32) -> (y: T[n]) { y[i] = x[i] + by }
+op bump(count: inout i32[n]) -> (first: i32[g]) {
+  first[i] = count[i]
+  count[i] += 1
+}
+"""
+
+
+def test_tune_takes_text_a_dtype_and_a_list_of_sizes(tuned):
+    db = tuned((SHIFT, {"n": [1, 2, 64]}, np.float32), name="shift", options=["--no-fallback"])
+    assert {row["shape"] for row in db.winners()} == {"n=1", "n=2", "n=64"}
+    assert db["shift"](np.ones(64, np.float32), 2).tolist() == [3] * 64
+
+
+@pytest.mark.parametrize(
+    ("size", "shapes"),
+    [
+        (np.int64(3), ["3"]),
+        ([1, 8], ["1..8"]),
+        (range(2, 9), ["2..8"]),
+        ([5], ["5"]),
+        ({4, 2}, ["2", "4"]),
+        ([(1, 8), 64], ["1..8", "64"]),
+        (np.array([1, 2, 2, 3]), ["1", "2", "3"]),
+    ],
+)
+def test_each_form_of_a_size(size, shapes, tmp_path, monkeypatch):
+    commands = []
+    monkeypatch.setattr(tilewright.command.Scratch, "run", lambda _, words, quiet: commands.append(words))
+    with pytest.raises(tilewright.NotFound):
+        tilewright.tune("softmax", {"m": size}, {"T": np.dtype("f8")}, db=tmp_path / "t.db", budget="6m", quiet=True)
+    common = ["--type=T=f64", f"--budget={6 // len(shapes)}m"]
+    assert sorted(words[2:5] for words in commands) == [[f"--shape=m={shape}", *common] for shape in shapes]
+
+
+def test_mistakes_in_text_types_and_sizes_are_named(tuned):
+    for problem, message in [
+        (("op f(x: f32[n]) -> (y: f32[n]) {\n y[i] = z[i] }", "n=1"), r"(?<!/)source\.tw:2:"),
+        (("softmax", "m=1,n=1", np.complex64), "no type for"),
+        (("softmax", {"m": [], "n": 1}), "m is given no value"),
+    ]:
+        with pytest.raises(tilewright.InvalidArgument, match=message):
+            tuned(problem)
+
+
+def test_the_reference_needs_no_tuning():
+    for dtype in (np.float16, np.float64):
+        y = tilewright.Reference(SHIFT, name="shift")(np.array([1, 2], dtype), by=0.5)
+        assert (y.dtype, y.tolist()) == (dtype, [1.5, 2.5])
+
+    bump, count = tilewright.Reference(SHIFT, name="bump"), np.array([4, 5, 6], np.int32)
+    assert (bump(count, g=2).tolist(), count.tolist()) == ([4, 5], [5, 6, 7])
+    for inputs, named, message in [
+        ((count, count), {}, "takes 1 inputs"),
+        ((count,), {"count": count}, "given twice"),
+        ((count,), {"other": count}, "no input 'other'"),
+        (([1],), {}, "not list"),
+        ((count,), {}, r"\bg\b"),
+    ]:
+        with pytest.raises(tilewright.InvalidArgument, match=message):
+            bump(*inputs, **named)
+
+
+def test_paged_decode_reads_only_live_slots():
+    q, k, v = (random.standard_normal(shape) for shape in [(1, 1, 2, 4), (3, 2, 1, 4), (3, 2, 1, 5)])
+    k[1] = k[0, 1] = v[1] = v[0, 1] = np.nan
+    y = tilewright.Reference("paged_decode")(q, k, v, np.array([[2, 0, 1]], np.int32), np.array([3], np.int32))
+    keys, values = (cache[[2, 0]].reshape(4, -1)[:3] for cache in (k, v))
+    weights = np.exp(q[0, 0] @ keys.T / 2)
+    np.testing.assert_allclose(y[0, 0], weights @ values / weights.sum(1, keepdims=True))
 
 
 def test_tune_takes_real_inputs_and_reports_mistakes(tmp_path):

@@ -1,6 +1,7 @@
 """Runs on the CPU, and again on a GPU where there is one."""
 
-import copy
+import re
+from pathlib import Path
 
 import pytest
 
@@ -10,13 +11,8 @@ torch = pytest.importorskip("torch")
 twt = pytest.importorskip("tilewright.torch")
 nn, F = torch.nn, torch.nn.functional
 ops = torch.ops.tilewright
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-on_gpu_only = pytest.mark.parametrize("device", [pytest.param("cuda", marks=needs_gpu)], indirect=True)
-
-
-@pytest.fixture(scope="module", params=["cpu", pytest.param("cuda", marks=needs_gpu)])
-def device(request):
-    return request.param
+pytestmark = pytest.mark.usefixtures("db", "torch_defaults")
+on_gpu_only = pytest.mark.parametrize("device", ["cuda"], indirect=True)
 
 
 @pytest.fixture(scope="module")
@@ -34,21 +30,13 @@ def db(device, tuned, own_operator):
         ("silu_and_mul_masked", "m=2,n=4", "T=f32"),
         ("quant_matmul", "m=1..4,k=512,n=256", "T=f16"),
         ("delay_line", "n=1..16"),
+        (own_operator("spans"), "b=1..16"),
         ("codebook_argmax_embed", "c=4,v=10,h=8"),
-        target="host" if device == "cpu" else None,
+        device=device,
         options=["--no-fallback"],
     )
     twt.load(database)
     return database
-
-
-@pytest.fixture(autouse=True)
-def _defaults(db, device):
-    torch.manual_seed(0)
-    torch.compiler.reset()
-    torch.set_default_device(device)
-    yield
-    torch.set_default_device(None)
 
 
 def leaf(*shape, dtype=torch.float64):
@@ -86,6 +74,30 @@ def test_a_tensor_without_memory_is_named(db):
         db["gated"](torch.empty(2, 4, device="meta"))
 
 
+@pytest.mark.parametrize("offset", [0, 64])
+def test_a_tensor_without_storage_is_refused(db, device, offset):
+    class Hollow(torch.Tensor):
+        @classmethod
+        def __torch_dispatch__(cls, function, types, arguments=(), keywords=None):
+            return hollow()
+
+    def hollow():
+        return torch.Tensor._make_wrapper_subclass(Hollow, (2, 4), storage_offset=offset, device=device)
+
+    freed = torch.ones(offset + 8)[offset:].view(2, 4)
+    freed.untyped_storage().resize_(0)
+    for tensor in (hollow(), freed):
+        with pytest.raises(tilewright.InvalidArgument, match=r"^x "):
+            db["gated"](tensor)
+
+
+def test_the_package_keeps_to_public_names():
+    # `torch._check` is in PyTorch's manual.
+    private = re.compile(r"\b(?:torch|forward_ad|nn)(?:\.\w+)*\._(?!_|check\b)\w+|from torch\S* import _")
+    files = [*Path(tilewright.__file__).parent.glob("*.py"), *Path(twt.__file__).parent.glob("*.py")]
+    assert [name for file in files for name in private.findall(file.read_text())] == []
+
+
 @pytest.mark.parametrize(
     ("name", "make_arguments"),
     [
@@ -121,6 +133,14 @@ def test_autograd_is_told_of_a_mutation():
         ops.delay_line(gain * 2, torch.ones(4))
 
 
+def test_a_gradient_that_would_pass_through_a_mutated_tensor_is_refused():
+    samples, delays = torch.ones(4), torch.ones(4, requires_grad=True)
+    with pytest.raises(tilewright.InvalidArgument, match="delays requires a gradient"):
+        ops.delay_line(samples, delays)
+    with torch.no_grad():
+        ops.delay_line(samples, delays)
+
+
 def test_the_short_path_leaves_modes_and_meta_tensors_to_the_dispatcher():
     from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -140,12 +160,23 @@ def test_the_short_path_leaves_modes_and_meta_tensors_to_the_dispatcher():
         assert ops.gated(x + 1).tolist() == [[8, 15]]
 
 
-def test_a_solved_size_recompiles_and_a_plain_one_does_not():
-    gated = compiled(lambda x: ops.gated(x) + 1, dynamic=True)
-    for m, h, stance in [(3, 2, "default"), (5, 2, "fail_on_recompile"), (5, 4, "default")]:
-        x = torch.randn(m, 2 * h)
+def test_sizes_within_sums_and_products_compile_once():
+    function = compiled(lambda x, at: (ops.gated(x) + 1, ops.spans(at, x[0, :1]) + 1), dynamic=True)
+    for m, h, b, stance in [(3, 2, 6, "default"), (5, 4, 2, "fail_on_recompile"), (2, 3, 11, "fail_on_recompile")]:
+        x, at = torch.randn(m, 2 * h), torch.randint(9, (b + 1,), dtype=torch.int32)
         with torch.compiler.set_stance(stance):
-            torch.testing.assert_close(gated(x), x[:, :h] * x[:, h:] + 1)
+            gated, spans = function(x, at)
+        torch.testing.assert_close(gated, x[:, :h] * x[:, h:] + 1)
+        torch.testing.assert_close(spans, at.diff() * x[0, 0] + 1)
+
+
+def test_a_size_within_a_quotient_leaves_the_others_symbolic(device, tuned, own_operator):
+    twt.load(tuned((own_operator("unpack"), "k=1..8,n=4"), device=device, options=["--no-fallback"]))
+    unpack = compiled(lambda w, keep: ops.unpack(w, keep) + 1, dynamic=True)
+    for k, stance in [(3, "default"), (5, "fail_on_recompile")]:
+        w, keep = torch.full((k, 2), 0x21, dtype=torch.uint8), torch.ones(k, dtype=torch.bool)
+        with torch.compiler.set_stance(stance):
+            assert unpack(w, keep).tolist() == [[2, 3, 2, 3]] * k
 
 
 def test_reduce_by_key_gives_a_row_for_each_key_in_ascending_order():
@@ -193,48 +224,7 @@ def test_silu_and_mul_promotes_as_pytorch_does():
 def test_a_tangent_is_refused_and_not_dropped():
     x, forward_ad = torch.ones(1, 2), torch.autograd.forward_ad
     with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="forward"):
-        ops.gated(forward_ad.make_dual(x, x))
-
-
-def test_quantize_is_symmetric_for_each_column():
-    steps, scale = twt.quantize(torch.tensor([[127.0, 0, -254], [-31.6, 0, 100]]))
-    assert steps.tolist() == [[127, 0, -127], [-32, 0, 50]]
-    assert scale.tolist() == [1, 0, 2]
-
-
-def swapped_and_dequantised():
-    shared = nn.Linear(16, 16, bias=False)
-    reference = nn.Sequential(nn.Linear(16, 16), nn.GELU(), nn.Sequential(shared), shared)
-    model = twt.swap_linears(copy.deepcopy(reference))
-    for index in (0, 3):
-        reference[index].weight.data = model[index].weight
-    return model, reference
-
-
-def test_swapped_layers_match_their_dequantised_weights():
-    model, reference = swapped_and_dequantised()
-    assert model[2][0] is model[3]
-    expected_problems = [("quant_matmul", {"m": (1, 32), "k": 16, "n": 16}, {"T": "f32"})]
-    assert twt.linear_problems(model, (1, 32)) == twt.linear_problems(reference, (1, 32)) == expected_problems
-
-    for x in (leaf(16, dtype=torch.float32), leaf(2, 5, 16, dtype=torch.float32)):
-        ours, theirs = model(x), reference(x)
-        torch.testing.assert_close(ours, theirs)
-        torch.testing.assert_close(
-            torch.autograd.grad(ours.sum(), [x, model[0].bias]),
-            torch.autograd.grad(theirs.sum(), [x, reference[0].bias]),
-        )
-
-    restored = twt.QuantizedLinear(16, 16)
-    restored.load_state_dict(model[0].state_dict())
-    assert torch.equal(restored(x), model[0](x))
-
-
-def test_a_swapped_model_compiles_with_inductor():
-    model, reference = swapped_and_dequantised()
-    x = torch.randn(4, 16)
-    with torch.no_grad():
-        torch.testing.assert_close(compiled(model, "inductor")(x), reference(x))
+        ops.silu_and_mul_masked(x, x, forward_ad.make_dual(x, x))
 
 
 def test_what_is_not_tuned_is_named():
@@ -295,6 +285,13 @@ def test_a_first_call_may_be_captured(db):
 def test_tensors_on_two_devices_are_refused(db):
     with pytest.raises(tilewright.InvalidArgument, match="delays"):
         db["delay_line"](torch.ones(4), torch.ones(4, device="cpu"))
+
+
+@on_gpu_only
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="fewer than two GPUs")
+def test_tensors_need_not_be_on_the_current_gpu(db):
+    y = db["gated"](torch.tensor([[1.0, 2, 3, 4]], device="cuda:1"))
+    assert (y.device.index, y.tolist(), torch.cuda.current_device()) == (1, [[3, 8]], 0)
 
 
 @on_gpu_only

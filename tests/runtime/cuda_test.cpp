@@ -1,6 +1,7 @@
 // What the runtime asks of the CUDA driver, seen by a mock.
 #include <thread>
 
+#include "runtime/dispatch/operator.h"
 #include "runtime/launch/device.h"
 #include "tests/runtime/support/failure.h"
 #include "tests/runtime/support/formulas.h"
@@ -175,6 +176,20 @@ TEST_F(Cuda, WorksInTheCallersContextsAndLeavesThemCurrent) {
   op.launch(ScaleCall(4, tw::gpu(1)).arguments);
   EXPECT_EQ(current_context(), before);
   EXPECT_THAT(mock_.loaded_images, ElementsAre("cubin 90", "cubin 90", "cubin 80"));
+}
+
+TEST_F(Cuda, WaitsInTheContextThatItLaunchesIn) {
+  store(strided_scale());
+  runtime::Operator op(std::make_shared<runtime::Database>(database_.path()), "scale");
+  const cuda::Context own = make_mock_context(0);
+  cuda::driver().cuCtxSetCurrent(own);
+  op.wait({kDLCUDA, 0}, nullptr);
+  EXPECT_EQ(mock_.calls_by_name["cuStreamSynchronize"], 1);
+  EXPECT_EQ(mock_.calls_by_name["cuDevicePrimaryCtxRetain"], 0);
+
+  op.wait({kDLCUDA, 1}, nullptr);
+  EXPECT_EQ(mock_.calls_by_name["cuDevicePrimaryCtxRetain"], 1);
+  EXPECT_EQ(current_context(), own);
 }
 
 TEST_F(Cuda, ManagedMemoryGoesToTheGpuOfTheOtherTensors) {

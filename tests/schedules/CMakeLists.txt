@@ -1,1 +1,1 @@
-add_suite(schedule_tests schedule_test_support)
+add_suite(schedule_tests schedule_test_support emulator)

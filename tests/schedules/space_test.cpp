@@ -72,6 +72,67 @@ TEST(Space, ConfigurationsOfTheFirstReleaseStillRun) {
     check_case(example, {Target::parse("host"), runtime::open_host().get()}, 1);
 }
 
+TEST(Space, AReleasedConfigurationIsFollowedAsFarAsItApplies) {
+  const Space space = space_of(down_projection());
+  const Config fitting = space.complete(Config::parse("family=contraction,parts=2"));
+  EXPECT_TRUE(space.fits(fitting));
+  for (const char* text : {"1.family=rows,2.family=pointwise,2.vector=8", "family=scan,run=9", "radix=2"}) {
+    EXPECT_FALSE(space.fits(Config::parse(text))) << text;
+    EXPECT_EQ(space.complete(Config::parse(text)), space.complete({})) << text;
+  }
+  EXPECT_EQ(space.complete(fitting.with("radix", "2")), fitting);
+  EXPECT_EQ(space.complete(fitting.with("stages", "7")).knobs.at("parts"), "2");
+  EXPECT_THROW(space.complete(Config::parse("family=fastest")), UserError);
+  EXPECT_THROW(space.complete(Config::parse("family=contraction,stages=7")), UserError);
+}
+
+TEST(Space, ASiblingForViewsKeepsItsVectorsAndTensorCores) {
+  const auto sibling_of = [](const Case& example, const char* knobs) {
+    const Space space = space_of(example);
+    const std::vector<Config> siblings = space.for_views(space.complete(Config::parse(knobs)));
+    EXPECT_EQ(siblings.size(), 1);
+    return space.emit(siblings.at(0), Stage::Ptx);
+  };
+  const std::string pointwise = sibling_of({"", "silu_and_mul", {{"m", {1, 512}}, {"n", {1, 4096}}}}, "vector=8");
+  EXPECT_THAT(pointwise, testing::ContainsRegex("ld.global[.a-z0-9:A-Z_]*.v4"));
+  EXPECT_THAT(pointwise, Not(testing::ContainsRegex("(ld|st).global[.a-z]*.[bu]16")));
+  EXPECT_THAT(sibling_of(down_projection(), "family=contraction"), HasSubstr("cp.async.bulk.tensor.2d"));
+}
+
+TEST(Space, OnlyProductsThatCannotCancelAreFused) {
+  const auto fuses = [](const std::string& value) {
+    const Space space = space_of({"",
+                                  "op f(x: f32[m, n], w: f32[n], g: f32) -> (y: f32[m, n]) { y[i, j] = " + value + " }",
+                                  {{"m", {64}}, {"n", {250}}}});
+    const std::string ptx = space.emit(space.complete({}), Stage::Ptx);
+    // The assembler is free to fuse a multiplication without a rounding mode.
+    EXPECT_THAT(ptx, Not(HasSubstr("mul.f32")));
+    return ptx.find("fma.rn.f32") != std::string::npos;
+  };
+  EXPECT_TRUE(fuses("x[i, j] * g + w[j]"));
+  EXPECT_TRUE(fuses("x[i, j] / sum[r < n](x[i, r] * w[r])"));
+  EXPECT_FALSE(fuses("x[i, j] * g - max[r < n](x[i, r] * g)"));
+  EXPECT_FALSE(fuses("x[i, j] * g + min[r < n](x[i, r] * -g)"));
+}
+
+TEST(Space, LaunchesThatRepeatATermOfAMaximumApproximateItAlike) {
+  const Space space = space_of({"",
+                                "op f(x: f16[m, n], t: f32) -> (y: f16[m, n]) {"
+                                "  y[i, j] = exp(x[i, j] / t - max[r < n](x[i, r] / t)) }",
+                                {{"m", {2}}, {"n", {1 << 20}}}});
+  const std::string ptx = space.emit(space.complete(Config::parse("family=rows,parts=64")), Stage::Ptx);
+  EXPECT_THAT(ptx, HasSubstr("div.full.f32"));
+  EXPECT_THAT(ptx, Not(HasSubstr("div.rn.f32")));
+}
+
+TEST(Space, HalideSaysNothingToTheUser) {
+  const Case example = {"", "op f(t: i64[n]) -> (y: f16[n, c]) { y[i, j] = t[i] == j }", {{"n", {1, 9}}, {"c", {7}}}};
+  const Space space(problem_of(example, Target::parse("host")));
+  testing::internal::CaptureStderr();
+  space.compile(space.complete(Config::parse("vector=8")));
+  EXPECT_EQ(testing::internal::GetCapturedStderr(), "");
+}
+
 TEST(Space, LevelsGrow) {
   const Space space = space_of(down_projection());
   const SizePoint point = {16, 11008, 4096};

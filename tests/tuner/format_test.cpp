@@ -49,6 +49,8 @@ TEST(Format1, IsReadAsItIsAndMigratesWhole) {
   tuner::Store{old};
   EXPECT_THAT(rows(old, "PRAGMA user_version"), testing::ElementsAre("2"));
   EXPECT_TRUE(contents(old) == before);
+  // A stored digest must go on meaning the same text.
+  EXPECT_THAT(rows(old, "SELECT DISTINCT revision FROM tunings WHERE decided_at NOTNULL"), testing::ElementsAre("REV"));
   tuner::Store{folder / "new.db"};
   EXPECT_THAT(before, testing::IsSupersetOf(contents(folder / "new.db")));
 }

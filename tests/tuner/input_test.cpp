@@ -143,7 +143,8 @@ TEST_F(Files, SizesAreSolvedFor) {
   EXPECT_EQ(inferred(op, items), "k=10,h=3");
   EXPECT_EQ(inferred(op, items, "k=9"), "k=9,h=3");
   EXPECT_REFUSAL(inferred(op, items, "k=12"), "axis 0 of 'w' has length 5, but must have 6");
-  EXPECT_REFUSAL(inferred(op, items, "h=1..4"), "give h one value");
+  EXPECT_EQ(inferred(op, items, "h=1..3"), "k=10,h=1..3");
+  EXPECT_REFUSAL(inferred(op, items, "h=1..4"), "h is at most 4");
 }
 
 TEST_F(Files, InputsMustFitTheirParameters) {

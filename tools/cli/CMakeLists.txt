@@ -5,8 +5,8 @@ target_link_libraries(tilewright-measure PRIVATE tilewright_tuner)
 # CLI11 takes long to optimise, and gains nothing from it.
 set_source_files_properties(main.cpp measure_main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
-add_executable(tilewright main.cpp bench_command.cpp compiler_commands.cpp database_commands.cpp ray.cpp
-                          run_command.cpp stored_operator.cpp tune_command.cpp)
+add_executable(tilewright main.cpp bench_command.cpp compiler_commands.cpp database_commands.cpp
+                          explain_command.cpp ray.cpp run_command.cpp stored_operator.cpp tune_command.cpp)
 target_link_libraries(tilewright PRIVATE tilewright_tuner tilewright_compiler)
 add_dependencies(tilewright tilewright-measure)
 tilewright_embed_database(tilewright ray_driver ray_tune.py)

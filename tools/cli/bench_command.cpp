@@ -39,7 +39,7 @@ void bench(const Arguments& arguments) {
   const runtime::DispatchPolicy policy = dispatch_policy(arguments);
   std::deque<Contender> contenders;
   for (const std::string& path : arguments.databases) contenders.emplace_back(path, named, policy, *rig);
-  const tuner::GivenTensors given = tuner::read_inputs(op, job.subject.inputs);
+  const tuner::Inputs inputs(op, job.subject);
   warn_if_idle(arguments.no_overlap && device == tuner::kHost, "--no-overlap", "on the target host");
   warn_if_idle(job.prefetch_const && device == tuner::kHost, "--prefetch-const", "on the target host");
   if (!named.has_text()) {
@@ -56,7 +56,7 @@ void bench(const Arguments& arguments) {
   for (const tuner::Cell& cell : tuner::legal_cells(job)) {
     if (!cell.is_anchor) continue;
     tuner::check_fits(device, op, cell.point, tuner::kFixtureCopies);
-    tuner::Fixture fixture(*rig, op, given, cell.point, tuner::Layout::Dense, false);
+    tuner::Fixture fixture(*rig, op, inputs.at(op, cell.point), tuner::Layout::Dense);
     std::vector<runtime::Choice> choices;
     std::deque<tuner::Entrant> entrants;
     std::vector<const tuner::Entrant*> rivals;
@@ -66,7 +66,7 @@ void bench(const Arguments& arguments) {
       rivals.push_back(&entrants.emplace_back(fixture, *choices.back().executable,
                                               tuner::LaunchOptions{!arguments.no_overlap, job.prefetch_const}));
     }
-    const tuner::Work work = tuner::work_at(op, cell.point);
+    const tuner::Work work = tuner::live_work_at(op, cell.point);
     for (const tuner::Job& timed : jobs) {
       const std::vector<tuner::Timing> timings = tuner::time_in_turns(rivals, timed.method, arguments.turns);
       const tuner::Conditions conditions = rig->conditions();

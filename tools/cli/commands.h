@@ -46,6 +46,8 @@ void warn_if_idle(bool is_given, std::string_view flag, std::string_view here);
 void check(const Arguments& arguments);
 void space(const Arguments& arguments);
 void compile(const Arguments& arguments);
+void explain(const Arguments& arguments);
+std::vector<LaunchSummary> explain_launches(const Problem& problem, const Config& config, const SizePoint& point);
 void tune(const Arguments& arguments);
 void serve_compiler(const std::string& scratch_folder);  // For `tune`, which starts such processes.
 void run(const Arguments& arguments);

@@ -6,6 +6,9 @@
 
 namespace tilewright::cli {
 
+// All of a `--config`, or with a warning the part of a released one that still applies. Refuses a mistaken one.
+Config what_applies(const Space& space, const Config& wanted);
+
 class CompilerCandidates final : public tuner::Candidates {
  public:
   explicit CompilerCandidates(const Problem& problem) : space_(problem) {}
@@ -24,6 +27,7 @@ class CompilerCandidates final : public tuner::Candidates {
     return space_.estimate(config, point);
   }
   Config general() const override { return space_.general(); }
+  std::vector<Config> for_views(const Config& config) const override { return space_.for_views(config); }
   Config complete(const Config& partial) const override { return space_.complete(partial); }
   Compiled compile(const Config& config, const std::stop_token& /*stop*/) const override {
     return space_.compile(config);

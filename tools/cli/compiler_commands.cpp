@@ -10,6 +10,7 @@
 #include "runtime/plan/describe.h"
 #include "schedules/space.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/compiler_candidates.h"
 #include "tuner/database/table.h"
 #include "tuner/input/files.h"
 
@@ -38,6 +39,18 @@ void add_parameters(const plan::Signature& signature, tuner::Table& table) {
 
 }  // namespace
 
+Config what_applies(const Space& space, const Config& wanted) {
+  if (space.fits(wanted)) return wanted;
+  const Config closest = space.complete(wanted);
+  Config kept;
+  Config ignored;
+  for (const auto& knob : wanted.knobs) (tuner::matches(closest, {{knob}}) ? kept : ignored).knobs.insert(knob);
+  spdlog::warn(
+      "--config: ignoring {}, which no longer applies to {} or is illegal here; `tilewright space` lists what does",
+      ignored.text(), space.problem().op.name);
+  return kept;
+}
+
 void check(const Arguments& arguments) {
   const bool names_operators = !arguments.format.empty() || arguments.settings.contains("type");
   tuner::Table table{{"operator", "parameter", "role", "type", "shape", "optional"}};
@@ -56,9 +69,9 @@ void check(const Arguments& arguments) {
 }
 
 void space(const Arguments& arguments) {
-  const tuner::Job job = tuner::with_settings(tuner::job_for_problem(arguments.settings), arguments.settings).front();
+  tuner::Job job = tuner::with_settings(tuner::job_for_problem(arguments.settings), arguments.settings).front();
   const Space space(job.problem);
-  for (const Config& restriction : job.restrictions) space.complete(restriction);  // Refuses unknown knobs.
+  for (Config& restriction : job.restrictions) restriction = what_applies(space, restriction);
 
   tuner::Table table{{"config", "estimate_us", "at"}};
   std::set<Config> listed;
@@ -77,7 +90,7 @@ void space(const Arguments& arguments) {
 
 void compile(const Arguments& arguments) {
   static const std::map<std::string, Stage> kStages = {
-      {"ir", Stage::Ir}, {"stmt", Stage::Stmt}, {"llvm", Stage::Llvm}, {"ptx", Stage::Ptx}, {"cubin", Stage::Cubin}};
+      {"ir", Stage::Ir}, {"tiles", Stage::Tiles}, {"stmt", Stage::Stmt}, {"llvm", Stage::Llvm}, {"ptx", Stage::Ptx}, {"cubin", Stage::Cubin}};
   const Stage stage = kStages.at(arguments.emit);
   if (stage == Stage::Cubin && arguments.output.empty() && isatty(STDOUT_FILENO)) {
     throw UserError("a cubin is not text; name a file with -o");
@@ -85,7 +98,7 @@ void compile(const Arguments& arguments) {
   const tuner::Job job = tuner::job_for_problem(arguments.settings);
   tuner::refuse_overwriting(arguments.output, job.subject.source.source.path);
   const Space space(job.problem);
-  const Config config = space.complete(Config::parse(arguments.setting("config")));
+  const Config config = space.complete(what_applies(space, Config::parse(arguments.setting("config"))));
   spdlog::info("config: {}", config.text());
   tuner::write_file_or_print(arguments.output, space.emit(config, stage));
 }

@@ -81,7 +81,8 @@ void db_prune(const Arguments& arguments) {
 
 void report(const Arguments& arguments) {
   tuner::refuse_overwriting(arguments.output, arguments.database());
-  tuner::write_file_or_print(arguments.output, tuner::html_report(*tuner::open_for_reading(arguments.database())));
+  tuner::write_file_or_print(arguments.output,
+                             tuner::html_report(*tuner::open_for_reading(arguments.database()), explain_launches));
 }
 
 }  // namespace tilewright::cli

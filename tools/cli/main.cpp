@@ -72,8 +72,16 @@ class CommandLine {
         add_operator_command("compile", compile, "Show one variant at one stage", {"config", "allow-atomics"});
     compiling.add_option("--emit", arguments_.emit, "The stage")
         ->required()
-        ->check(CLI::IsMember({"ir", "stmt", "llvm", "ptx", "cubin"}));
+        ->check(CLI::IsMember({"ir", "tiles", "stmt", "llvm", "ptx", "cubin"}));
     compiling.add_option("-o,--output", arguments_.output, "The file to write, in place of standard output");
+
+    CLI::App& explaining = add_operator_command(
+        "explain", explain, "Show each launch, and what keeps it from being faster", {"config", "allow-atomics"});
+    add_database(explaining)
+        ->description("Explain the winner in this database")
+        ->excludes("--config")
+        ->excludes("--allow-atomics");
+    add_format(explaining, arguments_.format);
   }
 
   void add_tune() {
@@ -110,7 +118,7 @@ class CommandLine {
       reference->excludes(other);
 
     CLI::App& timing =
-        add_operator_command("bench", bench, "Time the stored winner", {"in", "method", "prefetch-const"});
+        add_operator_command("bench", bench, "Time the stored winner", {"in", "bounds", "method", "prefetch-const"});
     timing.add_option("--db", arguments_.databases, "The database; the winners of several are timed in turns")
         ->allow_extra_args(false);
     timing.add_flag("--no-overlap", arguments_.no_overlap, "Start no launch before the one before it has ended");
@@ -133,7 +141,7 @@ class CommandLine {
     add_listing("best", db_best, "The winner of each dispatch interval");
     add_setting(add_listing("show", db_show, "Each winner, explained, with its runners-up"), arguments_.settings,
                 "shape");
-    add_listing("trials", db_trials, "Every timed trial, and every failure");
+    add_listing("trials", db_trials, "Every trial, and every failure");
     add_command(db, "sql", db_sql, "Run a query that only reads")
         .add_option("QUERY", arguments_.words)
         ->required()

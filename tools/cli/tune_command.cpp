@@ -97,9 +97,9 @@ void tune(const Arguments& arguments) {
   } else {
     jobs = tuner::with_settings(tuner::job_for_problem(settings, arguments.devices), settings);
   }
-  for (const tuner::Job& job : jobs) {
-    for (const Config& restriction : job.restrictions) {
-      if (!restriction.knobs.empty()) Space(job.problem).complete(restriction);  // Refuses unknown knobs.
+  for (tuner::Job& job : jobs) {
+    for (Config& restriction : job.restrictions) {
+      if (!restriction.knobs.empty()) restriction = what_applies(Space(job.problem), restriction);
     }
   }
   warn_of_idle_flags(arguments, jobs);
@@ -122,7 +122,7 @@ void tune(const Arguments& arguments) {
   if (arguments.ray.empty()) tuner::catch_interrupts();
   const tuner::RunResult result =
       arguments.ray.empty() ? tuner::run_jobs(jobs, sources, options) : tune_on_ray(jobs, arguments, options);
-  tuner::conclude(result, holdings, options.database, arguments.format);
+  tuner::conclude(result, holdings, options.database, arguments.format, explain_launches);
 }
 
 }  // namespace tilewright::cli

@@ -7,18 +7,19 @@
 #include <string>
 #include <string_view>
 
-#include "runtime/plan/plan.h"
+#include "compiler/compiled.h"
 
 namespace tilewright::tuner {
 
 enum class Method { Graph, Events, Wall };
-enum class Status { Ok, Inapplicable, Wrong, Fault, Timeout };
+// Unchecked: nothing was seen to be wrong, but the check could not have told a wrong kernel.
+enum class Status { Ok, Unchecked, Inapplicable, Wrong, Fault, Timeout };
 enum class Phase { Search, Final, Check };
 
 constexpr auto names_of(Method) { return std::to_array<std::string_view>({"graph", "events", "wall"}); }
 constexpr auto names_of(Phase) { return std::to_array<std::string_view>({"search", "final", "check"}); }
 constexpr auto names_of(Status) {
-  return std::to_array<std::string_view>({"ok", "inapplicable", "wrong", "fault", "timeout"});
+  return std::to_array<std::string_view>({"ok", "unchecked", "inapplicable", "wrong", "fault", "timeout"});
 }
 
 template <class Enum>
@@ -36,12 +37,13 @@ std::optional<Enum> named(std::string_view name) {
 }
 
 // A kernel that has failed anywhere is trusted nowhere.
-constexpr bool is_failure(Status status) { return status != Status::Ok && status != Status::Inapplicable; }
+constexpr bool is_failure(Status status) { return status > Status::Inapplicable; }
 
 // As it is stored, and as it travels between processes.
 struct KernelCode {
   std::string plan_text;
   plan::Code code;
+  std::vector<Intermediate> intermediates;
 };
 
 // Microseconds for one call.
@@ -64,8 +66,9 @@ struct Outcome {
   std::string message;
   Timing timing;
   Conditions conditions;
+  std::optional<int64_t> judged;  // The elements that the check could have told from wrong ones.
 
-  bool passed() const { return status == Status::Ok; }
+  bool passed() const { return status == Status::Ok || status == Status::Unchecked; }
   bool disqualifies() const { return is_failure(status); }
 };
 

@@ -18,4 +18,7 @@ double parameter_bytes(const ir::Operator& op, const SizePoint& point);
 // Each element that can be reached moves once. Each float operation of the source counts one.
 Work work_at(const ir::Operator& op, const SizePoint& point);
 
+// Likewise, without what a `where` discards, nor what only that needs. The best kernel does no more.
+Work live_work_at(const ir::Operator& op, const SizePoint& point);
+
 }  // namespace tilewright::tuner

@@ -7,6 +7,9 @@
 
 namespace tilewright::tuner {
 
+// Adds `revision_of(source, name)`, which the functions below need.
+void add_sql_functions(const sqlite::Connection& connection);
+
 // In one transaction. It does nothing to a file of the current format.
 void migrate(const sqlite::Connection& connection);
 

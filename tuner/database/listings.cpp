@@ -7,6 +7,7 @@
 
 #include "compiler/error.h"
 #include "tuner/common/version.h"
+#include "tuner/database/winners.h"
 #include "tuner/input/shape.h"
 
 namespace tilewright::tuner {
@@ -60,16 +61,18 @@ Table list_winners(const sqlite::Connection& database, const std::string& name) 
 
 Table list_winners_of(const sqlite::Connection& database, const std::vector<int64_t>& tunings) {
   return table_of(database.query(fmt::format(R"(
-      SELECT operator, types, shape, method, p50_us, timed_at, gbps, tflops, config FROM winners
-      WHERE tuning IN ({}) ORDER BY decided_at, position)",
-                                             fmt::join(tunings, ","))));
+      SELECT w.operator, types, w.shape, w.method, w.p50_us, timed_at, gbps, tflops, config, {} AS roofline_percent
+      FROM winners w JOIN tunings t ON t.id = w.tuning JOIN devices d ON d.id = t.device
+        JOIN intervals i ON i.id = w.interval LEFT JOIN points x ON x.id = i.point
+      WHERE w.tuning IN ({}) ORDER BY w.decided_at, w.position)",
+                                             roofline_percent_sql("w.p50_us"), fmt::join(tunings, ","))));
 }
 
 Table explain_winners(const sqlite::Connection& database, const std::string& name, const std::string& shape) {
   check_known(database, name);
   // A kernel's time is its latest at the point, so that of the finals where it reached them.
   // Only the index of the trials is scanned.
-  Table table = table_of(database.query(R"(
+  Table table = table_of(database.query(fmt::format(R"(
       WITH latest AS (
         SELECT w.operator, w.types, w.device, w.shape, w.timed_at, w.decided_at, w.position, i.id AS interval, w.tuning,
           r.kernel, r.kernel = w.kernel AS won, w.p50_us AS winner_us, i.point, r.phase, r.p20_us, r.p50_us, r.p80_us
@@ -84,12 +87,13 @@ Table explain_winners(const sqlite::Connection& database, const std::string& nam
       SELECT r.operator, r.types, r.device, r.shape, r.timed_at, iif(place = 1, 'winner', 'runner-up') AS rank, r.phase,
         p20_us, us AS p50_us, p80_us, us / winner_us AS slowdown, x.bytes / us / 1e3 AS gbps,
         x.flops / us / 1e6 AS tflops,
-        100 * max(x.bytes / d.peak_gbps / 1e3, coalesce(x.flops / d.peak_tflops / 1e6, 0)) / us AS roofline_percent,
+        {} AS roofline_percent,
         k.launches, k.registers, k.spill_bytes, k.shared_bytes, k.config
       FROM ranked r JOIN tunings t ON t.id = r.tuning JOIN devices d ON d.id = t.device
         LEFT JOIN points x ON x.id = r.point JOIN variants v ON v.interval = r.interval AND v.position = 0
         JOIN kernels k ON k.id = coalesce(r.kernel, v.kernel)
       WHERE place <= 1 + ?2 ORDER BY r.operator, r.types, r.device, r.decided_at DESC, r.position, place)",
+                                                    roofline_percent_sql("us")),
                                         name, kRunnersUp));
   const SizeBindings wanted = parse_shape(shape);
   const size_t column = std::ranges::find(table.columns, "shape") - table.columns.begin();
@@ -112,11 +116,12 @@ Table explain_winners(const sqlite::Connection& database, const std::string& nam
 Table list_trials(const sqlite::Connection& database, const std::string& name) {
   check_known(database, name);
   return table_of(database.query(R"(
-      SELECT operator, shape, method, phase, status, p50_us, samples, registers, spill_bytes, config, message FROM (
-        SELECT operator, shape, method, phase, status, p50_us, samples, registers, spill_bytes, config, message, point
-        FROM results WHERE p50_us IS NOT NULL OR status != 'ok'
+      SELECT operator, shape, method, phase, status, p50_us, samples, registers, spill_bytes, config, message, judged
+      FROM (
+        SELECT operator, shape, method, phase, status, p50_us, samples, registers, spill_bytes, config, message, judged,
+          point FROM results
         UNION ALL
-        SELECT o.name, p.shape, NULL, 'compile', 'failed', NULL, NULL, NULL, NULL, k.config, k.error, NULL
+        SELECT o.name, p.shape, NULL, 'compile', 'failed', NULL, NULL, NULL, NULL, k.config, k.error, NULL, NULL
         FROM kernels k JOIN problems p ON p.id = k.problem JOIN operators o ON o.id = p.operator WHERE k.error NOTNULL)
       WHERE ? IN ('', operator) ORDER BY operator, point NULLS LAST, phase, p50_us NULLS LAST)",
                                  name));

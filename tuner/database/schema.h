@@ -55,7 +55,7 @@ CREATE TABLE kernels (
   registers INTEGER,                   -- These three are the largest of any launch.
   spill_bytes INTEGER,
   shared_bytes INTEGER,
-  intermediates TEXT,                  -- JSON: where its plan keeps the operator's `let`s, for the check.
+  intermediates TEXT,                  -- For the check, each `let` that it stores: a tensor, a launch, an argument.
   UNIQUE (problem, config)
 );
 

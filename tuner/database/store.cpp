@@ -8,6 +8,7 @@
 #include <chrono>
 #include <cstring>
 #include <filesystem>
+#include <sstream>
 
 #include "compiler/ir/signature.h"
 #include "runtime/error.h"
@@ -65,17 +66,22 @@ std::string writable(const std::string& path) {
 std::unique_ptr<sqlite::Connection> open_for_reading(const std::string& path) {
   auto connection = std::make_unique<sqlite::Connection>(path, sqlite::Connection::Access::ReadOnly);
   runtime::check_format(*connection);
+  add_sql_functions(*connection);
   present_as_current(*connection);
   return connection;
 }
 
 std::optional<StoredCode> read_code(const sqlite::Connection& connection, RowId kernel) {
   auto row = connection.query(R"(
-      SELECT c.plan, c.binary, c.ptx, c.checksum, o.signature FROM code c JOIN kernels k ON k.id = c.kernel
+      SELECT c.plan, c.binary, c.ptx, c.checksum, o.signature, k.intermediates
+      FROM code c JOIN kernels k ON k.id = c.kernel
         JOIN problems p ON p.id = k.problem JOIN operators o ON o.id = p.operator WHERE c.kernel = ?)",
                               kernel);
   if (!row.step()) return std::nullopt;
   StoredCode stored{{row.text(0), {row.text(1), row.text(2)}}};
+  std::istringstream numbers(row.text(5));
+  for (Intermediate next; numbers >> next.tensor >> next.launch >> next.argument;)
+    stored.code.intermediates.push_back(next);
   stored.is_sound = plan::kernel_checksum(row.text(4), stored.code.plan_text, stored.code.code) == row.integer(3);
   return stored;
 }
@@ -93,6 +99,7 @@ Store::Store(const std::string& path) : connection_(writable(path), sqlite::Conn
   runtime::check_format(connection_);
   // With a write-ahead log a commit waits for no disk, and survives a kill. Without one, tuning is only slower.
   use_log();
+  add_sql_functions(connection_);
   migrate(connection_);
   connection_.execute_script("PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 8192; PRAGMA foreign_keys = ON");
 }
@@ -170,17 +177,20 @@ RowId Store::add_kernel(RowId problem, const Config& config, const Compiled& com
        row.step();) {
     signature = row.text(0);
   }
+  std::string intermediates;
+  for (const auto& [tensor, launch, argument] : compiled.intermediates)
+    intermediates += fmt::format("{} {} {} ", tensor, launch, argument);
   const std::string plan_text = plan::to_text(compiled.plan);
   const int64_t checksum = plan::kernel_checksum(signature, plan_text, compiled.code);
 
   Transaction transaction(connection_);
   const RowId id = upsert(connection_, R"(
-      INSERT INTO kernels (problem, config, compile_seconds, launches, registers, spill_bytes, shared_bytes)
-      VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE
-      SET (error, compile_seconds, launches, registers, spill_bytes, shared_bytes) = (NULL, ?3, ?4, ?5, ?6, ?7)
-      RETURNING id)",
+      INSERT INTO kernels (problem, config, compile_seconds, launches, registers, spill_bytes, shared_bytes,
+        intermediates) VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE
+      SET (error, compile_seconds, launches, registers, spill_bytes, shared_bytes, intermediates) =
+        (NULL, ?3, ?4, ?5, ?6, ?7, ?8) RETURNING id)",
                           problem, config.text(), seconds, compiled.plan.launches.size(), if_any(registers),
-                          spill_bytes, shared_bytes);
+                          spill_bytes, shared_bytes, if_any(intermediates));
   connection_.execute("INSERT OR IGNORE INTO code VALUES (?, ?, ?, ?, ?)", id, checksum, Blob{plan_text},
                       Blob{compiled.code.binary}, Blob{compiled.code.ptx});
   transaction.commit();
@@ -228,14 +238,15 @@ void Store::add_trials(std::vector<TrialRow>& trials) {
   const int64_t finished_at = now();
   for (TrialRow& trial : trials) {
     trial.finished_at = finished_at;
-    const auto& [status, message, timing, conditions] = trial.outcome;
+    const auto& [status, message, timing, conditions, judged] = trial.outcome;
     const auto if_timed = [timed = timing.samples > 0](double time) {
       return timed ? std::optional(time) : std::nullopt;
     };
-    connection_.execute("INSERT OR IGNORE INTO trials VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)",
+    connection_.execute("INSERT OR IGNORE INTO trials VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                         trial.point, trial.kernel, finished_at, text_of(trial.phase), text_of(status), if_any(message),
                         if_timed(timing.p20), if_timed(timing.p50), if_timed(timing.p80), if_any(timing.samples),
-                        if_any(conditions.core_mhz), if_any(conditions.memory_mhz), if_any(conditions.disturbance));
+                        if_any(conditions.core_mhz), if_any(conditions.memory_mhz), if_any(conditions.disturbance),
+                        judged);
   }
   transaction.commit();
 }
@@ -262,9 +273,11 @@ void Store::set_intervals(RowId tuning, const std::vector<std::string>& sizes,
     }
   }
   // It must come out latest even if the clock has gone back, or a merged file came from a fast clock.
-  connection_.execute(
-      "UPDATE tunings SET decided_at = max(?, (SELECT coalesce(max(decided_at), 0) + 1 FROM tunings)) WHERE id = ?",
-      now(), tuning);
+  connection_.execute(R"(
+      UPDATE tunings SET decided_at = max(?, (SELECT coalesce(max(decided_at), 0) + 1 FROM tunings)), revision = (
+        SELECT revision_of(source, name) FROM operators o JOIN problems p ON p.operator = o.id WHERE p.id = problem)
+      WHERE id = ?)",
+                      now(), tuning);
   transaction.commit();
 }
 

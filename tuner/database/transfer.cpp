@@ -48,7 +48,7 @@ CREATE TEMP TABLE operator_ids (theirs INTEGER PRIMARY KEY, ours);
 CREATE TEMP TABLE device_ids (theirs INTEGER PRIMARY KEY, ours);
 CREATE TEMP TABLE problem_ids (theirs INTEGER PRIMARY KEY, ours);
 CREATE TEMP TABLE kernel_ids (theirs INTEGER PRIMARY KEY, ours);
-CREATE TEMP TABLE tuning_ids (theirs INTEGER PRIMARY KEY, ours, newer_decision);
+CREATE TEMP TABLE tuning_ids (theirs INTEGER PRIMARY KEY, ours, newer_decision, their_revision);
 CREATE TEMP TABLE point_ids (theirs INTEGER PRIMARY KEY, ours);
 CREATE TEMP TABLE interval_ids (theirs INTEGER PRIMARY KEY, ours);
 
@@ -86,7 +86,7 @@ INSERT INTO main.candidates SELECT k.ours, point, estimate_us FROM their_candida
 
 INSERT OR IGNORE INTO main.tunings SELECT NULL, p.ours, d.ours, method, prefetch, inputs, NULL, NULL
   FROM their_tunings JOIN problem_ids p ON p.theirs = problem JOIN device_ids d ON d.theirs = device;
-INSERT INTO tuning_ids SELECT s.id, m.id, iif(s.decided_at > coalesce(m.decided_at, 0), s.decided_at, NULL)
+INSERT INTO tuning_ids SELECT s.id, m.id, iif(s.decided_at > coalesce(m.decided_at, 0), s.decided_at, NULL), s.revision
   FROM their_tunings s JOIN problem_ids p ON p.theirs = s.problem JOIN device_ids d ON d.theirs = s.device
   JOIN main.tunings m
   ON (m.problem, m.device, m.method, m.prefetch, m.inputs) = (p.ours, d.ours, s.method, s.prefetch, s.inputs);
@@ -102,7 +102,7 @@ INSERT OR IGNORE INTO main.trials SELECT NULL, x.ours, k.ours, finished_at, phas
 -- Of two dispatch tables for one tuning, the later stays.
 DELETE FROM tuning_ids WHERE newer_decision IS NULL;
 DELETE FROM main.intervals WHERE tuning IN (SELECT ours FROM tuning_ids);
-UPDATE main.tunings SET decided_at = newer_decision FROM tuning_ids WHERE ours = id;
+UPDATE main.tunings SET decided_at = newer_decision, revision = their_revision FROM tuning_ids WHERE ours = id;
 INSERT INTO main.intervals SELECT NULL, t.ours, position, shape, tuned, x.ours, p50_us
   FROM source.intervals JOIN tuning_ids t ON t.theirs = tuning LEFT JOIN point_ids x ON x.theirs = point;
 INSERT INTO interval_ids SELECT s.id, m.id FROM source.intervals s JOIN tuning_ids t ON t.theirs = s.tuning

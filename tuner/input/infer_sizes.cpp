@@ -92,12 +92,8 @@ void infer_sizes(const ir::Operator& op, const GivenTensors& tensors, SizeBindin
     if (!unknowns(equation).empty()) continue;
     std::vector<std::string> values;
     for (int size : equation.sizes()) {
-      if (!bindings[op.sizes[size]].is_fixed()) {
-        throw UserError(
-            fmt::format("--in gives '{0}', which fixes the size {1}; give {1} one value, or leave '{0}' out",
-                        equation.tensor->name, op.sizes[size]));
-      }
-      values.push_back(fmt::format(", and {} is {}", op.sizes[size], point[size]));
+      const char* is = bindings[op.sizes[size]].is_fixed() ? "is" : "is at most";
+      values.push_back(fmt::format(", and {} {} {}", op.sizes[size], is, point[size]));
     }
     if (equation.evaluate(op, point) == equation.extent) continue;
     throw UserError(fmt::format("--in: axis {} of '{}' has length {}, but must have {}: its dimension is {}{}{}",

@@ -12,6 +12,7 @@ struct Subject {
   OperatorSource source;
   std::string types;
   std::vector<std::string> inputs;  // The `--in` items.
+  std::string bounds;               // The `--bounds` items, joined by commas.
 
   ir::Operator load() const { return load_operator(source, parse_type_bindings(types)); }
 };

@@ -16,21 +16,24 @@ using reference::HostTensor;
 
 bool is_input(ir::Role role) { return role != ir::Role::Output && role != ir::Role::Let; }
 
+int parameter_named(const ir::Operator& op, const std::string& name, std::string_view option,
+                    bool (*has_role)(ir::Role)) {
+  const auto found = std::ranges::find(op.tensors, name, &ir::Tensor::name);
+  if (found != op.tensors.end() && has_role(found->role)) return static_cast<int>(found - op.tensors.begin());
+  std::vector<std::string> choices;
+  for (const ir::Tensor& tensor : op.tensors) {
+    if (has_role(tensor.role)) choices.push_back(tensor.name);
+  }
+  throw UserError(
+      fmt::format("{}: {} takes no '{}' here; choose from {}", option, op.name, name, fmt::join(choices, ", ")));
+}
+
 std::map<int, std::string> by_parameter(const ir::Operator& op, const std::vector<std::string>& items,
                                         std::string_view option, bool (*has_role)(ir::Role)) {
   std::map<int, std::string> values;
   for (const std::string& item : items) {
     const auto [name, value] = parse_assignment(item, option, "x=x.npy");
-    const auto found = std::ranges::find(op.tensors, name, &ir::Tensor::name);
-    if (found == op.tensors.end() || !has_role(found->role)) {
-      std::vector<std::string> choices;
-      for (const ir::Tensor& tensor : op.tensors) {
-        if (has_role(tensor.role)) choices.push_back(tensor.name);
-      }
-      throw UserError(
-          fmt::format("{}: {} takes no '{}' here; choose from {}", option, op.name, name, fmt::join(choices, ", ")));
-    }
-    if (!values.emplace(found - op.tensors.begin(), value).second) {
+    if (!values.emplace(parameter_named(op, name, option, has_role), value).second) {
       throw UserError(fmt::format("{}: '{}' is given twice; keep one of them", option, name));
     }
   }
@@ -48,6 +51,22 @@ HostTensor with_same_bytes(const HostTensor& tensor, ElementType type, std::vect
   HostTensor result(type, std::move(shape));
   std::copy_n(tensor.data(), result.byte_count(), result.data());
   return result;
+}
+
+// Its first elements along each axis.
+HostTensor corner_of(const HostTensor& tensor, const std::vector<int64_t>& shape) {
+  if (tensor.shape() == shape) return tensor;
+  HostTensor corner(tensor.type(), shape);
+  const int64_t bytes = unit_bytes(tensor.type());
+  for (int64_t first = 0; first < corner.element_count(); first += shape.back()) {
+    int64_t source = 0;
+    for (int64_t axis = std::ssize(shape), rest = first, stride = 1; axis-- > 0; rest /= shape[axis]) {
+      source += rest % shape[axis] * stride;
+      stride *= tensor.shape()[axis];
+    }
+    std::copy_n(tensor.data() + source * bytes, shape.back() * bytes, corner.data() + first * bytes);
+  }
+  return corner;
 }
 
 // Absent where `text` is no value of `type`.
@@ -107,6 +126,10 @@ GivenTensors read_inputs(const ir::Operator& op, const std::vector<std::string>&
   return tensors;
 }
 
+int input_named(const ir::Operator& op, const std::string& name, std::string_view option) {
+  return parameter_named(op, name, option, is_input);
+}
+
 std::map<int, std::string> output_paths(const ir::Operator& op, const std::vector<std::string>& items) {
   return by_parameter(op, items, "--out", ir::is_written);
 }
@@ -116,8 +139,9 @@ GivenTensors tensors_at(const ir::Operator& op, const GivenTensors& tensors, con
   for (const auto& [parameter, tensor] : tensors) {
     const ElementType type = op.tensors[parameter].type;
     const std::vector<int64_t> shape = ir::shape_at(op, parameter, point);
-    if (tensor.shape() != stored_shape(type, shape)) continue;
-    fitting[parameter] = is_packed(type) ? with_same_bytes(tensor, type, shape) : tensor;
+    if (!std::ranges::equal(tensor.shape(), stored_shape(type, shape), std::greater_equal())) continue;
+    const HostTensor corner = corner_of(tensor, stored_shape(type, shape));
+    fitting[parameter] = is_packed(type) ? with_same_bytes(corner, type, shape) : corner;
   }
   return fitting;
 }

@@ -19,10 +19,12 @@ std::vector<int64_t> stored_shape(ElementType type, std::vector<int64_t> shape);
 // Each item is `NAME=FILE.npy` or `NAME=NUMBER`. A 4-bit tensor comes back as the bytes that its file holds.
 GivenTensors read_inputs(const ir::Operator& op, const std::vector<std::string>& items);
 
+int input_named(const ir::Operator& op, const std::string& name, std::string_view option);
+
 // The file for each output that `items` names.
 std::map<int, std::string> output_paths(const ir::Operator& op, const std::vector<std::string>& items);
 
-// Those of `tensors` that have the right shape for `point`, in their parameters' types.
+// Those of `tensors` that are large enough for `point`, cut to its shapes and in their parameters' types.
 GivenTensors tensors_at(const ir::Operator& op, const GivenTensors& tensors, const SizePoint& point);
 
 void write_tensor(const std::string& path, const reference::HostTensor& tensor);

@@ -11,6 +11,7 @@
 #include "tuner/common/text.h"
 #include "tuner/common/version.h"
 #include "tuner/input/infer_sizes.h"
+#include "tuner/input/inputs.h"
 #include "tuner/measure/devices.h"
 #include "tuner/search/candidates.h"
 
@@ -115,6 +116,12 @@ std::vector<Job> with_settings(Job job, const Settings& settings) {
   job.wants_fallback = !is_set("no-fallback");
   job.prefetch_const = is_set("prefetch-const");
   job.time_limit = duration_of(settings, "time-limit");
+  job.allows_unchecked = is_set("allow-unchecked");
+  if (settings.contains("bounds") && !job.problem.op.tensors.empty()) {
+    job.subject.bounds = joined(settings, "bounds");
+    for (const auto& [input, range] : checked_bounds(job.problem.op, job.subject))
+      job.inputs_digest = digest(fmt::format("{} {}:{}..{}", job.inputs_digest, input, range.first, range.second));
+  }
   job.retries_failures = is_set("retry-failed");
 
   std::vector<Job> jobs;

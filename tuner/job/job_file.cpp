@@ -9,6 +9,7 @@
 #include "compiler/error.h"
 #include "tuner/common/text.h"
 #include "tuner/input/files.h"
+#include "tuner/input/inputs.h"
 #include "tuner/input/shape.h"
 
 namespace tilewright::tuner {
@@ -23,6 +24,7 @@ void check_by_itself(const std::string& name, const std::vector<std::string>& va
   for (const std::string& value : values) {
     if (name == "op") find_operator(value);
     if (name == "shape") parse_shape(value);
+    if (name == "bounds") parse_bounds(value);
     if (name == "type") parse_type_bindings(value);
     if (name == "target" && !value.empty()) Target::parse(value);
     if (name == "in") parse_assignment(value, "--in", "x=x.npy");

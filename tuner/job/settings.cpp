@@ -14,6 +14,7 @@ constexpr SettingInfo kSettings[] = {
     {"target", Kind::Single, Stage::Compiling, "sm_90a, sm_80, ... or host; by default the GPU present, else host"},
     {"allow-atomics", Kind::Flag, Stage::Compiling, "Allow float sums whose bits differ from run to run"},
     {"in", Kind::Repeated, Stage::Measuring, "An input: x=x.npy, or delay=7 for a scalar"},
+    {"bounds", Kind::Repeated, Stage::Measuring, "The least and greatest value of a random input: length=1..4096"},
     {"space", Kind::Single, Stage::Both, "0: one good default; 1: a short list; 2: the full search (default)"},
     {"config", Kind::Repeated, Stage::Both, "Search only candidates with these knobs: parts=4,stages=3"},
     {"exhaustive", Kind::Flag, Stage::Both, "Time every candidate"},
@@ -24,6 +25,7 @@ constexpr SettingInfo kSettings[] = {
      "graph (default), events or wall; of several, the first is dispatched"},
     {"prefetch-const", Kind::Flag, Stage::Measuring, "Time launches that opt in to fetching const tensors early"},
     {"time-limit", Kind::Single, Stage::Measuring, "The longest that one call of a candidate may take: 10s"},
+    {"allow-unchecked", Kind::Flag, Stage::Measuring, "Store a winner even if the check could not tell a wrong one"},
     {"retry-failed", Kind::Flag, Stage::Measuring, "Run candidates again that failed in an earlier run"},
 };
 

@@ -4,19 +4,14 @@
 
 #include <algorithm>
 #include <cmath>
-#include <thread>
-#include <utility>
 
 #include "compiler/ir/signature.h"
-#include "compiler/reference/compare.h"
-#include "compiler/reference/random_inputs.h"
 #include "tuner/common/time_sheet.h"
 #include "tuner/common/work.h"
 
 namespace tilewright::tuner {
 namespace {
 
-constexpr uint64_t kSeed = 1;
 constexpr int kMaxCopies = 24;
 // On a GPU, lines that a kernel streams past the cache displace no others, so that a short rotation stays partly
 // cached.
@@ -41,23 +36,6 @@ int laps_to_evict_results(const Rig& rig, int copies, double bytes) {
   return std::clamp(static_cast<int>(std::ceil(needed / copies)), 1, kMaxCopies / copies);
 }
 
-reference::Arguments inputs_for(const ir::Operator& op, const GivenTensors& given, const SizePoint& point) {
-  const Activity activity("drawing inputs");
-  return reference::random_arguments(op, point, kSeed, tensors_at(op, given, point), reference::Repeats::Allowed);
-}
-
-// As many elements as the reference computes in a fraction of a second.
-reference::Sampling sampling_for(const ir::Operator& op, const SizePoint& point) {
-  constexpr double kFlopsPerCore = 4e6;
-  double largest_output = 1;
-  for (int parameter = 0; parameter < ir::parameter_count(op); ++parameter) {
-    if (!is_written(op.tensors[parameter].role)) continue;
-    largest_output = std::max(largest_output, element_count(op, parameter, point));
-  }
-  const double share = kFlopsPerCore * std::thread::hardware_concurrency() / std::max(work_at(op, point).flops, 1.0);
-  return {static_cast<int64_t>(std::clamp<double>(share * largest_output, 512, 1 << 16)), kSeed};
-}
-
 reference::ExpectedTensor glance_at(const reference::ExpectedTensor& expected) {
   reference::ExpectedTensor few{expected.parameter, expected.name, expected.type, expected.shape, {}};
   const size_t count = std::min(kGlanceElements, expected.elements.size());
@@ -69,19 +47,13 @@ reference::ExpectedTensor glance_at(const reference::ExpectedTensor& expected) {
 
 }  // namespace
 
-Fixture::Fixture(Rig& rig, const ir::Operator& op, const GivenTensors& given, SizePoint point, Layout layout,
-                 bool with_reference, const reference::Expectation* known)
-    : rig_(rig), point_(std::move(point)) {
-  reference::Arguments arguments = inputs_for(op, given, point_);
-  if (known) {
-    expectation_ = *known;
-  } else if (with_reference) {
-    const Activity activity("computing the reference");
-    expectation_ = reference::expect(op, arguments, sampling_for(op, point_));
-  }
+Fixture::Fixture(Rig& rig, const ir::Operator& op, const reference::Arguments& timed, Layout layout,
+                 const Examiner* examiner)
+    : rig_(rig), op_(op), examiner_(examiner), point_(timed.sizes) {
+  const reference::Arguments checked = examiner ? examiner->checked_arguments(timed) : timed;
   for (int parameter = 0; parameter < ir::parameter_count(op); ++parameter) {
     const ir::Tensor& declared = op.tensors[parameter];
-    const reference::HostTensor contents = std::exchange(arguments.tensors[parameter], {});
+    const reference::HostTensor& contents = timed.tensors[parameter];
     plan::Operand& scalar = scalars_.emplace_back(plan::Operand::integer_scalar(0));
     if (declared.role == ir::Role::Scalar) {
       if (!contents.is_present()) continue;
@@ -89,12 +61,16 @@ Fixture::Fixture(Rig& rig, const ir::Operator& op, const GivenTensors& given, Si
                                        : plan::Operand::integer_scalar(contents.integer_at(0));
       continue;
     }
-    tensors_.try_emplace(parameter, rig, declared.type,
-                         stored_shape(declared.type, ir::shape_at(op, parameter, point_)), layout, contents);
+    const std::vector<int64_t> shape = stored_shape(declared.type, ir::shape_at(op, parameter, point_));
+    tensors_.try_emplace(parameter, rig, declared.type, shape, layout, contents);
+    if (checked.tensors[parameter].data() != contents.data())
+      stand_ins_.try_emplace(parameter, rig, declared.type, shape, layout, checked.tensors[parameter]);
     if (declared.role == ir::Role::InOut) inout_.push_back(parameter);
     if (is_written(declared.role)) written_.insert(parameter);
   }
   add_operands(0, 0);
+  checked_operands_ = operands_[0];
+  for (const auto& [parameter, tensor] : stand_ins_) checked_operands_[parameter] = tensor.operand(0);
 }
 
 double Fixture::footprint(const Rig& rig, const ir::Operator& op, const SizePoint& point) {
@@ -109,7 +85,7 @@ void Fixture::add_operands(int read_copy, int written_copy) {
 }
 
 runtime::Call Fixture::call(int copy) const {
-  return {.sizes = point_, .operands = operands_[copy], .stream = rig_.stream()};
+  return {.sizes = point_, .operands = copy == kChecked ? checked_operands_ : operands_[copy], .stream = rig_.stream()};
 }
 
 int Fixture::rotation() {
@@ -129,6 +105,7 @@ int Fixture::rotation() {
 
 void Fixture::reset(uint8_t poison) {
   for (auto& [parameter, tensor] : tensors_) tensor.reset(0, poison);
+  for (auto& [parameter, tensor] : stand_ins_) tensor.reset(0, poison);
 }
 
 void Fixture::undo_drift() {
@@ -137,11 +114,12 @@ void Fixture::undo_drift() {
   }
 }
 
-Fixture::Inspection Fixture::inspect(bool thorough) const {
+Fixture::Inspection Fixture::inspect(const reference::Expectation& expectation, bool thorough) const {
   const Activity activity("inspecting outputs");
   Inspection inspection;
-  for (const reference::ExpectedTensor& all : expectation_) {
-    const GuardedTensor& tensor = tensors_.at(all.parameter);
+  for (const reference::ExpectedTensor& all : expectation) {
+    if (!written_.contains(all.parameter)) continue;
+    const GuardedTensor& tensor = (stand_ins_.contains(all.parameter) ? stand_ins_ : tensors_).at(all.parameter);
     const bool whole = thorough || tensor.image_bytes() <= kLargeOutputBytes;
     const reference::ExpectedTensor few = whole ? reference::ExpectedTensor() : glance_at(all);
     const reference::ExpectedTensor& expected = whole ? all : few;

@@ -4,8 +4,8 @@
 
 namespace tilewright::tuner {
 
-FixtureCache::FixtureCache(Rig& rig, ir::Operator op, GivenTensors given)
-    : rig_(rig), op_(std::move(op)), given_(std::move(given)) {
+FixtureCache::FixtureCache(Rig& rig, ir::Operator op, Inputs inputs)
+    : rig_(rig), op_(std::move(op)), inputs_(std::move(inputs)) {
   const double share = rig.device().info().is_host() ? 0.2 : 0.6;
   room_ = share * static_cast<double>(rig.device().free_bytes());
 }
@@ -21,10 +21,8 @@ Fixture& FixtureCache::at(const SizePoint& point, Layout layout) {
   double used = footprint;
   for (const Entry& entry : entries_) used += entry.footprint;
   for (; !entries_.empty() && used > room_; entries_.pop_back()) used -= entries_.back().footprint;
-  const auto known = expectations_.find(point);
-  auto fixture = std::make_unique<Fixture>(rig_, op_, given_, point, layout, true,
-                                           known == expectations_.end() ? nullptr : &known->second);
-  expectations_.try_emplace(point, fixture->expectation());
+  const Examiner& examiner = examiners_.try_emplace(point, op_, inputs_, point).first->second;
+  auto fixture = std::make_unique<Fixture>(rig_, op_, inputs_.at(op_, point), layout, &examiner);
   entries_.push_front({point, layout, footprint, std::move(fixture)});
   return *entries_.front().fixture;
 }

@@ -9,7 +9,7 @@ namespace tilewright::tuner {
 
 class FixtureCache {
  public:
-  FixtureCache(Rig& rig, ir::Operator op, GivenTensors given);
+  FixtureCache(Rig& rig, ir::Operator op, Inputs inputs);
 
   // Valid until the next call.
   Fixture& at(const SizePoint& point, Layout layout);
@@ -24,11 +24,11 @@ class FixtureCache {
 
   Rig& rig_;
   ir::Operator op_;
-  GivenTensors given_;
+  Inputs inputs_;
   double room_;
   std::list<Entry> entries_;  // The most recently used first.
   // They outlive their fixtures, being small and most of the cost.
-  std::map<SizePoint, reference::Expectation> expectations_;
+  std::map<SizePoint, Examiner> examiners_;
 };
 
 }  // namespace tilewright::tuner

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstring>
 #include <mutex>
+#include <numeric>
 
 #include "compiler/reference/parallel.h"
 
@@ -48,6 +49,25 @@ void gather(HostTensor& gathered, size_t index, std::byte* source, bool high_nib
   }
 }
 
+std::vector<int64_t> strides_of(const std::vector<int64_t>& shape, Layout layout, int64_t unit_bytes) {
+  constexpr int64_t kAlignmentBytes = 16;
+  std::vector<int64_t> strides(shape.size());
+  int64_t step = layout == Layout::Strided ? 2 : 1;
+  int64_t dense = 1;
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    const bool is_row = axis + 1 == shape.size();
+    strides[axis] = step;
+    step *= shape[axis];
+    dense *= shape[axis];
+    if (layout == Layout::Strided && is_row) ++step;
+    if (layout == Layout::Padded || (layout == Layout::Sliced && is_row)) {
+      const int64_t multiple = std::gcd(dense, kAlignmentBytes / unit_bytes);
+      step = (step / multiple + 1) * multiple;
+    }
+  }
+  return strides;
+}
+
 }  // namespace
 
 bool is_guard_intact(runtime::Device& device, const std::byte* address, uint8_t poison) {
@@ -58,7 +78,12 @@ bool is_guard_intact(runtime::Device& device, const std::byte* address, uint8_t 
 
 GuardedTensor::GuardedTensor(Rig& rig, ElementType type, std::vector<int64_t> stored_shape, Layout layout,
                              const HostTensor& contents)
-    : rig_(&rig), type_(type), shape_(std::move(stored_shape)), layout_(layout), unit_bytes_(unit_bytes(type)) {
+    : rig_(&rig),
+      type_(type),
+      shape_(std::move(stored_shape)),
+      layout_(layout),
+      unit_bytes_(unit_bytes(type)),
+      strides_(strides_of(shape_, layout, unit_bytes(type))) {
   for (int64_t extent : shape_) units_ *= extent;
   span_bytes_ = units_ == 0 ? 0 : offset_of(units_ - 1) + unit_bytes_;
   image_bytes_ = ((span_bytes_ + kGuardBytes - 1) / kGuardBytes + 2) * kGuardBytes;
@@ -69,7 +94,7 @@ GuardedTensor::GuardedTensor(Rig& rig, ElementType type, std::vector<int64_t> st
   pristine_ = device.allocate(image_bytes_);
   device.fill(pristine_.get(), kPoison, image_bytes_, rig.stream());
   std::byte* start = pristine_.get() + kGuardBytes;
-  if (layout == Layout::Strided) {
+  if (layout != Layout::Dense) {
     device.upload(start, spread_out(contents).data(), span_bytes_);
     return;
   }
@@ -80,21 +105,36 @@ GuardedTensor::GuardedTensor(Rig& rig, ElementType type, std::vector<int64_t> st
   }
 }
 
+template <class Visit>
+void GuardedTensor::for_each_run(Visit visit) const {
+  const size_t row = shape_.empty() ? 1 : shape_.back();
+  const size_t step = shape_.empty() ? 1 : strides_.back();
+  const size_t run = step == 1 ? row : 1;
+  for (size_t first = 0; first < units_; first += row) {
+    const size_t offset = offset_of(first);
+    for (size_t unit = 0; unit < row; unit += run)
+      visit((first + unit) * unit_bytes_, offset + unit * step * unit_bytes_, run * unit_bytes_);
+  }
+}
+
 std::vector<std::byte> GuardedTensor::spread_out(const HostTensor& contents) const {
   std::vector<std::byte> spread(span_bytes_, std::byte{kPoison});
-  const size_t row = shape_.empty() ? 1 : shape_.back();
-  for (size_t first = 0; first < units_; first += row) {
-    std::byte* to = &spread[offset_of(first)];
-    for (size_t byte = 0; byte < row * unit_bytes_; ++byte) {
-      to[byte + (byte & ~(unit_bytes_ - 1))] = *contents.address_of(first * unit_bytes_ + byte);
+  for_each_run([&](size_t from, size_t to, size_t bytes) {
+    for (size_t done = 0; done < bytes;) {
+      const std::byte* source = contents.address_of(from + done);
+      const size_t piece = std::min<size_t>(bytes - done, contents.data() + contents.held_bytes() - source);
+      std::memcpy(&spread[to + done], source, piece);
+      done += piece;
     }
-  }
+  });
   return spread;
 }
 
 size_t GuardedTensor::offset_of(size_t unit) const {
   if (layout_ == Layout::Dense) return unit * unit_bytes_;
-  return (1 + 2 * unit + (shape_.empty() ? 0 : unit / shape_.back())) * unit_bytes_;
+  size_t offset = layout_ == Layout::Strided ? 1 : 0;
+  for (size_t axis = shape_.size(); axis-- > 0; unit /= shape_[axis]) offset += unit % shape_[axis] * strides_[axis];
+  return offset * unit_bytes_;
 }
 
 std::byte* GuardedTensor::image(int copy) const {
@@ -108,13 +148,7 @@ void GuardedTensor::add_copies(int count) {
 
 plan::Operand GuardedTensor::operand(int copy) const {
   if (units_ == 0) return plan::Operand::tensor(nullptr, shape_);
-  std::vector<int64_t> strides(shape_.size());
-  int64_t step = layout_ == Layout::Dense ? 1 : 2;
-  for (size_t axis = shape_.size(); axis-- > 0;) {
-    strides[axis] = step;
-    step = step * shape_[axis] + (layout_ == Layout::Strided && axis + 1 == shape_.size() ? 1 : 0);
-  }
-  return plan::Operand::tensor(image(copy) + kGuardBytes + offset_of(0), shape_, strides.data());
+  return plan::Operand::tensor(image(copy) + kGuardBytes + offset_of(0), shape_, strides_.data());
 }
 
 void GuardedTensor::reset(int copy, uint8_t poison) {
@@ -127,12 +161,11 @@ void GuardedTensor::reset(int copy, uint8_t poison) {
 bool GuardedTensor::close_gaps(std::span<std::byte> bytes) const {
   bool intact = true;
   size_t gap = 0;
-  for (size_t unit = 0; unit < units_; ++unit) {
-    const size_t offset = offset_of(unit);
-    intact &= holds_only(bytes.subspan(gap, offset - gap), poison_);
-    std::memcpy(&bytes[unit * unit_bytes_], &bytes[offset], unit_bytes_);
-    gap = offset + unit_bytes_;
-  }
+  for_each_run([&](size_t to, size_t from, size_t count) {
+    intact &= holds_only(bytes.subspan(gap, from - gap), poison_);
+    std::memmove(&bytes[to], &bytes[from], count);
+    gap = from + count;
+  });
   return intact;
 }
 
@@ -176,14 +209,14 @@ GuardedTensor::Readback GuardedTensor::read(const reference::ExpectedTensor& exp
   }
 
   // The gaps are closed in one piece.
-  std::vector<std::byte> larger(layout_ == Layout::Strided && span_bytes_ > staging.size() ? span_bytes_ : 0);
+  std::vector<std::byte> larger(layout_ != Layout::Dense && span_bytes_ > staging.size() ? span_bytes_ : 0);
   if (!larger.empty()) staging = larger;
   const size_t chunk_bytes = staging.size();
   size_t next = 0;
   for (size_t start = 0; start < span_bytes_; start += chunk_bytes) {
     std::span<std::byte> chunk(staging.data(), std::min(chunk_bytes, span_bytes_ - start));
     device.download(chunk.data(), data + start, chunk.size());
-    if (layout_ == Layout::Strided) {
+    if (layout_ != Layout::Dense) {
       result.wrote_outside |= !close_gaps(chunk);
       chunk = chunk.first(units_ * unit_bytes_);
     }

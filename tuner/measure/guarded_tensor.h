@@ -17,6 +17,8 @@ inline constexpr uint8_t kPoison = 0xff;
 enum class Layout {
   Dense,
   Strided,  // Misaligned, with a gap after every element and another after every row.
+  Sliced,   // Some columns of a wider tensor, as aligned as a dense one.
+  Padded,   // Likewise, with a gap along every axis.
 };
 
 // Whether the band at `address` still holds `poison` alone.
@@ -49,6 +51,9 @@ class GuardedTensor {
  private:
   std::byte* image(int copy) const;
   size_t offset_of(size_t unit) const;  // In bytes, from the end of the first guard.
+  // Gives each run of neighbouring units: its offset in the dense tensor and here, and its length, all in bytes.
+  template <class Visit>
+  void for_each_run(Visit visit) const;
   std::vector<std::byte> spread_out(const reference::HostTensor& contents) const;
   bool close_gaps(std::span<std::byte> bytes) const;
   void find_poison(std::span<const std::byte> bytes, size_t first_unit, std::vector<bool>& poisoned) const;
@@ -58,6 +63,7 @@ class GuardedTensor {
   std::vector<int64_t> shape_;
   Layout layout_;
   size_t unit_bytes_;
+  std::vector<int64_t> strides_;
   size_t units_ = 1;
   size_t span_bytes_ = 0;
   size_t image_bytes_ = 0;

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <filesystem>
 
 #include "tuner/common/version.h"
@@ -15,6 +16,7 @@ constexpr const char* kStyle = R"css(
 body { font: 15px/1.45 sans-serif; color: #222; background: white; max-width: 1180px; margin: 2em auto; padding: 0 1em }
 h2 { margin: 2em 0 0.2em; padding-top: 0.8em; border-top: 1px solid #ccc; overflow-wrap: anywhere }
 p { color: #555; margin: 0.2em 0 1em }
+p.warning { color: #a31515; font-weight: bold }
 .scroll { overflow-x: auto; margin-bottom: 1em }
 table { border-collapse: collapse; font-size: 13px }
 th, td { padding: 3px 10px; text-align: left; border-bottom: 1px solid #e4e4e4; white-space: nowrap }
@@ -47,21 +49,39 @@ std::string trial_summary(const sqlite::Connection& database, int64_t tuning) {
   return parts.empty() ? "" : fmt::format(" Trials: {}.", fmt::join(parts, ", "));
 }
 
-std::string section_body(const sqlite::Connection& database, int64_t tuning) {
-  std::string html = html_table(table_of(database.query(R"(
+// The launches of the winner that disappoints most, or else of the one that takes longest.
+std::string explanation(const std::vector<Winner>& winners, const Explainer& explainer) {
+  if (winners.empty()) return "";
+  const Winner* slow = most_disappointing(winners);
+  std::string html = slow ? fmt::format("<p class=\"warning\">{}</p>\n", escape_html(describe_slowness(*slow))) : "";
+  const Winner& shown = slow ? *slow : *std::ranges::max_element(winners, {}, &Winner::p50_us);
+  const std::vector<LaunchSummary> launches = launches_of(shown, explainer);
+  if (launches.empty()) return html;
+  return fmt::format("{}<p>The launches of the winner for {}:</p>\n{}", html,
+                     shown.interval.empty() ? "its one size" : escape_html(shown.interval),
+                     html_table(launch_table(launches)));
+}
+
+std::string section_body(const sqlite::Connection& database, int64_t tuning, const Explainer& explainer) {
+  Table table = table_of(database.query(R"(
       SELECT 'K' || dense_rank() OVER (ORDER BY first_use) AS kernel, shape AS interval, p50_us AS "µs",
-        gbps AS "GB/s", tflops AS "TFLOP/s", registers, config
+        gbps AS "GB/s", tflops AS "TFLOP/s", NULL AS "% of roofline", registers, config
       FROM (SELECT *, min(position) OVER (PARTITION BY kernel) AS first_use FROM winners WHERE tuning = ?)
       ORDER BY position)",
-                                                        tuning)));
-  html += R"(<div class="plots">)";
+                                        tuning));
+  const std::vector<Winner> winners = winners_of_tuning(database, tuning);
+  const auto share = std::ranges::find(table.columns, "% of roofline") - table.columns.begin();
+  for (size_t i = 0; i < winners.size(); ++i) {
+    if (winners[i].roofline_percent) table.rows[i][share] = *winners[i].roofline_percent;
+  }
+  std::string html = html_table(table) + explanation(winners, explainer) + R"(<div class="plots">)";
   for (const Plot& plot : charts_for(database, tuning)) html += plot.svg();
   return html + "</div>\n";
 }
 
 }  // namespace
 
-std::string html_report(const sqlite::Connection& database) {
+std::string html_report(const sqlite::Connection& database, const Explainer& explainer) {
   const sqlite::Transaction snapshot(database, sqlite::Transaction::Kind::Read);
   // Each use of the view looks at every tuning. This copy hides it until the snapshot ends.
   database.execute_script(
@@ -84,8 +104,8 @@ std::string html_report(const sqlite::Connection& database) {
                     tunings.text(5), tunings.text(5) == compiler_version() ? "" : ", which is not this one",
                     tunings.is_null(6) ? " Unfinished." : "", trial_summary(database, id));
     contents += fmt::format(R"(<li><a href="#t{}">{}</a> on {}</li>)", id, title, escape_html(tunings.text(3)));
-    sections +=
-        fmt::format("<h2 id=\"t{}\">{}</h2>\n<p>{}</p>\n{}", id, title, escape_html(facts), section_body(database, id));
+    sections += fmt::format("<h2 id=\"t{}\">{}</h2>\n<p>{}</p>\n{}", id, title, escape_html(facts),
+                            section_body(database, id, explainer));
   }
   return fmt::format(
       R"(<!DOCTYPE html>

@@ -3,10 +3,10 @@
 
 #include <string>
 
-#include "runtime/store/sqlite.h"
+#include "tuner/report/explanation.h"
 
 namespace tilewright::tuner {
 
-std::string html_report(const sqlite::Connection& database);
+std::string html_report(const sqlite::Connection& database, const Explainer& explainer = {});
 
 }  // namespace tilewright::tuner

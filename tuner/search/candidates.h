@@ -22,6 +22,7 @@ class Candidates {
   virtual std::vector<Config> neighbours(const Config& config, const SizePoint& point) const = 0;
   virtual double estimate(const Config& config, const SizePoint& point) const = 0;
   virtual Config general() const = 0;
+  virtual std::vector<Config> for_views(const Config& /*config*/) const { return {}; }
   virtual Config complete(const Config& partial) const = 0;
   // Once `stop` is requested, it may give up and throw.
   virtual Compiled compile(const Config& config, const std::stop_token& stop) const = 0;

@@ -5,6 +5,15 @@
 #include "tuner/session/intervals.h"
 
 namespace tilewright::tuner {
+namespace {
+
+Box small_box(const Job& job) {
+  Box small;
+  for (const SizeRange& range : job.problem.sizes) small.push_back({0, range.max});
+  return small;
+}
+
+}  // namespace
 
 std::vector<Config> fallback_configs(const Job& job, const Candidates& widest) {
   std::vector<Config> configs = {widest.general()};
@@ -14,9 +23,13 @@ std::vector<Config> fallback_configs(const Job& job, const Candidates& widest) {
 }
 
 Fallback::Fallback(Session& session) : session_(session) {
-  const Job& job = session.job;
-  if (!job.wants_fallback || job.problem.sizes.empty()) return;
-  const Workshop& shop = session.workshop;
+  if (session.job.wants_fallback) plan();
+}
+
+void Fallback::plan() {
+  const Job& job = session_.job;
+  if (job.problem.sizes.empty()) return;
+  const Workshop& shop = session_.workshop;
   or_warn([&] {
     kernels_.emplace(job, widest_box(job.problem.sizes.size()), shop.source, shop.store, shop.pool);
     choice_ = std::async(std::launch::async, fallback_configs, std::cref(job), std::cref(kernels_->candidates()));
@@ -28,21 +41,30 @@ void Fallback::request() {
   for (const Config& config : configs_) kernels_->request(config);
 }
 
-void Fallback::append_to(std::vector<IntervalRow>& intervals) {
+std::optional<RowId> Fallback::general() {
+  if (!session_.job.wants_fallback && !kernels_) plan();
   request();
-  if (configs_.empty()) return;
+  if (configs_.empty() || !holds_without_preconditions(session_, *kernels_, configs_.back(), small_box(session_.job)))
+    return std::nullopt;
+  return kernels_->id_of(configs_.back());
+}
+
+void Fallback::append_to(std::vector<IntervalRow>& intervals) {
   const Job& job = session_.job;
+  request();
+  if (!job.wants_fallback || configs_.empty()) return;
   IntervalRow interval{widest_box(job.problem.sizes.size()), {}, false};
-  Box small;
-  for (const SizeRange& range : job.problem.sizes) small.push_back({0, range.max});
-  const Config& quick = configs_.front();
-  const bool is_quick_sound =
-      configs_.size() > 1 &&
-      session_.referee.check(*kernels_, quick, session_.cells.front().point, Layout::Dense) == Status::Ok;
-  if (is_quick_sound) interval.variants.push_back(kernels_->id_of(quick));
-  if (holds_without_preconditions(session_, *kernels_, configs_.back(), small)) {
-    interval.variants.push_back(kernels_->id_of(configs_.back()));
+  if (const Config& quick = configs_.front(); configs_.size() > 1) {
+    SizePoint point = session_.cells.front().point;
+    if (!session_.is_affordable(*kernels_, quick, point)) {
+      point = small_awkward_point(small_box(job));
+      std::ranges::transform(point, kernels_->size_multiples(quick), point.begin(), std::multiplies());
+    }
+    if (is_legal(job.problem.op, point) &&
+        session_.accepts(session_.referee.check(*kernels_, quick, point, Layout::Dense)))
+      interval.variants.push_back(kernels_->id_of(quick));
   }
+  if (const std::optional<RowId> kernel = general()) interval.variants.push_back(*kernel);
   if (interval.variants.empty()) {
     spdlog::warn("{}: no kernel for sizes outside the range passed. {}", job.title(), kernels_->first_error());
   } else {

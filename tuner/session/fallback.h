@@ -19,10 +19,14 @@ class Fallback {
   // Starts to compile them.
   void request();
 
+  // The one without preconditions, if it passes. It is compiled for this even where the job wants no fallback.
+  std::optional<RowId> general();
+
   // Checks them, and adds an interval for those that pass.
   void append_to(std::vector<IntervalRow>& intervals);
 
  private:
+  void plan();
   void or_warn(const std::function<void()>& step) const;
 
   Session& session_;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "compiler/error.h"
 #include "tuner/session/choose.h"
 
 namespace tilewright::tuner {
@@ -11,16 +12,45 @@ namespace {
 
 // Spreading larger tensors out would take longer than the search.
 constexpr double kMaxStridedBytes = 128 << 20;
+constexpr double kSlackOfAnEstimate = 8;
 constexpr size_t kUnroundedTries = 3;
 
 // At both ends of the box and at an awkward size between.
 bool holds_over(Session& session, Kernels& kernels, const Config& config, const Box& box) {
   for (const SizePoint& point : check_points(box, kernels.size_multiples(config))) {
     if (!is_legal(session.job.problem.op, point)) continue;
-    if (is_failure(session.referee.check(kernels, config, point, Layout::Dense))) return false;
+    if (is_failure(session.referee.check(kernels, config, point, Layout::Dense).status)) return false;
     session.log_progress("checking the winners");
   }
   return kernels.code(config) && !session.referee.is_disqualified(kernels, config);
+}
+
+// Empty unless no check could have told the kernel from a wrong one. The least sizes prove too little.
+std::string blind_spot_over(Session& session, const Config& config, const Box& box) {
+  std::vector<SizePoint> points = check_points(box, session.kernels.size_multiples(config));
+  if (points.size() > 1) points.pop_back();
+  points.push_back(session.cells.back().point);
+  std::string blind_spot;
+  for (const SizePoint& point : points) {
+    if (!is_legal(session.job.problem.op, point)) continue;
+    const Outcome outcome = session.referee.check(session.kernels, config, point, Layout::Dense);
+    if (outcome.status == Status::Ok) return "";
+    if (outcome.status == Status::Unchecked && blind_spot.empty())
+      blind_spot = fmt::format("at {}, {}", shape_text(session.job.problem.op.sizes, point), outcome.message);
+  }
+  return blind_spot;
+}
+
+void refuse_unchecked(Session& session, const std::vector<Region>& regions) {
+  for (const Region& region : regions) {
+    const std::string blind_spot = blind_spot_over(session, region.config, region.box);
+    if (blind_spot.empty()) continue;
+    const std::string cause = fmt::format("{}: the winner could not be checked: {}", session.job.title(), blind_spot);
+    if (session.job.allows_unchecked) return spdlog::warn("{}; it is stored, as --allow-unchecked asks", cause);
+    throw UserError(cause +
+                    "; give data on which the operator is well conditioned with --bounds or --in, cut it into "
+                    "shorter operators, or store it all the same with --allow-unchecked");
+  }
 }
 
 // Where the winner takes only round sizes of the box, a good kernel for the sizes between.
@@ -38,9 +68,45 @@ std::optional<Config> for_unrounded_sizes(Session& session, const Region& region
   std::vector<Config> configs = session.kernels.candidates().ranked(1, awkward);
   configs.resize(std::min(configs.size(), kUnroundedTries));
   for (const Config& config : configs) {
-    if (takes_every_size(config) && holds_over(session, session.kernels, config, region.box)) return config;
+    if (!takes_every_size(config) || !holds_over(session, session.kernels, config, region.box)) continue;
+    if (session.job.allows_unchecked || blind_spot_over(session, config, region.box).empty()) return config;
   }
   return std::nullopt;
+}
+
+// At the largest of the box's check points whose tensors can be spread out, or else on contiguous ones.
+bool holds_on_views(Session& session, const Config& sibling, const Box& box) {
+  const ir::Operator& op = session.job.problem.op;
+  std::vector<SizePoint> points = check_points(box, session.kernels.size_multiples(sibling));
+  std::erase_if(points, [&](const SizePoint& point) { return !is_legal(op, point); });
+  if (points.empty()) return false;
+  const auto small = std::ranges::find_if(
+      points, [&](const SizePoint& point) { return parameter_bytes(op, point) <= kMaxStridedBytes; });
+  Status status = Status::Inapplicable;
+  for (const Layout layout : {Layout::Padded, Layout::Sliced}) {
+    if (small != points.end() && status == Status::Inapplicable)
+      status = session.referee.check(session.kernels, sibling, *small, layout);
+  }
+  if (small == points.end()) status = session.referee.check(session.kernels, sibling, points.back(), Layout::Dense);
+  if (is_failure(status)) {
+    spdlog::warn("{}: the variant {} failed, so views will be slow", session.job.title(), sibling.text());
+  }
+  return status == Status::Ok;
+}
+
+// `configs`, and after them their siblings for views that pass.
+std::vector<RowId> variants_of(Session& session, const std::vector<Config>& configs, const Box& box) {
+  std::vector<RowId> variants;
+  std::vector<Config> siblings;
+  for (const Config& config : configs) {
+    variants.push_back(session.kernels.id_of(config));
+    for (const Config& sibling : session.kernels.candidates().for_views(config))
+      session.kernels.request(siblings.emplace_back(sibling));
+  }
+  for (const Config& sibling : siblings) {
+    if (holds_on_views(session, sibling, box)) variants.push_back(session.kernels.id_of(sibling));
+  }
+  return variants;
 }
 
 std::vector<Region> checked_regions(Session& session) {
@@ -54,6 +120,8 @@ std::vector<Region> checked_regions(Session& session) {
       throw std::runtime_error(fmt::format("{}: no candidate passed; {}", session.job.title(),
                                            failure.empty() ? session.kernels.first_error() : failure));
     }
+    if (!std::ranges::all_of(regions, holds)) continue;
+    refuse_unchecked(session, regions);
     if (std::ranges::all_of(regions, holds)) return regions;
   }
 }
@@ -65,25 +133,22 @@ bool holds_without_preconditions(Session& session, Kernels& kernels, const Confi
   SizePoint point = small_awkward_point(box);
   if (!is_legal(op, point)) point = session.cells.front().point;
   const Layout layout = parameter_bytes(op, point) <= kMaxStridedBytes ? Layout::Strided : Layout::Dense;
-  return session.referee.check(kernels, general, point, layout) == Status::Ok;
+  return session.is_affordable(kernels, general, point) &&
+         session.accepts(session.referee.check(kernels, general, point, layout,
+                                               kSlackOfAnEstimate * session.seconds_for_an_extra()));
 }
 
 std::vector<IntervalRow> tuned_intervals(Session& session) {
   Kernels& kernels = session.kernels;
-  const Config& general = session.general;
-  const bool has_general = holds_without_preconditions(session, kernels, general, session.job.problem.sizes);
-  if (!has_general) {
-    spdlog::warn("{}: the variant for misaligned and strided tensors failed, so such calls will be refused{}",
-                 session.job.title(), kernels.code(general) ? "" : ": " + kernels.first_error());
-  }
   std::vector<IntervalRow> intervals;
-  for (const Region& region : checked_regions(session)) {
-    IntervalRow& interval = intervals.emplace_back(IntervalRow{region.box, {kernels.id_of(region.config)}});
-    if (const auto between = for_unrounded_sizes(session, region)) interval.variants.push_back(kernels.id_of(*between));
-    if (has_general && !session.referee.is_disqualified(kernels, general) &&
-        std::ranges::count(interval.variants, kernels.id_of(general)) == 0) {
-      interval.variants.push_back(kernels.id_of(general));
-    }
+  const std::vector<Region> regions = checked_regions(session);
+  for (const Region& region : regions) {
+    for (const Config& sibling : kernels.candidates().for_views(region.config)) kernels.request(sibling);
+  }
+  for (const Region& region : regions) {
+    std::vector<Config> configs = {region.config};
+    if (const auto between = for_unrounded_sizes(session, region)) configs.push_back(*between);
+    IntervalRow& interval = intervals.emplace_back(IntervalRow{region.box, variants_of(session, configs, region.box)});
     for (const auto& [point, times] : session.best_times) {
       if (!contains(region.box, point) || !times.contains(region.config)) continue;
       interval.point = session.referee.point_id(point);

@@ -8,7 +8,9 @@
 namespace tilewright::tuner {
 namespace {
 
-constexpr std::string_view kStridedNote = "misaligned and strided";
+// A trial's message starts with its layout's note.
+const std::map<Layout, std::string> kLayoutNotes = {
+    {Layout::Strided, "misaligned and strided"}, {Layout::Sliced, "column slices"}, {Layout::Padded, "padded views"}};
 constexpr int kWarningsPerStatus = 5;
 
 double time_limit_for(const Job& job, const SizePoint& point, Phase phase, double rival_us) {
@@ -35,29 +37,38 @@ Referee::Referee(const Job& job, RowId tuning, Store& store, Worker& worker, con
 }
 
 void Referee::remember(const TrialRow& trial) {
-  const Layout layout = trial.outcome.message.starts_with(kStridedNote) ? Layout::Strided : Layout::Dense;
+  Layout layout = Layout::Dense;
+  for (const auto& [noted, note] : kLayoutNotes) layout = trial.outcome.message.starts_with(note) ? noted : layout;
   const bool is_new =
       outcomes_.insert_or_assign({trial.point, trial.kernel, trial.phase, layout}, trial.outcome).second;
   if (is_new && trial.phase == Phase::Search) searched_[trial.point].push_back(trial.kernel);
+  if (trial.phase == Phase::Search && trial.outcome.status == Status::Ok)
+    points_with_checked_kernels_.insert(trial.point);
   if (trial.phase == Phase::Final && trial.outcome.passed()) {
     contests_[trial.point][trial.finished_at][trial.kernel] = trial.outcome.timing;
   }
 }
 
+// A kernel that could not be checked gives way to any that could.
+bool Referee::counts(const Outcome& outcome, RowId point) const {
+  return outcome.status == Status::Ok || (outcome.passed() && !points_with_checked_kernels_.contains(point));
+}
+
 RowId Referee::point_id(const SizePoint& point) {
   RowId& id = point_ids_[point];
   const ir::Operator& op = job_.problem.op;
-  if (id == 0) id = store_.add_point(tuning_, shape_text(op.sizes, point), work_at(op, point));
+  if (id == 0) id = store_.add_point(tuning_, shape_text(op.sizes, point), live_work_at(op, point));
   return id;
 }
 
 Request Referee::request_for(const SizePoint& point, Phase phase, double rival_us) const {
-  return {.subject = job_.subject,
-          .point = point,
-          .phase = phase,
-          .method = job_.method,
-          .launch = {true, job_.prefetch_const, time_limit_for(job_, point, phase, rival_us)},
-          .rival_us = rival_us};
+  return {
+      .subject = job_.subject,
+      .point = point,
+      .phase = phase,
+      .method = job_.method,
+      .launch = {true, job_.prefetch_const, time_limit_for(job_, point, phase, rival_us), !job_.problem.allow_atomics},
+      .rival_us = rival_us};
 }
 
 void Referee::prepare(const SizePoint& point) {
@@ -111,8 +122,8 @@ std::vector<Outcome> Referee::run(Kernels& kernels, const std::vector<Config>& c
   std::vector<TrialRow> trials;
   for (size_t i = 0; i < configs.size(); ++i) {
     std::string& message = outcomes[i].message;
-    if (request.layout == Layout::Strided)
-      message = std::string(kStridedNote) + (message.empty() ? "" : ": ") + message;
+    if (request.layout != Layout::Dense)
+      message = kLayoutNotes.at(request.layout) + (message.empty() ? "" : ": ") + message;
     trials.push_back({point_id(request.point), kernels.id_of(configs[i]), request.phase, outcomes[i]});
   }
   store_.add_trials(trials);
@@ -147,7 +158,7 @@ std::optional<double> Referee::time(Kernels& kernels, const Config& config, cons
     run(kernels, {config}, request_for(point, Phase::Search, rival_us));
   }
   const Outcome* outcome = recorded(kernels, config, {point_id(point), 0, Phase::Search});
-  if (!outcome || !outcome->passed() || is_disqualified(kernels, config)) return std::nullopt;
+  if (!outcome || !counts(*outcome, point_id(point)) || is_disqualified(kernels, config)) return std::nullopt;
   return outcome->timing.p50;
 }
 
@@ -166,7 +177,7 @@ Times Referee::standings(const Kernels& kernels, const SizePoint& point) {
   Times times;
   for (const auto& [config, kernel] : kernels.known()) {
     const auto found = outcomes_.find({id, kernel.id, Phase::Search});
-    if (found == outcomes_.end() || !found->second.passed() || disqualified_.contains(kernel.id)) continue;
+    if (found == outcomes_.end() || !counts(found->second, id) || disqualified_.contains(kernel.id)) continue;
     times.emplace_hint(times.end(), config, found->second.timing.p50);
   }
   return times;
@@ -198,18 +209,20 @@ std::map<Config, Timing> Referee::contest(Kernels& kernels, const std::vector<Co
   return times;
 }
 
-Status Referee::check(Kernels& kernels, const Config& config, const SizePoint& point, Layout layout) {
+Outcome Referee::check(Kernels& kernels, const Config& config, const SizePoint& point, Layout layout,
+                       double most_seconds) {
   if (!kernels.code(config)) {
     if (kernels.known().contains(config)) disqualified_.insert(kernels.id_of(config));
-    return Status::Fault;
+    return {Status::Fault};
   }
-  if (is_disqualified(kernels, config)) return Status::Wrong;
+  if (is_disqualified(kernels, config)) return {Status::Wrong};
   if (const Outcome* outcome = recorded(kernels, config, {point_id(point), 0, Phase::Check, layout})) {
-    return outcome->status;
+    return *outcome;
   }
   Request request = request_for(point, Phase::Check, 0);
   request.layout = layout;
-  return run(kernels, {config}, request).at(0).status;
+  if (!job_.time_limit) request.launch.time_limit = std::min(request.launch.time_limit, most_seconds);
+  return run(kernels, {config}, request).at(0);
 }
 
 std::string Referee::tally() const {

@@ -1,6 +1,7 @@
 // Runs one tuning's trials in the worker and records each. What an earlier run recorded is not run again.
 #pragma once
 
+#include <cmath>
 #include <map>
 #include <set>
 
@@ -36,7 +37,9 @@ class Referee {
   std::map<Config, Timing> contest(Kernels& kernels, const std::vector<Config>& configs, const SizePoint& point,
                                    int turns);
 
-  Status check(Kernels& kernels, const Config& config, const SizePoint& point, Layout layout);
+  // A call may take `most_seconds`, unless the job has a limit of its own.
+  Outcome check(Kernels& kernels, const Config& config, const SizePoint& point, Layout layout,
+                double most_seconds = INFINITY);
 
   bool is_disqualified(const Kernels& kernels, const Config& config) const;
   double seconds_per_fixture() const { return prepared_.empty() ? 0 : fixture_seconds_ / prepared_.size(); }
@@ -55,6 +58,7 @@ class Referee {
   Request request_for(const SizePoint& point, Phase phase, double rival_us) const;
   const Outcome* recorded(const Kernels& kernels, const Config& config, Key key) const;
   std::vector<Outcome> run(Kernels& kernels, const std::vector<Config>& configs, Request request);
+  bool counts(const Outcome& outcome, RowId point) const;
   void remember(const TrialRow& trial);
   void announce(const Config& config, const Request& request, const Outcome& outcome);
 
@@ -69,6 +73,7 @@ class Referee {
   std::map<RowId, std::map<int64_t, std::map<RowId, Timing>>> contests_;  // By point, time and kernel.
   std::map<RowId, std::vector<RowId>> searched_;                          // Each point's kernels, oldest first.
   std::set<RowId> disqualified_;
+  std::set<RowId> points_with_checked_kernels_;
 
   std::set<SizePoint> prepared_;
   double fixture_seconds_ = 0;

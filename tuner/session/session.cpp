@@ -34,6 +34,12 @@ double Session::seconds_left(double share) const {
   return share * (*job.budget - checking) - clock.seconds();
 }
 
+double Session::seconds_for_an_extra() const { return std::clamp(job.budget.value_or(INFINITY) / 20, 0.5, 10.0); }
+
+bool Session::is_affordable(const Kernels& of, const Config& config, const SizePoint& point) const {
+  return of.candidates().estimate(config, point) <= 1e6 * seconds_for_an_extra();
+}
+
 Times Session::standings(const Cell& cell) {
   const Times all = referee.standings(kernels, cell.point);
   Times allowed = all;

@@ -21,6 +21,14 @@ struct Session {
   double seconds_left(double share) const;
   bool has_spent(double share) const { return seconds_left(share) <= 0; }
 
+  // How long one call of a kernel that is no winner may be expected to take, for it to be checked.
+  double seconds_for_an_extra() const;
+  bool is_affordable(const Kernels& of, const Config& config, const SizePoint& point) const;
+  // Whether a check with this outcome lets a kernel be stored.
+  bool accepts(const Outcome& outcome) const {
+    return job.allows_unchecked ? outcome.passed() : outcome.status == Status::Ok;
+  }
+
   // The times at a cell of the kernels that the job allows; those of any kernel, where none of these has one.
   Times standings(const Cell& cell);
 

@@ -124,6 +124,7 @@ class IsolatedCandidates final : public Candidates {
     return local_->estimate(config, point);
   }
   Config general() const override { return local_->general(); }
+  std::vector<Config> for_views(const Config& config) const override { return local_->for_views(config); }
   Config complete(const Config& partial) const override { return local_->complete(partial); }
 
   Compiled compile(const Config& config, const std::stop_token& stop) const override {
@@ -131,7 +132,8 @@ class IsolatedCandidates final : public Candidates {
     order.config = config.text();
     Delivery delivery = pool_->fill(std::move(order), stop);
     if (!delivery.error.empty()) throw std::runtime_error(delivery.error);
-    return {plan::parse_plan(delivery.kernel.plan_text, signature_), std::move(delivery.kernel.code)};
+    return {plan::parse_plan(delivery.kernel.plan_text, signature_), std::move(delivery.kernel.code),
+            std::move(delivery.kernel.intermediates)};
   }
 
  private:

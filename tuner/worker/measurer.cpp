@@ -30,7 +30,7 @@ Fixture& Measurer::prepare(Request& request) {
     subject_ = request.subject;
     const ir::Operator op = subject_.load();
     signature_ = ir::signature_of(op);
-    fixtures_.emplace(*rig_, op, read_inputs(op, subject_.inputs));
+    fixtures_.emplace(*rig_, op, Inputs(op, subject_));
   }
   Fixture& fixture = fixtures_->at(request.point, request.layout);
   if (request.phase != Phase::Check) fixture.rotation();
@@ -66,18 +66,24 @@ Reply Measurer::measure(const Request& request, Fixture& fixture) {
   if (entrants.empty()) return {};
 
   std::vector<Timing> timings;
+  Outcome verdict;
   if (request.phase == Phase::Final) {
     timings = time_in_turns(rivals, request.method, request.turns);
   } else {
-    const Fixture::Inspection found = entrants[0].check(request.phase == Phase::Check);
-    if (!found.mistake.empty()) return {{{Status::Wrong, found.mistake}}, found.wrote_outside};
-    if (request.phase == Phase::Check) return {{Outcome{}}};
+    const Fixture::Inspection found =
+        entrants[0].check(request.phase == Phase::Check, request.kernels[0].intermediates);
+    const auto& [judged, blind_spot] = found.strength;
+    if (!found.mistake.empty())
+      return {{{.status = Status::Wrong, .message = found.mistake, .judged = judged}}, found.wrote_outside};
+    verdict = {.status = blind_spot.empty() ? Status::Ok : Status::Unchecked, .message = blind_spot, .judged = judged};
+    if (request.phase == Phase::Check) return {{verdict}};
     const bool has_idled = !since_timing_ || since_timing_->seconds() > kIdleSeconds;
     timings = {time_alone(entrants[0], request.method, request.rival_us, has_idled ? kWarmUpSeconds : 0)};
   }
   since_timing_.emplace();
   Reply reply;
-  for (const Timing& timing : timings) reply.outcomes.push_back({Status::Ok, "", timing, rig_->conditions()});
+  for (const Timing& timing : timings)
+    reply.outcomes.push_back({verdict.status, verdict.message, timing, rig_->conditions(), verdict.judged});
   return reply;
 }
 

@@ -43,15 +43,15 @@ struct Reply {
 
 // The members that travel, for `Channel`. Types without strings or vectors travel as their bytes.
 inline auto fields(Subject& s) {
-  return std::tie(s.source.source.path, s.source.source.text, s.source.name, s.types, s.inputs);
+  return std::tie(s.source.source.path, s.source.source.text, s.source.name, s.types, s.inputs, s.bounds);
 }
-inline auto fields(KernelCode& k) { return std::tie(k.plan_text, k.code.binary, k.code.ptx); }
+inline auto fields(KernelCode& k) { return std::tie(k.plan_text, k.code.binary, k.code.ptx, k.intermediates); }
 inline auto fields(Request& r) {
   return std::tie(r.subject, r.point, r.layout, r.phase, r.kernels, r.method, r.launch, r.rival_us, r.turns);
 }
 inline auto fields(Readiness& r) { return std::tie(r.error, r.blame); }
 inline auto fields(Conditions& c) { return std::tie(c.core_mhz, c.memory_mhz, c.disturbance); }
-inline auto fields(Outcome& o) { return std::tie(o.status, o.message, o.timing, o.conditions); }
+inline auto fields(Outcome& o) { return std::tie(o.status, o.message, o.timing, o.conditions, o.judged); }
 inline auto fields(TimeSheet::Line& l) { return std::tie(l.activity, l.seconds, l.count); }
 inline auto fields(Reply& r) { return std::tie(r.outcomes, r.is_spent, r.sheet.lines); }
 

@@ -24,7 +24,7 @@ class CompileServer {
     try {
       const Config config = Config::parse(std::exchange(order.config, ""));
       Compiled compiled = candidates_for(order).compile(config, {});
-      return {{plan::to_text(compiled.plan), std::move(compiled.code)}, ""};
+      return {{plan::to_text(compiled.plan), std::move(compiled.code), std::move(compiled.intermediates)}, ""};
     } catch (const std::exception& error) {
       return {{}, *error.what() ? error.what() : kNoMessage};
     } catch (...) {  // Halide's exceptions have no standard base.

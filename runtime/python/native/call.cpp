@@ -3,6 +3,7 @@
 #include <nanobind/stl/string_view.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "runtime/dispatch/dlpack.h"
 #include "runtime/error.h"
@@ -16,10 +17,20 @@ using plan::Role;
 using runtime::fail;
 using runtime::Status;
 
-void wait_for(int ordinal, void* stream) {
-  const cuda::PrimaryContext primary(ordinal);
-  const cuda::ContextScope scope(primary.get());
-  cuda::check(cuda::driver().cuStreamSynchronize(stream), "wait for the GPU");
+void warn(const std::string& message) {
+  const nb::object category = nb::module_::import_("tilewright.errors").attr("SlowPathWarning");
+  if (PyErr_WarnEx(category.ptr(), message.c_str(), 1) != 0) throw nb::python_error();
+}
+
+void warn_once_of_fallbacks(Operator& op, const std::string& name) {
+  const runtime::Fallbacks fallbacks = op.fallbacks();
+  if (fallbacks.any_layout_calls > 0 && !std::exchange(op.has_warned_of_layout, true)) {
+    warn(runtime::concat(name, " ran its slow kernel for any layout, since the tuned one needs that ", fallbacks.unmet,
+                         "; pass contiguous copies, or tune these very sizes"));
+  }
+  if (fallbacks.untuned_size_calls > 0 && !std::exchange(op.has_warned_of_sizes, true)) {
+    warn(name + " ran its general kernel, since it is not tuned for these sizes; tune it for them");
+  }
 }
 
 // Binds the arguments, and allocates the outputs that the caller did not supply.
@@ -63,8 +74,9 @@ class BoundCall {
     } else {
       const nb::gil_scoped_release released;
       op_.launch(request_);
-      if (ordinal != runtime::kHost) wait_for(ordinal, request_.stream);
+      if (ordinal != runtime::kHost) op_.wait(views_->device(), request_.stream);
     }
+    warn_once_of_fallbacks(op_, signature_.name);
     const size_t output_count = parameters_.size() - input_count_;
     if (output_count <= 1) return output_count == 1 ? values_.back() : nb::none();
     nb::object outputs = nb::steal(PyTuple_New(output_count));
@@ -80,7 +92,9 @@ class BoundCall {
   void take_keyword(std::string_view name, nb::handle value) {
     const size_t index = std::ranges::find(parameters_, name, &plan::Parameter::name) - parameters_.begin();
     const auto size = std::ranges::find(signature_.sizes, name);
-    if (size != signature_.sizes.end()) return take_size(*size, value);
+    // A tensor and a size may share a name.
+    const bool is_tensor = index < parameters_.size() && Framework::of(value);
+    if (size != signature_.sizes.end() && !is_tensor) return take_size(*size, value);
     if (name == "out" && index >= input_count_) return take_outputs(value);
     if (index < parameters_.size()) return take(index, value);
     if (name == "overlap") {

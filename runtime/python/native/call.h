@@ -12,6 +12,9 @@ struct Operator : runtime::Operator {
   using runtime::Operator::Operator;
 
   OutputLayouts layouts;
+  // Guarded by the GIL.
+  bool has_warned_of_layout = false;
+  bool has_warned_of_sizes = false;
 };
 
 // Takes a tuple, and a dictionary or null. Gives None, the output or a tuple of the outputs.

@@ -12,6 +12,7 @@
 #include "runtime/error.h"
 #include "runtime/plan/describe.h"
 #include "runtime/python/native/call.h"
+#include "runtime/python/native/query.h"
 
 namespace tilewright::python {
 namespace {
@@ -58,7 +59,7 @@ nb::list parameters_of(const Operator& op) {
 }
 
 using Types = std::vector<std::optional<int>>;
-using Shapes = std::vector<std::optional<std::vector<int64_t>>>;
+using Shapes = std::vector<std::vector<std::optional<int64_t>>>;
 
 std::vector<DLTensor> arguments_of(const Types& types) {
   std::vector<DLTensor> arguments(types.size());
@@ -79,21 +80,35 @@ std::vector<int> choose_types(const Operator& op, const Types& given) {
   return types;
 }
 
-std::vector<int64_t> solve_sizes(const Operator& op, const Types& types, Shapes shapes,
+std::vector<int64_t> solve_sizes(const Operator& op, const Types& types, const Shapes& shapes,
                                  const std::map<std::string, int64_t>& stated) {
   std::vector<DLTensor> arguments = arguments_of(types);
+  plan::Signature signature = op.overloads()[choose_overload(op.overloads(), arguments)].signature;
+  signature.requirements.clear();
+  std::vector<std::array<int64_t, plan::kMaxRank>> extents(arguments.size());
   for (size_t i = 0; i < arguments.size(); ++i) {
-    if (!shapes.at(i)) continue;
-    arguments[i].ndim = static_cast<int>(shapes[i]->size());
-    arguments[i].shape = shapes[i]->data();
+    if (!types[i]) continue;
+    std::vector<plan::Formula>& declared = signature.parameters[i].shape;
+    for (size_t axis = 0; axis < declared.size(); ++axis) {
+      const std::optional<int64_t> extent = shapes.at(i).at(axis);
+      extents[i][axis] = extent.value_or(0);
+      if (!extent) declared[axis] = {};  // The constant 0.
+    }
+    arguments[i].ndim = static_cast<int>(declared.size());
+    arguments[i].shape = extents[i].data();
   }
   std::vector<tw_size> named;
   named.reserve(stated.size());
   for (const auto& [name, value] : stated) named.push_back({name.c_str(), value});
-  const plan::Signature& signature = op.overloads()[choose_overload(op.overloads(), arguments)].signature;
   std::vector<int64_t> sizes(signature.sizes.size());
   runtime::bind_sizes(signature, arguments, named, sizes);
   return sizes;
+}
+
+std::map<std::string, std::string> contents_of(const Operator& op) {
+  std::map<std::string, std::string> contents;
+  for (const runtime::StoredOperator& stored : op.overloads()) contents[stored.types] = stored.content;
+  return contents;
 }
 
 void set_error(const runtime::Error& error) {
@@ -143,6 +158,8 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   for (const std::string_view name : kElementTypeNames) type_names.append(std::string(name));
   module.attr("ELEMENT_TYPES") = nb::tuple(type_names);
 
+  module.def("query", query);
+
   nb::class_<Database>(module, "Database")
       .def_static("from_file",
                   [](const nb::bytes& path) {
@@ -162,6 +179,8 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
            [](Operator& self, int ordinal) { self.prepare_all({ordinal < 0 ? kDLCPU : kDLCUDA, ordinal}); })
       .def("_parameters", parameters_of)
       .def("_sizes", [](const Operator& self) { return self.overloads().front().signature.sizes; })
+      .def("_contents", contents_of)
+      .def("_revision", [](const Operator& self) { return self.overloads().front().revision; })
       .def("_choose_types", choose_types)
       .def("_solve_sizes", solve_sizes);
 }

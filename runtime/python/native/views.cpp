@@ -54,6 +54,9 @@ bool may_be_imaginary_parts(const DLTensor& view) {
   return true;
 }
 
+// A tensor without storage shows null plus its offset. Real memory is seldom this low.
+bool may_lack_memory(const DLTensor& view) { return reinterpret_cast<uintptr_t>(view.data) < uintptr_t{1} << 40; }
+
 std::string type_name_of(nb::handle value) { return nb::inst_name(value).c_str(); }
 
 // A library's own message names no argument, and PyTorch's goes on with a C++ stack trace.
@@ -76,6 +79,7 @@ Framework::Framework(nb::handle type) : type_(nb::borrow(type)), exchange_(excha
   dtypes_ = adapter.attr("dtypes");
   current_stream_ = adapter.attr("current_stream");
   export_ = adapter.attr("export");
+  has_memory_ = adapter.attr("has_memory");
   is_negated_ = nb::getattr(type, "is_neg", nb::none());
   has_streams_ = nb::cast<bool>(adapter.attr("has_streams"));
   is_mutable_ = nb::cast<bool>(adapter.attr("is_mutable"));
@@ -144,6 +148,11 @@ DLTensor Views::view(nb::handle tensor, std::string_view name, bool is_written, 
     fail(Status::InvalidArgument, name, " is written, but a ", type_name_of(tensor), " is immutable");
   }
   const DLTensor view = naming_refusal(name, [&] { return read(*owner, tensor, name, is_written && !is_fresh); });
+  if (!is_fresh && may_lack_memory(view) &&
+      !nb::cast<bool>(naming_refusal(name, [&] { return owner->has_memory_(tensor); }))) {
+    fail(Status::InvalidArgument, name, " is a ", type_name_of(tensor),
+         " with no memory of its own; pass a plain tensor");
+  }
   // PyTorch can keep a sign beside a view's memory, as in `z.conj().imag`, and DLPack loses it.
   if (!is_fresh && !owner->is_negated_.is_none() && may_be_imaginary_parts(view) &&
       owner->is_negated_(tensor).is(nb::bool_(true))) {

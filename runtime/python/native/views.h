@@ -48,6 +48,7 @@ class Framework {
   mutable std::map<int, nb::object> direct_allocators_;  // By device, and guarded by the GIL.
   nb::object current_stream_;
   nb::object export_;
+  nb::object has_memory_;
   nb::object is_negated_;
   const ExchangeApi* exchange_ = nullptr;
   bool has_streams_;

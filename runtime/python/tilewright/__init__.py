@@ -2,7 +2,8 @@
 
 from tilewright._native import version as __version__
 from tilewright.database import Database
-from tilewright.errors import DatabaseError, DeviceError, Error, InvalidArgument, NotFound, NotTuned
+from tilewright.errors import DatabaseError, DeviceError, Error, InvalidArgument, NotFound, NotTuned, SlowPathWarning
+from tilewright.interpreter import Reference
 from tilewright.stored_operator import Choice, Operator, Parameter
 from tilewright.tuning import Problem, tune
 
@@ -18,6 +19,8 @@ __all__ = [
     "Operator",
     "Parameter",
     "Problem",
+    "Reference",
+    "SlowPathWarning",
     "__version__",
     "tune",
 ]

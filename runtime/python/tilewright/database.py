@@ -1,26 +1,14 @@
 """A tuned database."""
 
 import os
-import sqlite3
 from collections.abc import Mapping, Sequence
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from tilewright import _native
-from tilewright.errors import DatabaseError, InvalidArgument
+from tilewright.element_types import Types, types_text
+from tilewright.errors import InvalidArgument
 from tilewright.stored_operator import Operator
-
-Types = str | Mapping[str, str]
-
-
-def types_text(types: Types | None) -> str:
-    return types if isinstance(types, str) else ",".join(f"{name}={value}" for name, value in (types or {}).items())
-
-
-def _allow_only_reading(action: int, *_: str | None) -> int:
-    # A read-only connection could still create a file by ATTACH or VACUUM INTO.
-    return sqlite3.SQLITE_DENY if action == sqlite3.SQLITE_ATTACH else sqlite3.SQLITE_OK
 
 
 class Database:
@@ -51,9 +39,18 @@ class Database:
         """The names of those that have winners."""
         return self._opened.operator_names()
 
-    def operator(self, name: str, *, types: Types | None = None, target: str | None = None) -> Operator:
+    def operator(
+        self,
+        name: str,
+        *,
+        types: Types | None = None,
+        target: str | None = None,
+        allow_untuned_sizes: bool = False,
+        allow_sibling_device: bool = False,
+    ) -> Operator:
         """Reads the operator's winners as they are now. Without `types`, each call's tensors choose them."""
-        return Operator(self._opened, name, types_text(types), *self._allowances, target or "")
+        allowances = allow_untuned_sizes or self._allowances[0], allow_sibling_device or self._allowances[1]
+        return Operator(self._opened, name, types_text(types), *allowances, target or "")
 
     def __getitem__(self, name: str) -> Operator:
         """As `operator`, but it reads each name once and keeps its loaded code."""
@@ -68,14 +65,10 @@ class Database:
         """The rows of one read-only SQL statement."""
         if self.path is None:
             raise InvalidArgument("a database that was opened from bytes cannot be queried; open its file")
-        try:
-            with closing(sqlite3.connect(f"{self.path.as_uri()}?mode=ro", uri=True, timeout=60)) as connection:
-                connection.set_authorizer(_allow_only_reading)
-                connection.row_factory = sqlite3.Row
-                return [dict(row) for row in connection.execute(sql, parameters)]
-        except sqlite3.Error as error:
-            is_damage = type(error) is sqlite3.DatabaseError and "authoriz" not in str(error)
-            raise (DatabaseError if is_damage else InvalidArgument)(f"{self.path}: {error}") from None
+        # Python's sqlite3 may be a second copy of SQLite, whose closing of the file would drop our locks on it.
+        values = dict(parameters) if isinstance(parameters, Mapping) else list(parameters)
+        columns, rows = _native.query(os.fsencode(self.path), sql, values)
+        return [dict(zip(columns, row, strict=True)) for row in rows]
 
     def winners(self, operator: str | None = None) -> list[dict[str, Any]]:
         """A row for each dispatch interval."""

@@ -25,6 +25,10 @@ class DeviceError(Error):
     """The device is missing, out of memory or has failed."""
 
 
+class SlowPathWarning(UserWarning):
+    """The result is right, but comes much more slowly than it could."""
+
+
 # By the value of `tw_status`.
 BY_STATUS: dict[int, type[Error]] = {
     1: InvalidArgument,

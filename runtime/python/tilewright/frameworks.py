@@ -1,26 +1,17 @@
 """How to allocate for each library's tensors, and which stream they are on. No library is imported for this."""
 
+import contextlib
 import sys
 from collections.abc import Callable
 from typing import Any
 
 from tilewright._native import ELEMENT_TYPES
+from tilewright.element_types import DTYPE_NAMES
 from tilewright.errors import InvalidArgument
 
 Extents = tuple[int, ...]
 # Takes a shape, dense strides, and one of the framework's `dtypes`.
 Allocator = Callable[[Extents, Extents, Any], Any]
-
-
-def _dtype_name(element_type: str) -> str:
-    if element_type in ("i4", "u4"):
-        return "uint8"
-    kind = element_type.rstrip("0123456789")
-    return {"f": "float", "bf": "bfloat", "i": "int", "u": "uint"}.get(kind, kind) + element_type[len(kind) :]
-
-
-# As every array library spells them.
-DTYPE_NAMES = tuple(map(_dtype_name, ELEMENT_TYPES))
 
 
 class Framework:
@@ -49,6 +40,10 @@ class Framework:
             return tensor.__dlpack__(stream=stream, max_version=(1, 0))
         except TypeError:
             return tensor.__dlpack__(stream=stream)
+
+    def has_memory(self, tensor: Any) -> bool:
+        """It is asked only where the address is so low that it could be an offset from null."""
+        return True
 
 
 class NumPy(Framework):
@@ -95,24 +90,19 @@ class Torch(Framework):
         return self.torch.empty(shape, dtype=self.dtypes[element_type], device=like.device)
 
     def direct_allocator(self, gpu: int) -> Allocator | None:
-        # What torch.compile's own code allocates with, where this version has them. They skip the dispatcher.
-        empty = getattr(self.torch._C._dynamo.guards, "_empty_strided_cpu" if gpu < 0 else "_empty_strided_cuda", None)
-        if empty is None or gpu < 0 or self.torch.cuda.device_count() == 1:
-            return empty
-        current_gpu = self.torch._C._cuda_getDevice
-
-        def on_one_of_several(shape: Extents, strides: Extents, dtype: Any) -> Any:
-            if current_gpu() == gpu:
-                return empty(shape, strides, dtype)
-            return self.torch.empty(shape, dtype=dtype, device=f"cuda:{gpu}")
-
-        return on_one_of_several
+        empty, device = self.torch.empty_strided, self.torch.device("cpu" if gpu < 0 else f"cuda:{gpu}")
+        return lambda shape, strides, dtype: empty(shape, strides, dtype=dtype, device=device)
 
     def current_stream(self, gpu: int) -> int:
         return int(self.torch.cuda.current_stream(gpu).cuda_stream)
 
     def export(self, tensor: Any, stream: int | None) -> Any:
-        return super().export(tensor.detach(), stream)
+        # PyTorch exports only from the current GPU.
+        with self.torch.cuda.device(tensor.device) if tensor.is_cuda else contextlib.nullcontext():
+            return super().export(tensor.detach(), stream)
+
+    def has_memory(self, tensor: Any) -> bool:
+        return tensor.numel() == 0 or tensor.data_ptr() not in (0, tensor.storage_offset() * tensor.element_size())
 
 
 _BY_PACKAGE = {"torch": Torch, "numpy": NumPy, "cupy": CuPy, "jax": Jax, "jaxlib": Jax}

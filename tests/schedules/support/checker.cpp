@@ -34,8 +34,9 @@ Trial trial_of(const ir::Operator& op, const reference::Arguments& arguments) {
 }
 
 // False where the plan's preconditions exclude the call.
-bool check_call(const ir::Operator& op, const runtime::Executable& executable, runtime::Device& device,
-                const Trial& trial, Layout layout) {
+bool check_call(const ir::Operator& op, const runtime::Executable& executable, const Bench& bench, const Trial& trial,
+                Layout layout) {
+  runtime::Device& device = *bench.device;
   const std::vector<int64_t>& sizes = trial.arguments.sizes;
   SCOPED_TRACE(fmt::format("sizes {} = {}", fmt::join(op.sizes, ","), fmt::join(sizes, ",")));
   const plan::Signature signature = ir::signature_of(op);
@@ -49,15 +50,21 @@ bool check_call(const ir::Operator& op, const runtime::Executable& executable, r
       continue;
     }
     const std::vector<int64_t> shape = plan::stored_shape(signature.parameters[i], sizes);
-    const auto place = placed.try_emplace(i, device, op.tensors[i].type, shape, layout, given.data()).first;
+    const auto place =
+        placed.try_emplace(i, device, op.tensors[i].type, shape, layout, given.data(), !bench.checks_bounds).first;
     operands.push_back(place->second.operand());
   }
   runtime::Call call{.sizes = sizes, .operands = operands, .prefetch_const = !sizes.empty() && sizes[0] % 2 == 1};
   if (executable.broken_precondition(call)) return false;
   HostTensor scratch(ElementType::U8, {executable.workspace_bytes(call)});
-  const Placed workspace(device, scratch.type(), scratch.shape(), Layout::Dense);
+  const Placed workspace(device, scratch.type(), scratch.shape(), Layout::Dense, nullptr, !bench.checks_bounds);
   call.workspace = workspace.data();
-  executable.launch(call);
+  try {
+    executable.launch(call);
+  } catch (const std::exception& error) {
+    ADD_FAILURE() << error.what();
+    return true;
+  }
   device.synchronize();
   EXPECT_TRUE(workspace.fetch(scratch)) << "wrote outside the workspace";
   for (const reference::ExpectedTensor& expected : trial.expected) {
@@ -69,13 +76,14 @@ bool check_call(const ir::Operator& op, const runtime::Executable& executable, r
   return true;
 }
 
-// Gives the number of calls that ran.
-int check_config(const Space& space, const Config& config, const Bench& bench, const std::vector<Trial>& trials) {
+// Gives the number of calls that ran. A sibling for views runs on each of `views`.
+int check_config(const Space& space, const Config& config, const Bench& bench, const std::vector<Trial>& trials,
+                 const std::vector<Layout>& views = {}) {
   SCOPED_TRACE(config.text());
   const bool is_general = config.knobs.contains("layout") && config.knobs.at("layout") == "any";
   Compiled compiled;
   try {
-    compiled = space.compile(config);
+    compiled = bench.compile(space, config);
   } catch (const std::exception& error) {
     ADD_FAILURE() << error.what();
     return 0;
@@ -89,8 +97,16 @@ int check_config(const Space& space, const Config& config, const Bench& bench, c
   if (setting("TILEWRIGHT_TEST_VERBOSE", 0) != 0) fmt::print(stderr, "running {}\n", config.text());
   // Host code has no precondition on alignment.
   const Layout layout = is_general ? Layout::Scattered : bench.target.is_host() ? Layout::Shifted : Layout::Dense;
-  return std::ranges::count_if(
-      trials, [&](const Trial& trial) { return check_call(op, executable, *bench.device, trial, layout); });
+  int ran = 0;
+  for (const Layout each : views.empty() ? std::vector{layout} : views) {
+    for (const Trial& trial : trials) ran += check_call(op, executable, bench, trial, each) ? 1 : 0;
+  }
+  return ran;
+}
+
+void check_siblings(const Space& space, const Config& config, const Bench& bench, const std::vector<Trial>& trials) {
+  for (const Config& sibling : space.for_views(config))
+    check_config(space, sibling, bench, trials, {Layout::Sliced, Layout::Permuted});
 }
 
 // Greedily, the configurations that bring the most knob values not yet seen.
@@ -171,7 +187,9 @@ std::vector<Config> configs_of(const Case& example, const Space& space, int limi
     if (space.problem().target.is_host()) configs.push_back(space.complete(Config::parse(text)));
   }
   for (const std::string& text : example.configs) {
-    if (space.problem().target.capability == 90) configs.push_back(space.complete(Config::parse(text)));
+    if (space.problem().target.capability != 90) continue;
+    EXPECT_TRUE(space.fits(Config::parse(text))) << example.name << ": " << text;
+    configs.push_back(space.complete(Config::parse(text)));
   }
   return configs;
 }
@@ -184,7 +202,11 @@ void check_case(const Case& example, const Bench& bench, int limit) {
   std::vector<Trial> trials;
   for (size_t call = 0; bench.device && call < calls; ++call)
     trials.push_back(trial_of(op, arguments_of(example, op, call)));
-  for (const Config& config : configs_of(example, space, limit)) {
+  const char* chosen = std::getenv("TILEWRIGHT_TEST_CONFIG");
+  const std::vector<Config> configs =
+      chosen ? std::vector{space.complete(Config::parse(chosen))} : configs_of(example, space, limit);
+  for (const Config& config : configs) {
+    if (bench.device && (!(bench.target.is_host() || bench.checks_bounds) || config == configs[0])) check_siblings(space, config, bench, trials);
     const int ran = check_config(space, config, bench, trials);
     EXPECT_TRUE(ran > 0 || !bench.device) << config.text() << " takes none of the calls";
   }
@@ -213,6 +235,7 @@ void check_random_case(uint64_t seed, const Bench& bench) {
   for (int move = 0; move < 3; ++move) {
     if (const auto near = space.neighbours(config, point); !near.empty()) config = near[random() % near.size()];
   }
+  if (bench.device && seed % 3 == 1) check_siblings(space, config, bench, trials);
   if (check_config(space, config, bench, trials) < static_cast<int>(trials.size()) || seed % 3 == 0) {
     check_config(space, space.general(), bench, trials);
   }

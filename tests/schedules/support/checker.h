@@ -14,6 +14,10 @@ namespace tilewright::test_support {
 struct Bench {
   Target target;
   runtime::Device* device = nullptr;
+  std::function<Compiled(const Space&, const Config&)> compile = [](const Space& space, const Config& config) {
+    return space.compile(config);
+  };
+  bool checks_bounds = false;  // The device itself does, so tensors need no guard bands.
 };
 
 // Nothing where there is no GPU.
@@ -26,7 +30,8 @@ reference::Arguments arguments_of(const Case& example, const ir::Operator& op, s
 // own.
 std::vector<Config> configs_of(const Case& example, const Space& space, int limit);
 
-// Checks each of those in each of the case's calls.
+// Checks each of those, or the one in TILEWRIGHT_TEST_CONFIG, in each of the case's calls.
+// On a device it checks their siblings for views too: on the CPU, only the default's.
 void check_case(const Case& example, const Bench& bench, int limit);
 
 // Checks a random schedule of a random operator, or of its gradient.

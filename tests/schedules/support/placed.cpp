@@ -15,9 +15,12 @@ std::vector<int64_t> strides_of(const std::vector<int64_t>& shape, Layout layout
   std::vector<int64_t> strides(shape.size());
   int64_t stride = layout == Layout::Scattered ? 2 : 1;
   for (size_t inner = 0; inner < shape.size(); ++inner) {
-    const size_t axis = layout == Layout::Transposed ? inner : shape.size() - 1 - inner;
+    const size_t axis = layout == Layout::Transposed              ? inner
+                        : layout == Layout::Permuted && inner > 0 ? inner - 1
+                                                                  : shape.size() - 1 - inner;
     strides[axis] = layout == Layout::Reversed ? -stride : stride;
     stride *= shape[axis] + (layout == Layout::Sliced && inner == 0 ? 16 : 0);
+    if (layout == Layout::Permuted) stride = (stride + 15) / 16 * 16;
   }
   return strides;
 }
@@ -40,10 +43,10 @@ void Placed::for_each_unit(Visit visit) const {
 }
 
 Placed::Placed(runtime::Device& device, ElementType type, std::vector<int64_t> shape, Layout layout,
-               const std::byte* contents)
+               const std::byte* contents, bool has_guard_bands)
     : device_(device), unit_(unit_bytes(type)), shape_(std::move(shape)), strides_(strides_of(shape_, layout)) {
   // Without a guard band, a memory checker sees even the nearest stray read.
-  const int64_t guard = setting("TILEWRIGHT_TEST_GUARD_BYTES", 256);
+  const int64_t guard = has_guard_bands ? setting("TILEWRIGHT_TEST_GUARD_BYTES", 256) : 0;
   int64_t span = 0;
   if (std::ranges::count(shape_, 0) == 0) {
     span = unit_;

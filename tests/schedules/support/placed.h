@@ -12,6 +12,7 @@ enum class Layout {
   Dense,
   Shifted,     // Dense, from one element past an aligned address: `x[1:]`.
   Sliced,      // Some columns of a wider tensor.
+  Permuted,    // Aligned rows, with the other axes in reverse order: heads transposed with the sequence.
   Transposed,  // The axes in reverse order.
   Reversed,    // Negative strides.
   Scattered,   // Misaligned, with a gap after each element.
@@ -21,7 +22,7 @@ class Placed {
  public:
   // `shape` counts 4-bit elements in pairs. Without `contents`, the tensor is poison too: NaN in every float type.
   Placed(runtime::Device& device, ElementType type, std::vector<int64_t> shape, Layout layout,
-         const std::byte* contents = nullptr);
+         const std::byte* contents = nullptr, bool has_guard_bands = true);
 
   std::byte* data() const { return buffer_.get() + first_; }
   const std::vector<int64_t>& shape() const { return shape_; }

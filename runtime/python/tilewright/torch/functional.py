@@ -9,6 +9,13 @@ from tilewright.errors import InvalidArgument
 from tilewright.torch.registry import operator
 
 
+def autocast_type(x: torch.Tensor) -> torch.dtype:
+    """The type in which PyTorch's own products would take the tensor."""
+    device = x.device.type
+    is_cast = x.is_floating_point() and x.dtype != torch.float64 and not x.is_meta and torch.is_autocast_enabled(device)
+    return torch.get_autocast_dtype(device) if is_cast else x.dtype
+
+
 def silu_and_mul(x: torch.Tensor, y: torch.Tensor, mask: torch.Tensor | None = None) -> torch.Tensor:
     """`silu(x * mask) * y`, with broadcasting and type promotion.
 

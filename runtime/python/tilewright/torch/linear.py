@@ -1,25 +1,26 @@
-"""A linear layer with int8 weights, and helpers that put it into a model."""
+"""A linear layer with int8 weights."""
 
 import math
-from collections.abc import Callable, Iterator
+import warnings
 
 import torch
 from torch import nn
 
-from tilewright._native import ELEMENT_TYPES
-from tilewright.errors import InvalidArgument
+from tilewright.errors import InvalidArgument, SlowPathWarning
+from tilewright.torch.functional import autocast_type
 from tilewright.torch.registry import operator
-from tilewright.torch.shapes import element_type_of
-from tilewright.tuning import Problem
 
-# Takes a layer's name in the model, and the layer.
-Filter = Callable[[str, nn.Linear], bool]
+# Beyond this many, the reader is taken to be a module's `forward`.
+_OCCASIONAL_READS = 16
 
 
 def quantize(w: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     """The int8 form of a [k, n] matrix, and each column's scale: max|w| / 127, in the type of `w`."""
     wide = w.detach().to(torch.promote_types(w.dtype, torch.float32))
-    scale = (wide.abs().amax(0) / 127).to(w.dtype)
+    peak = wide.abs().amax(0)
+    scale = (peak / 127).to(w.dtype)
+    # A subnormal scale is coarse, and rounding it down would put the peak out of reach.
+    scale = torch.where(scale.to(peak.dtype) * 127.5 < peak, scale.nextafter(torch.ones_like(scale)), scale)
     if not scale.is_meta and not scale.isfinite().all():
         raise InvalidArgument("weights that are NaN or infinite cannot be quantised")
     # Dividing by the scale as it was rounded keeps that rounding out of the product.
@@ -33,6 +34,7 @@ class QuantizedLinear(nn.Module):
     qweight: torch.Tensor
     scale: torch.Tensor
     bias: nn.Parameter | None
+    _weight_reads = 0
 
     def __init__(
         self,
@@ -60,53 +62,37 @@ class QuantizedLinear(nn.Module):
     @property
     def weight(self) -> torch.Tensor:
         """The dequantised weights as `nn.Linear` has them, computed anew each time."""
+        if not torch.compiler.is_compiling():
+            self._weight_reads += 1
+            if self._weight_reads == _OCCASIONAL_READS:
+                message = f"this keeps reading the weight of a {self}, which dequantises it each time"
+                warnings.warn(
+                    f"{message}; call the layer, or leave it out with include=", SlowPathWarning, stacklevel=2
+                )
         return (self.qweight * self.scale).T
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        if torch.is_autocast_enabled(x.device.type):
+        if x.is_nested:
+            return self._forward_nested(x)
+        if not x.is_meta and torch.is_autocast_enabled(x.device.type):
             x = x.to(self.scale.dtype)
         rows = x.reshape(math.prod(x.shape[:-1]), x.shape[-1]).contiguous()
         y: torch.Tensor = operator("quant_matmul")(rows, self.qweight, self.scale)
         y = y.view(*x.shape[:-1], self.out_features)
-        return y if self.bias is None else y + self.bias
+        y = y if self.bias is None else y + self.bias
+        if y.dtype == (result_type := autocast_type(y)):
+            return y
+        if y.is_cuda and y.dtype == torch.float32 and not torch.compiler.is_compiling():
+            message = f"under autocast, an f32 QuantizedLinear has no tensor cores; convert the model to {result_type}"
+            warnings.warn(f"{message} before swap_linears", SlowPathWarning, stacklevel=1)
+        return y.to(result_type)
+
+    def _forward_nested(self, x: torch.Tensor) -> torch.Tensor:
+        if x.layout == torch.jagged:
+            return torch.nested.nested_tensor_from_jagged(self.forward(x.values()), x.offsets(), x.lengths())
+        sequences = x.unbind()
+        results = self.forward(torch.cat(sequences)).split([len(sequence) for sequence in sequences])
+        return torch.nested.as_nested_tensor(list(results))
 
     def extra_repr(self) -> str:
         return f"in_features={self.in_features}, out_features={self.out_features}, bias={self.bias is not None}"
-
-
-def _linears(model: nn.Module, include: Filter | None) -> Iterator[tuple[str, nn.Linear]]:
-    for name, layer in model.named_modules(remove_duplicate=False):
-        # A subclass may compute something else.
-        if type(layer) is nn.Linear and (include is None or include(name, layer)):
-            yield name, layer
-
-
-def linear_problems(
-    model: nn.Module, rows: int | tuple[int, int] = (1, 128), include: Filter | None = None
-) -> list[Problem]:
-    """What to tune for the layers that `swap_linears` replaces or has replaced. `rows` is batch × sequence length."""
-    layers = [(layer, layer.weight.dtype) for _, layer in _linears(model, include)]
-    swapped = [(layer, layer.scale.dtype) for layer in model.modules() if isinstance(layer, QuantizedLinear)]
-    distinct = dict.fromkeys((layer.in_features, layer.out_features, dtype) for layer, dtype in [*layers, *swapped])
-    return [
-        Problem("quant_matmul", {"m": rows, "k": k, "n": n}, {"T": ELEMENT_TYPES[element_type_of(dtype)]})
-        for k, n, dtype in distinct
-    ]
-
-
-def swap_linears(model: nn.Module, include: Filter | None = None) -> nn.Module:
-    """Replaces each `nn.Linear` in place, and returns the model. A layer that is used twice stays shared."""
-    names: dict[int, list[str]] = {}
-    for name, layer in _linears(model, include):
-        names.setdefault(id(layer), []).append(name)
-    # Found again by name, so that each original is freed before the next is quantised.
-    for aliases in names.values():
-        original = model.get_submodule(aliases[0])
-        assert isinstance(original, nn.Linear)
-        replacement = QuantizedLinear.from_linear(original)
-        if original is model:
-            return replacement
-        for name in aliases:
-            parent, _, attribute = name.rpartition(".")
-            setattr(model.get_submodule(parent), attribute, replacement)
-    return model

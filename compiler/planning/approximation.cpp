@@ -1,0 +1,82 @@
+#include "compiler/planning/approximation.h"
+
+#include <algorithm>
+#include <set>
+
+#include "compiler/planning/nest.h"
+
+namespace tilewright::planning {
+namespace {
+
+using ir::Expr;
+using ir::Op;
+
+// Approximate instructions would show in a result that a threshold decides.
+bool decides(const Expr& expr) {
+  const bool takes_float = !expr->operands.empty() && is_float(expr->operands.back()->type);
+  if (!takes_float || (is_float(expr->type) && expr->op != Op::Floor && expr->op != Op::Mod)) return false;
+  return ir::any_node(expr, [](const Expr& node) { return node->op == Op::Div || node->op == Op::Sqrt; });
+}
+
+Approximate choose_for(const std::vector<Expr>& roots, const std::vector<ElementType>& read,
+                       const std::vector<ElementType>& kept) {
+  if (std::ranges::all_of(kept, is_half) && !ir::any_node(roots, decides)) return Approximate::All;
+  const auto is_wide = [](ElementType type) { return is_float(type) && !is_half(type); };
+  return std::ranges::any_of(read, is_half) && std::ranges::none_of(read, is_wide) ? Approximate::Exp
+                                                                                   : Approximate::Nothing;
+}
+
+bool has_extremum_of_approximations(const ir::Operator& op) {
+  std::set<int> approximated;
+  const auto is_approximated = [&](const Expr& expr) {
+    constexpr Op kApproximated[] = {Op::Div, Op::Sqrt, Op::Exp, Op::Tanh, Op::Sigmoid};
+    return expr->op == Op::Read ? approximated.contains(expr->id)
+                                : is_float(expr->type) && std::ranges::count(kApproximated, expr->op) > 0;
+  };
+  const auto is_such_extremum = [&](const Expr& expr) {
+    return (expr->op == Op::MaxOver || expr->op == Op::MinOver) && ir::any_node(expr, is_approximated);
+  };
+  return std::ranges::any_of(op.statements, [&](const ir::Statement& statement) {
+    if (ir::any_node(statement.value, is_such_extremum)) return true;
+    if (ir::any_node(statement.value, is_approximated)) approximated.insert(statement.target);
+    return false;
+  });
+}
+
+}  // namespace
+
+std::optional<Approximate> approximations_throughout(const ir::Operator& op) {
+  if (!has_extremum_of_approximations(op)) return std::nullopt;
+  std::vector<Expr> roots;
+  std::set<int> statistics;  // Outputs that hold a bare reduction, on the way to the others.
+  for (const ir::Statement& statement : op.statements) {
+    roots.push_back(statement.value);
+    if (ir::is_reduction(statement.value->op) && &statement != &op.statements.back())
+      statistics.insert(statement.target);
+  }
+  std::vector<ElementType> read;
+  std::vector<ElementType> kept;
+  for (int id = 0; id < op.tensors.size(); ++id) {
+    const ir::Tensor& tensor = op.tensors[id];
+    if (tensor.role == ir::Role::Let || tensor.role == ir::Role::Scalar) continue;
+    if (tensor.role != ir::Role::Output) read.push_back(tensor.type);
+    const auto reads_it = [&](const Expr& root) { return ir::reads_tensor(root, id); };
+    if (is_written(tensor.role) && !(statistics.contains(id) && std::ranges::any_of(roots, reads_it)))
+      kept.push_back(tensor.type);
+  }
+  return choose_for(roots, read, kept);
+}
+
+Approximate approximations_for(const Program& program, const Nest& nest) {
+  if (program.approximations) return *program.approximations;
+  std::vector<ElementType> read;
+  for (const Expr& expr : nodes_of(nest, [](const Expr& e) { return e->op == Op::Read; }))
+    read.push_back(program.tensor(expr->id).type);
+  std::vector<ElementType> kept;
+  for (const Phase& phase : nest.phases) {
+    for (const Store& store : phase.stores) kept.push_back(program.tensor(store.tensor).type);
+  }
+  return choose_for(expressions_of(nest), read, kept);
+}
+
+}  // namespace tilewright::planning

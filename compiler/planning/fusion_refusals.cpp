@@ -1,0 +1,125 @@
+#include "compiler/planning/fusion_refusals.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "compiler/ir/lines.h"
+#include "compiler/planning/contraction.h"
+#include "compiler/planning/limits.h"
+
+namespace tilewright::planning {
+namespace {
+
+using ir::Expr;
+using ir::Op;
+
+std::string line_text(const Expr& expr) {
+  const int line = ir::line_of(expr);
+  return line > 0 ? fmt::format("line {}", line) : "a later launch";
+}
+
+bool has_product(const Program& program, const Nest& nest) {
+  return std::ranges::any_of(row_reductions(program, nest),
+                             [&](const Expr& sum) { return match_contraction(program, sum, nest.rows).has_value(); });
+}
+
+// The innermost reduction of `reader` that runs along `read`, if there is one.
+Expr reduction_along(const Nest& reader, const Expr& read) {
+  const std::vector<Expr> found =
+      nodes_of(reader, [&](const Expr& expr) { return ir::is_reduction(expr->op) && ir::uses_index(read, expr->id); });
+  return found.empty() ? nullptr : found[0];
+}
+
+// Mirrors the rules of `Region`, which keeps no reasons.
+std::string reason_between(const Program& program, const Nest& writer, const Store& store, const Nest& reader,
+                           const std::vector<Expr>& reads) {
+  if (!has_reduction(store.value)) {
+    return fmt::format(
+        "it is stored, and not computed again wherever {} reads it, because it is long or slow, or its inputs are "
+        "overwritten; if it is cheap, write it out there",
+        line_text(reads[0]));
+  }
+  for (const Expr& read : reads) {
+    if (const Expr along = reduction_along(reader, read)) {
+      if (match_contraction(program, along, reader.rows)) {
+        return fmt::format(
+            "it is an operand of the product on {}, which loads whole tiles of it; keep it small, as by "
+            "a cast to 16 bits",
+            line_text(along));
+      }
+      return fmt::format(
+          "the reduction on {} runs across {}, which different blocks compute; reduce only along axes "
+          "that this line reduces too, or split the call to bound the workspace",
+          line_text(along), has_product(program, writer) ? "a product's tiles" : "its elements");
+    }
+    if (!std::ranges::all_of(read->operands, [](const Expr& index) { return index->op == Op::Index; })) {
+      return fmt::format(
+          "{} reads it as {}, from elements that other blocks compute; read it at plain indices, and "
+          "shift or gather its inputs instead",
+          line_text(read), quote(program, read));
+    }
+  }
+  if (reads.size() > 1) {
+    return fmt::format("{} and {} are different elements, which different blocks compute; give each a `let` of its own",
+                       quote(program, reads[0]), quote(program, reads[1]));
+  }
+  const bool is_spread = reads[0]->free_indices.size() < reader.rows.size();
+  if (is_spread && (has_product(program, writer) || !row_reductions(program, reader).empty())) {
+    return fmt::format(
+        "{} uses each element for many results, in a reduction or after a product, and would compute it "
+        "for each; that costs little while it is small",
+        line_text(reads[0]));
+  }
+  if (has_product(program, writer) || has_product(program, reader)) {
+    return fmt::format(
+        "{} has a reduction too, and a product shares its launch only with one other that has the same "
+        "shape and an operand in common; join the two along k if they are added",
+        line_text(reads[0]));
+  }
+  return fmt::format(
+      "{} also needs what another launch computes or overwrites, or the kernel is at its limit of {} "
+      "statements, {} operations or {} chained reductions; move the two lines together",
+      line_text(reads[0]), kMaxFusedStatements, kMaxFusedNodes, kMaxChainedReductions);
+}
+
+// Empty where no later step reads the tensor.
+std::string reason_to_store(const Program& program, const std::vector<Step>& steps, size_t writer, const Store& store) {
+  const auto is_read = [&](const Expr& expr) {
+    return expr->op == Op::Read && program.owner(expr->id) == program.owner(store.tensor);
+  };
+  for (size_t later = writer + 1; later < steps.size(); ++later) {
+    const Nest reader = as_nest(steps[later]);
+    const std::vector<Expr> reads = nodes_of(reader, is_read);
+    if (reads.empty()) continue;
+    if (std::holds_alternative<Nest>(steps[writer]) && std::holds_alternative<Nest>(steps[later])) {
+      return reason_between(program, std::get<Nest>(steps[writer]), store, reader, reads);
+    }
+    const bool is_written_by_loop = std::holds_alternative<LoopStep>(steps[writer]);
+    return fmt::format("the `for` on {} fuses with nothing; where it needs no order, write it as a definition",
+                       line_text(is_written_by_loop ? store.value : reads[0]));
+  }
+  return "";
+}
+
+}  // namespace
+
+Refusals fusion_refusals(const Program& program, const std::vector<Step>& steps, size_t writer) {
+  Refusals refusals;
+  const Nest nest = as_nest(steps[writer]);
+  for (const Phase& phase : nest.phases) {
+    for (const Store& store : phase.stores) {
+      const int tensor = program.owner(store.tensor);
+      if (program.storage(tensor).place != Place::Workspace) continue;
+      const std::string reason = reason_to_store(program, steps, writer, store);
+      if (reason.empty()) continue;
+      const bool is_named = tensor < std::ssize(program.source().tensors);
+      refusals.push_back(fmt::format("{}{} is not fused: {}", at_line(store.value),
+                                     is_named ? "`" + program.tensor(tensor).name + "`" : quote(program, store.value),
+                                     reason));
+    }
+  }
+  return refusals;
+}
+
+}  // namespace tilewright::planning

@@ -1,0 +1,129 @@
+#include "compiler/reference/pattern.h"
+
+#include <algorithm>
+#include <cstring>
+#include <numeric>
+
+#include "compiler/ir/signature.h"
+#include "compiler/reference/parallel.h"
+#include "compiler/reference/program.h"
+#include "compiler/reference/random_bits.h"
+
+namespace tilewright::reference {
+namespace {
+
+constexpr int64_t kLongAxis = 256;
+constexpr int64_t kManyLiveRows = 64;
+constexpr int64_t kFewLiveRows = 8;
+// Primes, so that no tile is a whole number of periods.
+constexpr int64_t kLongPeriod = 13;
+constexpr int64_t kShortPeriod = 3;
+
+bool is_float_input(const ir::Operator& op, const Arguments& arguments, int id) {
+  return is_float(op.tensors[id].type) && arguments.tensors[id].is_present() && !op.tensors[id].shape.empty();
+}
+
+// One in each of `count` stripes, and both ends.
+std::vector<int64_t> spread_rows(int64_t extent, int64_t count) {
+  RandomStream random(extent);
+  std::vector<int64_t> rows;
+  for (int64_t stripe = 0; stripe < count; ++stripe)
+    rows.push_back(stripe * extent / count + random.below(extent / count));
+  rows.front() = 0;
+  rows.back() = extent - 1;
+  return rows;
+}
+
+// Along the longest axis of the last input without which every result is zero.
+Pattern thinning(const ir::Operator& op, const Arguments& arguments, int64_t rows) {
+  for (int id = ir::parameter_count(op); id-- > 0;) {
+    if (!is_float_input(op, arguments, id)) continue;
+    const std::vector<int64_t>& shape = arguments.tensors[id].shape();
+    const auto longest = std::ranges::max_element(shape);
+    if (*longest < kLongAxis) continue;
+    const Premises premises{.pattern = {id, static_cast<int>(longest - shape.begin()), spread_rows(*longest, rows)}};
+    const auto vanishes = [](const auto& result) { return result.second->traits.vanishes; };
+    if (std::ranges::all_of(Program(op, arguments, premises).results, vanishes)) return premises.pattern;
+  }
+  return {};
+}
+
+// Sizes that count rows. Repeats within a row would change its statistics, and repeats under a `max` would tie.
+std::set<int> row_sizes(const ir::Operator& op, const Arguments& arguments) {
+  std::set<int> rows;
+  std::vector<ir::Expr> others;
+  for (int id = 0; id < ir::parameter_count(op); ++id) {
+    if (!is_float_input(op, arguments, id)) continue;
+    const std::vector<ir::Expr>& shape = op.tensors[id].shape;
+    for (const ir::Expr& extent : shape) {
+      if (extent->op == ir::Op::Size && arguments.sizes[extent->id] >= kLongAxis) rows.insert(extent->id);
+    }
+    if (shape.size() > 1) others.push_back(shape.back());
+  }
+  for (const ir::Statement& statement : op.statements) {
+    for_each_node(statement, [&](const ir::Expr& expr) {
+      if (expr->op >= ir::Op::MaxOver) others.push_back(expr->extent());
+    });
+  }
+  ir::for_each_node(others, [&](const ir::Expr& expr) {
+    if (expr->op == ir::Op::Size) rows.erase(expr->id);
+  });
+  return rows;
+}
+
+// Each row along `axis` is the row `source_of(row)` of `tensor`, or zero where that is negative.
+HostTensor with_rows(const HostTensor& tensor, size_t axis, const std::function<int64_t(int64_t)>& source_of) {
+  HostTensor result(tensor.type(), tensor.shape());
+  const std::vector<int64_t>& shape = tensor.shape();
+  const int64_t row_bytes =
+      std::reduce(shape.begin() + axis + 1, shape.end(), int64_t{unit_bytes(tensor.type())}, std::multiplies());
+  if (tensor.element_count() == 0) return result;
+  parallel_for(tensor.byte_count() / row_bytes, 1 + (4 << 20) / row_bytes, [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      const int64_t source = source_of(row % shape[axis]);
+      for (int64_t done = 0; source >= 0 && done < row_bytes;) {
+        const std::byte* from = tensor.address_of((row - row % shape[axis] + source) * row_bytes + done);
+        const int64_t bytes = std::min<int64_t>(row_bytes - done, tensor.data() + tensor.held_bytes() - from);
+        std::memcpy(result.data() + row * row_bytes + done, from, bytes);
+        done += bytes;
+      }
+    }
+  });
+  return result;
+}
+
+}  // namespace
+
+std::vector<Pattern> patterns_for(const ir::Operator& op, const Arguments& arguments) {
+  // Only what one reduction takes from another can be spared.
+  int reductions = 0;
+  for (const ir::Statement& statement : op.statements) {
+    for_each_node(statement, [&](const ir::Expr& expr) { reductions += ir::is_reduction(expr->op); });
+  }
+  if (reductions < 2) return {};
+
+  std::vector<Pattern> patterns;
+  on_deep_stack([&] { patterns = {thinning(op, arguments, kManyLiveRows), thinning(op, arguments, kFewLiveRows)}; });
+  const std::set<int> sizes = row_sizes(op, arguments);
+  if (sizes.empty()) return patterns[0].thinned < 0 ? std::vector<Pattern>() : patterns;
+  if (patterns[0].thinned < 0) patterns[0] = {.repeated_sizes = sizes, .period = kLongPeriod};
+  patterns[1].repeated_sizes = sizes;
+  patterns[1].period = kShortPeriod;
+  return patterns;
+}
+
+Arguments in_pattern(const ir::Operator& op, Arguments arguments, const Pattern& pattern) {
+  for (int id = 0; id < ir::parameter_count(op); ++id) {
+    HostTensor& tensor = arguments.tensors[id];
+    for (size_t axis = 0; tensor.is_present() && axis < op.tensors[id].shape.size(); ++axis) {
+      if (pattern.repeats(op, id, axis))
+        tensor = with_rows(tensor, axis, [&](int64_t row) { return row % pattern.period; });
+    }
+    if (id != pattern.thinned) continue;
+    tensor = with_rows(tensor, pattern.thinned_axis,
+                       [&](int64_t row) { return std::ranges::binary_search(pattern.live_rows, row) ? row : -1; });
+  }
+  return arguments;
+}
+
+}  // namespace tilewright::reference

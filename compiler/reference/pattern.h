@@ -1,0 +1,36 @@
+// Inputs with a structure that spares the reference most of its work, while a kernel still has to do all of it.
+#pragma once
+
+#include <set>
+#include <vector>
+
+#include "compiler/ir/operator.h"
+#include "compiler/reference/host_tensor.h"
+
+namespace tilewright::reference {
+
+struct Pattern {
+  // This input is zero, but for some rows along one axis. That suits a gradient, which is linear in `d_y`.
+  int thinned = -1;
+  int thinned_axis = 0;
+  std::vector<int64_t> live_rows;  // Ascending.
+
+  // Along these sizes, the other float inputs repeat. That suits a loss, which needs every row.
+  std::set<int> repeated_sizes;
+  int64_t period = 0;
+
+  bool repeats(const ir::Expr& extent) const {
+    return extent->op == ir::Op::Size && repeated_sizes.contains(extent->id);
+  }
+  bool repeats(const ir::Operator& op, int input, size_t axis) const {
+    return input != thinned && is_float(op.tensors[input].type) && repeats(op.tensors[input].shape[axis]);
+  }
+};
+
+// Those that may help, the one that keeps the most of the inputs first.
+std::vector<Pattern> patterns_for(const ir::Operator& op, const Arguments& arguments);
+
+// Tensors that the pattern leaves alone share their bytes with those of `arguments`.
+Arguments in_pattern(const ir::Operator& op, Arguments arguments, const Pattern& pattern);
+
+}  // namespace tilewright::reference

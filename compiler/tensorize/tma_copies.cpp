@@ -1,0 +1,78 @@
+#include "compiler/tensorize/tma_copies.h"
+
+namespace tilewright::tensorize {
+
+constexpr const char* kEvictFirst = "evict_first";
+
+void TmaCopies::prepare(Sequence& sequence) const {
+  for (const SharedTile& tile : program_.tiles) {
+    if (tile.tensor >= 0) sequence << isa::prefetch_map(map_of(tile));
+  }
+  sequence.let_exactly(kEvictFirst, isa::evict_first_policy());
+}
+
+int TmaCopies::lines_in_box(const SharedTile& tile) const {
+  return tile.is_gathered() ? tile.run : tile.lines / (tile.is_multicast ? program_.multicast.blocks : 1);
+}
+
+Expr TmaCopies::first_line(const SharedTile& tile) const {
+  return tile.is_multicast ? variable(program_.multicast.loop) * lines_in_box(tile) : 0;
+}
+
+Expr TmaCopies::map_of(const SharedTile& tile) const {
+  std::vector<int> box(tile.origin.size(), 1);
+  box.back() = tile.line_bytes() / unit_bytes(tile.type);
+  if (tile.line_axis >= 0) box[tile.line_axis] = lines_in_box(tile);
+  return symbols_.tensor_map(tile.tensor, box, tile.is_operand ? tile.line_bytes() : 0);
+}
+
+std::vector<isa::Box> TmaCopies::boxes(const SharedTile& tile, const Expr& line) const {
+  std::vector<isa::Box> all;
+  for (int box = 0; box < tile.boxes(); ++box)
+    all.push_back({map_of(tile), tile.coordinates(line, box * tile.line_bytes())});
+  return all;
+}
+
+Stmt TmaCopies::copy(const SharedTile& tile, const std::vector<isa::Box>& boxes, const Expr& line, const Expr& slot,
+                     const Expr& barrier) const {
+  isa::LoadOptions options;
+  if (tile.is_multicast) {
+    const int blocks = program_.multicast.blocks;
+    const Expr first = Halide::cast<uint32_t>(variable(program_.parts.loop) * blocks);
+    options.multicast = Halide::cast<uint16_t>(Expr((1U << blocks) - 1) << first);
+  }
+  const auto copies = [&] {
+    Sequence sequence;
+    for (int box = 0; box < tile.boxes(); ++box) {
+      const Expr to = tile.offset + slot * tile.stage_bytes() + box * tile.box_bytes() + line * tile.line_bytes();
+      sequence << isa::tma_load(shared_address(to), boxes[box], barrier, options);
+    }
+    return sequence.done();
+  };
+  // Tiles that several blocks load take no cache policy: even `evict_normal` slows them by a tenth or more.
+  const Stmt plain = copies();
+  if (!program_.directives.evicts_first) return plain;
+  options.policy = variable(kEvictFirst, Halide::UInt(64));
+  return when(is_read_once(tile), copies(), plain);
+}
+
+Stmt TmaCopies::copy(const SharedTile& tile, const Expr& slot, const Expr& barrier) const {
+  return copy(tile, boxes(tile, first_line(tile)), first_line(tile), slot, barrier);
+}
+
+int TmaCopies::bytes_of(const Ring& ring) const {
+  int bytes = 0;
+  for (const std::string& name : ring.tiles) {
+    if (const SharedTile& tile = program_.shared(name); tile.tensor >= 0) bytes += tile.boxes() * tile.box_bytes();
+  }
+  return bytes;
+}
+
+Expr TmaCopies::is_read_once(const SharedTile& tile) const {
+  const Expr& own = program_.extents[tile.feeds_rows ? 0 : 1];
+  const Expr& across = program_.extents[tile.feeds_rows ? 1 : 0];
+  const Expr has_one_user = across <= (tile.feeds_rows ? program_.registers.begin()->second.columns : program_.rows);
+  return has_one_user || (across <= kSkinnyExtent && across < own);
+}
+
+}  // namespace tilewright::tensorize

@@ -1,0 +1,43 @@
+"""Tilewright's element types, and those of the array libraries."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tilewright._native import ELEMENT_TYPES
+from tilewright.errors import InvalidArgument
+
+PACKED = ("i4", "u4")
+
+# "T=f16", {"T": "f16"}, or with a dtype in place of "f16". A type by itself binds T.
+Types = str | Mapping[str, Any] | Any
+
+
+def dtype_name(element_type: str) -> str:
+    """As every array library spells it."""
+    if element_type in PACKED:
+        return "uint8"
+    kind = element_type.rstrip("0123456789")
+    return {"f": "float", "bf": "bfloat", "i": "int", "u": "uint"}.get(kind, kind) + element_type[len(kind) :]
+
+
+DTYPE_NAMES = tuple(map(dtype_name, ELEMENT_TYPES))
+_BY_DTYPE_NAME = {dtype_name(name): name for name in ELEMENT_TYPES if name not in PACKED}
+
+
+def element_type_of(dtype: Any) -> str:
+    """Takes PyTorch's and NumPy's dtypes, and scalar types such as `np.float32`."""
+    name = dtype.__name__.rstrip("_") if isinstance(dtype, type) else str(dtype).rpartition(".")[2]
+    if name not in _BY_DTYPE_NAME:
+        raise InvalidArgument(f"Tilewright has no type for {dtype}; it has {', '.join(ELEMENT_TYPES)}")
+    return _BY_DTYPE_NAME[name]
+
+
+def types_text(types: Types | None) -> str:
+    def text(value: Any) -> str:
+        return _BY_DTYPE_NAME.get(value, value) if isinstance(value, str) else element_type_of(value)
+
+    if isinstance(types, Mapping):
+        return ",".join(f"{name}={text(value)}" for name, value in types.items())
+    if types is None or (isinstance(types, str) and text(types) not in ELEMENT_TYPES):
+        return types or ""
+    return f"T={text(types)}"

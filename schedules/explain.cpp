@@ -1,0 +1,99 @@
+#include "schedules/explain.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "compiler/planning/fusion_refusals.h"
+#include "schedules/families/families.h"
+#include "schedules/plan_builder.h"
+
+namespace tilewright::schedules {
+namespace {
+
+using namespace planning;
+
+const Nest& nest_in(const Launch& launch) {
+  return std::visit([](const auto& kind) -> const Nest& { return kind.nest; }, launch);
+}
+
+bool uses_tensor_cores(const Launch& launch) { return !std::holds_alternative<TiledNest>(launch); }
+
+// For a launch that only prepares what tensor cores will read.
+std::string advice_on_copy(const Program& program, const Nest& copy) {
+  const ir::Expr& value = copy.phases[0].stores[0].value;
+  const bool is_plain = value->op == ir::Op::Read && std::ranges::all_of(value->operands, [](const ir::Expr& at) {
+                          return at->op == ir::Op::Index;
+                        });
+  const bool has_its_type =
+      is_plain && program.tensor(value->id).type == program.tensor(copy.phases[0].stores[0].tensor).type;
+  return fmt::format("{}the operand {} is copied first: {}", at_line(value), quote(program, value),
+                     has_its_type ? "tiles load only along a last axis of a multiple of 16 bytes; pad or transpose it"
+                     : is_plain ? "tensor cores do not read its type; store it in the other operand's"
+                                : "it is computed or gathered; where it is the same in every call, store it that way");
+}
+
+LaunchSummary summarize(const Program& program, const Launch& launch, const SizePoint& point) {
+  LaunchSummary summary{.lines = lines_of(program, nest_in(launch)),
+                        .tensor_cores = uses_tensor_cores(launch),
+                        .estimate_us = estimate(program, {launch}, point)};
+  for (const Phase& phase : nest_in(launch).phases) {
+    for (const Store& store : phase.stores) {
+      const std::string& name = program.tensor(program.owner(store.tensor)).name;
+      if (!program.is_shared(store.tensor) && std::ranges::count(summary.writes, name) == 0)
+        summary.writes.push_back(name);
+    }
+  }
+  return summary;
+}
+
+// A family's model is of the whole step. Tensor cores get what its nests leave, and otherwise the nests share it.
+void share_estimate(double of_step, std::span<LaunchSummary> launches) {
+  double of_nests = 0;
+  for (const LaunchSummary& launch : launches) of_nests += launch.estimate_us;
+  const auto products = static_cast<double>(std::ranges::count(launches, true, &LaunchSummary::tensor_cores));
+  for (LaunchSummary& launch : launches) {
+    if (launch.tensor_cores) launch.estimate_us = std::max(of_step - of_nests, 0.0) / products;
+    if (products == 0 && of_nests > 0) launch.estimate_us *= of_step / of_nests;
+  }
+}
+
+}  // namespace
+
+std::vector<LaunchSummary> explain(const Schedule& schedule, const SizePoint& point) {
+  const Layout& layout = *schedule.layout;
+  std::vector<Step> steps;
+  for (const StepSpace& space : layout.steps) steps.push_back(space.step());
+  Program program = layout.program;
+  Launches all;
+  std::vector<LaunchSummary> summaries;
+  for (size_t step = 0; step < steps.size(); ++step) {
+    const StepSpace::Choice& choice = schedule.choices[step];
+    const Launches launches = choice.family->build(choice.setting, program);
+    if (launches.empty()) continue;
+    const auto first_product = std::ranges::find_if(launches, uses_tensor_cores);
+    for (auto launch = launches.begin(); launch != launches.end(); ++launch) {
+      LaunchSummary& summary = summaries.emplace_back(summarize(program, *launch, point));
+      summary.step = static_cast<int>(step) + 1;
+      summary.family = choice.family->name();
+      if (summary.lines.empty()) summary.lines = lines_of(program, as_nest(steps[step]));
+      if (first_product != launches.end() && launch < first_product &&
+          summary.writes == std::vector<std::string>{"operand"}) {
+        summary.advice = {advice_on_copy(program, nest_in(*launch))};
+      }
+    }
+    const std::span own = std::span(summaries).last(launches.size());
+    share_estimate(layout.steps[step].estimate(choice, point), own);
+    if (first_product == launches.end()) {
+      std::ranges::max_element(own, {}, &LaunchSummary::estimate_us)->advice =
+          refusals_for(layout.program, steps[step]);
+    }
+    own.back().advice = joined(own.back().advice, fusion_refusals(layout.program, steps, step));
+    all = joined(std::move(all), launches);
+  }
+  const std::vector<int64_t> held = workspace_held(program, all, point);
+  for (size_t launch = 0; launch < held.size(); ++launch) summaries[launch].workspace_bytes = held[launch];
+  return summaries;
+}
+
+}  // namespace tilewright::schedules

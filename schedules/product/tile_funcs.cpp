@@ -1,0 +1,42 @@
+#include "schedules/product/tile_funcs.h"
+
+#include "compiler/lowering/calls.h"
+
+namespace tilewright::schedules {
+
+using Halide::Expr;
+namespace hi = Halide::Internal;
+
+Expr copied_element(lowering::Symbols& symbols, lowering::Values& values, const ir::Expr& read, int line_axis,
+                    const Expr& is_wanted) {
+  // A box that starts here ends before the tensor begins.
+  constexpr int kFarBefore = -1024;
+  std::vector<Expr> coordinates = values.coordinates(read);
+  if (line_axis >= 0) {
+    Expr& line = coordinates[line_axis];
+    if (const Expr wide = values(read->operands[line_axis]); wide.type().bits() > 32)
+      line = Halide::cast<int>(Halide::clamp(wide, kFarBefore, static_cast<int>(plan::kMaxExtent)));
+    if (is_wanted.defined()) line = Halide::select(is_wanted, line, kFarBefore);
+  }
+  return values.element(read,
+                        lowering::read_call(symbols.name(read->id), symbols.unit_type(read->id), coordinates, false));
+}
+
+Expr add_product(const Expr& sum, const Expr& row, const Expr& column) {
+  const Expr term = hi::Call::make(sum.type(), hi::Call::strict_mul, {row, column}, hi::Call::PureIntrinsic);
+  return hi::Call::make(sum.type(), hi::Call::strict_add, {sum, term}, hi::Call::PureIntrinsic);
+}
+
+Halide::Stage on_warpgroups(Halide::Func& sums, const Halide::RDom& depth, int rows, int warpgroups) {
+  const Halide::Var warpgroup("warpgroup");
+  const Halide::Var row("own_row");
+  std::vector<Halide::VarOrRVar> order = {depth[0], row, warpgroup, sums.args()[1]};
+  for (int outer = 1; outer < depth.dimensions(); ++outer) order.emplace_back(depth[outer]);
+  return sums.update()
+      .allow_race_conditions()
+      .split(sums.args()[0], warpgroup, row, rows / warpgroups, Halide::TailStrategy::RoundUp)
+      .reorder(order)
+      .gpu_threads(warpgroup);
+}
+
+}  // namespace tilewright::schedules

@@ -1,0 +1,85 @@
+#include "tests/emulator/tensor_map.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace tilewright::emulator {
+namespace {
+
+constexpr int kLongestSide = 256;
+constexpr int64_t kStrideLimit = int64_t{1} << 40;
+
+}  // namespace
+
+TensorMap::TensorMap(const plan::TensorMap& recipe, uint64_t address, const plan::Bindings& bindings)
+    : recipe_(recipe), address_(address), line_bytes_(recipe.box[0] * recipe.element_bytes) {
+  for (size_t axis = 0; axis < recipe.extents.size(); ++axis) {
+    extents_.push_back(evaluate(recipe.extents[axis], bindings));
+    byte_strides_.push_back(axis == 0 ? recipe.element_bytes : evaluate(recipe.byte_strides[axis - 1], bindings));
+    is_empty_ |= extents_[axis] <= 0;
+    if (axis > 0) lines_ *= recipe.box[axis];
+    if (recipe.box[axis] < 1 || recipe.box[axis] > kLongestSide)
+      fault("a TMA box cannot have a side of {}", recipe.box[axis]);
+  }
+  if (is_empty_) return;
+  if (address % kChunkBytes != 0) fault("a tensor map's address is misaligned");
+  for (size_t axis = 1; axis < extents_.size(); ++axis) {
+    const int64_t stride = byte_strides_[axis];
+    if (stride % kChunkBytes != 0 || stride < 0 || stride >= kStrideLimit)
+      fault("a tensor map cannot have a stride of {} bytes", stride);
+  }
+  if (line_bytes_ % kChunkBytes != 0) fault("a TMA box cannot have lines of {} bytes", line_bytes_);
+  if (recipe.swizzle_bytes != 0 && line_bytes_ != recipe.swizzle_bytes)
+    fault("a TMA box has lines of {} bytes under a swizzle of {}", line_bytes_, recipe.swizzle_bytes);
+}
+
+void TensorMap::check(const std::vector<int64_t>& corner) const {
+  if (is_empty_) fault("TMA uses the map of an empty tensor");
+  if (corner.size() != extents_.size())
+    fault("TMA has {} coordinates for a map of {} axes", corner.size(), extents_.size());
+  if (corner[0] * recipe_.element_bytes % kChunkBytes != 0)
+    fault("a TMA box starts misaligned, at element {} of its line", corner[0]);
+}
+
+TensorMap::Line TensorMap::line_of(const std::vector<int64_t>& corner, int number) const {
+  const int64_t first = corner[0] * recipe_.element_bytes;
+  uint64_t address = address_ + first;
+  for (size_t axis = 1; axis < corner.size(); number /= recipe_.box[axis++]) {
+    const int64_t at = corner[axis] + number % recipe_.box[axis];
+    if (at < 0 || at >= extents_[axis]) return {};
+    address += at * byte_strides_[axis];
+  }
+  return {std::max<int64_t>(-first, 0), std::min<int64_t>(extents_[0] * recipe_.element_bytes - first, line_bytes_),
+          address};
+}
+
+int64_t TensorMap::place_in_box(uint32_t offset, int line, int64_t byte) const {
+  return swizzled(offset + line * line_bytes_ + byte, recipe_.swizzle_bytes) - offset;
+}
+
+void TensorMap::load(const Warp& warp, const std::vector<int64_t>& corner, std::byte* box, uint32_t offset) const {
+  check(corner);
+  std::memset(box, 0, box_bytes());
+  for (int number = 0; number < lines_; ++number) {
+    const Line line = line_of(corner, number);
+    for (int64_t byte = line.begin; byte < line.end; byte += kChunkBytes) {
+      const int64_t size = std::min<int64_t>(line.end - byte, kChunkBytes);
+      std::memcpy(box + place_in_box(offset, number, byte), warp.global(line.address + byte, size, 1, false), size);
+    }
+  }
+}
+
+void TensorMap::store(const Warp& warp, const std::vector<int64_t>& corner, const std::byte* box,
+                      uint32_t offset) const {
+  check(corner);
+  if (std::ranges::min(corner) < 0) fault("a TMA store cannot start at a negative coordinate");
+  for (int number = 0; number < lines_; ++number) {
+    const Line line = line_of(corner, number);
+    for (int64_t byte = line.begin; byte < line.end; byte += kChunkBytes) {
+      const int64_t size = std::min<int64_t>(line.end - byte, kChunkBytes);
+      std::memcpy(warp.global(line.address + byte, size, 1, true), box + place_in_box(offset, number, byte), size);
+    }
+  }
+}
+
+}  // namespace tilewright::emulator

@@ -1,0 +1,64 @@
+#include "tuner/database/winners.h"
+
+#include <fmt/format.h>
+
+#include "tuner/input/shape.h"
+
+namespace tilewright::tuner {
+namespace {
+
+std::vector<Winner> winners_where(const sqlite::Connection& database, std::string_view condition,
+                                  const auto&... values) {
+  auto rows = database.query(fmt::format(R"(
+      SELECT w.tuning, o.name, o.source, o.types, p.shape, p.target, d.processors, p.atomics, w.shape, w.timed_at,
+        w.config, w.p50_us, {}
+      FROM winners w JOIN tunings t ON t.id = w.tuning JOIN problems p ON p.id = t.problem
+        JOIN operators o ON o.id = p.operator JOIN devices d ON d.id = t.device JOIN intervals i ON i.id = w.interval
+        LEFT JOIN points x ON x.id = i.point
+      WHERE {} ORDER BY w.decided_at DESC, w.position)",
+                                         roofline_percent_sql("w.p50_us"), condition),
+                             values...);
+  std::vector<Winner> winners;
+  while (rows.step()) {
+    const std::string name = rows.text(1);
+    Target target = Target::parse(rows.text(5));
+    target.processors = static_cast<int>(rows.integer(6));
+    winners.push_back({rows.integer(0),
+                       {{{database.name() + ":" + name, rows.text(2)}, name}, rows.text(3)},
+                       rows.text(4),
+                       target,
+                       rows.integer(7) != 0,
+                       rows.text(8),
+                       rows.text(9),
+                       Config::parse(rows.text(10)),
+                       rows.real(11),
+                       rows.is_null(12) ? std::nullopt : std::optional(rows.real(12))});
+  }
+  return winners;
+}
+
+}  // namespace
+
+std::string Winner::title() const {
+  return subject.source.name + (subject.types.empty() ? "" : "<" + subject.types + ">");
+}
+
+Problem Winner::problem(const ir::Operator& op) const {
+  return {op, parse_box(op.sizes, problem_shape), target, allow_atomics};
+}
+
+std::vector<Winner> winners_of_tuning(const sqlite::Connection& database, int64_t tuning) {
+  return winners_where(database, "w.tuning = ?", tuning);
+}
+
+std::vector<Winner> winners_of_operator(const sqlite::Connection& database, const std::string& name,
+                                        const std::string& types) {
+  return winners_where(database, "w.operator = ? AND w.types = ?", name, types);
+}
+
+std::string roofline_percent_sql(std::string_view microseconds) {
+  return fmt::format("100 * max(x.bytes / d.peak_gbps / 1e3, coalesce(x.flops / d.peak_tflops / 1e6, 0)) / {}",
+                     microseconds);
+}
+
+}  // namespace tilewright::tuner
