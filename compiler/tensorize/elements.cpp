@@ -1,5 +1,7 @@
 #include "compiler/tensorize/elements.h"
 
+#include "compiler/lowering/values.h"
+
 namespace tilewright::tensorize {
 namespace {
 

@@ -1,3 +1,4 @@
+#include "compiler/lowering/values.h"
 #include "compiler/tensorize/definitions.h"
 #include "compiler/tensorize/passes.h"
 

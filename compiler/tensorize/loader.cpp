@@ -74,7 +74,10 @@ class Loader {
     for (const std::string& name : program_.rings[ring].tiles) {
       const SharedTile& tile = program_.shared(name);
       if (!tile.is_live.defined()) continue;
-      is_whole = sequence.let("is_whole", is_whole && is_live(tile, 0) && is_live(tile, tile.lines - 1));
+      Expr own = hi::const_true();
+      for (int first = 0; first < tile.lines; first += kWarpSize)
+        own = own && is_live(tile, Halide::min(first + lane_number(), tile.lines - 1));
+      is_whole = is_whole && sequence.let("is_whole", isa::in_all_lanes(own));
       clearing << clear_dead_lines(tile, slot);
     }
     const Expr full = barriers_.full(ring, slot);

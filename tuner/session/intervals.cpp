@@ -85,9 +85,9 @@ bool holds_on_views(Session& session, const Config& sibling, const Box& box) {
   Status status = Status::Inapplicable;
   for (const Layout layout : {Layout::Padded, Layout::Sliced}) {
     if (small != points.end() && status == Status::Inapplicable)
-      status = session.referee.check(session.kernels, sibling, *small, layout);
+      status = session.referee.check(session.kernels, sibling, *small, layout).status;
   }
-  if (small == points.end()) status = session.referee.check(session.kernels, sibling, points.back(), Layout::Dense);
+  if (small == points.end()) status = session.referee.check(session.kernels, sibling, points.back(), Layout::Dense).status;
   if (is_failure(status)) {
     spdlog::warn("{}: the variant {} failed, so views will be slow", session.job.title(), sibling.text());
   }
