@@ -55,6 +55,8 @@ TEST_F(Cli, ListsCandidatesAndEmitsTheSameTextTwice) {
   EXPECT_THAT(ptx, HasSubstr(".target sm_90a"));
   succeed("tilewright compile" + problem + "--config parts=2 --emit ptx -o out.ptx");
   EXPECT_EQ(folder.read("out.ptx"), ptx);
+  EXPECT_THAT(succeed("tilewright compile" + problem + "--config family=contraction --emit tiles"),
+              HasSubstr("acquire ring 0"));
 }
 
 TEST_F(Cli, TunesRunsAndTimesAQuantisedMatmul) {

@@ -10,8 +10,7 @@ namespace tilewright::emulator {
 // Not thread-safe.
 class Emulator final : public runtime::Device {
  public:
-  // With so few, persistent blocks take several tiles even of a small problem.
-  explicit Emulator(const Target& target, int resident_clusters = 3);
+  Emulator(const Target& target, int resident_clusters);
 
   // `load` takes the kernels of the last call of either of these, and ignores the code that it is given.
   Compiled compile(const Space& space, const Config& config);

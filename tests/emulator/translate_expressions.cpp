@@ -64,7 +64,11 @@ Values Translator::value(const Expr& e) {
         return select(builder_, conditions[lane++ % conditions.size()], a, b);
       });
     }
-    case IRNodeType::Not: return value(e.as<hi::Not>()->a ^ hi::const_true(e.type().lanes()));
+    case IRNodeType::Not: {
+      Values lanes = value(e.as<hi::Not>()->a);
+      for (Value& lane : lanes) lane = binary(builder_, Op::Xor, lane, 1);
+      return lanes;
+    }
     case IRNodeType::NE: return value(hi::Not::make(hi::EQ::make(e.as<hi::NE>()->a, e.as<hi::NE>()->b)));
     case IRNodeType::Add: return apply(Op::Add, e.as<hi::Add>());
     case IRNodeType::Sub: return apply(Op::Sub, e.as<hi::Sub>());
@@ -140,9 +144,12 @@ Values Translator::call(const Call* op) {
     return result;
   }
   constexpr std::string_view kLibdevice = "__nv_";
-  if (!op->name.starts_with(kLibdevice)) unsupported(op);
-  std::string name = op->name.substr(kLibdevice.size());
-  if (op->type.bits() == 32) name.pop_back();
+  std::string name = op->name.starts_with("llvm.fma.") ? "fma" : "";
+  if (op->name.starts_with(kLibdevice)) {
+    name = op->name.substr(kLibdevice.size());
+    if (op->type.bits() == 32) name.pop_back();
+  }
+  if (name.empty()) unsupported(op);
   for (int lane = 0; lane < op->type.lanes(); ++lane) {
     Values operands;
     for (const Values& argument : arguments) operands.push_back(argument[lane]);
@@ -209,7 +216,8 @@ Values Translator::choice(const Call* op) {
 Values Translator::intrinsic(const Call* op) {
   const std::vector<Expr>& args = op->args;
   if (op->is_intrinsic(Call::if_then_else)) return choice(op);
-  if (op->is_intrinsic(Call::bitwise_not)) return value(args[0] ^ hi::make_const(op->type, -1));
+  if (op->is_intrinsic(Call::bitwise_not))
+    return value(op->type.is_bool() ? hi::Not::make(args[0]) : args[0] ^ hi::make_const(op->type, -1));
   if (op->is_intrinsic(Call::abs))
     return value(Halide::cast(op->type, Halide::select(args[0] < 0, 0 - args[0], args[0])));
   const std::pair<Call::IntrinsicOp, Op> operations[] = {

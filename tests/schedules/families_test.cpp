@@ -1,17 +1,8 @@
 // Without a GPU: every case runs on the host, and its GPU code assembles and runs in the emulator.
-#include "tests/emulator/emulator.h"
-#include "tests/schedules/support/checker.h"
+#include "tests/schedules/support/emulated_bench.h"
 
 namespace tilewright::test_support {
 namespace {
-
-// It serves until the next call.
-Bench emulated(const std::string& name) {
-  static std::optional<emulator::Emulator> device;
-  const Target target = Target::parse(name);
-  device.emplace(target, setting("TILEWRIGHT_TEST_RESIDENT_CLUSTERS", 3));
-  return {target, &*device, std::bind_front(&emulator::Emulator::compile, &*device), true};
-}
 
 class Schedules : public testing::TestWithParam<Case> {};
 
@@ -20,9 +11,9 @@ TEST_P(Schedules, MatchTheReferenceOnTheHost) {
 }
 
 TEST_P(Schedules, MatchTheReferenceOnEmulatedHopper) {
-  check_case(GetParam(), emulated("sm_90a"), setting("TILEWRIGHT_TEST_CONFIGS", 2));
+  check_case(GetParam(), EmulatedBench("sm_90a"), setting("TILEWRIGHT_TEST_CONFIGS", 2));
 }
-TEST_P(Schedules, MatchTheReferenceOnEmulatedAmpere) { check_case(GetParam(), emulated("sm_80"), 1); }
+TEST_P(Schedules, MatchTheReferenceOnEmulatedAmpere) { check_case(GetParam(), EmulatedBench("sm_80"), 1); }
 
 INSTANTIATE_TEST_SUITE_P(General, Schedules, testing::ValuesIn(general_cases()), testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Products, Schedules, testing::ValuesIn(product_cases()), testing::PrintToStringParamName());
@@ -38,10 +29,19 @@ TEST_P(RandomOperators, MatchTheReferenceOnTheHost) {
 }
 
 TEST_P(RandomOperators, MatchTheReferenceOnEmulatedHopper) {
-  for (int i = 0; i < kSeedsInTest; ++i) check_random_case(GetParam() + i, emulated("sm_90a"));
+  for (int i = 0; i < kSeedsInTest; ++i) check_random_case(GetParam() + i, EmulatedBench("sm_90a"));
 }
 
 INSTANTIATE_TEST_SUITE_P(Seeds, RandomOperators, testing::Range(0, setting("TILEWRIGHT_TEST_SEEDS", 100), kSeedsInTest),
+                         testing::PrintToStringParamName());
+
+class RandomProducts : public testing::TestWithParam<int> {};
+
+TEST_P(RandomProducts, MatchTheReferenceOnEmulatedGpus) {
+  check_random_case(GetParam(), EmulatedBench(GetParam() % 4 == 3 ? "sm_80" : "sm_90a"), kProductsAlone);
+}
+
+INSTANTIATE_TEST_SUITE_P(Seeds, RandomProducts, testing::Range(0, setting("TILEWRIGHT_TEST_SEEDS", 100) / 5),
                          testing::PrintToStringParamName());
 
 }  // namespace

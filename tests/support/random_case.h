@@ -14,7 +14,11 @@ struct CaseOptions {
   int64_t max_work = 400'000;  // Roughly, the most terms in one statement.
   // Only f64 floats, tame inputs, and no recurrence or float-to-integer step: fit for finite differences.
   bool differentiable = false;
+  // Only matrix products and chains of them, in the types that tensor cores take.
+  bool has_products_alone = false;
 };
+
+inline constexpr CaseOptions kProductsAlone{.max_work = 40'000'000, .has_products_alone = true};
 
 struct RandomCase {
   std::string text;  // A whole `.tw` file.

@@ -114,6 +114,73 @@ void write_contraction(Draft& draft, bool is_let) {
   define(draft, Kind::Real, value, is_let);
 }
 
+// Which pairs of a row and a key count.
+std::string key_condition(Draft& draft, const Index& row, const Index& key) {
+  Dice& dice = draft.dice;
+  switch (dice.below(4)) {
+    case 0: return fill("{} <= {}{}", {key.name, row.name, dice.pick({"", "", " + 40"})});
+    case 1: return fill("{} <= {} and {} > {} - 70", {key.name, row.name, key.name, row.name});
+    case 2: return fill("{} / 48 == {} / 48 or {} == 0", {key.name, row.name, key.name});
+    default: return fill("{} or {} == 0", {read_new_input(draft, Kind::Boolean, {key}), key.name});
+  }
+}
+
+// A product whose results are changed pointwise, and then reduced along their rows or multiplied again.
+void write_chained_products(Draft& draft, bool is_let) {
+  Dice& dice = draft.dice;
+  const auto width = [&] {
+    const int64_t length = dice.pick<int64_t>({32, 64, 64, 80, 128});
+    return Index{draft.new_name("i"), {std::to_string(length), length}};
+  };
+  const std::vector<Index> heads(dice.below(2), open_index(draft, {"2", 2}));
+  const Index depth = draft.scope.emplace_back(width());
+  const Index row = open_index(draft);
+  const Index key = open_index(draft);
+  const Index column = dice.chance(60) ? Index{draft.new_name("i"), depth.along} : width();
+  const bool heads_lead = dice.chance(70);
+  const auto along = [&](const std::vector<Index>& own) {
+    std::vector<Index> indices = own;
+    indices.insert(indices.begin() + (heads_lead ? 0 : 1), heads.begin(), heads.end());
+    return indices;
+  };
+  const auto input = [&](const std::vector<Index>& own) { return read_new_input(draft, Kind::Real, along(own), "T"); };
+  const auto let = [&](const std::vector<Index>& own, const std::string& value) {
+    draft.scope = along(own);
+    define(draft, Kind::Real, value, true);
+    return fill("{}[{}]", {draft.readable.back().name, listed(draft.scope, false)});
+  };
+  const auto over_keys = [&](const char* reduction, const std::string& term) {
+    return fill("{}[{}]({})", {reduction, listed({key}, true), term});
+  };
+
+  std::string score = fill("sum[{}]({} * {}) * 0.125", {listed({depth}, true), input({row, depth}), input({key, depth})});
+  if (dice.chance(20)) score = fill("5.0 * tanh({} / 5.0)", {score});
+  if (dice.chance(20)) score = fill("{} + 0.01 * ({} - {})", {score, key.name, row.name});
+  if (dice.chance(20)) score = fill("{} + {}", {score, dice.chance(50) ? input({key}) : input({row, key})});
+  if (dice.chance(50)) score = fill("where({}, {}, -inf)", {key_condition(draft, row, key), score});
+  score = let({row, key}, score);
+
+  std::string value;
+  if (dice.chance(25)) {
+    const std::string weight = fill(dice.pick({"max({}, 0.0)", "sigmoid({})"}), {score});
+    value = over_keys("sum", fill("{} * {}", {weight, input({key, column})}));
+  } else {
+    draft.never_empty.insert(key.along.text);
+    const std::string top = let({row}, over_keys("max", score));
+    const std::string weight = let({row, key}, fill("exp({} - {})", {score, top}));
+    std::string total = over_keys("sum", weight);
+    if (dice.chance(20)) total = fill("({} + exp({} - {}))", {total, input({row}), top});
+    if (dice.chance(25)) {
+      draft.scope = along({row});
+      if (dice.chance(30)) return define(draft, Kind::Integer, over_keys("argmax", score), is_let);
+      return define(draft, Kind::Real, fill("{} + log({})", {top, total}), is_let);
+    }
+    value = fill("{} / {}", {over_keys("sum", fill("{} * {}", {weight, input({key, column})})), total});
+  }
+  draft.scope = along({row, column});
+  define(draft, Kind::Real, value, is_let);
+}
+
 // A reduction along one axis, and a use of it on every element.
 void write_normalization(Draft& draft, bool is_let) {
   Dice& dice = draft.dice;
@@ -247,6 +314,8 @@ void write_recurrence(Draft& draft) {
 void write_statement(Draft& draft, bool is_last) {
   draft.scope.clear();
   const bool is_let = !is_last && draft.dice.chance(70);
+  if (draft.options.has_products_alone)
+    return draft.dice.chance(50) ? write_contraction(draft, is_let) : write_chained_products(draft, is_let);
   const int64_t choice = draft.dice.below(draft.options.differentiable ? 20 : 22);
   if (choice < 10) return write_definition(draft, is_let);
   if (choice < 13) return write_contraction(draft, is_let);
@@ -265,6 +334,7 @@ void choose_sizes(Draft& draft) {
     int64_t most = are_aligned ? dice.pick<int64_t>({8, 16, 32, 40, 64, 64, 72, 128, 136, 256})
                                : dice.pick<int64_t>({1, 2, 3, 5, 7, 13, 17, 31, 33, 48, 65, 100, 129, 257});
     if (dice.chance(8)) most = are_aligned ? dice.pick<int64_t>({1024, 4096}) : dice.pick<int64_t>({1001, 4099});
+    if (draft.options.has_products_alone) most = dice.pick<int64_t>({8, 64, 77, 128, 136, 200, 256, 328});
     draft.sizes.push_back({name, draft.options.differentiable ? 2 + dice.below(4) : most});
   }
 }
@@ -273,7 +343,9 @@ void choose_sizes(Draft& draft) {
 
 std::string write_operator(Draft& draft) {
   choose_sizes(draft);
-  for (int left = draft.dice.pick<int>({1, 1, 1, 2, 2, 3, 4}); left > 0; --left) write_statement(draft, left == 1);
+  const CaseOptions& options = draft.options;
+  for (int left = options.has_products_alone ? 1 : draft.dice.pick<int>({1, 1, 1, 2, 2, 3, 4}); left > 0; --left)
+    write_statement(draft, left == 1);
   for (const Dimension& size : draft.sizes) {
     // "2 * n" is empty where "n" is.
     const auto mentions = [&](const std::string& text) { return text.find(size.text) != std::string::npos; };
@@ -284,7 +356,7 @@ std::string write_operator(Draft& draft) {
   }
   return fmt::format(
       "op random<T = {}>({})\n    -> ({}) {{\n  {}\n}}\n",
-      draft.options.differentiable ? "f64" : draft.dice.pick({"f16", "f16", "bf16", "f32", "f32", "f64"}),
+      options.differentiable ? "f64" : options.has_products_alone ? draft.dice.pick({"f16", "bf16"}) : draft.dice.pick({"f16", "f16", "bf16", "f32", "f32", "f64"}),
       fmt::join(draft.inputs, ", "), fmt::join(draft.outputs, ", "), fmt::join(draft.statements, "\n  "));
 }
 

@@ -19,7 +19,7 @@ TEST_P(GpuSchedules, MatchTheReference) {
 
 // A newer card runs this code's PTX.
 TEST_P(GpuSchedules, MatchTheReferenceAsAmpereCode) {
-  check_case(GetParam(), {Target::parse("sm_80"), gpu_bench()->device}, setting("TILEWRIGHT_TEST_CONFIGS", 10) / 2);
+  check_case(GetParam(), {Target::parse("sm_80"), gpu_bench()->device, SIZE_MAX}, setting("TILEWRIGHT_TEST_CONFIGS", 10) / 2);
 }
 
 INSTANTIATE_TEST_SUITE_P(General, GpuSchedules, testing::ValuesIn(general_cases()), testing::PrintToStringParamName());
@@ -30,6 +30,10 @@ using GpuRandomOperators = OnGpu<int>;
 
 TEST_P(GpuRandomOperators, MatchTheReference) {
   for (int i = 0; i < kSeedsInTest; ++i) check_random_case(GetParam() + i, *gpu_bench());
+}
+
+TEST_P(GpuRandomOperators, ProductsMatchTheReference) {
+  for (int i = 0; i < kSeedsInTest / 5; ++i) check_random_case(GetParam() / 5 + i, *gpu_bench(), kProductsAlone);
 }
 
 INSTANTIATE_TEST_SUITE_P(Seeds, GpuRandomOperators,

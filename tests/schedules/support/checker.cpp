@@ -17,7 +17,6 @@
 #include "runtime/launch/executable.h"
 #include "runtime/plan/evaluate.h"
 #include "tests/schedules/support/placed.h"
-#include "tests/support/random_case.h"
 
 namespace tilewright::test_support {
 namespace {
@@ -90,7 +89,7 @@ int check_config(const Space& space, const Config& config, const Bench& bench, c
   }
   EXPECT_FALSE(compiled.code.binary.empty());
   EXPECT_TRUE(!is_general || compiled.plan.preconditions.empty());
-  if (!bench.device) return 0;
+  EXPECT_TRUE(compiled.slowdowns.empty()) << compiled.slowdowns[0];
   const ir::Operator& op = space.problem().op;
   const runtime::Executable executable(*bench.device, ir::signature_of(op), compiled.plan, compiled.code);
   // A fault or a hang ends the process, so the culprit is named beforehand.
@@ -153,7 +152,7 @@ std::optional<Bench> gpu_bench() {
   if (cuda::device_count() == 0) return std::nullopt;
   // One context serves all tests, since making one takes longer than most of them.
   static runtime::Device* const gpu = runtime::open_gpu(0).release();
-  return Bench{Target::parse(gpu->info().capability == 90 ? "sm_90a" : "sm_80"), gpu};
+  return Bench{Target::parse(gpu->info().capability == 90 ? "sm_90a" : "sm_80"), gpu, SIZE_MAX};
 }
 
 Problem problem_of(const Case& example, const Target& target) {
@@ -164,6 +163,7 @@ Problem problem_of(const Case& example, const Target& target) {
       {},
       target};
   for (const std::string& size : problem.op.sizes) {
+    if (!example.sizes.contains(size)) throw UserError("the size " + size + " has no value");
     const auto [least, most] = std::ranges::minmax(example.sizes.at(size));
     problem.sizes.push_back({least, most});
   }
@@ -173,8 +173,9 @@ Problem problem_of(const Case& example, const Target& target) {
 reference::Arguments arguments_of(const Case& example, const ir::Operator& op, size_t call) {
   reference::Arguments arguments = reference::random_arguments(op, sizes_of(example, op, call), call);
   for (const auto& [name, edit] : example.edits) {
-    HostTensor& tensor =
-        arguments.tensors.at(std::ranges::find(op.tensors, name, &ir::Tensor::name) - op.tensors.begin());
+    const size_t number = std::ranges::find(op.tensors, name, &ir::Tensor::name) - op.tensors.begin();
+    if (number >= arguments.tensors.size()) throw UserError("there is no input " + name);
+    HostTensor& tensor = arguments.tensors[number];
     for (int64_t i = 0; i < tensor.element_count(); ++i) tensor.set_real(i, edit(i, tensor.real_at(i)));
   }
   return arguments;
@@ -194,26 +195,25 @@ std::vector<Config> configs_of(const Case& example, const Space& space, int limi
   return configs;
 }
 
-void check_case(const Case& example, const Bench& bench, int limit) {
-  const Space space(problem_of(example, bench.target));
+void check_configs(const Case& example, const Space& space, const std::vector<Config>& configs, const Bench& bench) {
   const ir::Operator& op = space.problem().op;
   size_t calls = 1;
   for (const auto& [name, values] : example.sizes) calls = std::max(calls, values.size());
   std::vector<Trial> trials;
-  for (size_t call = 0; bench.device && call < calls; ++call)
-    trials.push_back(trial_of(op, arguments_of(example, op, call)));
-  const char* chosen = std::getenv("TILEWRIGHT_TEST_CONFIG");
-  const std::vector<Config> configs =
-      chosen ? std::vector{space.complete(Config::parse(chosen))} : configs_of(example, space, limit);
-  for (const Config& config : configs) {
-    if (bench.device && (!(bench.target.is_host() || bench.checks_bounds) || config == configs[0])) check_siblings(space, config, bench, trials);
-    const int ran = check_config(space, config, bench, trials);
-    EXPECT_TRUE(ran > 0 || !bench.device) << config.text() << " takes none of the calls";
+  for (size_t call = 0; call < calls; ++call) trials.push_back(trial_of(op, arguments_of(example, op, call)));
+  for (size_t i = 0; i < configs.size(); ++i) {
+    EXPECT_GT(check_config(space, configs[i], bench, trials), 0) << configs[i].text() << " takes none of the calls";
+    if (i < bench.configs_with_views) check_siblings(space, configs[i], bench, trials);
   }
 }
 
-void check_random_case(uint64_t seed, const Bench& bench) {
-  RandomCase example = random_case(seed);
+void check_case(const Case& example, const Bench& bench, int limit) {
+  const Space space(problem_of(example, bench.target));
+  check_configs(example, space, configs_of(example, space, limit), bench);
+}
+
+void check_random_case(uint64_t seed, const Bench& bench, const CaseOptions& options) {
+  RandomCase example = random_case(seed, options);
   SCOPED_TRACE(fmt::format("seed {}\n{}", seed, example.text));
   try {
     if (seed % 5 == 4) {
@@ -224,9 +224,7 @@ void check_random_case(uint64_t seed, const Bench& bench) {
     SUCCEED() << "it has no gradient, so the operator itself is checked";
   }
   std::vector<Trial> trials;
-  for (const reference::Arguments& call : example.calls) {
-    if (bench.device) trials.push_back(trial_of(example.op, call));
-  }
+  for (const reference::Arguments& call : example.calls) trials.push_back(trial_of(example.op, call));
   const Space space({example.op, example.ranges, bench.target, seed % 7 == 0});
   std::mt19937_64 random(seed);
   const SizePoint& point = example.calls[0].sizes;
@@ -235,7 +233,7 @@ void check_random_case(uint64_t seed, const Bench& bench) {
   for (int move = 0; move < 3; ++move) {
     if (const auto near = space.neighbours(config, point); !near.empty()) config = near[random() % near.size()];
   }
-  if (bench.device && seed % 3 == 1) check_siblings(space, config, bench, trials);
+  if (seed % 3 == 1) check_siblings(space, config, bench, trials);
   if (check_config(space, config, bench, trials) < static_cast<int>(trials.size()) || seed % 3 == 0) {
     check_config(space, space.general(), bench, trials);
   }

@@ -7,13 +7,14 @@
 #include "runtime/launch/device.h"
 #include "schedules/space.h"
 #include "tests/schedules/support/cases.h"
+#include "tests/support/random_case.h"
 
 namespace tilewright::test_support {
 
-// With no device, the code is only compiled and assembled.
 struct Bench {
   Target target;
   runtime::Device* device = nullptr;
+  size_t configs_with_views = 1;  // Of a case's, the first so many have their siblings for views checked too.
   std::function<Compiled(const Space&, const Config&)> compile = [](const Space& space, const Config& config) {
     return space.compile(config);
   };
@@ -30,12 +31,13 @@ reference::Arguments arguments_of(const Case& example, const ir::Operator& op, s
 // own.
 std::vector<Config> configs_of(const Case& example, const Space& space, int limit);
 
-// Checks each of those, or the one in TILEWRIGHT_TEST_CONFIG, in each of the case's calls.
-// On a device it checks their siblings for views too: on the CPU, only the default's.
+// Checks each configuration in each of the case's calls.
+void check_configs(const Case& example, const Space& space, const std::vector<Config>& configs, const Bench& bench);
+// Likewise for those of `configs_of`.
 void check_case(const Case& example, const Bench& bench, int limit);
 
 // Checks a random schedule of a random operator, or of its gradient.
-void check_random_case(uint64_t seed, const Bench& bench);
+void check_random_case(uint64_t seed, const Bench& bench, const CaseOptions& options = {});
 
 // An integer from the environment, so that a longer run needs no other build.
 int setting(const char* name, int otherwise);
