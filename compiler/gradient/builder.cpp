@@ -120,6 +120,12 @@ ir::Expr Builder::pointwise_value(const ir::Expr& expr, const Context& context) 
   return only_if_all(range_conditions(expr, context), at_indices(definition->value, definition->loops, expr->operands));
 }
 
+std::optional<double> literal_of(const ir::Expr& expr) {
+  if (expr->op == ir::Op::Real) return expr->real;
+  const auto inner = expr->op == ir::Op::Neg ? literal_of(expr->operands[0]) : std::nullopt;
+  return inner ? std::optional(-*inner) : std::nullopt;
+}
+
 ir::Expr at_indices(const ir::Expr& expr, const Context& loops, const std::vector<ir::Expr>& indices) {
   std::map<int, ir::Expr> positions;
   for (size_t axis = 0; axis < loops.size(); ++axis) positions[loops[axis].index] = indices[axis];

@@ -44,7 +44,8 @@ class Builder {
 
 // `expr`, with `indices` in place of those of `loops`.
 ir::Expr at_indices(const ir::Expr& expr, const Context& loops, const std::vector<ir::Expr>& indices);
-inline bool is_literal(const ir::Expr& expr, double value) { return expr->op == ir::Op::Real && expr->real == value; }
+std::optional<double> literal_of(const ir::Expr& expr);  // Of a float.
+inline bool is_literal(const ir::Expr& expr, double value) { return literal_of(expr) == value; }
 
 inline ir::Expr add(const ir::Expr& a, const ir::Expr& b) { return ir::binary(ir::Op::Add, a, b); }
 inline ir::Expr sub(const ir::Expr& a, const ir::Expr& b) { return ir::binary(ir::Op::Sub, a, b); }

@@ -13,12 +13,6 @@ namespace {
 using ir::Expr;
 using ir::Op;
 
-std::optional<double> literal_of(const Expr& expr) {
-  if (expr->op == Op::Real) return expr->real;
-  const auto inner = expr->op == Op::Neg ? literal_of(expr->operands[0]) : std::nullopt;
-  return inner ? std::optional(-*inner) : std::nullopt;
-}
-
 // With t for the change in `cause` times the rate, a value x becomes x + t or x * exp(t).
 struct Change {
   enum class Kind { None, Shift, Scale };

@@ -7,6 +7,7 @@
 
 #include "compiler/error.h"
 #include "compiler/gradient/derivatives.h"
+#include "compiler/gradient/weights.h"
 
 namespace tilewright::gradient {
 namespace {
@@ -150,6 +151,14 @@ void Sweep::reverse_assignments(const ir::Statement& statement, const Finished& 
   contribute(statement.target, {loops, at, adjoint.at(at).with_mask(same(builder_.read(turn, at), never))});
 }
 
+Masked Sweep::share_of(const Expr& expr, size_t operand, const Masked& adjoint, const Context& context) const {
+  Masked share = operand_adjoint(expr, stored_.contains(expr) ? stored_.at(expr) : expr, operand, adjoint);
+  if (expr->op != Op::Mul && expr->op != Op::Exp && expr->op != Op::Pow) return share;
+  const Expr& factor = expr->op == Op::Mul ? expr->operands[1 - operand] : expr;
+  for (const Expr& mask : masks_of_weight(builder_, factor, context)) share = share.with_mask(mask);
+  return share;
+}
+
 void Sweep::propagate(const Expr& root, const Masked& adjoint, const Context& context) {
   // Operands before their users, so that in reverse each node has its whole adjoint before passing it on.
   std::vector<Expr> order;
@@ -175,7 +184,7 @@ void Sweep::propagate(const Expr& root, const Masked& adjoint, const Context& co
       for (size_t i = 0; i < expr->operands.size(); ++i) {
         if (!varies(expr->operands[i])) continue;
         Masked& total = adjoints.at(expr->operands[i]);
-        total = sum_of(total, operand_adjoint(expr, stored_.contains(expr) ? stored_.at(expr) : expr, i, own));
+        total = sum_of(total, share_of(expr, i, own, context));
       }
     }
   }

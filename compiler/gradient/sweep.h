@@ -43,6 +43,7 @@ class Sweep {
   Adjoint& adjoint_of(int tensor);
   Finished finish(int tensor);
   void reverse_assignments(const ir::Statement& statement, const Finished& adjoint);
+  Masked share_of(const ir::Expr& expr, size_t operand, const Masked& adjoint, const Context& context) const;
   void propagate(const ir::Expr& root, const Masked& adjoint, const Context& context);
   void contribute(int tensor, Scatter scatter);
 

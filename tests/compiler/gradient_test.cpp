@@ -253,6 +253,18 @@ TEST(Gradient, OfAttentionIsPlainDefinitionsInAnySpelling) {
   }
 }
 
+TEST(Gradient, LeavesOutARowWithoutWeights) {
+  for (const char* score : {"where(j < i, x[j], -inf)", "x[j] + where(j >= i, -inf, 0.0)"}) {
+    const ir::Operator op = checked(std::string("op f(x: f32[2], v: f32[2]) -> (y: f32[2]) { let z[i < 2, j < 2] = ") +
+                                    score + R"(
+        let p[i < 2, j < 2] = exp(z[i, j] - max[r < 2](z[i, r]))
+        y[i] = sum[j < 2](p[i, j] * v[j]) / sum[j < 2](p[i, j]) })");
+    const std::map<std::string, Values> inputs = {{"x", {1, 2}}, {"v", {4, 8}}, {"d_y", {1, 2}}};
+    EXPECT_THAT(result_of(differentiate(op), "d_v", {}, inputs), ElementsAre(2, 0)) << score;
+    EXPECT_THAT(result_of(differentiate(op), "d_x", {}, inputs), ElementsAre(0, 0)) << score;
+  }
+}
+
 TEST(Gradient, KeepsAMaximumThatDoesNotCancel) {
   for (const char* value :
        {"exp(x[i] - m) / (sum[r < n](exp(x[r] - m)) + 0.5)", "exp(x[i] - m) / sum[r < n](exp(x[r] - 2 * m))",
