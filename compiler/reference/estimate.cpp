@@ -29,12 +29,10 @@ Estimate convert_real(Estimate value, ElementType from, ElementType to) {
     return is_float(to) ? real_estimate(round_to(to, x)) : integer_estimate(truncate(to, x));
   };
   if (value.is_open()) return opened(converted(value.real));
-  // Hardware may reach a 16-bit type by way of f32.
-  const bool rounds_twice = from == ElementType::F64 && is_half(to) && std::isfinite(value.real);
-  const double error = value.error + (rounds_twice ? roundoff(ElementType::F32) * std::abs(value.real) : 0);
   Estimate result = converted(value.real);
-  if (error > 0) result = between(to, result, converted(value.real - error), converted(value.real + error));
-  // Or it may skip f32, which shows where that rounding makes a tie for the next.
+  if (!value.is_exact())
+    result = between(to, result, converted(value.real - value.error), converted(value.real + value.error));
+  // On the way to a 16-bit type a kernel may skip f32, which shows where that rounding makes a tie for the next.
   if (from == ElementType::F64 && to == ElementType::F32 && result.real != value.real && may_be_half_tie(result.real))
     result.error = std::max(result.error, roundoff(to) / 4 * std::abs(result.real));
   return result;
@@ -43,7 +41,8 @@ Estimate convert_real(Estimate value, ElementType from, ElementType to) {
 Estimate convert_integer(Estimate value, ElementType to) {
   const auto converted = [&](int64_t x) {
     if (!is_float(to)) return integer_estimate(saturate(to, x));
-    return real_estimate(to == ElementType::F64 ? static_cast<double>(x) : round_to(to, static_cast<float>(x)));
+    if (to == ElementType::F32) return real_estimate(static_cast<float>(x));
+    return real_estimate(round_to(to, static_cast<double>(x)));
   };
   if (value.is_exact()) return converted(value.integer);
   if (value.is_open() || to == ElementType::Bool) return opened(converted(value.integer));

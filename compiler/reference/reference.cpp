@@ -14,9 +14,8 @@
 namespace tilewright::reference {
 namespace {
 
-// What a wider sample is worth, for all results together: a third of a second.
-constexpr int64_t kWorkForEachCore = 1 << 24;
-constexpr int64_t kMostCoresCounted = 16;
+// What a wider sample is worth, for all results together: a second or two of one core.
+constexpr int64_t kWorkOfAWiderSample = 1 << 26;
 constexpr int64_t kLeastWorkToShare = 1 << 14;
 constexpr int64_t kWorkOfAllCores = 1 << 22;  // An element that takes this much is computed by all cores together.
 constexpr int64_t kEnoughRows = 128;
@@ -140,8 +139,7 @@ Expectation expect(const ir::Operator& op, const Arguments& arguments, const Sam
   Expectation expectation;
   on_deep_stack([&] {
     const Program program(op, arguments, premises);
-    const int64_t cores = std::clamp<int64_t>(core_count(), 4, kMostCoresCounted);
-    const int64_t allowance = std::min(kWorkForEachCore * cores, sampling.most_work / 4);
+    const int64_t allowance = std::min(kWorkOfAWiderSample, sampling.most_work / 4);
     for (const auto& [id, version] : program.results) {
       const ir::Tensor& tensor = op.tensors[id];
       const bool is_sampled = premises.intermediates.contains(id) && sampling.max_elements != INT64_MAX;

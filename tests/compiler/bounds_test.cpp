@@ -81,6 +81,28 @@ TEST(Bounds, AllowOneRoundingToNearestAndNoMore) {
   EXPECT_FALSE(accepts("f16", "y[] = x[0] * x[1]", {3, 683.25}, 2048));
 }
 
+TEST(Bounds, RefuseAWideValueThatWasRoundedTwice) {
+  for (const auto& [type, x, once, twice] :
+       {std::tuple("f64", 4 + 0x1p-6 + 0x1p-35, 4.03125, 4.0), {"i64", 0x1p30 + 0x1p22 + 1, 0x1p30 + 0x1p23, 0x1p30}}) {
+    const ir::Operator op = checked(std::string("op f(x: ") + type + "[n]) -> (y: bf16[n]) { y[i] = x[i] }");
+    const ExpectedTensor expected = expect(op, call_with(op, {1}, {{"x", {x}}}))[0];
+    HostTensor y(ElementType::BF16, {1});
+    for (double actual : {once, twice}) {
+      y.set_real(0, actual);
+      EXPECT_EQ(compare(expected, y).passed(), actual == once) << type;
+    }
+  }
+}
+
+TEST(Bounds, AllowAnApproximateTanhOnlyBetweenAHalfProductAndAReduction) {
+  const std::string score = "let z = sum[j < n](f16(x[j]) * f16(x[j])) ";
+  const double near = std::tanh(1.0) * (1 + 0x1p-12);
+  EXPECT_TRUE(accepts("f32", score + "y[] = max[j < n](tanh(z))", {1}, near));
+  EXPECT_FALSE(accepts("f32", score + "y[] = max[j < n](tanh(z))", {1}, near * (1 + 0x1p-10)));
+  EXPECT_FALSE(accepts("f32", score + "y[] = tanh(z)", {1}, near));
+  EXPECT_FALSE(accepts("f32", "y[] = max[j < n](tanh(x[j]))", {1}, near));
+}
+
 TEST(Bounds, RequireNanAndInfinityToMatch) {
   EXPECT_TRUE(accepts("f32", "y[] = x[0] * x[1]", {0, INFINITY}, NAN));
   EXPECT_FALSE(accepts("f32", "y[] = x[0] * x[1]", {0, INFINITY}, 0));

@@ -144,7 +144,8 @@ TEST(Exam, RepeatsTheRowsOfALossAndAgreesWithComputingThemAll) {
 }
 
 TEST(Exam, GivesUpWithinItsWorkAndSaysSo) {
-  const ir::Operator op = checked("op f() -> (y: f32[]) { y[] = sum[i < 2000000000, j < 2000000000](sin(1.0 * i * j)) }");
+  const ir::Operator op =
+      checked("op f() -> (y: f32[]) { y[] = sum[i < 2000000000, j < 2000000000](sin(1.0 * i * j)) }");
   const Exam exam = set_exam(op, call_with(op, {}), {.max_elements = 1, .most_work = 1 << 20}, true);
   EXPECT_THAT(strength_of(exam.expectation).blind_spot, testing::HasSubstr("takes the reference too long"));
 }

@@ -30,6 +30,15 @@ TEST(Compilers, LoseOnlyTheCandidateThatCrashesOrLoops) {
   EXPECT_THAT(rows(db, "SELECT config FROM winners"), ElementsAre("behaviour=0,sound=1"));
 }
 
+TEST(Compilers, GiveALongerOperatorMoreTime) {
+  tuner::Job job = scripted_job("n=100");
+  job.problem.op.statements.resize(128, job.problem.op.statements[0]);
+  const auto candidates = tuner::Compilers(SCRIPTED_COMPILER, 0.05).isolate(source_for({}), job.subject)(job.problem);
+  EXPECT_THAT([&] { candidates->compile(behaving(kGood, "broken=loop"), {}); },
+              testing::ThrowsMessage<std::runtime_error>(
+                  testing::AnyOf(testing::EndsWith("over 0.2 s"), testing::EndsWith("over 2 s"))));
+}
+
 TEST(Compilers, GiveUpWhenAskedAndThenServeOthers) {
   const tuner::Job job = scripted_job("n=100");
   const tuner::Compilers compilers(SCRIPTED_COMPILER, 1e6);

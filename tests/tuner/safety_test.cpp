@@ -67,7 +67,7 @@ TEST_F(Tuner, ChecksAWinnerAtAnAwkwardSizeOfItsInterval) {
 
 TEST_F(Tuner, LeavesOutAGeneralVariantThatIgnoresStrides) {
   tune_script(db, {{behaving(kGood)}, behaving(kIgnoresStrides)}, {scripted_job("n=100", {{"no-fallback", {"true"}}})});
-  EXPECT_THAT(failures(), ElementsAre(HasSubstr("misaligned and strided")));
+  EXPECT_THAT(failures(), ElementsAre(HasSubstr("misaligned and strided"), HasSubstr("misaligned and strided")));
   EXPECT_EQ(count(db, "variants"), 1);
 }
 
@@ -94,6 +94,15 @@ TEST_F(Tuner, RanksNoFurtherPointOnceItsTimeIsUp) {
   tune_script(db, script, {scripted_job("n=1..5000", {{"budget", {"0"}}})});
   EXPECT_EQ(points, 1);
   EXPECT_THAT(winners(), ElementsAre("n=1..5000|behaviour=0,parts=1"));
+}
+
+TEST_F(Tuner, ChecksASlowGeneralVariantAtSmallSizes) {
+  Script script = good_script(1);
+  script.general_us_per_element = 100;
+  tune_script(db, script, {scripted_job("n=100000", {{"budget", {"1s"}}, {"no-fallback", {"true"}}})});
+  EXPECT_THAT(rows(db, "SELECT shape, status FROM results WHERE config LIKE '%general=1'"), ElementsAre("n=131|ok"));
+  EXPECT_THAT(rows(db, "SELECT config FROM variants JOIN kernels ON id = kernel ORDER BY position"),
+              ElementsAre("behaviour=0,parts=1", "behaviour=0,general=1"));
 }
 
 TEST_F(Tuner, PutsAKernelForEverySizeBehindOneForRoundSizes) {

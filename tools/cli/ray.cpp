@@ -41,7 +41,7 @@ std::string measure_options(const tuner::Job& job, const std::string& methods, s
   std::string options = fmt::format("{} --method={} --max-kernels={}", shared_options(job), methods, job.max_kernels);
   if (budget || job.budget) options += fmt::format(" --budget={}", budget ? *budget : *job.budget);
   if (job.time_limit) options += fmt::format(" --time-limit={}", *job.time_limit);
-  if (job.allows_unchecked) options += " --allow-unchecked";
+  if (job.requires_check) options += " --require-checked";
   for (const auto& [name, least, greatest] : tuner::parse_bounds(job.subject.bounds))
     options += fmt::format(" --bounds={}={}..{}", name, least, greatest);
   if (job.prefetch_const) options += " --prefetch-const";

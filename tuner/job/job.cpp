@@ -116,7 +116,7 @@ std::vector<Job> with_settings(Job job, const Settings& settings) {
   job.wants_fallback = !is_set("no-fallback");
   job.prefetch_const = is_set("prefetch-const");
   job.time_limit = duration_of(settings, "time-limit");
-  job.allows_unchecked = is_set("allow-unchecked");
+  job.requires_check = is_set("require-checked");
   if (settings.contains("bounds") && !job.problem.op.tensors.empty()) {
     job.subject.bounds = joined(settings, "bounds");
     for (const auto& [input, range] : checked_bounds(job.problem.op, job.subject))

@@ -30,7 +30,7 @@ struct Job {
   Method method = Method::Graph;
   bool prefetch_const = false;
   std::optional<double> time_limit;
-  bool allows_unchecked = false;
+  bool requires_check = false;
   bool retries_failures = false;
 
   std::string title() const;

@@ -25,7 +25,7 @@ constexpr SettingInfo kSettings[] = {
      "graph (default), events or wall; of several, the first is dispatched"},
     {"prefetch-const", Kind::Flag, Stage::Measuring, "Time launches that opt in to fetching const tensors early"},
     {"time-limit", Kind::Single, Stage::Measuring, "The longest that one call of a candidate may take: 10s"},
-    {"allow-unchecked", Kind::Flag, Stage::Measuring, "Store a winner even if the check could not tell a wrong one"},
+    {"require-checked", Kind::Flag, Stage::Measuring, "Fail where the check could not tell a wrong winner"},
     {"retry-failed", Kind::Flag, Stage::Measuring, "Run candidates again that failed in an earlier run"},
 };
 

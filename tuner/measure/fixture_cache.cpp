@@ -3,6 +3,13 @@
 #include <algorithm>
 
 namespace tilewright::tuner {
+namespace {
+
+// Enough for the cells of one job, and for its check points too. A job file may bring any number of jobs.
+constexpr size_t kMostFixtures = 80;
+constexpr size_t kMostExaminers = 160;
+
+}  // namespace
 
 FixtureCache::FixtureCache(Rig& rig, ir::Operator op, Inputs inputs)
     : rig_(rig), op_(std::move(op)), inputs_(std::move(inputs)) {
@@ -20,7 +27,12 @@ Fixture& FixtureCache::at(const SizePoint& point, Layout layout) {
   const double footprint = Fixture::footprint(rig_, op_, point);
   double used = footprint;
   for (const Entry& entry : entries_) used += entry.footprint;
-  for (; !entries_.empty() && used > room_; entries_.pop_back()) used -= entries_.back().footprint;
+  for (; !entries_.empty() && (used > room_ || entries_.size() >= kMostFixtures); entries_.pop_back())
+    used -= entries_.back().footprint;
+  if (examiners_.size() >= kMostExaminers) {
+    std::erase_if(examiners_,
+                  [&](const auto& known) { return std::ranges::count(entries_, known.first, &Entry::point) == 0; });
+  }
   const Examiner& examiner = examiners_.try_emplace(point, op_, inputs_, point).first->second;
   auto fixture = std::make_unique<Fixture>(rig_, op_, inputs_.at(op_, point), layout, &examiner);
   entries_.push_front({point, layout, footprint, std::move(fixture)});

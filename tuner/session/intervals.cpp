@@ -41,15 +41,16 @@ std::string blind_spot_over(Session& session, const Config& config, const Box& b
   return blind_spot;
 }
 
-void refuse_unchecked(Session& session, const std::vector<Region>& regions) {
+void report_unchecked(Session& session, const std::vector<Region>& regions) {
   for (const Region& region : regions) {
     const std::string blind_spot = blind_spot_over(session, region.config, region.box);
     if (blind_spot.empty()) continue;
-    const std::string cause = fmt::format("{}: the winner could not be checked: {}", session.job.title(), blind_spot);
-    if (session.job.allows_unchecked) return spdlog::warn("{}; it is stored, as --allow-unchecked asks", cause);
-    throw UserError(cause +
-                    "; give data on which the operator is well conditioned with --bounds or --in, cut it into "
-                    "shorter operators, or store it all the same with --allow-unchecked");
+    const std::string message = fmt::format(
+        "{}: the winner could not be checked: {}; give data on which the operator is well conditioned with --bounds "
+        "or --in, or cut it into shorter operators",
+        session.job.title(), blind_spot);
+    if (session.job.requires_check) throw UserError(message);
+    return spdlog::warn("{}. It is stored as unchecked, which --require-checked would refuse", message);
   }
 }
 
@@ -69,7 +70,7 @@ std::optional<Config> for_unrounded_sizes(Session& session, const Region& region
   configs.resize(std::min(configs.size(), kUnroundedTries));
   for (const Config& config : configs) {
     if (!takes_every_size(config) || !holds_over(session, session.kernels, config, region.box)) continue;
-    if (session.job.allows_unchecked || blind_spot_over(session, config, region.box).empty()) return config;
+    if (!session.job.requires_check || blind_spot_over(session, config, region.box).empty()) return config;
   }
   return std::nullopt;
 }
@@ -82,16 +83,15 @@ bool holds_on_views(Session& session, const Config& sibling, const Box& box) {
   if (points.empty()) return false;
   const auto small = std::ranges::find_if(
       points, [&](const SizePoint& point) { return parameter_bytes(op, point) <= kMaxStridedBytes; });
-  Status status = Status::Inapplicable;
-  for (const Layout layout : {Layout::Padded, Layout::Sliced}) {
-    if (small != points.end() && status == Status::Inapplicable)
-      status = session.referee.check(session.kernels, sibling, *small, layout).status;
-  }
-  if (small == points.end()) status = session.referee.check(session.kernels, sibling, points.back(), Layout::Dense).status;
-  if (is_failure(status)) {
+  const auto check = [&](const SizePoint& point, Layout layout) {
+    return session.referee.check(session.kernels, sibling, point, layout);
+  };
+  Outcome outcome = small == points.end() ? check(points.back(), Layout::Dense) : check(*small, Layout::Padded);
+  if (small != points.end() && outcome.status == Status::Inapplicable) outcome = check(*small, Layout::Sliced);
+  if (outcome.disqualifies()) {
     spdlog::warn("{}: the variant {} failed, so views will be slow", session.job.title(), sibling.text());
   }
-  return status == Status::Ok;
+  return session.accepts(outcome);
 }
 
 // `configs`, and after them their siblings for views that pass.
@@ -121,21 +121,23 @@ std::vector<Region> checked_regions(Session& session) {
                                            failure.empty() ? session.kernels.first_error() : failure));
     }
     if (!std::ranges::all_of(regions, holds)) continue;
-    refuse_unchecked(session, regions);
+    report_unchecked(session, regions);
     if (std::ranges::all_of(regions, holds)) return regions;
   }
 }
 
 }  // namespace
 
-bool holds_without_preconditions(Session& session, Kernels& kernels, const Config& general, const Box& box) {
+bool holds_without_preconditions(Session& session, Kernels& kernels, const Config& general, const Box& box,
+                                 Patience patience) {
   const ir::Operator& op = session.job.problem.op;
   SizePoint point = small_awkward_point(box);
   if (!is_legal(op, point)) point = session.cells.front().point;
   const Layout layout = parameter_bytes(op, point) <= kMaxStridedBytes ? Layout::Strided : Layout::Dense;
-  return session.is_affordable(kernels, general, point) &&
-         session.accepts(session.referee.check(kernels, general, point, layout,
-                                               kSlackOfAnEstimate * session.seconds_for_an_extra()));
+  const bool is_brief = patience == Patience::Brief;
+  if (is_brief && !session.is_affordable(kernels, general, point)) return false;
+  const double most_seconds = is_brief ? kSlackOfAnEstimate * session.seconds_for_an_extra() : INFINITY;
+  return session.accepts(session.referee.check(kernels, general, point, layout, most_seconds));
 }
 
 std::vector<IntervalRow> tuned_intervals(Session& session) {

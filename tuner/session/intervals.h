@@ -5,10 +5,14 @@
 
 namespace tilewright::tuner {
 
-// On misaligned and strided tensors, and at small sizes where `box` has any. False where it is too slow even at those.
-bool holds_without_preconditions(Session& session, Kernels& kernels, const Config& general, const Box& box);
+// A brief check gives up on a kernel whose one call would take a fair part of the budget.
+enum class Patience { Brief, Full };
 
-// Chooses again for as long as a winner fails its checks. Throws where no kernel is left, or none can be checked.
+// On misaligned and strided tensors, and at small sizes where `box` has any.
+bool holds_without_preconditions(Session& session, Kernels& kernels, const Config& general, const Box& box,
+                                 Patience patience = Patience::Brief);
+
+// Chooses again for as long as a winner fails its checks. Throws where no kernel is left.
 std::vector<IntervalRow> tuned_intervals(Session& session);
 
 }  // namespace tilewright::tuner

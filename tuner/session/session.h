@@ -26,7 +26,7 @@ struct Session {
   bool is_affordable(const Kernels& of, const Config& config, const SizePoint& point) const;
   // Whether a check with this outcome lets a kernel be stored.
   bool accepts(const Outcome& outcome) const {
-    return job.allows_unchecked ? outcome.passed() : outcome.status == Status::Ok;
+    return job.requires_check ? outcome.status == Status::Ok : outcome.passed();
   }
 
   // The times at a cell of the kernels that the job allows; those of any kernel, where none of these has one.

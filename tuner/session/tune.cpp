@@ -16,14 +16,23 @@ void log_time_sheets(const Session& session) {
   spdlog::debug("{} compilers spent {:.1f} s", session.workshop.pool.thread_count(), session.kernels.compile_seconds());
 }
 
-// Ends each interval with a variant without preconditions. Where the job's own is too slow to check at the job's
-// sizes, the one for all sizes serves, since that can be checked at small ones.
+// Where the job's own is too slow to check at the job's sizes, the one for all sizes serves, since that can be checked
+// at small ones.
+std::optional<RowId> general_variant(Session& session, Fallback& fallback) {
+  const auto own = [&](Patience patience) -> std::optional<RowId> {
+    if (!holds_without_preconditions(session, session.kernels, session.general, session.job.problem.sizes, patience))
+      return std::nullopt;
+    return session.kernels.id_of(session.general);
+  };
+  std::optional<RowId> general = own(Patience::Brief);
+  if (!general) general = fallback.general();
+  return general ? general : own(Patience::Full);
+}
+
+// Ends each interval with a variant without preconditions.
 void add_general_variant(Session& session, Fallback& fallback, std::vector<IntervalRow>& intervals) {
   Kernels& kernels = session.kernels;
-  const std::optional<RowId> general =
-      holds_without_preconditions(session, kernels, session.general, session.job.problem.sizes)
-          ? kernels.id_of(session.general)
-          : fallback.general();
+  const std::optional<RowId> general = general_variant(session, fallback);
   if (!general) {
     return spdlog::warn("{}: no variant for misaligned and strided tensors passed, so such calls will be refused{}",
                         session.job.title(), kernels.code(session.general) ? "" : ": " + kernels.first_error());

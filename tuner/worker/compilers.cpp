@@ -16,6 +16,9 @@
 namespace tilewright::tuner {
 namespace {
 
+// Each statement may be a kernel of its own, so a longer operator gets more time.
+constexpr double kStatementsInATimeLimit = 32;
+
 // Whichever of the two processes outlives the other removes the folder, so a kill leaves no files.
 struct Folder {
   Folder() {
@@ -52,8 +55,9 @@ class Compilers::Pool {
     for (const auto& child : idle_) child->process.kill();  // All at once, rather than one by one.
   }
 
-  Delivery fill(Order order, const std::stop_token& stop) {
-    order.cpu_seconds = cpu_seconds_;
+  double cpu_seconds() const { return cpu_seconds_; }
+
+  Delivery fill(const Order& order, const std::stop_token& stop) {
     for (int attempt = 0;; ++attempt) {
       std::unique_ptr<Child> child = attempt == 0 ? take() : std::make_unique<Child>(program_);
       if (std::optional<Delivery> delivery = ask(child->process, order, stop)) {
@@ -64,7 +68,7 @@ class Compilers::Pool {
       child->process.kill();  // It may have left children.
       const Subprocess::Ending ending = child->process.wait();
       if (attempt == 0 && ending.was_killed() && !stop.stop_requested()) continue;
-      return {{}, complaint_about(ending)};
+      return {{}, complaint_about(ending, order)};
     }
   }
 
@@ -90,10 +94,10 @@ class Compilers::Pool {
     }
   }
 
-  std::string complaint_about(const Subprocess::Ending& ending) const {
+  static std::string complaint_about(const Subprocess::Ending& ending, const Order& order) {
     if (ending.signal() == SIGPROF || ending.signal() == SIGALRM) {
       const double factor = ending.signal() == SIGPROF ? 1 : kWallSecondsPerCpuSecond;
-      return fmt::format("the compiler took over {:.3g} s", factor * cpu_seconds_);
+      return fmt::format("the compiler took over {:.3g} s", factor * order.cpu_seconds);
     }
     return fmt::format("the compiler ended with {}{}", ending.text(),
                        ending.was_killed() ? "; memory may be short" : "");
@@ -114,7 +118,10 @@ class IsolatedCandidates final : public Candidates {
       : local_(std::move(local)),
         pool_(std::move(pool)),
         order_{subject, problem.sizes, problem.target, problem.allow_atomics},
-        signature_(ir::signature_of(problem.op)) {}
+        signature_(ir::signature_of(problem.op)) {
+    const double length = static_cast<double>(problem.op.statements.size()) / kStatementsInATimeLimit;
+    order_.cpu_seconds = pool_->cpu_seconds() * std::max(length, 1.0);
+  }
 
   std::vector<Config> ranked(int level, const SizePoint& point) const override { return local_->ranked(level, point); }
   std::vector<Config> neighbours(const Config& config, const SizePoint& point) const override {
@@ -130,7 +137,7 @@ class IsolatedCandidates final : public Candidates {
   Compiled compile(const Config& config, const std::stop_token& stop) const override {
     Order order = order_;
     order.config = config.text();
-    Delivery delivery = pool_->fill(std::move(order), stop);
+    Delivery delivery = pool_->fill(order, stop);
     if (!delivery.error.empty()) throw std::runtime_error(delivery.error);
     return {plan::parse_plan(delivery.kernel.plan_text, signature_), std::move(delivery.kernel.code),
             std::move(delivery.kernel.intermediates)};

@@ -11,7 +11,8 @@ namespace tilewright::tuner {
 
 class Compilers {
  public:
-  // `program` must call `serve_compiler`. A candidate may take `cpu_seconds`, and ten times that by the wall clock.
+  // `program` must call `serve_compiler`. A candidate of a short operator may take `cpu_seconds`, and ten times that
+  // by the wall clock.
   explicit Compilers(std::string program, double cpu_seconds = 60);
 
   // As `source`, which must be the program's too, except for where `compile` runs.

@@ -63,8 +63,9 @@ class Scripted final : public tuner::Candidates {
     return level == 0 ? std::vector{script_.candidates.front()} : script_.candidates;
   }
   std::vector<Config> neighbours(const Config& /*config*/, const SizePoint& /*point*/) const override { return {}; }
-  double estimate(const Config& config, const SizePoint& /*point*/) const override {
-    return 1.0 + (std::ranges::find(script_.candidates, config) - script_.candidates.begin());
+  double estimate(const Config& config, const SizePoint& point) const override {
+    const double more = config == script_.general ? script_.general_us_per_element * static_cast<double>(point[0]) : 0;
+    return 1.0 + more + (std::ranges::find(script_.candidates, config) - script_.candidates.begin());
   }
   Config general() const override { return script_.general; }
   Config complete(const Config& partial) const override { return partial; }

@@ -15,6 +15,7 @@ struct Script {
   std::vector<Config> candidates;
   Config general = behaving(kGood, "general=1");
   std::function<void(int level, const SizePoint&)> on_ranking;  // From any thread.
+  double general_us_per_element = 0;                            // Added to its estimate.
 };
 
 // So many good candidates.

@@ -1,0 +1,1 @@
+add_suite(checker_tests tilewright_tuner tilewright_compiler tilewright_test_support)
