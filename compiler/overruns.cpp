@@ -84,11 +84,10 @@ std::vector<std::string> find_overruns(const ir::Operator& op, const std::vector
         if (reach <= end || !reported.insert(tensor).second) continue;
         const std::string& index = op.index_names[indices[axis]->id];
         warnings.push_back(
-            fmt::format("{0}, line {8}: the index {1} runs over {2}, but axis {3} of `{4}` has {5} elements, so {6}; "
-                        "give both one size, or "
-                        "say that it is meant with `{1} < {7}` in a `where`",
-                        op.name, index, with_value(op, extent, reach), axis, op.tensors[tensor].name,
-                        with_value(op, length, end), outcome, ir::to_string(op, length), statement.value->line));
+            fmt::format("{0}, line {1}: the index {2} runs over {3}, but axis {4} of `{5}` has {6} elements, so {7}; "
+                        "give both one size, or say that it is meant with `{2} < {8}` in a `where`",
+                        op.name, statement.value->line, index, with_value(op, extent, reach), axis,
+                        op.tensors[tensor].name, with_value(op, length, end), outcome, ir::to_string(op, length)));
       }
     };
     check(statement.target, statement.indices, "writes beyond them are dropped");

@@ -84,10 +84,8 @@ std::vector<LaunchSummary> explain(const Schedule& schedule, const SizePoint& po
     }
     const std::span own = std::span(summaries).last(launches.size());
     share_estimate(layout.steps[step].estimate(choice, point), own);
-    if (first_product == launches.end()) {
-      std::ranges::max_element(own, {}, &LaunchSummary::estimate_us)->advice =
-          refusals_for(layout.program, steps[step]);
-    }
+    LaunchSummary& slowest = *std::ranges::max_element(own, {}, &LaunchSummary::estimate_us);
+    slowest.advice = joined(slowest.advice, refusals_for(layout.program, steps[step], first_product != launches.end()));
     own.back().advice = joined(own.back().advice, fusion_refusals(layout.program, steps, step));
     all = joined(std::move(all), launches);
   }

@@ -134,7 +134,7 @@ void conclude(const RunResult& result, const Holdings& before, const std::string
     fmt::print("{}", format_table(list_winners_of(*connection, result.tunings), format));
     std::fflush(stdout);
     before.warn_of_stale(database);
-    for (const RowId tuning : result.tunings) log_roofline(*connection, tuning, explainer);
+    log_rooflines(*connection, result.tunings, explainer);
   }
   if (result.failure) std::rethrow_exception(result.failure);
 }

@@ -8,6 +8,7 @@
 #include "compiler/error.h"
 #include "compiler/gradient/derivatives.h"
 #include "compiler/gradient/weights.h"
+#include "compiler/ir/lines.h"
 
 namespace tilewright::gradient {
 namespace {
@@ -173,7 +174,8 @@ void Sweep::propagate(const Expr& root, const Masked& adjoint, const Context& co
 
   for (auto node = order.rbegin(); node != order.rend(); ++node) {
     const Expr& expr = *node;
-    const Masked own = adjoints.at(expr);
+    Masked own = adjoints.at(expr);
+    own.value = ir::on_line(own.value, expr->line);
     if (expr->op == Op::Read) {
       contribute(expr->id, {context, expr->operands, own});
     } else if (ir::is_reduction(expr->op)) {

@@ -31,6 +31,16 @@ Expr reduction_along(const Nest& reader, const Expr& read) {
   return found.empty() ? nullptr : found[0];
 }
 
+std::string reason_before_product(const Contraction& product, const Expr& read, const std::string& line) {
+  const Expr& operand = product.operands[ir::reads_tensor(product.operands[0], read->id) ? 0 : 1];
+  if (operand->free_indices != read->free_indices)
+    return fmt::format("the product on {} reads it in many blocks; that is usual, and needs no change", line);
+  return fmt::format(
+      "the product on {} makes its operand from it in a further launch, since a `let` is stored in 32 bits; make that "
+      "operand a 16-bit output, defined in one statement with this reduction",
+      line);
+}
+
 // Mirrors the rules of `Region`, which keeps no reasons.
 std::string reason_between(const Program& program, const Nest& writer, const Store& store, const Nest& reader,
                            const std::vector<Expr>& reads) {
@@ -42,12 +52,8 @@ std::string reason_between(const Program& program, const Nest& writer, const Sto
   }
   for (const Expr& read : reads) {
     if (const Expr along = reduction_along(reader, read)) {
-      if (match_contraction(program, along, reader.rows)) {
-        return fmt::format(
-            "it is an operand of the product on {}, which loads whole tiles of it; keep it small, as by "
-            "a cast to 16 bits",
-            line_text(along));
-      }
+      if (const auto product = match_contraction(program, along, reader.rows))
+        return reason_before_product(*product, read, line_text(along));
       return fmt::format(
           "the reduction on {} runs across {}, which different blocks compute; reduce only along axes "
           "that this line reduces too, or split the call to bound the workspace",

@@ -23,9 +23,9 @@ Families families_for(const Program& program, const Step& step) {
   return families;
 }
 
-Refusals refusals_for(const Program& program, const Step& step) {
+Refusals refusals_for(const Program& program, const Step& step, bool has_tensor_cores) {
   Refusals refusals;
-  add_product_refusals(program, step, refusals);
+  if (!has_tensor_cores) add_product_refusals(program, step, refusals);
   const auto* loop = std::get_if<LoopStep>(&step);
   if (loop && !classify_loops(loop->statement).ordered.empty() && families_for(program, step).size() == 1) {
     refusals.push_back(at_line(loop->statement.value) +

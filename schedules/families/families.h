@@ -22,8 +22,8 @@ void add_sequential(const planning::Program& program, const planning::LoopStep& 
 void add_scatter(const planning::Program& program, const planning::LoopStep& step, Families& families);
 void add_recurrence(const planning::Program& program, const planning::LoopStep& step, Families& families);
 
-// Why faster families do not serve a step. It is asked only where the step's launches use no tensor cores.
-planning::Refusals refusals_for(const planning::Program& program, const planning::Step& step);
+// Why faster families do not serve a step, given whether its chosen launches use tensor cores.
+planning::Refusals refusals_for(const planning::Program& program, const planning::Step& step, bool has_tensor_cores);
 
 // Each adds its family's, where the step resembles what the family takes.
 void add_product_refusals(const planning::Program& program, const planning::Step& step, planning::Refusals& refusals);

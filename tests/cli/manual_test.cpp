@@ -31,6 +31,13 @@ TEST_F(Manual, ScheduleCommandsRun) {
   EXPECT_THAT(succeed(blocks("schedules.md", "sh").at(0)), testing::HasSubstr("family=contraction"));
 }
 
+TEST_F(Manual, ExplainPrintsWhatItShows) {
+  folder.write("linear.tw", blocks("explain.md", "tw").at(0));
+  const std::string printed = succeed(blocks("explain.md", "sh").at(0));
+  const std::string shown = blocks("explain.md", "text").at(0);
+  EXPECT_THAT(printed, testing::HasSubstr(shown.substr(shown.find("line 2: "))));
+}
+
 TEST_F(Manual, TheJobFileIsSound) {
   const std::string path = folder.write("model.toml", blocks("tuning.md", "toml").at(0));
   EXPECT_EQ(tuner::read_job_file(path, {{"target", {"sm_90a"}}}).size(), 4);

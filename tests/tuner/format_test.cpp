@@ -10,6 +10,7 @@
 #include "tests/tuner/support/scratch.h"
 #include "tuner/database/listings.h"
 #include "tuner/database/transfer.h"
+#include "tuner/report/report.h"
 
 namespace tilewright::test {
 namespace {
@@ -30,29 +31,36 @@ TEST(Format1, IsListedAndMerged) {
   }
 }
 
-TEST(Format1, IsReadAsItIsAndMigratesWhole) {
-  const Scratch folder;
-  const std::string old = folder / "old.db";
-  std::filesystem::copy_file(FIXTURES "/format1_gpu.db", old);
-  const auto contents = [&](const std::string& path) {
-    std::vector<std::string> all;
-    for (const std::string& name : rows(path, "SELECT name FROM sqlite_master WHERE sql NOTNULL ORDER BY name")) {
-      all.push_back(name + ": " + rows(path, "SELECT group_concat(name) FROM pragma_table_info('" + name + "')")[0]);
-      std::ranges::move(rows(path, "SELECT * FROM " + name), std::back_inserter(all));
-    }
-    return all;
-  };
-  const std::vector<std::string> before = contents(old);
-  EXPECT_EQ(count(old, "results WHERE judged ISNULL"), count(old, "trials"));
-  EXPECT_THAT(rows(old, "PRAGMA user_version"), testing::ElementsAre("1"));
+std::vector<std::string> contents(const std::string& path) {
+  std::vector<std::string> all;
+  for (const std::string& name : rows(path, "SELECT name FROM sqlite_master WHERE sql NOTNULL ORDER BY name")) {
+    all.push_back(name + ": " + rows(path, "SELECT group_concat(name) FROM pragma_table_info('" + name + "')")[0]);
+    std::ranges::move(rows(path, "SELECT * FROM " + name), std::back_inserter(all));
+  }
+  return all;
+}
 
-  tuner::Store{old};
-  EXPECT_THAT(rows(old, "PRAGMA user_version"), testing::ElementsAre("2"));
-  EXPECT_TRUE(contents(old) == before);
-  // A stored digest must go on meaning the same text.
-  EXPECT_THAT(rows(old, "SELECT DISTINCT revision FROM tunings WHERE decided_at NOTNULL"), testing::ElementsAre("REV"));
-  tuner::Store{folder / "new.db"};
-  EXPECT_THAT(before, testing::IsSupersetOf(contents(folder / "new.db")));
+TEST(Format1, IsReadAsItIsAndMigratesWhole) {
+  // A stored digest must go on meaning the same text. The second file is an export, which holds none.
+  for (const auto& [fixture, revision] : {std::pair(kFixture, "97294989ee8aeab6"), {FIXTURES "/format1_gpu.db", ""}}) {
+    const Scratch folder;
+    const std::string old = folder / "old.db";
+    std::filesystem::copy_file(fixture, old);
+    const auto report = [&] { return tuner::html_report(*tuner::open_for_reading(old)); };
+    const std::vector<std::string> before = contents(old);
+    const std::string page = report();
+    EXPECT_THAT(page, testing::HasSubstr("<td>K1</td>"));
+    EXPECT_EQ(count(old, "results WHERE judged ISNULL"), count(old, "trials"));
+    EXPECT_THAT(rows(old, "PRAGMA user_version"), testing::ElementsAre("1"));
+
+    tuner::Store{old};
+    EXPECT_THAT(rows(old, "PRAGMA user_version"), testing::ElementsAre("2"));
+    EXPECT_TRUE(contents(old) == before);
+    EXPECT_TRUE(report() == page);
+    EXPECT_THAT(rows(old, "SELECT DISTINCT revision FROM tunings"), testing::ElementsAre(revision));
+    tuner::Store{folder / "new.db"};
+    EXPECT_THAT(before, testing::IsSupersetOf(contents(folder / "new.db")));
+  }
 }
 
 TEST(Format1, AsksTheDriverForTheSameLaunches) {
@@ -75,18 +83,23 @@ TEST(Format1, AsksTheDriverForTheSameLaunches) {
   });
 }
 
-TEST(Format1, Runs) {
+TEST(Format1, RunsBeforeAndAfterItsMigration) {
 #ifndef __x86_64__
   GTEST_SKIP() << "its kernels are for x86-64";
 #endif
-  runtime::Operator cap(std::make_shared<runtime::Database>(kFixture), "cap", "", {.allow_sibling_device = true});
-  std::vector<int32_t> x = {-5, 0, 9};
-  std::vector<int32_t> y(3);
-  int64_t n = 3;
-  const DLDataType type = runtime::dl_type_of(ElementType::I32);
-  const DLTensor arguments[] = {{x.data(), {kDLCPU, 0}, 1, type, &n}, {y.data(), {kDLCPU, 0}, 1, type, &n}};
-  cap.launch({arguments});
-  EXPECT_THAT(y, testing::ElementsAre(-5, -1, -1));
+  const Scratch folder;
+  std::filesystem::copy_file(kFixture, folder / "migrated.db");
+  tuner::Store{folder / "migrated.db"};
+  for (const std::string& path : {kFixture, folder / "migrated.db"}) {
+    runtime::Operator cap(std::make_shared<runtime::Database>(path), "cap", "", {.allow_sibling_device = true});
+    std::vector<int32_t> x = {-5, 0, 9};
+    std::vector<int32_t> y(3);
+    int64_t n = 3;
+    const DLDataType type = runtime::dl_type_of(ElementType::I32);
+    const DLTensor arguments[] = {{x.data(), {kDLCPU, 0}, 1, type, &n}, {y.data(), {kDLCPU, 0}, 1, type, &n}};
+    cap.launch({arguments});
+    EXPECT_THAT(y, testing::ElementsAre(-5, -1, -1)) << path;
+  }
 }
 
 }  // namespace

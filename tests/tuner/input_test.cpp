@@ -205,5 +205,27 @@ TEST(Work, CountsWhatMustMoveAndBeComputed) {
   EXPECT_THAT(work_at(gather, {1000, 10}), testing::FieldsAre(3 * 40, 0));
 }
 
+TEST(Work, LeavesOutWhatAMaskDiscards) {
+  const auto share_under = [](const std::string& mask) {
+    const ir::Operator op = operator_from(fmt::format(R"(op f(q: f16[s, d], k: f16[s, d]) -> (y: f16[s, d]) {{
+        let z[i < s, j < s] = where({}, sum[c < d](q[i, c] * k[j, c]), -inf)
+        let p[i < s, j < s] = exp(z[i, j] - max[r < s](z[i, r]))
+        y[i, c] = sum[j < s](p[i, j] * k[j, c]) }})",
+                                                      mask));
+    return live_work_at(op, {4096, 128}).flops / work_at(op, {4096, 128}).flops;
+  };
+  EXPECT_NEAR(share_under("j <= i"), 0.5, 0.02);
+  EXPECT_NEAR(share_under("j <= i and j > i - 1024"), 7.0 / 32, 0.02);
+  EXPECT_EQ(share_under("q[i, 0] < k[j, 0]"), 1);
+}
+
+TEST(Work, TakesABoundThatVariesAtHalfItsRange) {
+  const ir::Operator triangle = operator_from("op f(x: f32[n, n]) -> (y: f32[n]) { y[i] = sum[j < i](x[i, j]) }");
+  EXPECT_NEAR(work_at(triangle, {1000}).flops, 500'000, 10'000);
+  const ir::Operator paged = operator_from(R"(op f(x: f32[p, 16], table: i32[b, w], length: i32[b]) -> (y: f32[b]) {
+      y[i] = sum[j < length[i]](x[table[i, j / 16], j % 16]) })");
+  EXPECT_EQ(work_at(paged, {10'000, 4, 64}).flops, 4 * 64 * 16 / 2);
+}
+
 }  // namespace
 }  // namespace tilewright::tuner

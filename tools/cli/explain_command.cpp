@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "compiler/error.h"
-#include "schedules/space.h"
+#include "tools/cli/compiler_candidates.h"
 #include "tools/cli/stored_operator.h"
 #include "tuner/common/keys.h"
 #include "tuner/input/shape.h"
@@ -16,8 +16,9 @@ std::vector<LaunchSummary> explain_candidate(const Arguments& arguments, const N
   const SizePoint point = tuner::legal_cells(job).back().point;
   const Space space(job.problem);
   const Config wanted = Config::parse(arguments.setting("config"));
-  const Config config = wanted.knobs.empty() ? space.candidates(0, point).front() : space.complete(wanted);
-  spdlog::info("config: {}", config.text());
+  const Config config =
+      wanted.knobs.empty() ? space.candidates(0, point).front() : space.complete(what_applies(space, wanted));
+  spdlog::info("{} on {}: {}", job.title(), job.problem.target.name(), config.text());
   return space.explain(config, point);
 }
 
@@ -68,7 +69,12 @@ std::vector<LaunchSummary> explain_winner(const Arguments& arguments, const Name
 }  // namespace
 
 std::vector<LaunchSummary> explain_launches(const Problem& problem, const Config& config, const SizePoint& point) {
-  return Space(problem).explain(config, point);
+  const Space space(problem);
+  if (!space.fits(config)) {
+    spdlog::warn("{} was tuned by a version that had other launches, and these are the closest now; tune it again",
+                 problem.op.name);
+  }
+  return space.explain(config, point);
 }
 
 void explain(const Arguments& arguments) {

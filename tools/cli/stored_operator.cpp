@@ -123,8 +123,10 @@ std::unique_ptr<runtime::Operator> open_stored(const std::string& database, cons
   auto stored = std::make_unique<runtime::Operator>(std::make_shared<runtime::Database>(database), op.name,
                                                     tuner::types_text(op), policy);
   if (!is_same_text(database, stored->overloads().front(), named)) {
-    throw UserError(fmt::format("{} has changed since it was tuned into {}, so its kernels are stale; tune it again",
-                                op.name, database));
+    const bool is_builtin_name = std::ranges::count(builtin_names(), forward_of(named.subject.source).name) > 0;
+    throw UserError(fmt::format(
+        "{} has changed since it was tuned into {}, so its kernels are stale; tune it again{}", op.name, database,
+        is_builtin_name ? ". That name alone means the built-in; an operator of your own is FILE.tw:" + op.name : ""));
   }
   tuner::warn_if_stale(*tuner::open_for_reading(database), op.name);
   return stored;

@@ -15,7 +15,7 @@ std::vector<Winner> winners_where(const sqlite::Connection& database, std::strin
       FROM winners w JOIN tunings t ON t.id = w.tuning JOIN problems p ON p.id = t.problem
         JOIN operators o ON o.id = p.operator JOIN devices d ON d.id = t.device JOIN intervals i ON i.id = w.interval
         LEFT JOIN points x ON x.id = i.point
-      WHERE {} ORDER BY w.decided_at DESC, w.position)",
+      WHERE {} ORDER BY w.decided_at DESC, w.tuning, w.position)",
                                          roofline_percent_sql("w.p50_us"), condition),
                              values...);
   std::vector<Winner> winners;
@@ -47,8 +47,8 @@ Problem Winner::problem(const ir::Operator& op) const {
   return {op, parse_box(op.sizes, problem_shape), target, allow_atomics};
 }
 
-std::vector<Winner> winners_of_tuning(const sqlite::Connection& database, int64_t tuning) {
-  return winners_where(database, "w.tuning = ?", tuning);
+std::vector<Winner> winners_of_tunings(const sqlite::Connection& database, const std::vector<int64_t>& tunings) {
+  return winners_where(database, fmt::format("w.tuning IN ({})", fmt::join(tunings, ",")));
 }
 
 std::vector<Winner> winners_of_operator(const sqlite::Connection& database, const std::string& name,

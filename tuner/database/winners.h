@@ -28,8 +28,8 @@ struct Winner {
   Problem problem(const ir::Operator& op) const;
 };
 
-// In the order of dispatch.
-std::vector<Winner> winners_of_tuning(const sqlite::Connection& database, int64_t tuning);
+// In the order of dispatch, so those of a tuning stand together.
+std::vector<Winner> winners_of_tunings(const sqlite::Connection& database, const std::vector<int64_t>& tunings);
 std::vector<Winner> winners_of_operator(const sqlite::Connection& database, const std::string& name,
                                         const std::string& types);
 

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <map>
 
 #include "tuner/input/shape.h"
 
@@ -16,7 +17,7 @@ constexpr size_t kMostAdviceInAWarning = 4;
 
 // That of the slowest launches first.
 std::string advice_in_brief(std::vector<LaunchSummary> launches) {
-  std::ranges::stable_sort(launches, std::greater(), &LaunchSummary::estimate_us);
+  std::ranges::sort(launches, std::greater(), &LaunchSummary::estimate_us);
   std::string text;
   size_t count = 0;
   for (const LaunchSummary& launch : launches) {
@@ -25,6 +26,16 @@ std::string advice_in_brief(std::vector<LaunchSummary> launches) {
     }
   }
   return text;
+}
+
+std::string command_to_explain(const Winner& winner, const std::string& database) {
+  const OperatorSource& source = winner.subject.source;
+  const std::string written = forward_of(source).name;
+  const bool is_hidden_by_builtin =
+      std::ranges::count(builtin_names(), written) > 0 && find_operator(written).source.text != source.source.text;
+  return fmt::format("tilewright explain {}{} --db {}{}{}", is_hidden_by_builtin ? "FILE.tw:" : "", source.name,
+                     database, winner.timed_at.empty() ? "" : " --shape " + winner.timed_at,
+                     winner.subject.types.empty() ? "" : " --type " + winner.subject.types);
 }
 
 }  // namespace
@@ -67,19 +78,22 @@ std::string describe_slowness(const Winner& winner) {
                      display(winner.p50_us), *winner.roofline_percent);
 }
 
-void log_roofline(const sqlite::Connection& database, int64_t tuning, const Explainer& explainer) {
-  std::vector<Winner> winners = winners_of_tuning(database, tuning);
-  std::erase_if(winners, [](const Winner& winner) { return !winner.roofline_percent; });
-  if (winners.empty()) return;
-  if (const Winner* slow = most_disappointing(winners)) {
-    return spdlog::warn("{}{}\n  For each launch: tilewright explain {} --db {}{}{}", describe_slowness(*slow),
-                        advice_in_brief(launches_of(*slow, explainer)), slow->subject.source.name, database.name(),
-                        slow->timed_at.empty() ? "" : " --shape " + slow->timed_at,
-                        slow->subject.types.empty() ? "" : " --type " + slow->subject.types);
+void log_rooflines(const sqlite::Connection& database, const std::vector<int64_t>& tunings,
+                   const Explainer& explainer) {
+  std::map<int64_t, std::vector<Winner>> by_tuning;
+  for (Winner& winner : winners_of_tunings(database, tunings)) {
+    if (winner.roofline_percent) by_tuning[winner.tuning].push_back(std::move(winner));
   }
-  const auto [least, most] = std::ranges::minmax(winners, {}, &Winner::roofline_percent);
-  spdlog::info("{} {} reaches {}{:.3g}% of the roofline", most.title(), most.problem_shape,
-               winners.size() > 1 ? fmt::format("{:.3g}% to ", *least.roofline_percent) : "", *most.roofline_percent);
+  for (const auto& [tuning, winners] : by_tuning) {
+    if (const Winner* slow = most_disappointing(winners)) {
+      spdlog::warn("{}{}\n  For each launch: {}", describe_slowness(*slow),
+                   advice_in_brief(launches_of(*slow, explainer)), command_to_explain(*slow, database.name()));
+      continue;
+    }
+    const auto [least, most] = std::ranges::minmax(winners, {}, &Winner::roofline_percent);
+    spdlog::info("{} {} reaches {}{:.3g}% of the roofline", most.title(), most.problem_shape,
+                 winners.size() > 1 ? fmt::format("{:.3g}% to ", *least.roofline_percent) : "", *most.roofline_percent);
+  }
 }
 
 }  // namespace tilewright::tuner

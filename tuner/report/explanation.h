@@ -23,7 +23,7 @@ const Winner* most_disappointing(const std::vector<Winner>& winners);
 // One sentence, with its time and its share.
 std::string describe_slowness(const Winner& winner);
 
-// Logs a tuning's share of the roofline, as a warning with advice where it disappoints.
-void log_roofline(const sqlite::Connection& database, int64_t tuning, const Explainer& explainer);
+// Logs each tuning's share of the roofline, as a warning with advice where it disappoints.
+void log_rooflines(const sqlite::Connection& database, const std::vector<int64_t>& tunings, const Explainer& explainer);
 
 }  // namespace tilewright::tuner

@@ -69,7 +69,7 @@ std::string section_body(const sqlite::Connection& database, int64_t tuning, con
       FROM (SELECT *, min(position) OVER (PARTITION BY kernel) AS first_use FROM winners WHERE tuning = ?)
       ORDER BY position)",
                                         tuning));
-  const std::vector<Winner> winners = winners_of_tuning(database, tuning);
+  const std::vector<Winner> winners = winners_of_tunings(database, {tuning});
   const auto share = std::ranges::find(table.columns, "% of roofline") - table.columns.begin();
   for (size_t i = 0; i < winners.size(); ++i) {
     if (winners[i].roofline_percent) table.rows[i][share] = *winners[i].roofline_percent;
@@ -83,9 +83,11 @@ std::string section_body(const sqlite::Connection& database, int64_t tuning, con
 
 std::string html_report(const sqlite::Connection& database, const Explainer& explainer) {
   const sqlite::Transaction snapshot(database, sqlite::Transaction::Kind::Read);
-  // Each use of the view looks at every tuning. This copy hides it until the snapshot ends.
-  database.execute_script(
-      "CREATE TEMP TABLE winners AS SELECT * FROM main.winners; CREATE INDEX temp.i ON winners (tuning)");
+  // Each use of the view looks at every tuning. This copy hides it until the snapshot ends, and likewise the
+  // temporary view that an earlier format has.
+  database.execute_script(R"(
+      CREATE TEMP TABLE copied AS SELECT * FROM winners; CREATE INDEX temp.i ON copied (tuning);
+      DROP VIEW IF EXISTS temp.winners; CREATE TEMP VIEW winners AS SELECT * FROM copied)");
   // Of each problem on each device, the tuning that is dispatched, or else the one that is under way.
   auto tunings = database.query(R"(
       SELECT t.id, o.name || iif(o.types = '', '', '<' || o.types || '>') || ' ' || p.shape, p.target, d.model, t.method,
