@@ -15,7 +15,7 @@ import torch
 import torch.nn.functional as F
 from harness import native, runner
 from harness.library import Operator
-from harness.rows import Case, Peer, Row, Tuning, Verdict, relative_error, within
+from harness.rows import Case, Peer, Row, Tuning, Verdict, relative_error
 from harness.timing import GraphTimer
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
@@ -110,6 +110,10 @@ def sdpa_peers(on_gpu: bool, is_causal: bool) -> dict[str, Function]:
     return {"cuDNN": partial(attend, SDPBackend.CUDNN_ATTENTION), "FlashAttention-2": flash}
 
 
+def compiled(function: Function, on_gpu: bool) -> Function:
+    return torch.compile(function, dynamic=False, fullgraph=True) if on_gpu else function
+
+
 def as_tuple(results: Any) -> tuple[Tensor, ...]:
     return results if isinstance(results, tuple) else (results,)
 
@@ -135,7 +139,7 @@ def beside(error: float, peer: str, peer_error: float) -> Verdict:
     return Verdict(error <= 2 * peer_error, f"error {error:.1e}; {peer} {peer_error:.1e}")
 
 
-def against_sdpa(
+def against_peers(
     inputs: dict[str, Tensor], reference: Function, peers: Mapping[str, Function], ours: Function | None = None
 ) -> Case:
     def check(op: Operator) -> Verdict:
@@ -153,7 +157,7 @@ def attention_inputs(sizes: Sizes) -> dict[str, Tensor]:
 
 def forward(name: str, sizes: Sizes) -> Case:
     inputs = attention_inputs(sizes)
-    return against_sdpa(inputs, partial(plainly, FORMS[name]), sdpa_peers(inputs["q"].is_cuda, name == "causal"))
+    return against_peers(inputs, partial(plainly, FORMS[name]), sdpa_peers(inputs["q"].is_cuda, name == "causal"))
 
 
 def at_untimed_length(own_length: Tuning, sizes: Sizes) -> Case:
@@ -165,7 +169,7 @@ def backward(sizes: Sizes, ours: Function | None) -> Case:
     inputs["d_y"] = torch.randn_like(inputs["q"])
     both = partial(with_backward, differentiated="qkv", d_output="d_y")
     peers = {name: both(function) for name, function in sdpa_peers(inputs["q"].is_cuda, True).items()}
-    return against_sdpa(inputs, both(partial(plainly, FORMS["causal"])), peers, both(ours) if ours else None)
+    return against_peers(inputs, both(partial(plainly, FORMS["causal"])), peers, both(ours) if ours else None)
 
 
 def variant(name: str, sizes: Sizes) -> Case:
@@ -177,10 +181,7 @@ def variant(name: str, sizes: Sizes) -> Case:
     def flex(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         return flex_attention(q, k, v, score_mod=form.change, block_mask=blocks)
 
-    def check(op: Operator) -> Verdict:
-        return within(errors_on_heads(partial(plainly, form), inputs, op(**inputs))[0], torch.bfloat16)
-
-    return Case(inputs, check, {"FlexAttention": Peer(flex, compile_mode="default" if inputs["q"].is_cuda else None)})
+    return against_peers(inputs, partial(plainly, form), {"FlexAttention": compiled(flex, inputs["q"].is_cuda)})
 
 
 def decode(sizes: Sizes) -> Case:
@@ -193,7 +194,7 @@ def decode(sizes: Sizes) -> Case:
     as_given = sdpa_peers(inputs["q"].is_cuda, False)
     peers: dict[str, Function] = {name: partial(one_query_a_head, attend) for name, attend in as_given.items()}
     peers |= {f"{name}, heads as queries": attend for name, attend in as_given.items()}
-    return against_sdpa(inputs, partial(plainly, Form()), peers)
+    return against_peers(inputs, partial(plainly, Form()), peers)
 
 
 class PeakRead(GraphTimer):
@@ -226,12 +227,16 @@ def paged_decode(sizes: Sizes) -> Case:
     q = random(b, g, h // g, d)
     inputs = {"q": q, "kc": kc, "vc": vc, "table": table.int(), "len": lengths.int()}
 
-    def exact(n: int) -> Tensor:
-        k, v = (cache[table[n]].flatten(0, 1)[: int(lengths[n])].transpose(0, 1).double() for cache in (kc, vc))
-        return plainly(Form(), q[n].double(), k, v)
+    def gathered(n: int) -> list[Tensor]:
+        k, v = (cache[table[n]].flatten(0, 1)[: int(lengths[n])].transpose(0, 1) for cache in (kc, vc))
+        return [tensor[None].contiguous() for tensor in (q[n], k, v)]
 
     def check(op: Operator) -> Verdict:
-        return within(worst_error(op(**inputs)[0].unbind(), [exact(n) for n in range(b)]), torch.bfloat16)
+        exact = [plainly(Form(), *(tensor.double() for tensor in gathered(n))) for n in range(b)]
+        # The peer takes a second to plan each new length, so it gets only one.
+        (name, peer), longest = next(iter(sdpa_peers(q.is_cuda, False).items())), int(lengths.argmax())
+        peer_error = relative_error(peer(*gathered(longest)), exact[longest])
+        return beside(worst_error(op(**inputs)[0].split(1), exact), name, peer_error)
 
     live_bytes = 2 * int(lengths.sum()) * kc[0, 0].nbytes
     peers = {f"peak read of {live_bytes / 1e6:.0f} MB": partial(PeakRead, live_bytes)} if q.is_cuda else {}
@@ -246,7 +251,7 @@ def linear_ce(t: int, h: int, v: int, is_backward: bool, ours: Function | None =
     target = torch.randint(v, (t,))
     target[::16] = -100
     inputs = {"x": random(t, h), "w": random(v, h) * h**-0.5, "target": target}
-    compile_mode = "default" if target.is_cuda else None
+    peer = compiled(loss_of, target.is_cuda)
 
     def exact(function: Function) -> Any:
         return function(**inputs | {name: inputs[name].double() for name in "xw"})
@@ -256,11 +261,10 @@ def linear_ce(t: int, h: int, v: int, is_backward: bool, ours: Function | None =
         return Verdict(error < 1e-4, f"error {error:.1e}")
 
     if not is_backward:
-        return Case(inputs, check_loss, {"torch.compile": Peer(loss_of, compile_mode=compile_mode)})
+        return Case(inputs, check_loss, {"torch.compile": Peer(peer)})
 
     inputs["d_loss"] = torch.ones(())
     both = partial(with_backward, differentiated="xw", d_output="d_loss")
-    compiled = torch.compile(loss_of, dynamic=False, fullgraph=True, disable=not compile_mode)
     timed = both(ours) if ours else None
 
     def check_gradients(op: Operator) -> Verdict:
@@ -268,7 +272,7 @@ def linear_ce(t: int, h: int, v: int, is_backward: bool, ours: Function | None =
         error, peer_error = (worst_error(function(**inputs), expected) for function in (timed or op, both(loss_of)))
         return beside(error, "eager", peer_error)
 
-    return Case(inputs, check_gradients, {"torch.compile": Peer(both(compiled))}, timed)
+    return Case(inputs, check_gradients, {"torch.compile": Peer(both(peer))}, timed)
 
 
 def tuning(name: str, sizes: Mapping[str, Any], **settings: Any) -> Tuning:
@@ -281,11 +285,14 @@ def make_rows(options: argparse.Namespace) -> list[Row]:
         b, h, g, s, d = sizes
         return Sizes(min(b, 2), h // 4, g // 4, s // 128, d // 8) if options.small else sizes
 
-    def gradients(name: str, label: str, sizes: Any, build: Function, targets: dict[str, float]) -> Iterator[Row]:
-        gradient = tuning(f"{name}.grad", sizes)
-        yield Row(f"{name}.grad/{label}", gradient, partial(build, None), targets)
-        build = partial(build, through_package(options, name))
-        yield Row(f"{name}.autograd/{label}", gradient, build, targets, also=(tuning(name, sizes),))
+    def gradients(plain: Tuning, label: str, build: Function, **targets: Any) -> Iterator[Row]:
+        """Autograd needs `plain` to be stored, but never runs it."""
+        gradient, first, second = (
+            Tuning(f"{plain.operator}.{end}", plain.shape, plain.types) for end in ("grad", "forward", "backward")
+        )
+        both = partial(build, through_package(options, plain.name))
+        yield Row(f"{plain.name}.autograd/{label}", second, both, also=(first, plain), **targets)
+        yield Row(f"{gradient.name}/{label}", gradient, partial(build, None), **targets)
 
     def prefill() -> Iterator[Row]:
         for name, full in [
@@ -301,7 +308,8 @@ def make_rows(options: argparse.Namespace) -> list[Row]:
 
         full = Sizes(2, 16, 16, 4096, 128)
         sizes, targets = scaled(full), {"cuDNN": 0.8, "FlashAttention-2": 1.5}
-        yield from gradients("causal", str(full), sizes._asdict(), partial(backward, sizes), targets)
+        plain = tuning("causal", sizes._asdict(), space="0")
+        yield from gradients(plain, str(full), partial(backward, sizes), targets=targets)
         for name, target in ("window", 1.4), ("softcap", 1.8):
             problem = tuning(name, {size: getattr(sizes, size) for size in "bhsd"})
             yield Row(f"{name}/{full}", problem, partial(variant, name, sizes), {"FlexAttention": target})
@@ -319,8 +327,10 @@ def make_rows(options: argparse.Namespace) -> list[Row]:
         label = "4096x4096x128256"
         sizes = {"t": 32, "h": 32, "v": 1002} if options.small else {"t": 4096, "h": 4096, "v": 128256}
         build = partial(linear_ce, sizes["t"], sizes["h"], sizes["v"])
-        yield Row(f"linear_ce/{label}", tuning("linear_ce", sizes), partial(build, False), {"torch.compile": 1.0})
-        yield from gradients("linear_ce", label, sizes, partial(build, True), {"torch.compile": 0.8})
+        plain, quarter_of_logits = tuning("linear_ce", sizes), sizes["t"] * sizes["v"] * torch.float32.itemsize // 4
+        yield Row(f"linear_ce/{label}", plain, partial(build, False), {"torch.compile": 1.0})
+        targets = {"targets": {"torch.compile": 0.8}, "workspace_under": quarter_of_logits}
+        yield from gradients(plain, label, partial(build, True), **targets)
 
     def lengths() -> Iterator[Row]:
         longest = scaled(Sizes(1, 32, 8, 16384, 128))
@@ -329,7 +339,7 @@ def make_rows(options: argparse.Namespace) -> list[Row]:
             sizes = scaled(Sizes(1, 32, 8, length, 128))
             own = tuning("causal", sizes._asdict())
             build = partial(at_untimed_length, own, sizes)
-            yield Row(f"range/s={length}", every_length, build, {"ours, for this length": 0.92}, also=(own,))
+            yield Row(f"range/s={length}", every_length, build, {"ours, for this length": 0.926}, also=(own,))
 
     return [*prefill(), *decoding(), *losses(), *lengths()]
 

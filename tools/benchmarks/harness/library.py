@@ -127,7 +127,11 @@ class Operator:
     def close(self) -> None:
         self.library.functions.tw_operator_close(self.handle)
 
-    def bind(self, values: Mapping[str, Value], flags: int = 0) -> Call:
+    def select(self, values: Mapping[str, Value]) -> Any:
+        """The kernel for these inputs. Any that are missing, as what a forward pass saves, are taken to be dense."""
+        return self.bind(values, makes_inputs=True).choice
+
+    def bind(self, values: Mapping[str, Value], flags: int = 0, makes_inputs: bool = False) -> Call:
         """Allocates the outputs and the workspace as PyTorch's operators do. Other integers in `values` are sizes."""
         device = next(value.device for value in values.values() if isinstance(value, torch.Tensor))
         tensors = [_describe(values[name]) if name in values else _Tensor() for name in self.roles]
@@ -140,8 +144,8 @@ class Operator:
         shapes = (_Shape * len(tensors))()
         self.library.call("tw_infer", self.handle, arguments, count, c.byref(options), shapes, None)
         results = []
-        for index, (role, shape) in enumerate(zip(self.roles.values(), shapes, strict=True)):
-            if role == _OUTPUT:
+        for index, ((name, role), shape) in enumerate(zip(self.roles.items(), shapes, strict=True)):
+            if role == _OUTPUT or (makes_inputs and name not in values):
                 dtype = _TORCH_TYPES[shape.dtype.code, shape.dtype.bits]
                 output = torch.empty(shape.extents[: shape.rank], dtype=dtype, device=device)
                 arguments[index] = tensors[index] = _describe(output)

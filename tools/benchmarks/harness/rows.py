@@ -21,6 +21,11 @@ class Tuning:
     types: str = ""
     given: tuple[str, ...] = ()  # Inputs whose values affect the speed, so that the tuner gets the row's own.
     apart: str = ""  # A suffix for a database of its own, where it would hide other rows' winners.
+    space: str = ""  # In place of the program's --space, for an operator that is needed but not timed.
+
+    @property
+    def name(self) -> str:
+        return self.operator.rpartition(":")[2]
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,7 @@ class Row:
     on_host: bool = False
     warms_up: bool = False  # Its torch.compile peer is worth compiling beforehand, beside the others.
     also: tuple[Tuning, ...] = ()  # For its peers, or for `Case.ours`.
+    workspace_under: int | None = None  # A target in bytes, for each of its operators.
 
 
 def eager_and_compiled(function: Callable[..., Any]) -> dict[str, Peer]:

@@ -95,18 +95,22 @@ class Runner:
     def measure(self, row: Row, case: Case, ops: dict[Tuning, Operator]) -> bool:
         op = ops[row.tuning]
         verdict = case.check(op)
-        choice = op.bind(case.inputs).choice
+        choices = {problem: one.select(case.inputs) for problem, one in ops.items()}
         times = time_case(op, ops, case, self.on_gpu(row)) if case.peers else {}
         speeds = {peer: found for peer in row.targets if (found := table.speeds_over(peer, times))}
         if row.mean_group and speeds:
             self.speeds[row.mean_group] += [found[0] for found in speeds.values()]
+        outcomes = [table.against_target(found, peer, row.targets[peer]) for peer, found in speeds.items()]
+        if row.workspace_under:
+            most = max(choice.workspace_bytes for choice in choices.values())
+            outcomes.append(table.against_workspace(most, row.workspace_under))
         table.print_row(
             row.name,
             "; ".join(f"{name} {table.figure(times.get(name)) or 'FAILED'}" for name in case.peers),
             *(table.figure(times.get(mode)) for mode in (table.OURS, table.NO_OVERLAP, table.PREFETCH)),
-            "; ".join(table.against_target(found, peer, row.targets[peer]) for peer, found in speeds.items()),
+            "; ".join(outcomes),
             verdict.text if verdict.is_right else f"WRONG: {verdict.text}",
-            f"{choice.config.decode()}; {choice.launches} launch(es), {choice.workspace_bytes} B workspace",
+            ". ".join(f"{problem.name}: " * bool(row.also) + table.kernel(one) for problem, one in choices.items()),
         )
         return verdict.is_right and all(name in times for name in case.peers)
 
@@ -121,7 +125,7 @@ class Runner:
         watchdog = threading.Timer(self.options.row_limit, self.report_failure, (index, "out of time", True))
         try:
             case = self.build(row)
-            ops = {problem: self.open(row, problem, case) for problem in (*row.also, row.tuning)}
+            ops = {problem: self.open(row, problem, case) for problem in (row.tuning, *row.also)}
             watchdog.start()
             return self.measure(row, case, ops)
         except Exception as error:  # noqa: BLE001
@@ -167,7 +171,7 @@ def main(description: str | None, make_rows: Callable[[argparse.Namespace], list
     torch.set_grad_enabled(False)
     if options.list:
         for row in runner.rows:
-            for problem in (*row.also, row.tuning):
+            for problem in (row.tuning, *row.also):
                 print(f"{row.name:40}", shlex.join(tuning.command(options, problem, runner.target(row))))
     elif options.warm is not None:
         runner.warm(runner.rows[options.warm])

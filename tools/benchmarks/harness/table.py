@@ -3,6 +3,7 @@
 import statistics
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -36,9 +37,20 @@ def speeds_over(peer: str, times: Mapping[str, float]) -> list[float]:
     return [min(rivals) / times[mode] for mode in (OURS, NO_OVERLAP, PREFETCH) if rivals and mode in times]
 
 
+def _outcome(is_met: bool) -> str:
+    return "met" if is_met else "MISSED"
+
+
 def against_target(speeds: list[float], peer: str, target: float) -> str:
-    outcome = "met" if speeds[0] >= target else "MISSED"
-    return f"{' / '.join(f'{speed:.2f}' for speed in speeds)} × {peer} ({target:g}: {outcome})"
+    return f"{' / '.join(f'{speed:.2f}' for speed in speeds)} × {peer} ({target:g}: {_outcome(speeds[0] >= target)})"
+
+
+def against_workspace(size: int, limit: int) -> str:
+    return f"workspace {figure(size / 1e6)} MB (under {figure(limit / 1e6)}: {_outcome(size < limit)})"
+
+
+def kernel(choice: Any) -> str:
+    return f"{choice.config.decode()}; {choice.launches} launch(es), {choice.workspace_bytes} B workspace"
 
 
 def print_means(groups: Mapping[str, list[float]]) -> None:

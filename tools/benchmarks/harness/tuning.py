@@ -43,7 +43,8 @@ def database_of(options: argparse.Namespace, tuning: Tuning) -> Path:
 
 def command(options: argparse.Namespace, tuning: Tuning, target: str | None) -> list[str]:
     words = [str(options.prefix / "bin/tilewright"), "tune", tuning.operator, "--shape", tuning.shape]
-    optional = {"--type": tuning.types, "--target": target, "--budget": options.budget, "--space": options.space}
+    space = tuning.space or options.space
+    optional = {"--type": tuning.types, "--target": target, "--budget": options.budget, "--space": space}
     for flag, value in optional.items():
         words += [flag, value] if value else []
     words += [f"--config={config}" for config in options.config]
@@ -74,8 +75,8 @@ def open_stored(
 ) -> Operator:
     """Opens the operator, and loads its winner for the inputs."""
     library = Library(options.prefix / "lib/libtilewright.so")
-    op = Operator(library, database_of(options, tuning), tuning.operator.rpartition(":")[2], tuning.types, target)
-    op.bind(inputs)
+    op = Operator(library, database_of(options, tuning), tuning.name, tuning.types, target)
+    op.select(inputs)
     return op
 
 
