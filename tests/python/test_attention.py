@@ -104,3 +104,28 @@ def test_a_bias_has_a_gradient_too(device, tuned):
     inputs = [*random(*PLAIN, dtype=torch.float32), bias(4, 3, 5, dtype=torch.float32).requires_grad_()]
     twt.load(tuned(twt.attention_problem(*inputs), device=device, autograd=True, options=["--no-fallback"]))
     assert_same_passes(twt.scaled_dot_product_attention, inputs, inputs)
+
+
+@pytest.mark.parametrize("device", ["cuda"], indirect=True)
+@pytest.mark.usefixtures("torch_defaults")
+@pytest.mark.filterwarnings("error::tilewright.SlowPathWarning")
+def test_both_passes_of_a_layers_views_replay_in_a_graph(device, tuned):
+    options = {"is_causal": True, "enable_gqa": True}
+    qkv, d_y = torch.randn(2, 256, 8, 64, dtype=torch.bfloat16), torch.randn(2, 4, 256, 64, dtype=torch.bfloat16)
+
+    def heads(qkv):
+        return qkv.transpose(1, 2).split([4, 2, 2], 1)
+
+    def passes(attend, qkv):
+        qkv = qkv.detach().requires_grad_()
+        y = attend(*heads(qkv), **options)
+        return y.detach(), *torch.autograd.grad(y, qkv, d_y.to(y.dtype))
+
+    twt.load(tuned(twt.attention_problem(*heads(qkv), **options), device=device, autograd=True))
+    passes(twt.scaled_dot_product_attention, qkv)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        results = passes(twt.scaled_dot_product_attention, qkv)
+    qkv.normal_()
+    graph.replay()
+    for ours, exact in zip(results, passes(theirs, qkv.double()), strict=True):
+        assert (ours - exact).norm() < 0.01 * exact.norm()

@@ -69,10 +69,11 @@ def test_swapped_layers_match_their_dequantised_weights():
 
 
 def test_a_swapped_model_compiles_with_inductor():
-    model, reference = swapped_and_dequantised()
-    x = torch.randn(4, 16)
+    # With no bias and no probing of the processor, Inductor has no C++ to compile, which takes half a minute.
+    model, reference = (whole[2:] for whole in swapped_and_dequantised())
+    compiled, x = torch.compile(model, fullgraph=True, options={"cpp.vec_isa_ok": True}), torch.randn(2, 4, 16)
     with torch.no_grad():
-        torch.testing.assert_close(torch.compile(model, fullgraph=True)(x), reference(x))
+        torch.testing.assert_close(compiled(x), reference(x))
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32])

@@ -82,7 +82,7 @@ def test_a_tensor_without_storage_is_refused(db, device, offset):
             return hollow()
 
     def hollow():
-        return torch.Tensor._make_wrapper_subclass(Hollow, (2, 4), storage_offset=offset, device=device)
+        return torch.Tensor._make_wrapper_subclass(Hollow, (2, 4), (4, 1), offset, device=device)
 
     freed = torch.ones(offset + 8)[offset:].view(2, 4)
     freed.untyped_storage().resize_(0)
@@ -98,6 +98,7 @@ def test_the_package_keeps_to_public_names():
     assert [name for file in files for name in private.findall(file.read_text())] == []
 
 
+@pytest.mark.filterwarnings("ignore::tilewright.SlowPathWarning")
 @pytest.mark.parametrize(
     ("name", "make_arguments"),
     [
