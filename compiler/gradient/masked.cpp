@@ -52,8 +52,10 @@ Masked sum_of(const Masked& a, const Masked& b) {
 }
 
 Expr only_if_all(const std::vector<Expr>& conditions, const Expr& value) {
+  std::vector<Expr> distinct;
+  for (const Expr& condition : conditions) add_distinct(distinct, condition);
   Expr all;
-  for (const Expr& condition : conditions) all = all ? ir::binary(Op::And, all, condition) : condition;
+  for (const Expr& condition : distinct) all = all ? ir::binary(Op::And, all, condition) : condition;
   return all ? only_if(all, value) : value;
 }
 

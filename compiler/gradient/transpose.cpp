@@ -171,10 +171,10 @@ class Transposer {
   // Each condition goes as far out as it can, which leaves a contraction plain.
   Masked nest() {
     Masked sum = scatter_.adjoint;
-    std::optional<MatrixProduct> product;
-    if (has_exposed_ || !sum.masks.empty()) product = as_matrix_product(builder_, exposed_, scatter_.loops, sum.masks);
+    std::optional<MatrixProduct> product = as_matrix_product(builder_, exposed_, scatter_.loops, sum.masks);
     const bool has_masked_operand = sum.masks.size() < scatter_.adjoint.masks.size();
-    if (!has_exposed_ && !has_masked_operand) product.reset();
+    const bool scales_elements = product && product->outside && !product->outside->free_indices.empty();
+    if (!has_exposed_ && !has_masked_operand && !scales_elements) product.reset();
     if (product) sum.value = product->term;
     for (auto loop = scatter_.loops.rbegin(); loop != scatter_.loops.rend(); ++loop) {
       std::vector<Expr> here;

@@ -1,5 +1,5 @@
-// A score that a `where` sets to -inf has the weight zero. The gradient says so with a mask of its own, which lets
-// schedules skip those terms, and keeps the NaN of a row that has no weights out of the other rows' gradients.
+// A softmax masks its scores with -inf, or its weights with zero. The gradient says so with a mask of its own, which
+// lets schedules skip those terms, and keeps the NaN of a row that has no weights out of the other rows' gradients.
 #pragma once
 
 #include <vector>
@@ -8,7 +8,7 @@
 
 namespace tilewright::gradient {
 
-// The conditions without which `weight` is the exponential of -inf, or a multiple of that.
+// The conditions without which `weight` is zero, where it is a multiple of an exponential.
 std::vector<ir::Expr> masks_of_weight(const Builder& builder, const ir::Expr& weight, const Context& context);
 
 }  // namespace tilewright::gradient

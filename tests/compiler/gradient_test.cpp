@@ -66,7 +66,9 @@ void expect_finite_differences(const ir::Operator& op, Arguments call) {
 TEST(Gradient, MatchesFiniteDifferencesOnBuiltins) {
   for (const std::string& name : builtin_names()) {
     if (name == "delay_line" || name == "codebook_argmax_embed") continue;
-    const ir::Operator op = load_operator(name, {{"T", ElementType::F64}});
+    TypeBindings types;
+    for (const auto& [parameter, type] : load_operator(name).type_arguments) types[parameter] = ElementType::F64;
+    const ir::Operator op = load_operator(name, types);
     std::vector<int64_t> sizes = {3, 5, 4};
     sizes.resize(op.sizes.size(), 5);
     expect_finite_differences(op, call_with(op, sizes));
@@ -215,6 +217,8 @@ const std::vector<std::string> kSpellingsOfAttention = {
     R"(let p[e < h, i < s, j < s] = pow(2.0, (z[e, i, j] - max[r < s](z[e, i, r])) * sqrt(d))
        let o[i < s, e < h, c < d] = sum[j < s](p[e, i, j] * w[j]) / sum[j < s](p[e, i, j])
        y[e, i, c] = o[i, e, c])",
+    R"(let p[e < h, i < s, j < s] = where(j > i - 2, exp(z[e, i, j] - max[r < s](z[e, i, r])), 0.0)
+       y[e, i, c] = sum[j < s](T(p[e, i, j]) * w[j]) / sum[j < s](p[e, i, j]))",
     R"(let u[e < h, i < s, j < s] = exp(z[e, i, j] - max[r < len[e]](z[e, i, r]))
        y[e, i, c] = sum[j < len[e]](u[e, i, j] / sum[r < len[e]](u[e, i, r]) * w[j]))",
 };
@@ -245,6 +249,10 @@ TEST(Gradient, OfAttentionIsPlainDefinitionsInAnySpelling) {
     const std::string text = ir::to_string(grad);
     SCOPED_TRACE(text);
     EXPECT_THAT(text, Not(testing::AnyOf(HasSubstr("for "), HasSubstr("argmax"))));
+    for (const char* masked : {"d_q.p0[^\n]*(j <=? p1|j < len)", "d_k.p0[^\n]*(p1 <=? i|p1 < len)",
+                               "d_v.p0[^\n]*(p1 <=? i|p1 < len)"}) {
+      EXPECT_THAT(text, testing::ContainsRegex(masked));
+    }
     // The maximum, the normaliser and the result; then the three gradients.
     EXPECT_EQ(sweeps_of(grad), 6);
     EXPECT_EQ(sweeps_of(gradient::differentiate_with_reuse(op).backward), 3);
@@ -255,8 +263,8 @@ TEST(Gradient, OfAttentionIsPlainDefinitionsInAnySpelling) {
 
 TEST(Gradient, LeavesOutARowWithoutWeights) {
   for (const char* score : {"where(j < i, x[j], -inf)", "x[j] + where(j >= i, -inf, 0.0)"}) {
-    const ir::Operator op = checked(std::string("op f(x: f32[2], v: f32[2]) -> (y: f32[2]) { let z[i < 2, j < 2] = ") +
-                                    score + R"(
+    const ir::Operator op =
+        checked(std::string("op f(x: f32[2], v: f32[2]) -> (y: f32[2]) { let z[i < 2, j < 2] = ") + score + R"(
         let p[i < 2, j < 2] = exp(z[i, j] - max[r < 2](z[i, r]))
         y[i] = sum[j < 2](p[i, j] * v[j]) / sum[j < 2](p[i, j]) })");
     const std::map<std::string, Values> inputs = {{"x", {1, 2}}, {"v", {4, 8}}, {"d_y", {1, 2}}};
