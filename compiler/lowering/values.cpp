@@ -20,6 +20,15 @@ constexpr Interval kInt32{-INT32_MAX, INT32_MAX};
 constexpr Interval kSafeInt64{-(int64_t{1} << 61), int64_t{1} << 61};
 constexpr int64_t kSmall = 1 << 28;
 
+bool has_extremum(const ir::Operator& op) {
+  return std::ranges::any_of(op.statements, [](const ir::Statement& statement) {
+    return ir::any_node(statement.value, [](const ir::Expr& expr) {
+      constexpr Op kExtrema[] = {Op::Max, Op::Min, Op::MaxOver, Op::MinOver};
+      return is_float(expr->type) && std::ranges::count(kExtrema, expr->op) > 0;
+    });
+  });
+}
+
 // Whether `product + other` or `product - other` is one fused multiply-add. The expression alone decides, so it has the
 // same bits wherever it is computed. A product is rounded first where `other` may have been computed from it, as a
 // row's maximum is: the two must cancel exactly.
@@ -35,9 +44,10 @@ bool fuses(const planning::Program& program, Op op, const ir::Expr& product, con
   const auto is_computed = [](const ir::Tensor& tensor) {
     return tensor.role == ir::Role::Let || tensor.role == ir::Role::Output;
   };
-  return !ir::any_node(other, [&](const ir::Expr& expr) {
+  const bool may_come_from_product = ir::any_node(other, [&](const ir::Expr& expr) {
     return ir::is_reduction(expr->op) || reads(expr, is_computed) || ir::equal(expr, product);
   });
+  return !may_come_from_product || !has_extremum(program.source());
 }
 
 Expr apply(Op op, const Expr& a, const Expr& b) {

@@ -111,6 +111,7 @@ TEST(Space, OnlyProductsThatCannotCancelAreFused) {
   };
   EXPECT_TRUE(fuses("x[i, j] * g + w[j]"));
   EXPECT_TRUE(fuses("x[i, j] / sum[r < n](x[i, r] * w[r])"));
+  EXPECT_TRUE(fuses("x[i, j] * g + sum[r < n](x[i, r])"));
   EXPECT_FALSE(fuses("x[i, j] * g - max[r < n](x[i, r] * g)"));
   EXPECT_FALSE(fuses("x[i, j] * g + min[r < n](x[i, r] * -g)"));
 }
