@@ -63,6 +63,14 @@ void add_candidates(const Schedule& best, const SizePoint& point, std::vector<Va
   }
 }
 
+bool multiplies_merged_axes(const planning::Program& program, const Launch& launch) {
+  const auto* product = std::get_if<TiledProduct>(&launch);
+  return product && std::ranges::any_of(accesses_of(program, product->nest), [&](const ir::Expr& access) {
+           return program.storage(access->id).place == planning::Place::Parameter &&
+                  access->operands.size() < program.tensor(program.owner(access->id)).shape.size();
+         });
+}
+
 }  // namespace
 
 struct Space::Steps {
@@ -171,13 +179,12 @@ std::vector<Config> Space::for_views(const Config& config) const {
   if (config.knobs.contains(kViewsKnob)) return {};
   const auto [program, launches] = steps_->launches(config);
   bool has_strides = false;
-  bool has_merged_axes = false;
   for (int id = 0; id < program.tensor_count() && program.dense; ++id) {
-    if (program.storage(id).place != planning::Place::Parameter) continue;
-    const size_t rank = program.tensor(program.owner(id)).shape.size();
-    has_strides = has_strides || rank > 1;
-    has_merged_axes = has_merged_axes || program.tensor(id).shape.size() < rank;
+    if (program.storage(id).place == planning::Place::Parameter && program.tensor(id).shape.size() > 1)
+      has_strides = true;
   }
+  const bool has_merged_axes =
+      std::ranges::any_of(launches, [&](const Launch& launch) { return multiplies_merged_axes(program, launch); });
   const auto is_nest = [](const Launch& launch) { return std::holds_alternative<TiledNest>(launch); };
   std::vector<Config> siblings;
   if (has_strides) siblings.push_back(config.with(kViewsKnob, kAlignedViews));

@@ -18,8 +18,8 @@ StoredCase::StoredCase(const Case& example, const Bench& on, bool takes_views)
   if (takes_views) std::ranges::copy(space.for_views(configs[0]), std::back_inserter(configs));
   configs.push_back(space.general());
   for (const Config& config : configs) {
-    const auto [plan, code] = space.compile(config);
-    interval.variants.push_back({config.text(), plan, code});
+    const Compiled compiled = space.compile(config);
+    interval.variants.push_back({config.text(), compiled.plan, compiled.code});
   }
   database_.add({.signature = signature,
                  .intervals = {interval},

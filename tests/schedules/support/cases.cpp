@@ -320,6 +320,9 @@ const std::vector<Case>& product_cases() {
        {{"b", {3}}, {"m", {100}}, {"k", {64}}, {"n", {136}}},
        "",
        {"store=tma", "store=direct,swap=1", "split=stream"}},
+      {"MergedRows",
+       "op f(x: f16[b, s, k], w: f16[k, n]) -> (y: f16[b, s, n]) { y[a, i, j] = sum[r < k](x[a, i, r] * w[r, j]) }",
+       {{"b", {3}}, {"s", {40, 1}}, {"k", {128}}, {"n", {64}}}},
       {"LongEpilogue",
        "op f(x: f16[m, k], w: const f16[n, k], bias: const f16[n]) -> (y: f16[m, n]) {\n let z[i < m, j < n] = sum[r < "
        "k](x[i, r] * w[j, r]) + bias[j]\n y[i, j] = z[i, j] * (1.0 + tanh(0.8 * z[i, j])) }",
