@@ -22,9 +22,11 @@ using Block = std::array<double, kBlock>;
 
 ALSO_FOR_AVX2 void widen_halves(ElementType type, const uint16_t* halves, int count, double* values) {
   if (type == ElementType::BF16) {
+#pragma omp simd
     for (int i = 0; i < count; ++i) values[i] = std::bit_cast<float>(uint32_t{halves[i]} << 16);
     return;
   }
+#pragma omp simd
   for (int i = 0; i < count; ++i) {
     const uint32_t bits = halves[i];
     const uint32_t top_exponent = (bits & 0x7C00) == 0x7C00 ? 0x7F800000 : 0;

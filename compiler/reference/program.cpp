@@ -17,6 +17,7 @@ using ir::Op;
 // An element that takes more steps than this is remembered rather than computed again.
 constexpr int64_t kWorthRemembering = 64;
 constexpr int64_t kLongSum = 1 << 14;
+constexpr double kHarmlessCopies = 2;  // The bound of a sum has room for so many equal terms.
 
 const HostTensor& argument_for(const ir::Operator& op, const Arguments& arguments, int id) {
   const ir::Tensor& tensor = op.tensors[id];
@@ -217,7 +218,9 @@ class StatementPreparer {
     const OperandRounding rounding = setting_.roundings.of(expr);
     for (const ir::Expr& factor : rounding.half_factors) sum.half_factors.push_back(prepare(factor, 0));
     const bool repeats = ir::any_node(expr->extent(), [&](const ir::Expr& part) { return pattern.repeats(part); });
-    sum.rules = {rounding.type, inner_terms(term), repeats ? static_cast<double>(sum.most_terms) / pattern.period : 1,
+    const double copies = std::max({repeats ? static_cast<double>(sum.most_terms) / pattern.period : 1,
+                                    term.traits.copies_along(sum.slot) / kHarmlessCopies, 1.0});
+    sum.rules = {rounding.type, inner_terms(term), copies,
                  setting_.premises.errors_cancel && term.traits.independent.contains(sum.slot)};
     if (term.op != Op::Mul) return;
     sum.may_drop_masked_terms = setting_.has_mask;
@@ -279,7 +282,15 @@ class StatementPreparer {
 
 Version given_version(const HostTensor& tensor) {
   Version version{tensor.type(), tensor.shape(), &tensor};
-  for (int axis = 0; axis < tensor.shape().size(); ++axis) version.traits.irregular.insert(axis);
+  constexpr double kBlockBytes = 256;  // A repeating tensor has a prime number of them.
+  double stride_bytes = bits_of(tensor.type()) / 8.0;
+  for (auto axis = static_cast<int>(tensor.shape().size()); axis-- > 0;) {
+    const auto length = static_cast<double>(tensor.shape()[axis]);
+    version.traits.irregular.insert(axis);
+    if (tensor.held_bytes() < tensor.byte_count())
+      version.traits.copies[axis] = length * std::min(stride_bytes, kBlockBytes) / HostTensor::kPeriodBytes;
+    stride_bytes *= length;
+  }
   return version;
 }
 

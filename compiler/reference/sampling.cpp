@@ -76,7 +76,7 @@ std::vector<int64_t> sample_positions(const std::vector<int64_t>& shape, int64_t
   };
 
   // The first needs about what any needs, even in a triangle.
-  take([&](size_t axis) { return shape[axis] / 2; });
+  take([&](size_t axis) { return (shape[axis] - 1) / 2; });
   take([&](size_t axis) { return shape[axis] - 1; });
   for (int corner = 0; corner < 1 << shape.size() && corner < most / 4 + 1; ++corner) {
     take([&](size_t axis) { return (corner >> axis & 1) * (shape[axis] - 1); });

@@ -1,5 +1,7 @@
 #include "compiler/reference/traits.h"
 
+#include <algorithm>
+
 #include "compiler/reference/program.h"
 
 namespace tilewright::reference {
@@ -25,6 +27,33 @@ Traits common_zeros(Traits a, const Traits& b) {
   return a;
 }
 
+void note_copies(Traits& traits, const Step& index, double copies) {
+  for (int slot : index.dependencies) {
+    if (copies > traits.copies_along(slot)) traits.copies[slot] = copies;
+  }
+}
+
+// Where `index` comes from a table, and may take `places` values.
+void note_gather(Traits& traits, const Step& index, double places) {
+  if (index.op == Op::Div && index.operands[1]->op == Op::Integer && !is_float(index.node->type))
+    return note_gather(traits, *index.operands[0], places * static_cast<double>(index.operands[1]->constant.integer));
+  for (size_t axis = 0; index.op == Op::Read && axis < index.operands.size(); ++axis)
+    note_copies(traits, *index.operands[axis], static_cast<double>(index.source->shape[axis]) / std::max(places, 1.0));
+}
+
+// A value comes again only as often as all the floats that it is computed from do. A mask changes nothing.
+std::map<int, double> common_copies(const Step& step) {
+  std::map<int, double> copies;
+  for (int slot : step.dependencies) {
+    for (const Step* operand : step.operands) {
+      if (!is_float(operand->node->type) || std::ranges::count(operand->dependencies, slot) == 0) continue;
+      double& least = copies.try_emplace(slot, INFINITY).first->second;
+      least = std::min(least, operand->traits.copies_along(slot));
+    }
+  }
+  return copies;
+}
+
 Traits traits_of_read(const Step& read) {
   const Traits& source = read.source->traits;
   Traits traits{source.is_zero, source.vanishes};
@@ -35,6 +64,8 @@ Traits traits_of_read(const Step& read) {
     if (!is_plain || source.irregular.contains(axis) || index.most_terms > read.source->shape[axis])
       add(traits.irregular, index.traits.irregular);
     if (source.independent.contains(axis)) add(traits.independent, index.dependencies);
+    note_copies(traits, index, source.copies_along(axis));
+    note_gather(traits, index, static_cast<double>(read.source->shape[axis]));
   }
   return traits;
 }
@@ -45,7 +76,7 @@ Traits traits_of(const Step& step) {
   if (step.op == Op::Integer) return {.is_zero = step.constant.integer == 0};
   if (step.op == Op::Index) return {.irregular = {step.slot}};
   if (step.op == Op::Read) return traits_of_read(step);
-  Traits traits;
+  Traits traits{.copies = common_copies(step)};
   const auto of = [&](size_t operand) -> const Traits& { return step.operands[operand]->traits; };
   switch (step.op) {
     case Op::Mul: multiply_zeros(traits, of(1)); [[fallthrough]];
@@ -75,6 +106,7 @@ Traits traits_of(const Version& version) {
     if (value.thinned.contains(slot)) traits.thinned.insert(axis);
     if (value.irregular.contains(slot) || version.slices) traits.irregular.insert(axis);
     if (value.independent.contains(slot)) traits.independent.insert(axis);
+    traits.copies[axis] = value.copies_along(slot);
   }
   if (!version.slices) return traits;
   Traits after_loop{.irregular = traits.irregular};

@@ -143,6 +143,28 @@ TEST(Exam, RepeatsTheRowsOfALossAndAgreesWithComputingThemAll) {
   }
 }
 
+TEST(Exam, AllowsForEqualRoundingsWhereATableRepeatsAPage) {
+  const ir::Operator op = checked(R"(op f(z: f32[pages, 16], v: bf16[pages, 16, d], table: i32[n]) -> (y: f32[d]) {
+    let p[j < n * 16] = exp(z[table[j / 16], j % 16])
+    y[c] = sum[j < n * 16](p[j] * v[table[j / 16], j % 16, c])
+  })");
+  constexpr int kColumns = 256;
+  constexpr int kEntries = 512;
+  const Arguments call = call_with(op, {1, kColumns, kEntries});
+  HostTensor y(ElementType::F32, {kColumns});
+  for (int c = 0; c < kColumns; ++c) {
+    double page = 0;
+    for (int j = 0; j < 16; ++j) {
+      const double weight = round_to(ElementType::BF16, std::exp(call.tensors[0].real_at(j)));
+      page += weight * call.tensors[1].real_at(j * kColumns + c);
+    }
+    y.set_real(c, kEntries * page);
+  }
+  const Exam exam = set_exam(op, call, {.max_elements = kColumns}, true);
+  EXPECT_EQ(compare(exam.expectation[0], y).message, "");
+  EXPECT_EQ(strength_of(exam.expectation).blind_spot, "");
+}
+
 TEST(Exam, GivesUpWithinItsWorkAndSaysSo) {
   const ir::Operator op =
       checked("op f() -> (y: f32[]) { y[] = sum[i < 2000000000, j < 2000000000](sin(1.0 * i * j)) }");

@@ -120,6 +120,11 @@ std::vector<Region> checked_regions(Session& session) {
       throw std::runtime_error(fmt::format("{}: no candidate passed; {}", session.job.title(),
                                            failure.empty() ? session.kernels.first_error() : failure));
     }
+    // They compile while the winners are checked.
+    for (const Region& region : regions) {
+      for (const Config& sibling : session.kernels.candidates().for_views(region.config))
+        session.kernels.request(sibling);
+    }
     if (!std::ranges::all_of(regions, holds)) continue;
     report_unchecked(session, regions);
     if (std::ranges::all_of(regions, holds)) return regions;
@@ -141,13 +146,8 @@ bool holds_without_preconditions(Session& session, Kernels& kernels, const Confi
 }
 
 std::vector<IntervalRow> tuned_intervals(Session& session) {
-  Kernels& kernels = session.kernels;
   std::vector<IntervalRow> intervals;
-  const std::vector<Region> regions = checked_regions(session);
-  for (const Region& region : regions) {
-    for (const Config& sibling : kernels.candidates().for_views(region.config)) kernels.request(sibling);
-  }
-  for (const Region& region : regions) {
+  for (const Region& region : checked_regions(session)) {
     std::vector<Config> configs = {region.config};
     if (const auto between = for_unrounded_sizes(session, region)) configs.push_back(*between);
     IntervalRow& interval = intervals.emplace_back(IntervalRow{region.box, variants_of(session, configs, region.box)});
