@@ -70,7 +70,7 @@ def test_a_lazily_negated_view_is_not_misread(db):
 
 
 def test_a_tensor_without_memory_is_named(db):
-    with pytest.raises(tilewright.InvalidArgument, match=r"^x cannot be shared by DLPack: .*meta$"):
+    with pytest.raises(tilewright.InvalidArgument, match=r"^x cannot be shared by DLPack: [^\n]*meta[^\n]*$"):
         db["gated"](torch.empty(2, 4, device="meta"))
 
 
@@ -79,7 +79,7 @@ def test_a_tensor_without_storage_is_refused(db, device, offset):
     class Hollow(torch.Tensor):
         @classmethod
         def __torch_dispatch__(cls, function, types, arguments=(), keywords=None):
-            return hollow()
+            return hollow() if function is torch.ops.aten.detach.default else False
 
     def hollow():
         return torch.Tensor._make_wrapper_subclass(Hollow, (2, 4), (4, 1), offset, device=device)
@@ -202,7 +202,9 @@ def test_reduce_by_key_differentiates_and_compiles(num_groups):
         return twt.reduce_by_key(x, keys, 1, num_groups)
 
     assert torch.autograd.gradcheck(reduce, x)
-    eager, traced = reduce(x), compiled(reduce)(x)
+    # Later versions of PyTorch imply this by `fullgraph`.
+    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
+        eager, traced = reduce(x), compiled(reduce)(x)
     torch.testing.assert_close(traced, eager)
     torch.testing.assert_close(*(torch.autograd.grad(y.square().sum(), x) for y in (traced, eager)))
 

@@ -64,7 +64,8 @@ auto naming_refusal(std::string_view name, const auto& ask) {
   try {
     return ask();
   } catch (const nb::python_error& error) {
-    if (!error.matches(PyExc_BufferError) && !error.matches(PyExc_RuntimeError)) throw;
+    if (!error.matches(PyExc_BufferError) && !error.matches(PyExc_RuntimeError) && !error.matches(PyExc_ValueError))
+      throw;
     const std::string message = nb::str(error.value()).c_str();
     fail(Status::InvalidArgument, name, " cannot be shared by DLPack: ", message.substr(0, message.find('\n')));
   }
