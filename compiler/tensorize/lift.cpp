@@ -105,14 +105,14 @@ class Lifter : public NestReader {
   void on_definition(const Definition& definition) override {
     if (!sources_.contains(definition.func)) sources_[definition.func] = definition;
     Definition own = definition;
+    const bool is_product = own.reduced > 1 && own.columns > 1;
+    if (own.warpgroups > 0 && !is_product) refuse(own.func, "warpgroups on a product alone");
     for (Expr& value : own.values) value = hi::substitute_in_all_lets(value);
     if (is_requirement(own.values[0])) return;
     if (const Call* stores = as_stores(own.values[0])) return add_store(own, *stores);
     for (Expr& value : own.values) value = resolved(value, own);
     if (env_.at(own.func).schedule().memory_type() == Halide::MemoryType::GPUShared) return add_load(own);
-    if (own.reduced > 1 && own.columns > 1) return add_mma(own);
-    if (own.warpgroups > 0) refuse(own.func, "warpgroups on a product alone");
-    add_arithmetic(own);
+    is_product ? add_mma(own) : add_arithmetic(own);
   }
 
   Expr resolved(const Expr& value, const Definition& reader) { return Resolver(*this, reader).mutate(value); }

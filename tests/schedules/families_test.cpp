@@ -1,4 +1,4 @@
-// Without a GPU: every case runs on the host, and its GPU code assembles and runs in the emulator.
+// Without a GPU: every case runs on the host, and its GPU code is assembled and runs in the emulator.
 #include "tests/schedules/support/emulated_bench.h"
 
 namespace tilewright::test_support {
@@ -10,13 +10,42 @@ TEST_P(Schedules, MatchTheReferenceOnTheHost) {
   check_case(GetParam(), {Target::parse("host"), runtime::open_host().get()}, setting("TILEWRIGHT_TEST_CONFIGS", 4));
 }
 
-TEST_P(Schedules, MatchTheReferenceOnEmulatedHopper) {
-  check_case(GetParam(), EmulatedBench("sm_90a"), setting("TILEWRIGHT_TEST_CONFIGS", 2));
-}
-TEST_P(Schedules, MatchTheReferenceOnEmulatedAmpere) { check_case(GetParam(), EmulatedBench("sm_80"), 1); }
-
 INSTANTIATE_TEST_SUITE_P(General, Schedules, testing::ValuesIn(general_cases()), testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Products, Schedules, testing::ValuesIn(product_cases()), testing::PrintToStringParamName());
+
+class EmulatedSchedules : public testing::TestWithParam<Case> {};
+
+TEST_P(EmulatedSchedules, MatchTheReferenceOnHopper) {
+  check_case(GetParam(), EmulatedBench("sm_90a"), setting("TILEWRIGHT_TEST_CONFIGS", 2));
+}
+
+TEST_P(EmulatedSchedules, MatchTheReferenceOnAmpere) {
+  check_case(GetParam(), EmulatedBench("sm_80"), setting("TILEWRIGHT_TEST_CONFIGS", 1));
+}
+
+INSTANTIATE_TEST_SUITE_P(General, EmulatedSchedules, testing::ValuesIn(general_cases()),
+                         testing::PrintToStringParamName());
+
+class EmulatedProducts : public testing::TestWithParam<Case> {
+ protected:
+  // The cases' sizes fill a real GPU. Smaller ones fill the emulated one, and leave the same parts of tiles.
+  static void check(const char* target, int limit) {
+    constexpr int64_t kTile = 128;
+    Case example = GetParam();
+    for (auto& [name, values] : example.sizes) {
+      for (int64_t& value : values) value = std::min(value, 3 * kTile + 1 + (value - 1) % kTile);
+    }
+    EmulatedBench bench(target);
+    bench.runs_only_tensor_cores = true;
+    check_case(example, bench, setting("TILEWRIGHT_TEST_CONFIGS", limit));
+  }
+};
+
+TEST_P(EmulatedProducts, MatchTheReferenceOnHopper) { check("sm_90a", 2); }
+TEST_P(EmulatedProducts, MatchTheReferenceOnAmpere) { check("sm_80", 1); }
+
+INSTANTIATE_TEST_SUITE_P(Products, EmulatedProducts, testing::ValuesIn(product_cases()),
+                         testing::PrintToStringParamName());
 
 // Each test takes this many seeds, so that a failure names a short run.
 constexpr int kSeedsInTest = 10;

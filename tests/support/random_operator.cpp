@@ -153,7 +153,8 @@ void write_chained_products(Draft& draft, bool is_let) {
     return fill("{}[{}]({})", {reduction, listed({key}, true), term});
   };
 
-  std::string score = fill("sum[{}]({} * {}) * 0.125", {listed({depth}, true), input({row, depth}), input({key, depth})});
+  std::string score =
+      fill("sum[{}]({} * {}) * 0.125", {listed({depth}, true), input({row, depth}), input({key, depth})});
   if (dice.chance(20)) score = fill("5.0 * tanh({} / 5.0)", {score});
   if (dice.chance(20)) score = fill("{} + 0.01 * ({} - {})", {score, key.name, row.name});
   if (dice.chance(20)) score = fill("{} + {}", {score, dice.chance(50) ? input({key}) : input({row, key})});
@@ -354,10 +355,12 @@ std::string write_operator(Draft& draft) {
       draft.inputs.push_back(fill("gives_{}: const u8[{}]", {size.text, size.text}));
     }
   }
-  return fmt::format(
-      "op random<T = {}>({})\n    -> ({}) {{\n  {}\n}}\n",
-      options.differentiable ? "f64" : options.has_products_alone ? draft.dice.pick({"f16", "bf16"}) : draft.dice.pick({"f16", "f16", "bf16", "f32", "f32", "f64"}),
-      fmt::join(draft.inputs, ", "), fmt::join(draft.outputs, ", "), fmt::join(draft.statements, "\n  "));
+  return fmt::format("op random<T = {}>({})\n    -> ({}) {{\n  {}\n}}\n",
+                     options.differentiable       ? "f64"
+                     : options.has_products_alone ? draft.dice.pick({"f16", "bf16"})
+                                                  : draft.dice.pick({"f16", "f16", "bf16", "f32", "f32", "f64"}),
+                     fmt::join(draft.inputs, ", "), fmt::join(draft.outputs, ", "),
+                     fmt::join(draft.statements, "\n  "));
 }
 
 }  // namespace tilewright::test_support

@@ -19,7 +19,8 @@ TEST_P(GpuSchedules, MatchTheReference) {
 
 // A newer card runs this code's PTX.
 TEST_P(GpuSchedules, MatchTheReferenceAsAmpereCode) {
-  check_case(GetParam(), {Target::parse("sm_80"), gpu_bench()->device, SIZE_MAX}, setting("TILEWRIGHT_TEST_CONFIGS", 10) / 2);
+  check_case(GetParam(), {Target::parse("sm_80"), gpu_bench()->device, SIZE_MAX},
+             setting("TILEWRIGHT_TEST_CONFIGS", 10) / 2);
 }
 
 INSTANTIATE_TEST_SUITE_P(General, GpuSchedules, testing::ValuesIn(general_cases()), testing::PrintToStringParamName());

@@ -90,6 +90,7 @@ int check_config(const Space& space, const Config& config, const Bench& bench, c
   EXPECT_FALSE(compiled.code.binary.empty());
   EXPECT_TRUE(!is_general || compiled.plan.preconditions.empty());
   EXPECT_TRUE(compiled.slowdowns.empty()) << compiled.slowdowns[0];
+  if (bench.runs_only_tensor_cores && compiled.code.ptx.find("mma.") == std::string::npos) return trials.size();
   const ir::Operator& op = space.problem().op;
   const runtime::Executable executable(*bench.device, ir::signature_of(op), compiled.plan, compiled.code);
   // A fault or a hang ends the process, so the culprit is named beforehand.

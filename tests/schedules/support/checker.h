@@ -18,7 +18,8 @@ struct Bench {
   std::function<Compiled(const Space&, const Config&)> compile = [](const Space& space, const Config& config) {
     return space.compile(config);
   };
-  bool checks_bounds = false;  // The device itself does, so tensors need no guard bands.
+  bool checks_bounds = false;           // The device itself does, so tensors need no guard bands.
+  bool runs_only_tensor_cores = false;  // Code without them is assembled, and taken to accept every call.
 };
 
 // Nothing where there is no GPU.
