@@ -70,6 +70,7 @@ void NestReader::read_loop(const hi::For* op) {
   if (op->for_type == hi::ForType::GPUBlock) {
     if (!hi::is_const_zero(min)) refuse(op->name, "blocks that count from zero");
     on_block_loop(producers_.back(), op->name, extent);
+    const hi::ScopedBinding range(blocks_, op->name, hi::Interval(min, hi::simplify(extent - 1)));
     return read(op->body);
   }
   if (!is_serial && op->for_type != hi::ForType::GPUThread) refuse(op->name, "a serial loop, blocks or warpgroups");
@@ -78,7 +79,8 @@ void NestReader::read_loop(const hi::For* op) {
     read(op->body);
     tile_loops_.pop_back();
   } else if (is_serial && kernel_.loop_extents.contains(op->name)) {
-    on_slice_loop(op->name, extent, [&] { read(op->body); });
+    // Parts of equal length then have a constant count.
+    on_slice_loop(op->name, hi::simplify(extent, true, blocks_), [&] { read(op->body); });
   } else if (is_serial && hi::is_const_one(extent)) {
     read(hi::LetStmt::make(op->name, op->min, op->body));
   } else {

@@ -46,6 +46,7 @@ class NestReader {
   void read_definition(const hi::Provide* op);
 
   std::map<std::string, Expr> lets_;
+  hi::Scope<hi::Interval> blocks_;  // The ranges of the loops over blocks.
   std::vector<std::string> producers_;
   std::vector<TileLoop> tile_loops_;
 };

@@ -36,6 +36,7 @@ class EmulatedProducts : public testing::TestWithParam<Case> {
       for (int64_t& value : values) value = std::min(value, 3 * kTile + 1 + (value - 1) % kTile);
     }
     EmulatedBench bench(target);
+    bench.configs_with_views = bench.target.capability >= 90 ? 1 : 0;
     bench.runs_only_tensor_cores = true;
     check_case(example, bench, setting("TILEWRIGHT_TEST_CONFIGS", limit));
   }

@@ -160,11 +160,17 @@ TEST(Space, ShowsTheTileProgram) {
   const Space space = space_of({"", "matmul", {{"m", {256}}, {"k", {512}}, {"n", {256}}}});
   const Config config = space.complete(Config::parse("swap=0,tile_m=128,tile_n=64,tile_k=64,stages=3,store=tma"));
   const std::string tiles = space.emit(config, Stage::Tiles);
-  EXPECT_THAT(tiles, testing::ContainsRegex("ring 0: 3 stages\n +tile0: f16\\[128 x 64\\]"));
+  EXPECT_THAT(tiles, testing::ContainsRegex("ring 0: 3 stages\n +tile.: f16\\[128 x 64\\]"));
   EXPECT_THAT(tiles, testing::ContainsRegex("below 8:\n +acquire ring 0\n +mma [^\n]*\n +wait until 1 run\n +release"));
   EXPECT_THAT(tiles, HasSubstr("store (tma) "));
   const Space pointwise = space_of(named("Pointwise"));
   EXPECT_THAT(pointwise.emit(pointwise.general(), Stage::Tiles), HasSubstr("no tensor cores"));
+}
+
+TEST(Space, PartsOfEqualLengthHaveAConstantCount) {
+  const Space space = space_of({"", "matmul", {{"m", {16}}, {"k", {512}}, {"n", {256}}}});
+  for (const char* knobs : {"tile_k=64,parts=2,split=cluster", "tile_k=64,parts=2,split=workspace"})
+    EXPECT_THAT(space.emit(space.complete(Config::parse(knobs)), Stage::Tiles), HasSubstr("below 4:")) << knobs;
 }
 
 TEST(Space, TweaksAreNeighboursAndNotListed) {

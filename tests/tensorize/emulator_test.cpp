@@ -37,7 +37,6 @@ class Seeder : public hi::IRMutator {
 void expect_reports(const char* target, const char* knobs, const std::vector<Fault>& faults) {
   const Case example = {"", "matmul", {{"m", {250}}, {"k", {320}}, {"n", {256}}}};
   EmulatedBench bench(target, 1);
-  bench.configs_with_views = 0;
   const Space space(problem_of(example, bench.target));
   const Config config = space.complete(Config::parse(knobs));
   std::vector<lowering::LoweredKernel> sound;

@@ -220,7 +220,7 @@ const std::vector<Case>& product_cases() {
        {"swap=1,tile_m=16,tile_n=64,parts=3,split=cluster,warm=2,lead=1,evict=1",
         "swap=0,tile_m=128,tile_n=256,warpgroups=2,store=tma,cluster_m=2",
         "swap=0,tile_m=256,tile_n=128,warpgroups=2,store=direct,cluster_n=2",
-        "swap=1,tile_m=128,tile_n=128,parts=2,split=cluster,cluster_n=4",
+        "swap=1,tile_m=128,tile_n=64,parts=2,split=cluster,cluster_n=4",
         "swap=0,tile_m=192,tile_n=192,warpgroups=3,store=tma", "swap=0,tile_m=128,tile_n=160,tile_k=128,cluster_m=2",
         "parts=5,split=workspace,tile_k=128,family=contraction"}},
       {"MatmulTransposed",

@@ -12,6 +12,7 @@ struct EmulatedBench : Bench {
       : Bench{Target::parse(name)}, emulator(target, resident_clusters) {
     device = &emulator;
     compile = std::bind_front(&emulator::Emulator::compile, &emulator);
+    configs_with_views = 0;
     checks_bounds = true;
   }
   EmulatedBench(const EmulatedBench&) = delete;
