@@ -68,7 +68,9 @@ INSTANTIATE_TEST_SUITE_P(Seeds, RandomOperators, testing::Range(0, setting("TILE
 class RandomProducts : public testing::TestWithParam<int> {};
 
 TEST_P(RandomProducts, MatchTheReferenceOnEmulatedGpus) {
-  check_random_case(GetParam(), EmulatedBench(GetParam() % 4 == 3 ? "sm_80" : "sm_90a"), kProductsAlone);
+  EmulatedBench bench(GetParam() % 4 == 3 ? "sm_80" : "sm_90a");
+  bench.runs_only_tensor_cores = true;
+  check_random_case(GetParam(), bench, kProductsAlone);
 }
 
 INSTANTIATE_TEST_SUITE_P(Seeds, RandomProducts, testing::Range(0, setting("TILEWRIGHT_TEST_SEEDS", 100) / 5),

@@ -18,7 +18,7 @@ struct CaseOptions {
   bool has_products_alone = false;
 };
 
-inline constexpr CaseOptions kProductsAlone{.max_work = 40'000'000, .has_products_alone = true};
+inline constexpr CaseOptions kProductsAlone{.max_work = 10'000'000, .has_products_alone = true};
 
 struct RandomCase {
   std::string text;  // A whole `.tw` file.

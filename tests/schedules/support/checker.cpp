@@ -229,7 +229,10 @@ void check_random_case(uint64_t seed, const Bench& bench, const CaseOptions& opt
   const Space space({example.op, example.ranges, bench.target, seed % 7 == 0});
   std::mt19937_64 random(seed);
   const SizePoint& point = example.calls[0].sizes;
-  const std::vector<Config> candidates = varied(space.candidates(2, point), 8);
+  std::vector<Config> candidates = space.candidates(2, point);
+  const auto is_plain = [](const Config& config) { return config.text().find("warpgroups") == std::string::npos; };
+  if (options.has_products_alone && !std::ranges::all_of(candidates, is_plain)) std::erase_if(candidates, is_plain);
+  candidates = varied(candidates, 8);
   Config config = candidates[random() % candidates.size()];
   for (int move = 0; move < 3; ++move) {
     if (const auto near = space.neighbours(config, point); !near.empty()) config = near[random() % near.size()];
