@@ -18,6 +18,7 @@ constexpr int kLength = 512;
 constexpr int kWidth = 32;
 constexpr int kHeads = 2;  // They share their keys.
 constexpr int kTile = 32;
+constexpr float kMostStaleness = 5.5;  // The maximum is raised only where a weight would pass about 2^8.
 
 ir::Operator causal(ElementType type, bool normalises_first) {
   const std::string total = " / sum[j < s](p[e, i, j])";
@@ -75,7 +76,7 @@ class FusedKernel {
     float total = 0;
     double* y = of("y", row);
     for (const auto& [j, score] : scores) {
-      const float earlier = std::exchange(most, std::max(most, score));
+      const float earlier = std::exchange(most, score > most + kMostStaleness ? score : most);
       const float kept = std::exp(earlier - most);
       total = total * kept + std::exp(score - most);
       add_scaled(y, kept, round_to(type_, std::exp(score - most)), at(2, j));
