@@ -15,6 +15,7 @@
 #include "compiler/tensorize/tensorize.h"
 #include "schedules/intermediates.h"
 #include "schedules/product/product_funcs.h"
+#include "schedules/sweep/sweep_funcs.h"
 #include "schedules/tiling/nest_funcs.h"
 #include "schedules/tiling/vectors.h"
 #include "schedules/workspace.h"
@@ -54,13 +55,14 @@ Lowered lower_all(const Program& program, const Launches& launches) {
   for (const Launch& launch : launches) {
     const auto* nest = std::get_if<TiledNest>(&launch);
     const auto* product = std::get_if<TiledProduct>(&launch);
-    const std::vector<int64_t> multiples =
-        nest ? Vectors(program, nest->nest).size_multiples_for(nest->tiling) : product->size_multiples;
+    const std::vector<int64_t> multiples = nest      ? Vectors(program, nest->nest).size_multiples_for(nest->tiling)
+                                           : product ? product->size_multiples
+                                                     : std::get<TiledSweep>(launch).size_multiples;
     for (size_t i = 0; i < multiples.size(); ++i)
       lowered.size_multiples[i] = std::max(lowered.size_multiples[i], multiples[i]);
     lowering::Symbols symbols(program, multiples);
-    lowering::Kernel kernel = nest ? schedule(*nest, symbols) : schedule(*product, symbols);
-    kernel.admits_successor_at_once = std::exchange(follows_product, product != nullptr);
+    lowering::Kernel kernel = std::visit([&](const auto& work) { return schedule(work, symbols); }, launch);
+    kernel.admits_successor_at_once = std::exchange(follows_product, nest == nullptr);
     lowered.kernels.push_back(backend::lower(fmt::format("tw_{}_{}", prefix, lowered.kernels.size()), kernel, symbols));
     lowered.stride_conditions.insert(symbols.conditions().begin(), symbols.conditions().end());
   }

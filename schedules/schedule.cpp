@@ -37,21 +37,48 @@ Schedule choose_in(const Layout& layout, const Knobs& wanted, Finder finder) {
   return found;
 }
 
-}  // namespace
+// Spares other operators the planning.
+bool may_have_sweeps(const Problem& problem) {
+  int reductions = 0;
+  bool has_half =
+      std::ranges::any_of(problem.op.tensors, [](const ir::Tensor& tensor) { return is_half(tensor.type); });
+  for (const ir::Statement& statement : problem.op.statements) {
+    for_each_node(statement, [&](const ir::Expr& expr) {
+      reductions += ir::is_reduction(expr->op) ? 1 : 0;
+      has_half = has_half || (expr->op == ir::Op::Cast && is_half(expr->cast_type));
+    });
+  }
+  return !problem.target.is_host() && has_half && reductions > 1;
+}
 
-std::unique_ptr<Layout> make_layout(const Problem& problem, const std::string& name, bool merges_parameter_axes) {
+std::unique_ptr<Layout> lay_out(const Problem& problem, const std::string& name, bool merges_parameter_axes,
+                                bool sweeps) {
+  if (sweeps && !may_have_sweeps(problem)) return nullptr;
   auto layout = std::make_unique<Layout>(Layout{name, planning::Program(problem, name != "any"), {}});
   planning::Program& program = layout->program;
   program.merges_parameter_axes = merges_parameter_axes;
-  const ir::Statements statements = planning::normalize(program);
+  planning::Totals totals;
+  const ir::Statements statements = planning::normalize(program, sweeps ? &totals : nullptr);
   const auto block = name == "block" ? as_one_block(program, statements) : std::nullopt;
-  if (name == "block" && !block) return nullptr;
-  std::vector<planning::Step> steps = planning::group_into_steps(program, statements);
+  if ((name == "block" && !block) || (sweeps && totals.empty())) return nullptr;
+  std::vector<planning::Step> steps = planning::group_into_steps(program, statements, totals);
   if (block && steps.size() <= 1) return nullptr;
   if (block) steps = {*block};
   program.freeze();
-  for (const planning::Step& step : steps) layout->steps.emplace_back(program, step);
+  for (const planning::Step& step : steps) {
+    if (!layout->steps.emplace_back(program, step).is_served()) return nullptr;
+  }
   return layout;
+}
+
+}  // namespace
+
+std::unique_ptr<Layout> make_layout(const Problem& problem, const std::string& name, bool merges_parameter_axes) {
+  auto layout = lay_out(problem, name, merges_parameter_axes, name == "fused");
+  auto fused = name == "any" ? lay_out(problem, name, merges_parameter_axes, true) : nullptr;
+  if (!fused) return layout;
+  const SizePoint point = layout->program.largest_sizes();
+  return std::move(best_at(*fused, point).estimate(point) < best_at(*layout, point).estimate(point) ? fused : layout);
 }
 
 Config Schedule::config() const {

@@ -11,7 +11,8 @@
 
 namespace tilewright::schedules {
 
-// `layout=any` gives up contiguity and alignment; `layout=block` runs a small operator in one block.
+// `layout=fused` has sweeps where `dense` stores products; `layout=block` runs a small operator in one block;
+// `layout=any` gives up contiguity and alignment.
 inline constexpr const char* kLayoutKnob = "layout";
 
 // One way to cut the operator into steps.

@@ -21,6 +21,8 @@ namespace {
 using namespace schedules;
 
 constexpr size_t kShortList = 12;
+// A layout that the model puts this far behind the best is left out. It may well need a workspace of many gigabytes.
+constexpr double kLayoutSlack = 3;
 
 // A configuration names every step, and takes as many times longer to compile. So the more steps there are, the fewer
 // alternatives are offered: their total length would otherwise grow as the square of the operator's.
@@ -105,7 +107,8 @@ struct Space::Steps {
                                   fmt::join(kViewKinds, " or ")));
     }
     if (views == kUnmergedViews && name == "dense") return closest_in(unmerged(), wanted);
-    const bool has_lost_block = name == "block" && tuned.size() == 1 && !problem.target.is_host();
+    if (const auto fused = config.knobs.contains(kLayoutKnob) ? std::nullopt : find_fused(wanted)) return *fused;
+    const bool has_lost_block = name == "block" && !tuned_layout(name) && !problem.target.is_host();
     const Layout& layout = has_lost_block ? *tuned[0] : layout_named(name);
     try {
       if (!has_lost_block) return find_in(layout, wanted);
@@ -116,13 +119,33 @@ struct Space::Steps {
     return closest_in(layout, wanted);
   }
 
+  // Knobs that name no layout, and are no whole schedule of `dense`, may be meant for `fused`.
+  std::optional<Schedule> find_fused(const Knobs& wanted) const {
+    const auto attempt = [&](const Layout* layout) -> std::optional<Schedule> {
+      try {
+        return layout ? std::optional(find_in(*layout, wanted)) : std::nullopt;
+      } catch (const UserError&) {
+        return std::nullopt;
+      }
+    };
+    const auto fused = attempt(tuned_layout("fused"));
+    const auto dense = fused ? attempt(tuned[0].get()) : std::nullopt;
+    const SizePoint point = tuned[0]->program.largest_sizes();
+    return dense && (dense->config().knobs == wanted || dense->estimate(point) < fused->estimate(point)) ? std::nullopt
+                                                                                                         : fused;
+  }
+
+  const Layout* tuned_layout(const std::string& name) const {
+    const auto found = std::ranges::find(tuned, name, &Layout::name);
+    return found == tuned.end() ? nullptr : found->get();
+  }
+
   const Layout& layout_named(const std::string& name) const {
-    if (name == "any") return general();
-    for (const auto& layout : tuned) {
-      if (layout->name == name) return *layout;
-    }
-    throw UserError(fmt::format("--config: there is no layout={} here; choose dense{} or any", name,
-                                tuned.size() > 1 ? ", block" : ""));
+    if (const Layout* layout = name == "any" ? &general() : tuned_layout(name)) return *layout;
+    std::vector<std::string> names;
+    for (const auto& layout : tuned) names.push_back(layout->name);
+    throw UserError(
+        fmt::format("--config: there is no layout={} here; choose {} or any", name, fmt::join(names, ", ")));
   }
 
   std::pair<planning::Program, Launches> launches(const Config& config) const {
@@ -137,7 +160,7 @@ struct Space::Steps {
 Space::Space(Problem problem) {
   auto steps = std::make_unique<Steps>();
   steps->problem = std::move(problem);
-  for (const char* name : {"dense", "block"}) {
+  for (const char* name : {"dense", "fused", "block"}) {
     if (auto layout = make_layout(steps->problem, name)) steps->tuned.push_back(std::move(layout));
   }
   steps_ = std::move(steps);
@@ -150,10 +173,15 @@ const Problem& Space::problem() const { return steps_->problem; }
 std::vector<Config> Space::candidates(int level, const SizePoint& point) const {
   std::vector<Schedule> bests;
   for (const auto& layout : steps_->tuned) bests.push_back(best_at(*layout, point));
+  const double least =
+      std::ranges::min(bests, {}, [&](const Schedule& best) { return best.estimate(point); }).estimate(point);
   // Where one block is expected to keep up, it has no rivals: timing a graph hides what each launch costs the CPU.
-  const bool one_block_suffices = bests.back().estimate(point) < bests[0].estimate(point);
+  const bool one_block_suffices = bests.back().layout->name == "block" && bests.back().estimate(point) == least;
+  const bool has_fused = steps_->tuned_layout("fused") != nullptr;
   std::vector<Variation> found;
-  for (size_t i = one_block_suffices ? 1 : 0; i < bests.size(); ++i) add_candidates(bests[i], point, found);
+  for (const Schedule& best : std::span(bests).last(one_block_suffices ? 1 : bests.size())) {
+    if (!has_fused || best.estimate(point) <= kLayoutSlack * least) add_candidates(best, point, found);
+  }
   return best_configs(std::move(found), level == 2 ? SIZE_MAX : level == 1 ? kShortList : 1);
 }
 
@@ -188,7 +216,7 @@ std::vector<Config> Space::for_views(const Config& config) const {
   const auto is_nest = [](const Launch& launch) { return std::holds_alternative<TiledNest>(launch); };
   std::vector<Config> siblings;
   if (has_strides) siblings.push_back(config.with(kViewsKnob, kAlignedViews));
-  if (has_merged_axes && !std::ranges::all_of(launches, is_nest))
+  if (has_merged_axes && !config.knobs.contains(kLayoutKnob) && !std::ranges::all_of(launches, is_nest))
     siblings.push_back(config.with(kViewsKnob, kUnmergedViews));
   return siblings;
 }

@@ -33,6 +33,7 @@ class StepSpace {
   StepSpace(const planning::Program& program, const planning::Step& step);
 
   const planning::Step& step() const { return step_; }
+  bool is_served() const { return !families_.empty(); }
 
   // Those worth timing, the best first and then a varied order: near duplicates wait, and each family and each value of
   // a knob gets an early turn, since the model is least sure across them. Times carry those adjustments.

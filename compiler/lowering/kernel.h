@@ -96,7 +96,7 @@ struct LoweredKernel {
   int blocks_per_processor = 0;  // What the assembler must leave registers for; 0 lets it choose.
   SharedMemory shared;
   std::vector<Symbol> arguments;
-  std::set<int> aligned;  // Tensors taken to start at a multiple of kVectorBytes.
+  std::set<int> aligned;                                // Tensors taken to start at a multiple of kVectorBytes.
   std::shared_ptr<const tensorize::TileProgram> tiles;  // What it was made from, if it uses tensor cores.
 };
 

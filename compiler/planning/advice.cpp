@@ -43,6 +43,7 @@ std::set<int> lines_of(const Program& program, const Nest& nest) {
 }
 
 Nest as_nest(const Step& step) {
+  if (const auto* sweep = std::get_if<Sweep>(&step)) return as_nest(*sweep);
   const auto* loop = std::get_if<LoopStep>(&step);
   return loop ? nest_of(loop->statement) : std::get<Nest>(step);
 }

@@ -29,18 +29,11 @@ bool is_cheaper_stored(const Program& program, const ir::Statement& definition, 
 }
 
 ir::Statement inlined(const Program& program, const ir::Statement& definition, ir::Statement reader) {
-  const ir::Tensor& tensor = program.tensor(definition.target);
-  const Expr stored = ir::cast(tensor.type, definition.value);
   Bounds bounds = bounds_in(program, reader);
   transform(reader, [&](const Expr& root) {
     return ir::rewrite(root, [&](const Expr& expr) {
       if (expr->op != Op::Read || expr->id != definition.target) return expr;
-      std::map<int, Expr> positions;
-      for (size_t axis = 0; axis < definition.loops.size(); ++axis) {
-        positions[definition.loops[axis].index] = expr->operands[axis];
-      }
-      const Expr inside = bounds.simplify(in_range(expr->operands, tensor.shape));
-      return choose(inside, ir::substitute(stored, positions), ir::number(0, expr->type));
+      return written_out(program, definition, expr, bounds);
     });
   });
   return reader;
@@ -85,23 +78,16 @@ std::optional<std::vector<size_t>> readers_to_inline(const Program& program, con
   return readers;
 }
 
-ir::Statements without_unread_values(const Program& program, const std::vector<Entry>& entries) {
-  std::set<int> needed;
-  for (int id = 0; id < program.tensor_count(); ++id) {
-    if (program.tensor(id).role != ir::Role::Let) needed.insert(id);
-  }
-  ir::Statements kept;
-  for (auto entry = entries.rbegin(); entry != entries.rend(); ++entry) {
-    const auto& [statement, sources] = *entry;
-    if (!needed.contains(program.owner(statement.target))) continue;
-    if (statement.kind == ir::Statement::Kind::Define) needed.erase(statement.target);
-    needed.insert(sources.begin(), sources.end());
-    kept.push_back(statement);
-  }
-  return {kept.rbegin(), kept.rend()};
-}
-
 }  // namespace
+
+Expr written_out(const Program& program, const ir::Statement& definition, const Expr& read, Bounds& bounds) {
+  const ir::Tensor& tensor = program.tensor(definition.target);
+  std::map<int, Expr> positions;
+  for (size_t axis = 0; axis < definition.loops.size(); ++axis)
+    positions[definition.loops[axis].index] = read->operands[axis];
+  return choose(bounds.simplify(in_range(read->operands, tensor.shape)),
+                ir::substitute(ir::cast(tensor.type, definition.value), positions), ir::number(0, read->type));
+}
 
 void inline_definitions(const Program& program, ir::Statements& statements) {
   const auto entry_of = [&](const ir::Statement& statement) {
@@ -120,7 +106,23 @@ void inline_definitions(const Program& program, ir::Statements& statements) {
       ++i;
     }
   }
-  statements = without_unread_values(program, entries);
+  for (size_t i = 0; i < entries.size(); ++i) statements[i] = entries[i].statement;
+  drop_unread_values(program, statements);
+}
+
+void drop_unread_values(const Program& program, ir::Statements& statements) {
+  std::set<int> needed;
+  for (int id = 0; id < program.tensor_count(); ++id) {
+    if (program.tensor(id).role != ir::Role::Let) needed.insert(id);
+  }
+  ir::Statements kept;
+  for (auto statement = statements.rbegin(); statement != statements.rend(); ++statement) {
+    if (!needed.contains(program.owner(statement->target))) continue;
+    if (statement->kind == ir::Statement::Kind::Define) needed.erase(statement->target);
+    needed.merge(program.owners_read(*statement));
+    kept.push_back(*statement);
+  }
+  statements.assign(kept.rbegin(), kept.rend());
 }
 
 }  // namespace tilewright::planning

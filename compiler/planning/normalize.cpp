@@ -6,7 +6,7 @@
 
 namespace tilewright::planning {
 
-ir::Statements normalize(Program& program) {
+ir::Statements normalize(Program& program, Totals* totals) {
   ir::Statements statements = program.source().statements;
   for (ir::Statement& statement : statements) {
     transform(statement, [&](const ir::Expr& root) { return program.with_fixed_sizes(root); });
@@ -19,11 +19,14 @@ ir::Statements normalize(Program& program) {
       statement.value = bounds_in(program, statement).simplify(statement.value);
   }
   scan_running_sums(program, statements);
-  merge_nested_reductions(program, statements);
-  flatten_convolutions(program, statements);
-  flatten_row_reductions(program, statements);
+  if (!totals) {
+    merge_nested_reductions(program, statements);
+    flatten_convolutions(program, statements);
+    flatten_row_reductions(program, statements);
+  }
   hoist_reductions(program, statements);
   inline_definitions(program, statements);
+  if (totals) *totals = expose_totals(program, statements);
   cut_long_definitions(program, statements);
   buffer_in_place_definitions(program, statements);
   return statements;

@@ -1,12 +1,14 @@
 // Rewrites of an operator's statements that hold for every schedule.
 #pragma once
 
-#include "compiler/planning/program.h"
+#include "compiler/planning/bounds.h"
+#include "compiler/planning/sweep.h"
 
 namespace tilewright::planning {
 
 // The statements of the program's source, with fixed sizes as constants, after the passes below.
-ir::Statements normalize(Program& program);
+// With `totals` they are made for sweeps: those are exposed, and nested reductions keep their own loops.
+ir::Statements normalize(Program& program, Totals* totals = nullptr);
 
 // Two threads must not write the halves of one byte, so a 4-bit target is computed in bytes and packed at the end.
 void widen_packed_targets(Program& program, ir::Statements& statements);
@@ -18,6 +20,9 @@ bool starts_at_zero(const Program& program, const ir::Statements& statements, si
 
 // Substitutes pointwise definitions into their readers, and drops the lets that nothing reads.
 void inline_definitions(const Program& program, ir::Statements& statements);
+void drop_unread_values(const Program& program, ir::Statements& statements);
+// What a read of a definition's target gives, in range or out of it.
+ir::Expr written_out(const Program& program, const ir::Statement& definition, const ir::Expr& read, Bounds& bounds);
 
 // A sum that grows by a term from each element to the next, as `sum[r < j + 1](x[r])` does, becomes a recurrence.
 void scan_running_sums(Program& program, ir::Statements& statements);

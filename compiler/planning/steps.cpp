@@ -8,6 +8,7 @@
 #include "compiler/planning/limits.h"
 #include "compiler/planning/normalize.h"
 #include "compiler/planning/region.h"
+#include "compiler/planning/sweep_region.h"
 
 namespace tilewright::planning {
 namespace {
@@ -57,15 +58,22 @@ class Pending {
   std::map<int, int> uses_;  // By tensor, the waiting statements that read or write it.
 };
 
-bool grow(Region& region, Pending& pending, const ir::Statements& statements) {
-  for (size_t candidate : pending.ready()) {
-    if (auto grown = region.with(statements[candidate])) {
-      region = *grown;
-      pending.take(candidate);
-      return true;
+// Adds what `is_welcome` and fits, one statement at a time.
+template <typename Fused>
+auto grown(Fused region, Pending& pending, const ir::Statements& statements,
+           const std::function<bool(size_t)>& is_welcome) {
+  const auto grow = [&] {
+    for (size_t candidate : pending.ready()) {
+      if (auto larger = is_welcome(candidate) ? region.with(statements[candidate]) : std::nullopt) {
+        region = *larger;
+        pending.take(candidate);
+        return true;
+      }
     }
-  }
-  return false;
+    return false;
+  };
+  for (size_t count = 1; count < kMaxFusedStatements && grow();) ++count;
+  return region.finish([&](int tensor) { return pending.uses(tensor); });
 }
 
 }  // namespace
@@ -75,22 +83,24 @@ ir::Expr value_before(const Program& program, const LoopStep& step, const std::v
   return step.starts_at_zero ? ir::number(0, read->type) : read;
 }
 
-std::vector<Step> group_into_steps(Program& program, const ir::Statements& statements) {
+std::vector<Step> group_into_steps(Program& program, const ir::Statements& statements, const Totals& totals) {
+  const auto is_ordinary = [&](size_t i) { return !totals.contains(statements[i].target); };
+  // A reduction goes first where it can, since pointwise statements may join it and not the reverse. A total goes last,
+  // so that all that could share its sweep are ready.
+  const auto rank = [&](size_t i) { return !is_ordinary(i) ? 2 : has_reduction(statements[i].value) ? 0 : 1; };
   std::vector<Step> steps;
   for (Pending pending(program, statements); !pending.empty();) {
-    // A reduction goes first where it can, since pointwise statements may join it and not the reverse.
-    const std::vector<size_t> ready = pending.ready();
-    const auto reduction = std::ranges::find_if(ready, [&](size_t i) { return has_reduction(statements[i].value); });
-    const size_t seed = reduction == ready.end() ? ready[0] : *reduction;
+    const size_t seed = std::ranges::min(pending.ready(), {}, rank);
     pending.take(seed);
     if (statements[seed].kind != ir::Statement::Kind::Define) {
       steps.emplace_back(LoopStep{statements[seed], starts_at_zero(program, statements, seed)});
-      continue;
+    } else if (is_ordinary(seed)) {
+      const Nest nest = grown(Region(program, statements[seed]), pending, statements, is_ordinary);
+      if (!nest.phases.empty()) steps.emplace_back(nest);
+    } else {
+      steps.emplace_back(
+          grown(SweepRegion(program, totals, statements[seed]), pending, statements, [](size_t) { return true; }));
     }
-    Region region(program, statements[seed]);
-    for (size_t count = 1; count < kMaxFusedStatements && grow(region, pending, statements);) ++count;
-    const Nest nest = region.finish([&](int tensor) { return pending.uses(tensor); });
-    if (!nest.phases.empty()) steps.emplace_back(nest);
   }
   return steps;
 }

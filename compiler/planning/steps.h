@@ -3,7 +3,7 @@
 
 #include <variant>
 
-#include "compiler/planning/nest.h"
+#include "compiler/planning/sweep.h"
 
 namespace tilewright::planning {
 
@@ -15,9 +15,9 @@ struct LoopStep {
 // The element at `indices` as it was before the `for`.
 ir::Expr value_before(const Program& program, const LoopStep& step, const std::vector<ir::Expr>& indices);
 
-// Definitions fused over common rows, or one `for`.
-using Step = std::variant<Nest, LoopStep>;
+// Definitions fused over common rows, one `for`, or totals with the definitions that finish them.
+using Step = std::variant<Nest, LoopStep, Sweep>;
 
-std::vector<Step> group_into_steps(Program& program, const ir::Statements& statements);
+std::vector<Step> group_into_steps(Program& program, const ir::Statements& statements, const Totals& totals);
 
 }  // namespace tilewright::planning

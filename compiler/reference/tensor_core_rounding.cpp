@@ -66,6 +66,15 @@ bool comes_from_a_half_product(const ir::Operator& op, const ir::Expr& expr) {
   return is_found;
 }
 
+// Such a weight may be rounded before it is normalised, and not after.
+bool is_rounded_exponential(const ir::Operator& op, const ir::Expr& expr) {
+  bool is_found = false;
+  ir::ExprSet seen;
+  if (expr->op == Op::Cast && is_half(expr->cast_type))
+    for_each_source(op, expr->operands[0], seen, [&](const ir::Expr& source) { is_found |= source->op == Op::Exp; });
+  return is_found;
+}
+
 ir::ExprSet approximate_functions(const ir::Operator& op) {
   ir::ExprSet found;
   ir::ExprSet seen;
@@ -105,7 +114,9 @@ OperandRounding OperandRoundings::of(const ir::Expr& sum) const {
   if (sum->op != Op::Sum || sum->type != ElementType::F32) return {};
   std::vector<Factor> factors;
   collect_factors(op, sum->term(), false, factors);
-  const auto is_loaded = [&](const Factor& factor) { return loaded_type(op, factor.expr).has_value(); };
+  const auto is_loaded = [&](const Factor& factor) {
+    return loaded_type(op, factor.expr) && !is_rounded_exponential(op, factor.expr);
+  };
   const bool is_exact = factors.size() == 2 && std::ranges::all_of(factors, is_loaded) && !weighted_.contains(sum);
   if (factors.size() < 2 || is_exact) return {};
 

@@ -60,8 +60,9 @@ class AmpereMultipliers : public Multipliers {
     const Expr to = sequence.let("to", slot);
     for (const std::string& name : program_.rings[ring].tiles) {
       const SharedTile& tile = program_.shared(name);
-      sequence << (tile.value.defined() ? compute_line(tile, to, thread_number(), program_.threads())
-                                        : copy_tile(tile, to));
+      const Stmt fill = tile.value.defined() ? compute_line(sequence, tile, to, thread_number(), program_.threads())
+                                             : copy_tile(tile, to);
+      sequence << fill;
     }
     return sequence.done();
   }
@@ -108,10 +109,9 @@ class AmpereMultipliers : public Multipliers {
     const auto rows = fragments_.load_rows(sequence, product.rows, first, chunk_depth());
     const SharedTile& tile = program_.shared(product.columns.tile);
     const Expr slot = slot_of(tile);
-    const Expr at =
-        product.columns.is_depth_major
-            ? tile.byte(slot, eight * 8 + remainder(lane, 8), first * unit_bytes(tile.type) + quotient(lane, 8) * 16)
-            : tile.byte(slot, first + lane, eight * 16);
+    const Expr at = product.columns.is_depth_major ? tile.byte(slot, eight * 8 + remainder(lane, 8),
+                                                               first * unit_bytes(tile.type) + quotient(lane, 8) * 16)
+                                                   : tile.byte(slot, first + lane, eight * 16);
     Sequence body;
     const Expr columns = body.let("columns", isa::load_matrices(shared_address(at), !product.columns.is_depth_major));
     for (int half = 0; half < 2; ++half) {

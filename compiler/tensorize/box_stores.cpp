@@ -74,14 +74,17 @@ Stmt BoxStores::send(const Expr& box) const {
   const int box_bytes = kBoxRows * line_bytes;
   const int room = program_.directives.staging_bytes / box_bytes;
   const Expr lane = lane_number();
-  // Buffers are used in rotation. With an odd number of boxes, or with other stores between, that does not carry over to
-  // the next tile, whose first box then waits until all buffers are free.
+  // Buffers are used in rotation. With an odd number of boxes, or with other stores between, that does not carry over
+  // to the next tile, whose first box then waits until all buffers are free.
   const int carried_over = has_staging_alone_ ? std::gcd(count(), room) : 1;
   const int buffers = carried_over > 1 ? carried_over : std::min(count(), room);
-  const Expr buffer = shared_address(shared_.offsets.at(kStaging) + variable(kWarpNumber) * program_.directives.staging_bytes +
-                                     box % buffers * box_bytes);
+  const Expr buffer =
+      shared_address(shared_.offsets.at(kStaging) + variable(kWarpNumber) * program_.directives.staging_bytes +
+                     box % buffers * box_bytes);
   Sequence sequence;
-  sequence << when(isa::is_elected(), when(box == 0, isa::await_tma_reads(carried_over - 1), isa::await_tma_reads(buffers - 1))) << sync_warp();
+  sequence << when(isa::is_elected(),
+                   when(box == 0, isa::await_tma_reads(carried_over - 1), isa::await_tma_reads(buffers - 1)))
+           << sync_warp();
   const Expr lower = remainder(quotient(lane, 8), 2);
   const Expr line = fragments_.rows_are_paired() ? remainder(lane, 8) * 2 + lower : lower * 8 + remainder(lane, 8);
   for (int sixteen = 0; sixteen < columns_ / 16; ++sixteen) {

@@ -9,7 +9,8 @@ inline constexpr const char* kStaging = "staging";
 
 class BoxStores {
  public:
-  BoxStores(const TileProgram& program, const Store& store, const Fragments& fragments, Symbols& symbols, const SharedMemory& shared);
+  BoxStores(const TileProgram& program, const Store& store, const Fragments& fragments, Symbols& symbols,
+            const SharedMemory& shared);
 
   // A warp's boxes in a tile, those of one fragment together, and a thread's pairs of results in each.
   int count() const { return program_.fragments() * store_.columns / columns_; }

@@ -7,6 +7,7 @@ namespace {
 
 constexpr auto kUnrolled = hi::ForType::Unrolled;
 constexpr const char* kOwnRow = "own_row";
+constexpr const char* kDistance = "distance";
 
 std::string input_of(const std::string& tile) { return "input." + tile; }
 std::string result_of(const std::string& tile) { return "result." + tile; }
@@ -20,6 +21,32 @@ class ReadInputs : public hi::IRMutator {
   }
 };
 
+// Compares a column with a limit as the distances of both from the thread's first column. The one is then a constant,
+// and the other is the same for a whole row; the columns themselves would take a register each.
+class CompareDistances : public hi::IRMutator {
+ public:
+  explicit CompareDistances(Expr first_column) : first_column_(std::move(first_column)) {}
+
+ private:
+  using IRMutator::visit;
+
+  Expr visit(const hi::LT* op) override { return compared(op, op->a, op->b); }
+  Expr visit(const hi::LE* op) override { return compared(op, op->a, op->b + 1); }
+
+  Expr compared(const Expr& original, const Expr& low, const Expr& high) const {
+    if (low.type() != Halide::Int(32) || !hi::expr_uses_var(original, kColumn)) return original;
+    for (const int sign : {1, -1}) {
+      const Expr limit = hi::simplify((high - low) * sign + variable(kColumn));
+      if (hi::expr_uses_var(limit, kColumn)) continue;
+      const Expr distance = ptx(Instruction::Pure, limit.type(), "sub.s32 $0, $1, $2;", {limit, first_column_});
+      return sign > 0 ? variable(kDistance) < distance : distance < variable(kDistance);
+    }
+    return original;
+  }
+
+  Expr first_column_;
+};
+
 }  // namespace
 
 Stmt Elements::at(const Place& place, const Stmt& body) const {
@@ -31,8 +58,7 @@ Stmt Elements::at(const Place& place, const Stmt& body) const {
   const Expr across = sequence.let("across", run.along_rows ? run.column : run.row);
   Stmt s = hi::substitute({{kRow, run.along_rows ? start : across}, {kColumn, run.along_rows ? across : start}},
                           ReadInputs().mutate(body));
-  s = repeat(kElement, run.width, s,
-             run.width > 1 ? hi::ForType::Vectorized : hi::ForType::Serial);
+  s = repeat(kElement, run.width, s, run.width > 1 ? hi::ForType::Vectorized : hi::ForType::Serial);
   s = hi::simplify(hi::vectorize_loops(hi::simplify(s), {}));
   s = (sequence << hi::simplify(flatten_accesses(s, symbols_, shared_))).done();
   for (const auto& [tile, values] : place.inputs) {
@@ -99,7 +125,12 @@ Stmt Elements::map_all(const std::vector<std::string>& targets, const std::vecto
   if (columns == 0) return for_rows(assign(row(variable(kOwnRow), values), targets, values, variable(kOwnRow)));
   const Expr fragment = variable("fragment");
   const Expr own = variable("pair");
-  const Stmt body = assign(pair(fragment, own, false, values), targets, values, fragment * (columns / 2) + own * 2);
+  std::vector<Expr> quicker;
+  for (const Expr& value : values) {
+    quicker.push_back(
+        hi::substitute(kDistance, own / 2 * 8 + element(), CompareDistances(fragments_.first_column()).mutate(value)));
+  }
+  const Stmt body = assign(pair(fragment, own, false, values), targets, quicker, fragment * (columns / 2) + own * 2);
   return repeat("fragment", program_.fragments(), repeat("pair", columns / 4, body, kUnrolled), kUnrolled);
 }
 

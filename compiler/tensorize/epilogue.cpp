@@ -61,7 +61,11 @@ Stmt Epilogue::prefetch() const {
   for (const Expr& value : values_) {
     for (const Access& read : reads_in(hi::substitute_in_all_lets(value))) {
       const int tensor = symbols_.tensor_named(read.tensor);
-      if (read.coordinates.size() != 1 || !tile_calls(read.coordinates).empty()) continue;
+      bool is_known = read.coordinates.size() == 1 && tile_calls(read.coordinates).empty();
+      for_each_operation<Define>(program_.body, [&](const Define& later) {
+        is_known = is_known && !hi::expr_uses_var(read.coordinates[0], later.name);
+      });
+      if (!is_known) continue;
       const bool along_rows = hi::expr_uses_var(read.coordinates[0], kRow);
       const int bytes = symbols_.unit_type(tensor).bytes();
       const Expr own = thread_number() * (32 / bytes);
@@ -116,7 +120,8 @@ Stmt Epilogue::through_shared() const {
       elements_.pair(variable("fragment"), variable("pair"), along_rows && fragments_.rows_are_paired(), values_);
   int start_of_product = 0;
   for (const auto& [tile, sums] : own_sums) {
-    const Expr first = start_of_product + (along_rows ? pair.column * pitch + pair.row : pair.row * pitch + pair.column);
+    const Expr first =
+        start_of_product + (along_rows ? pair.column * pitch + pair.row : pair.row * pitch + pair.column);
     const Stmt leave = store(kRings, sums, hi::Ramp::make(first, pair.along_rows == along_rows ? 1 : pitch, 2), 2);
     sequence << repeat("fragment", program_.fragments(), repeat("pair", store_.columns / 4, leave, kUnrolled),
                        kUnrolled);

@@ -42,7 +42,8 @@ isa::Shape shape_of(const TileProgram& program, const Mma::Product& product, int
     if (is_float) return std::string(name_of(program.directives.operand_type));
     return program.shared(operand.tile).type == ElementType::I8 ? "s8" : "u8";
   };
-  return {columns, program.fragment_depth(), is_float ? "f32" : "s32", name(product.rows) + "." + name(product.columns)};
+  return {columns, program.fragment_depth(), is_float ? "f32" : "s32",
+          name(product.rows) + "." + name(product.columns)};
 }
 
 Fragments::Fragments(const TileProgram& program)
@@ -117,16 +118,15 @@ std::vector<Expr> Fragments::load_turned_bytes(Sequence& sequence, const SharedT
   std::vector<Expr> registers;
   for (int i = 0; i < 4; ++i) {
     const Expr bytes = Halide::select(pair_ < 2, 0x6420, 0x2064) + i % 2 * 0x1111;
-    registers.push_back(
-        sequence.let("operand", isa::permute_bytes(lane_of(matrices, i / 2 * 2), lane_of(matrices, i / 2 * 2 + 1), bytes)));
+    registers.push_back(sequence.let(
+        "operand", isa::permute_bytes(lane_of(matrices, i / 2 * 2), lane_of(matrices, i / 2 * 2 + 1), bytes)));
   }
   return registers;
 }
 
 // In the order of the operand registers: upper and lower row at k, then both at k + 8.
-std::vector<Fragments::Codes> Fragments::load_codes(Sequence& sequence, const Mma::Operand& operand,
-                                                    int fragment, int first, int count,
-                                                    std::vector<Expr>& words) const {
+std::vector<Fragments::Codes> Fragments::load_codes(Sequence& sequence, const Mma::Operand& operand, int fragment,
+                                                    int first, int count, std::vector<Expr>& words) const {
   const SharedTile& tile = program_.shared(operand.tile);
   const Expr slot = slot_of(tile);
   const int bits = bits_of(tile.type);
@@ -136,9 +136,7 @@ std::vector<Fragments::Codes> Fragments::load_codes(Sequence& sequence, const Mm
       for (int lower = 0; lower < 2; ++lower) {
         const Expr at = tile.byte(slot, row(fragment, lower), k * bits / 8 + pair_ * (bits / 4));
         const Expr unit = cast<uint32_t>(load_shared(Halide::UInt(2 * bits), at));
-        codes.push_back({sequence.let("codes", bits == 4 ? unit * 0x1001
-                                                         : isa::permute_bytes(unit, 0, 0x4140)),
-                         0});
+        codes.push_back({sequence.let("codes", bits == 4 ? unit * 0x1001 : isa::permute_bytes(unit, 0, 0x4140)), 0});
       }
     }
     return codes;

@@ -27,6 +27,7 @@ class Fragments {
   Expr position(const Expr& fragment) const;
   Expr row(const Expr& fragment, const Expr& lower) const;
   Expr column(const Expr& eight) const { return eight * 8 + pair_ * 2; }
+  Expr first_column() const { return pair_ * 2; }
   // Whether a thread's two rows are neighbours.
   bool rows_are_paired() const { return rows_per_unit_ > 1; }
   Expr is_first_of_row() const { return pair_ == 0; }

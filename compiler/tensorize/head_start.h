@@ -21,7 +21,12 @@ class HeadStart {
  private:
   HeadStart(const TileProgram& program, const Loop& loop, const TaskOrder& order, const Barriers& barriers,
             Symbols& symbols)
-      : program_(program), loop_(loop), order_(order), barriers_(barriers), symbols_(symbols), copies_(program, symbols) {}
+      : program_(program),
+        loop_(loop),
+        order_(order),
+        barriers_(barriers),
+        symbols_(symbols),
+        copies_(program, symbols) {}
 
   bool is_early(const SharedTile& tile) const;
   Stmt copies(const Expr& slot, bool early) const;

@@ -113,8 +113,9 @@ class HopperMultipliers : public Multipliers {
             rows = matrix(mma, product.rows, (warpgroup() * program_.fragments() + fragment) * kWarpgroupRows, k);
           }
           const Expr index = run_of(fragment * columns / 2, columns / 2);
-          const Expr sums = isa::wgmma(shape_of(program_, product, columns), load(program_.sum_type(), product.sums, index),
-                                       rows, matrix(mma, product.columns, 0, k), adds);
+          const Expr sums =
+              isa::wgmma(shape_of(program_, product, columns), load(program_.sum_type(), product.sums, index), rows,
+                         matrix(mma, product.columns, 0, k), adds);
           sequence << store(product.sums, sums, index);
         }
       }

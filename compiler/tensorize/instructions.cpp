@@ -71,10 +71,10 @@ Expr permute_bytes(const Expr& low, const Expr& high, const Expr& selector) {
 }
 
 Expr load_matrices(const Expr& address, bool transposed) {
-  return ptx(Instruction::Value, Halide::UInt(32, 4),
-             fmt::format("ldmatrix.sync.aligned.m8n8.x4{}.shared.b16 {{$0, $1, $2, $3}}, [$4];",
-                         transposed ? ".trans" : ""),
-             {address});
+  return ptx(
+      Instruction::Value, Halide::UInt(32, 4),
+      fmt::format("ldmatrix.sync.aligned.m8n8.x4{}.shared.b16 {{$0, $1, $2, $3}}, [$4];", transposed ? ".trans" : ""),
+      {address});
 }
 
 Stmt store_matrices(const Expr& address, const Expr& registers) {
@@ -121,9 +121,10 @@ Expr evict_first_policy() {
 
 Stmt tma_load(const Expr& to, const Box& box, const Expr& barrier, const LoadOptions& options) {
   Operands operands;
-  std::string text = fmt::format("cp.async.bulk.tensor.{}d.shared::cluster.global.mbarrier::complete_tx::bytes{}{} [{}]",
-                                 box.coordinates.size(), options.multicast.defined() ? ".multicast::cluster" : "",
-                                 options.policy.defined() ? ".L2::cache_hint" : "", operands.one(to));
+  std::string text =
+      fmt::format("cp.async.bulk.tensor.{}d.shared::cluster.global.mbarrier::complete_tx::bytes{}{} [{}]",
+                  box.coordinates.size(), options.multicast.defined() ? ".multicast::cluster" : "",
+                  options.policy.defined() ? ".L2::cache_hint" : "", operands.one(to));
   text += ", " + operands.box(box);
   text += ", [" + operands.one(barrier) + "]";
   for (const Expr& option : {options.multicast, options.policy}) {
@@ -141,8 +142,8 @@ Stmt tma_prefetch(const Box& box) {
 
 Stmt tma_store(const Box& box, const Expr& from) {
   Operands operands;
-  std::string text =
-      fmt::format("cp.async.bulk.tensor.{}d.global.shared::cta.bulk_group {}", box.coordinates.size(), operands.box(box));
+  std::string text = fmt::format("cp.async.bulk.tensor.{}d.global.shared::cta.bulk_group {}", box.coordinates.size(),
+                                 operands.box(box));
   text += ", [" + operands.one(from) + "];";
   return hi::Block::make(ptx(text, operands.values()), ptx("cp.async.bulk.commit_group;"));
 }
@@ -180,7 +181,8 @@ Expr wgmma(const Shape& shape, const Expr& sums, const std::variant<Expr, Matrix
   const std::string options =
       sums.type().is_float() ? fmt::format(", 1, 1{}{}", transposed(shared_rows), transposed(&columns)) : "";
   const std::string text = fmt::format(
-      "{{ .reg .pred adds; setp.ne.b32 adds, {}, 0; wgmma.mma_async.sync.aligned.m64n{}k{}.{}.{} {}, {}, {}, adds{}; }}",
+      "{{ .reg .pred adds; setp.ne.b32 adds, {}, 0; wgmma.mma_async.sync.aligned.m64n{}k{}.{}.{} {}, {}, {}, adds{}; "
+      "}}",
       operands.one(adds), shape.columns, shape.depth, shape.sum_type, shape.operand_types,
       operand_list(0, sums.type().lanes()), a, b, options);
   return ptx(Instruction::Update, sums.type(), text, operands.values());

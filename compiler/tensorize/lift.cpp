@@ -29,7 +29,8 @@ class Lifter : public NestReader {
     const auto is_own = [&](const Expr& expr) {
       return std::ranges::any_of(own, [&](const std::string& name) { return hi::expr_uses_var(expr, name); });
     };
-    for_each_operation<Define>(program_.body, [&](const Define& op) { is_own(op.value) && own.insert(op.name).second; });
+    for_each_operation<Define>(program_.body,
+                               [&](const Define& op) { is_own(op.value) && own.insert(op.name).second; });
     for (SharedTile& tile : program_.tiles)
       tile.is_multicast = program_.multicast.blocks > 1 && tile.is_operand && std::ranges::none_of(tile.origin, is_own);
     for (const auto& [name, func] : env_) {

@@ -10,6 +10,8 @@ namespace tilewright::tensorize {
 inline constexpr int kWarpsInGroup = 4;
 inline constexpr int kWarpgroupThreads = 128;
 inline constexpr int kWarpgroupRows = 64;
+inline constexpr int kMaxTmaRank = 5;
+inline constexpr int kTmaAlignmentBits = 128;
 // In bytes, of a line in shared memory.
 inline constexpr int kWidestSwizzle = 128;
 constexpr int padded_stage(int bytes) { return (bytes + kWidestSwizzle - 1) / kWidestSwizzle * kWidestSwizzle; }
@@ -27,9 +29,7 @@ constexpr int registers_for(int warps) { return std::min(512 / ((warps + 3) / 4)
 
 // What the loading warps keep when they give the rest of their registers away. A `frugal` loader is one thread, which
 // only starts copies.
-constexpr int loader_registers(int warpgroups, bool is_frugal) {
-  return warpgroups != 2 ? 32 : is_frugal ? 24 : 40;
-}
+constexpr int loader_registers(int warpgroups, bool is_frugal) { return warpgroups != 2 ? 32 : is_frugal ? 24 : 40; }
 
 // For each multiplying thread.
 constexpr int most_registers(int warpgroups, bool has_loader, bool is_frugal = false) {

@@ -89,9 +89,10 @@ class Loader {
     for (const std::string& name : program_.rings[ring].tiles) {
       const SharedTile& tile = program_.shared(name);
       if (tile.value.defined()) {
-        computations << compute_line(tile, slot, lane_number(), kWarpSize);
+        computations << compute_line(sequence, tile, slot, lane_number(), kWarpSize);
       } else {
-        copies << (tile.is_gathered() ? gather(sequence, tile, slot, barrier) : once(copies_.copy(tile, slot, barrier)));
+        copies << (tile.is_gathered() ? gather(sequence, tile, slot, barrier)
+                                      : once(copies_.copy(tile, slot, barrier)));
       }
     }
     const Stmt arrive = once(isa::mbarrier_arrive_expecting(barrier, copies_.bytes_of(program_.rings[ring])));
@@ -100,9 +101,9 @@ class Loader {
     sequence << sync_warp() << copies.done() << computations.done() << sync_warp() << arrive;
     if (hi::is_const_one(is_whole)) return sequence.done();
     const Expr parity = load(Halide::Int(32), kLandedParity, 0);
-    const Stmt finish = hi::Block::make({isa::mbarrier_wait(barriers_.landed(), parity),
-                                         store(kLandedParity, parity ^ 1, 0), clearing.done(), isa::publish_to_async(),
-                                         sync_warp(), once(isa::mbarrier_arrive(full))});
+    const Stmt finish =
+        hi::Block::make({isa::mbarrier_wait(barriers_.landed(), parity), store(kLandedParity, parity ^ 1, 0),
+                         clearing.done(), isa::publish_to_async(), sync_warp(), once(isa::mbarrier_arrive(full))});
     return (sequence << when(!is_whole, finish)).done();
   }
 
@@ -123,8 +124,9 @@ class Loader {
     const Expr line = variable("round") * kWarpSize + lane_number();
     const Expr first = quotient(tile.byte(slot, line, variable("chunk") * kVectorBytes), 4);
     const Stmt clear = store(kRings, hi::make_zero(Halide::UInt(32, kWords)), run_of(first, kWords), kWords);
-    return repeat("round", (tile.lines + kWarpSize - 1) / kWarpSize,
-                  when(line < tile.lines && !is_live(tile, line), repeat("chunk", tile.row_bytes() / kVectorBytes, clear)));
+    return repeat(
+        "round", (tile.lines + kWarpSize - 1) / kWarpSize,
+        when(line < tile.lines && !is_live(tile, line), repeat("chunk", tile.row_bytes() / kVectorBytes, clear)));
   }
 
   const TileProgram& program_;

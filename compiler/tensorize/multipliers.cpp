@@ -16,12 +16,11 @@ Stmt emit_loop(const Loop& loop, const std::function<Stmt(const Operations&)>& e
   return (sequence << when(count > 0, taken.done(), emit(loop.otherwise))).done();
 }
 
-Stmt compute_line(const SharedTile& tile, const Expr& slot, const Expr& thread, int threads) {
-  // All values come before any store, so that what they read is loaded together.
+Stmt compute_line(Sequence& before, const SharedTile& tile, const Expr& slot, const Expr& thread, int threads) {
   Sequence sequence;
   std::vector<Expr> values;
   for (int first = 0; first < tile.length; first += threads)
-    values.push_back(sequence.let("value", hi::substitute(kColumn, first + thread, tile.value)));
+    values.push_back(before.let("value", hi::substitute(kColumn, first + thread, tile.value)));
   const Expr start = quotient(tile.byte(slot, 0, 0), tile.value.type().bytes());
   for (int first = 0; first < tile.length; first += threads)
     sequence << when(first + thread < tile.length, store(kRings, values[first / threads], start + first + thread));

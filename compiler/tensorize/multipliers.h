@@ -10,7 +10,8 @@ namespace tilewright::tensorize {
 Stmt emit_loop(const Loop& loop, const std::function<Stmt(const Operations&)>& emit);
 
 // The threads numbered `thread`, of so many, compute a shared tile of one line.
-Stmt compute_line(const SharedTile& tile, const Expr& slot, const Expr& thread, int threads);
+// Its values are found in `before`, so that what they read is loaded together, and ahead of any wait.
+Stmt compute_line(Sequence& before, const SharedTile& tile, const Expr& slot, const Expr& thread, int threads);
 
 class Multipliers {
  public:

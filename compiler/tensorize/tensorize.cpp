@@ -12,7 +12,8 @@ void lay_out_shared_memory(TileProgram& program, SharedMemory& shared) {
   for_each_operation<Store>(program.body, [&](const Store& store) {
     over_rings = std::max(over_rings, Epilogue::bytes_over_rings(program, store));
     if (is_by_tma(store.route))
-      shared.reserve(kStaging, kWarpsInGroup * program.warpgroups * program.directives.staging_bytes, kSwizzleAlignment);
+      shared.reserve(kStaging, kWarpsInGroup * program.warpgroups * program.directives.staging_bytes,
+                     kSwizzleAlignment);
   });
   int end = shared.bytes;
   // Operands come first, since their sizes keep the alignment that swizzling needs.

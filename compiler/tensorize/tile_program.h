@@ -98,7 +98,7 @@ struct Acquire {
 
 struct Release {
   int ring = 0;
-  bool is_earlier = false;  // The slot before the last that was acquired.
+  bool is_earlier = false;      // The slot before the last that was acquired.
   std::string unless_first_of;  // A loop, in whose first slice there is no such slot.
 };
 

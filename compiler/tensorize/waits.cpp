@@ -108,7 +108,8 @@ class Waits {
   // The slots of `outer` that nothing in `future` reads are released as the loop ends.
   void derive(Loop& loop, const Operations& future, State& outer) const {
     State ending;
-    std::erase_if(outer.held, [&](const Slot& slot) { return !is_read_by(slot, future) && ending.held.insert(slot).second; });
+    std::erase_if(outer.held,
+                  [&](const Slot& slot) { return !is_read_by(slot, future) && ending.held.insert(slot).second; });
     State state;
     loop.before = derive(loop.before, loop.body, state);
     // The body must suit the state that it leaves itself, which may have a slot more than its first slice finds.

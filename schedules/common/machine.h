@@ -1,6 +1,8 @@
 // Round figures for the cost models. They rank candidates; the tuner measures.
 #pragma once
 
+#include <cmath>
+
 #include "compiler/problem.h"
 
 namespace tilewright::schedules {
@@ -11,7 +13,7 @@ struct Machine {
                    : target.is_host()        ? 8
                    : target.capability >= 90 ? 132
                                              : 108),
-        cycles_per_microsecond(target.is_host() ? 4000 : 1700),
+        cycles_per_microsecond(target.is_host() ? 4000 : 1930),
         bytes_per_microsecond(target.capability >= 90 ? 3.0e6 : 1.5e6),
         shared_bytes(target.capability >= 90 ? 227 * 1024 : 99 * 1024) {}
 
@@ -25,5 +27,12 @@ struct Machine {
   double blocks_per_microsecond = 830;  // That the whole device can start.
   int shared_bytes;                     // For one block. Code for sm_80 also runs on its successors, which have less.
 };
+
+// Limits that are about equal also get in each other's way.
+inline double soft_maximum(std::initializer_list<double> times) {
+  double sum = 0;
+  for (double time : times) sum += (time * time) * (time * time);
+  return std::sqrt(std::sqrt(sum));
+}
 
 }  // namespace tilewright::schedules

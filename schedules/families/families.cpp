@@ -12,6 +12,8 @@ Families families_for(const Program& program, const Step& step) {
     add_sequential(program, *loop, families);
     add_scatter(program, *loop, families);
     add_recurrence(program, *loop, families);
+  } else if (const auto* sweep = std::get_if<Sweep>(&step)) {
+    add_sweep(program, *sweep, families);
   } else if (const Nest& nest = std::get<Nest>(step); has_shared_tensors(program, nest)) {
     add_block(program, nest, families);
   } else {

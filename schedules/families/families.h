@@ -9,7 +9,7 @@
 
 namespace tilewright::schedules {
 
-// Those that match a step; at least one does.
+// Those that match a step; at least one does, unless it is a sweep.
 Families families_for(const planning::Program& program, const planning::Step& step);
 
 // Each adds its family where the step's structure matches it.
@@ -17,6 +17,8 @@ void add_pointwise(const planning::Program& program, const planning::Nest& nest,
 void add_reductions(const planning::Program& program, const planning::Nest& nest, Families& families);
 void add_contraction(const planning::Program& program, const planning::Nest& nest, Families& families);
 void add_block(const planning::Program& program, const planning::Nest& nest, Families& families);
+
+void add_sweep(const planning::Program& program, const planning::Sweep& sweep, Families& families);
 
 void add_sequential(const planning::Program& program, const planning::LoopStep& step, Families& families);
 void add_scatter(const planning::Program& program, const planning::LoopStep& step, Families& families);

@@ -5,14 +5,15 @@
 #include <vector>
 
 #include "schedules/product/product.h"
+#include "schedules/sweep/sweep.h"
 #include "schedules/tiling/tiled_nest.h"
 
 namespace tilewright::schedules {
 
-using Launch = std::variant<TiledNest, TiledProduct>;
+using Launch = std::variant<TiledNest, TiledProduct, TiledSweep>;
 using Launches = std::vector<Launch>;
 
-// In microseconds, of the nests alone: a product has a model of its own.
+// In microseconds, of the nests alone: products and sweeps have models of their own.
 double estimate(const planning::Program& program, const Launches& launches, const SizePoint& point);
 
 }  // namespace tilewright::schedules

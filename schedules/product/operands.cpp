@@ -13,9 +13,9 @@ namespace {
 using namespace planning;
 using ir::Expr;
 using ir::Op;
+using tensorize::kMaxTmaRank;
+using tensorize::kTmaAlignmentBits;
 
-constexpr int kMaxTmaRank = 5;
-constexpr int kTmaAlignmentBits = 128;
 constexpr size_t kMaxConversionNodes = 40;
 constexpr double kMaxCopiedElements = 0x1p31;
 

@@ -25,7 +25,7 @@ struct ProductTiling {
   int cluster_m = 1;  // Neighbouring tiles whose common operand is loaded once and multicast.
   int cluster_n = 1;
   int store = kThroughShared;  // A StoreRoute. By the others, blocks persist and load ahead across tiles.
-  int overlap = 0;            // Integer weights are converted while the product before them runs.
+  int overlap = 0;             // Integer weights are converted while the product before them runs.
   int warm = 0;  // Units of kWarmBytes of weights, hinted into the L2 cache while the previous kernel ends.
 
   int lead = 0;   // With `warm`: the next kernel may start kLeadBytes before the last load, and not after it.

@@ -7,18 +7,6 @@
 #include "schedules/product/product_model.h"
 
 namespace tilewright::schedules {
-namespace {
-
-constexpr double kCyclesPerMicrosecond = 1930;
-
-// Limits that are about equal also get in each other's way.
-double soft_maximum(std::initializer_list<double> times) {
-  double sum = 0;
-  for (double time : times) sum += (time * time) * (time * time);
-  return std::sqrt(std::sqrt(sum));
-}
-
-}  // namespace
 
 struct ProductModel::Grid {
   std::array<double, 2> clusters;  // Along each side.
@@ -87,7 +75,7 @@ double ProductModel::multiplying(const ProductTiling& tiling, const Grid& grid) 
   // A lone warpgroup cannot hide its own waits.
   const double waits = 14 + 0.1 * (conversion == 0 || tiling.overlap ? conversion : 2 * conversion + tiling.tile_k);
   const double step = std::max(tensor, feed) + conversion + waits / (tiling.warpgroups * grid.together);
-  return grid.turns * grid.steps * step / kCyclesPerMicrosecond;
+  return grid.turns * grid.steps * step / Machine(program_.target).cycles_per_microsecond;
 }
 
 // From device memory, and from the L2 cache.
@@ -123,7 +111,7 @@ double ProductModel::copying(const ProductTiling& tiling, const Extents& extents
                                                : tiling.tile_k;
     cycles += boxes * (39 + 2.4 * lines / tiling.cluster(1 - tile.side));
   }
-  return grid.turns * grid.steps * cycles / kCyclesPerMicrosecond;
+  return grid.turns * grid.steps * cycles / Machine(program_.target).cycles_per_microsecond;
 }
 
 // Bringing the parts together, and storing.
@@ -132,7 +120,7 @@ double ProductModel::ending(const ProductTiling& tiling, const Extents& extents,
   const double results = products * std::min<double>(tiling.tile_m, extents.sides[0]) * tiling.tile_n;
   const bool has_parts = tiling.parts > 1;
   const double per_result = tiling.stores_by_tma()                                  ? 6e-5
-                            : tiling.store == kDirect                 ? 11e-5
+                            : tiling.store == kDirect                               ? 11e-5
                             : has_parts && tiling.split == ProductTiling::InCluster ? 17e-5
                                                                                     : 9e-5;
   const double tiles = std::ceil(grid.turns);
@@ -141,7 +129,7 @@ double ProductModel::ending(const ProductTiling& tiling, const Extents& extents,
                 (persists ? 0.3 : 0.6 * grid.turns / grid.together - 0.3) + (grid.cluster > 1 ? 0.27 : 0);
   // The figures above cover a scale or a bias. More idles the tensor cores, unless another block keeps them busy.
   time += tiles * results / products / tiling.parts * std::max(epilogue_instructions_ - 4, 0.0) /
-          (128 * kCyclesPerMicrosecond) * (grid.together > 1 ? 0.3 : 1);
+          (128 * Machine(program_.target).cycles_per_microsecond) * (grid.together > 1 ? 0.3 : 1);
   if (has_parts && tiling.split == ProductTiling::InWorkspace) time += 1 + grid.blocks * results * 1.27e-6;
   if (tiling.split == ProductTiling::Streamed)
     time += 0.7 + (1 + std::ceil(grid.sharers)) * (0.12 + products * tiling.tile_m * tiling.tile_n * 4e-5);

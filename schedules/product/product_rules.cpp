@@ -123,8 +123,7 @@ const char* ProductModel::objection_to_shape(const ProductTiling& tiling) const 
 const char* ProductModel::objection_to_grid(const ProductTiling& tiling) const {
   const bool is_hopper = program_.target.capability >= 90;
   const bool sums_in_cluster = tiling.parts > 1 && tiling.split == ProductTiling::InCluster;
-  if (sums_in_cluster && tiling.store != kThroughShared)
-    return "a cluster sums its parts through shared memory";
+  if (sums_in_cluster && tiling.store != kThroughShared) return "a cluster sums its parts through shared memory";
   if (is_hopper && tiling.parts == 1 && tiling.split == ProductTiling::InWorkspace)
     return "one part needs no workspace";
   if (tiling.split == ProductTiling::Streamed) {

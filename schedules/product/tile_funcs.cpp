@@ -22,6 +22,10 @@ Expr copied_element(lowering::Symbols& symbols, lowering::Values& values, const 
                         lowering::read_call(symbols.name(read->id), symbols.unit_type(read->id), coordinates, false));
 }
 
+Expr quick_exp2(const Expr& power) {
+  return lowering::ptx(lowering::Instruction::Pure, power.type(), "ex2.approx.ftz.f32 $0, $1;", {power});
+}
+
 Expr add_product(const Expr& sum, const Expr& row, const Expr& column) {
   const Expr term = hi::Call::make(sum.type(), hi::Call::strict_mul, {row, column}, hi::Call::PureIntrinsic);
   return hi::Call::make(sum.type(), hi::Call::strict_add, {sum, term}, hi::Call::PureIntrinsic);

@@ -11,10 +11,11 @@ namespace tilewright::schedules {
 Halide::Expr copied_element(lowering::Symbols& symbols, lowering::Values& values, const ir::Expr& read, int line_axis,
                             const Halide::Expr& is_wanted = {});
 
+Halide::Expr quick_exp2(const Halide::Expr& power);
 Halide::Expr add_product(const Halide::Expr& sum, const Halide::Expr& row, const Halide::Expr& column);
 
-// Deals the rows of a product's update out to warpgroups. The first loop of `depth` is that of the tensor cores, and the
-// others go around them.
+// Deals the rows of a product's update out to warpgroups. The first loop of `depth` is that of the tensor cores, and
+// the others go around them.
 Halide::Stage on_warpgroups(Halide::Func& sums, const Halide::RDom& depth, int rows, int warpgroups);
 
 }  // namespace tilewright::schedules

@@ -20,6 +20,9 @@ using ir::Op;
 // A loop whose extent comes from data is taken to be this long.
 constexpr double kUnknownExtent = 32;
 
+// Of a GPU's cycles, those in which it starts instructions.
+constexpr double kBusyShare = 0.88;
+
 // Atomic operations in a microsecond: on neighbouring elements, on scattered ones, and on a single one.
 constexpr double kNeighbouringAtomics = 4e5;
 constexpr double kScatteredAtomics = 1e5;
@@ -225,11 +228,12 @@ double TilingCost::microseconds(const Tiling& tiling) const {
   const double resident = std::clamp(std::floor(65536 / (std::max(20 + held, 32.0) * tiling.threads)), 1.0, 32.0);
   const double per_processor = std::ceil(count / machine.processors);
   const double warps = per_processor * tiling.threads / 32;
-  const double issue = std::max((warps * std::max(each.instructions / 3.2, each.transactions) + 40 * per_processor) /
-                                    machine.cycles_per_microsecond,
-                                count / machine.blocks_per_microsecond);
+  const double cycles_per_microsecond = kBusyShare * machine.cycles_per_microsecond;
+  const double issue = std::max(
+      (warps * std::max(each.instructions / 3.2, each.transactions) + 40 * per_processor) / cycles_per_microsecond,
+      count / machine.blocks_per_microsecond);
   const double waves = per_processor / resident;
-  const double one_block = each.waits * machine.memory_latency + 4 * each.instructions / machine.cycles_per_microsecond;
+  const double one_block = each.waits * machine.memory_latency + 4 * each.instructions / cycles_per_microsecond;
   const double latency = std::max(waves, 1.0) * one_block;
   const double bytes = bytes_ + wasted_bytes(tiling) + (tiling.cache ? 0 : 0.5 * bytes_read_again_);
   const double memory =

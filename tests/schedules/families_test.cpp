@@ -48,6 +48,18 @@ TEST_P(EmulatedProducts, MatchTheReferenceOnAmpere) { check("sm_80", 1); }
 INSTANTIATE_TEST_SUITE_P(Products, EmulatedProducts, testing::ValuesIn(product_cases()),
                          testing::PrintToStringParamName());
 
+class EmulatedSweeps : public testing::TestWithParam<Case> {};
+
+TEST_P(EmulatedSweeps, MatchTheReferenceOnHopper) {
+  check_fused_case(GetParam(), EmulatedBench("sm_90a"), setting("TILEWRIGHT_TEST_CONFIGS", 1));
+}
+
+TEST_P(EmulatedSweeps, MatchTheReferenceOnAmpere) {
+  check_fused_case(GetParam(), EmulatedBench("sm_80"), setting("TILEWRIGHT_TEST_CONFIGS", 1));
+}
+
+INSTANTIATE_TEST_SUITE_P(Sweeps, EmulatedSweeps, testing::ValuesIn(sweep_cases()), testing::PrintToStringParamName());
+
 // Each test takes this many seeds, so that a failure names a short run.
 constexpr int kSeedsInTest = 10;
 

@@ -26,6 +26,19 @@ TEST_P(GpuSchedules, MatchTheReferenceAsAmpereCode) {
 INSTANTIATE_TEST_SUITE_P(General, GpuSchedules, testing::ValuesIn(general_cases()), testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Products, GpuSchedules, testing::ValuesIn(product_cases()), testing::PrintToStringParamName());
 
+using GpuSweeps = OnGpu<Case>;
+
+TEST_P(GpuSweeps, MatchTheReference) {
+  check_fused_case(GetParam(), *gpu_bench(), setting("TILEWRIGHT_TEST_CONFIGS", 10));
+}
+
+TEST_P(GpuSweeps, MatchTheReferenceAsAmpereCode) {
+  check_fused_case(GetParam(), {Target::parse("sm_80"), gpu_bench()->device},
+                   setting("TILEWRIGHT_TEST_CONFIGS", 10) / 2);
+}
+
+INSTANTIATE_TEST_SUITE_P(Sweeps, GpuSweeps, testing::ValuesIn(sweep_cases()), testing::PrintToStringParamName());
+
 constexpr int kSeedsInTest = 10;
 using GpuRandomOperators = OnGpu<int>;
 

@@ -27,5 +27,7 @@ inline void PrintTo(const Case& example, std::ostream* stream) { *stream << exam
 
 const std::vector<Case>& general_cases();
 const std::vector<Case>& product_cases();
+// Each has a fused layout, and its `configs` are of that.
+const std::vector<Case>& sweep_cases();
 
 }  // namespace tilewright::test_support

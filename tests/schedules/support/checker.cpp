@@ -213,6 +213,24 @@ void check_case(const Case& example, const Bench& bench, int limit) {
   check_configs(example, space, configs_of(example, space, limit), bench);
 }
 
+void check_fused_case(const Case& example, const Bench& bench, int limit) {
+  const Space space(problem_of(example, bench.target));
+  const SizePoint point = sizes_of(example, space.problem().op, 0);
+  // At these small sizes the model may prefer another layout, so the others are reached as neighbours.
+  std::vector<Config> configs = {space.complete(Config::parse("layout=fused"))};
+  std::mt19937_64 random(std::hash<std::string>()(example.name));
+  for (Config config = configs[0]; std::ssize(configs) < limit; configs.push_back(config)) {
+    for (int move = 0; move < 3; ++move) {
+      if (const auto near = space.neighbours(config, point); !near.empty()) config = near[random() % near.size()];
+    }
+  }
+  for (const std::string& text : example.configs) {
+    if (bench.target.capability == 90) configs.push_back(space.complete(Config::parse("layout=fused," + text)));
+  }
+  if (limit > 1) configs.push_back(space.general());
+  check_configs(example, space, configs, bench);
+}
+
 void check_random_case(uint64_t seed, const Bench& bench, const CaseOptions& options) {
   RandomCase example = random_case(seed, options);
   SCOPED_TRACE(fmt::format("seed {}\n{}", seed, example.text));
