@@ -249,8 +249,8 @@ TEST(Gradient, OfAttentionIsPlainDefinitionsInAnySpelling) {
     const std::string text = ir::to_string(grad);
     SCOPED_TRACE(text);
     EXPECT_THAT(text, Not(testing::AnyOf(HasSubstr("for "), HasSubstr("argmax"))));
-    for (const char* masked : {"d_q.p0[^\n]*(j <=? p1|j < len)", "d_k.p0[^\n]*(p1 <=? i|p1 < len)",
-                               "d_v.p0[^\n]*(p1 <=? i|p1 < len)"}) {
+    for (const char* masked :
+         {"d_q.p0[^\n]*(j <=? p1|j < len)", "d_k.p0[^\n]*(p1 <=? i|p1 < len)", "d_v.p0[^\n]*(p1 <=? i|p1 < len)"}) {
       EXPECT_THAT(text, testing::ContainsRegex(masked));
     }
     // The maximum, the normaliser and the result; then the three gradients.

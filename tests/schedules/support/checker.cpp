@@ -75,9 +75,9 @@ bool check_call(const ir::Operator& op, const runtime::Executable& executable, c
   return true;
 }
 
-// Gives the number of calls that ran. A sibling for views runs on each of `views`.
-int check_config(const Space& space, const Config& config, const Bench& bench, const std::vector<Trial>& trials,
-                 const std::vector<Layout>& views = {}) {
+// Gives the layout of each call that ran. A sibling for views runs on each of `views`.
+std::multiset<Layout> check_config(const Space& space, const Config& config, const Bench& bench,
+                                   const std::vector<Trial>& trials, const std::vector<Layout>& views = {}) {
   SCOPED_TRACE(config.text());
   const bool is_general = config.knobs.contains("layout") && config.knobs.at("layout") == "any";
   Compiled compiled;
@@ -85,28 +85,38 @@ int check_config(const Space& space, const Config& config, const Bench& bench, c
     compiled = bench.compile(space, config);
   } catch (const std::exception& error) {
     ADD_FAILURE() << error.what();
-    return 0;
+    return {};
   }
   EXPECT_FALSE(compiled.code.binary.empty());
   EXPECT_TRUE(!is_general || compiled.plan.preconditions.empty());
   EXPECT_TRUE(compiled.slowdowns.empty()) << compiled.slowdowns[0];
-  if (bench.runs_only_tensor_cores && compiled.code.ptx.find("mma.") == std::string::npos) return trials.size();
+  const bool is_skipped = bench.runs_only_tensor_cores && compiled.code.ptx.find("mma.") == std::string::npos;
   const ir::Operator& op = space.problem().op;
-  const runtime::Executable executable(*bench.device, ir::signature_of(op), compiled.plan, compiled.code);
+  std::optional<runtime::Executable> executable;
+  if (!is_skipped) executable.emplace(*bench.device, ir::signature_of(op), compiled.plan, compiled.code);
   // A fault or a hang ends the process, so the culprit is named beforehand.
   if (setting("TILEWRIGHT_TEST_VERBOSE", 0) != 0) fmt::print(stderr, "running {}\n", config.text());
   // Host code has no precondition on alignment.
   const Layout layout = is_general ? Layout::Scattered : bench.target.is_host() ? Layout::Shifted : Layout::Dense;
-  int ran = 0;
+  std::multiset<Layout> ran;
   for (const Layout each : views.empty() ? std::vector{layout} : views) {
-    for (const Trial& trial : trials) ran += check_call(op, executable, bench, trial, each) ? 1 : 0;
+    for (const Trial& trial : trials) {
+      if (is_skipped || check_call(op, *executable, bench, trial, each)) ran.insert(each);
+    }
   }
   return ran;
 }
 
-void check_siblings(const Space& space, const Config& config, const Bench& bench, const std::vector<Trial>& trials) {
-  for (const Config& sibling : space.for_views(config))
-    check_config(space, sibling, bench, trials, {Layout::Sliced, Layout::Permuted});
+// Gives the kinds of view that no sibling takes.
+std::vector<Layout> check_siblings(const Space& space, const Config& config, const Bench& bench,
+                                   const std::vector<Trial>& trials) {
+  const std::vector<Layout> views = {Layout::Sliced, Layout::Permuted};
+  const std::vector<Config> siblings = space.for_views(config);
+  std::vector<Layout> left = siblings.empty() ? std::vector<Layout>() : views;
+  for (const Config& sibling : siblings) {
+    for (const Layout taken : check_config(space, sibling, bench, trials, views)) std::erase(left, taken);
+  }
+  return left;
 }
 
 // Greedily, the configurations that bring the most knob values not yet seen.
@@ -203,8 +213,11 @@ void check_configs(const Case& example, const Space& space, const std::vector<Co
   std::vector<Trial> trials;
   for (size_t call = 0; call < calls; ++call) trials.push_back(trial_of(op, arguments_of(example, op, call)));
   for (size_t i = 0; i < configs.size(); ++i) {
-    EXPECT_GT(check_config(space, configs[i], bench, trials), 0) << configs[i].text() << " takes none of the calls";
-    if (i < bench.configs_with_views) check_siblings(space, configs[i], bench, trials);
+    EXPECT_FALSE(check_config(space, configs[i], bench, trials).empty())
+        << configs[i].text() << " takes none of the calls";
+    if (i >= bench.configs_with_views) continue;
+    for (const Layout view : check_siblings(space, configs[i], bench, trials))
+      ADD_FAILURE() << configs[i].text() << " has no sibling for layout " << static_cast<int>(view);
   }
 }
 
@@ -256,7 +269,7 @@ void check_random_case(uint64_t seed, const Bench& bench, const CaseOptions& opt
     if (const auto near = space.neighbours(config, point); !near.empty()) config = near[random() % near.size()];
   }
   if (seed % 3 == 1) check_siblings(space, config, bench, trials);
-  if (check_config(space, config, bench, trials) < static_cast<int>(trials.size()) || seed % 3 == 0) {
+  if (check_config(space, config, bench, trials).size() < trials.size() || seed % 3 == 0) {
     check_config(space, space.general(), bench, trials);
   }
 }
