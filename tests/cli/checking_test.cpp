@@ -53,6 +53,7 @@ TEST_F(Checking, DrawsInputsWithinStatedBounds) {
   expect_mistake(tune(text, "--shape n=64 --require-checked"), "--bounds");
   succeed(tune(text, "--shape n=64 --require-checked --bounds shift=0"));
   expect_mistake(tune(text, "--shape n=64 --bounds x=2..1"), "'2..1' is no range");
+  expect_mistake(tune(text, "--shape n=64 --bounds x=0...5"), "'0...5' is no range");
   expect_mistake(tune(text, "--shape n=64 --bounds shift=0..1e10"), "'shift' is i32, which cannot hold");
   expect_mistake(tune(text, "--shape n=64 --bounds y=0..1"), "choose from x, shift");
 }

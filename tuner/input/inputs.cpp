@@ -38,7 +38,8 @@ std::vector<NamedBounds> parse_bounds(const std::string& text) {
     const size_t dots = range.find("..");
     const auto least = number_in<double>(trimmed(range.substr(0, dots)));
     const auto greatest = dots == std::string::npos ? least : number_in<double>(trimmed(range.substr(dots + 2)));
-    if (!least || !greatest || !(*least <= *greatest) || !std::isfinite(*greatest - *least)) {
+    const bool is_ambiguous = range.find("...") != std::string::npos;  // `0...5` would end at a half.
+    if (is_ambiguous || !least || !greatest || !(*least <= *greatest) || !std::isfinite(*greatest - *least)) {
       throw UserError(fmt::format(
           "--bounds: '{:.60}' is no range; give the least and the greatest value, as in {:.60}=1..4096", range, name));
     }
