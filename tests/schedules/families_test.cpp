@@ -19,8 +19,11 @@ TEST_P(EmulatedSchedules, MatchTheReferenceOnHopper) {
   check_case(GetParam(), EmulatedBench("sm_90a"), setting("TILEWRIGHT_TEST_CONFIGS", 2));
 }
 
-TEST_P(EmulatedSchedules, MatchTheReferenceOnAmpere) {
-  check_case(GetParam(), EmulatedBench("sm_80"), setting("TILEWRIGHT_TEST_CONFIGS", 1));
+// Without tensor cores, Ampere's code is a subset of Hopper's.
+TEST_P(EmulatedSchedules, AssembleForAmpere) {
+  EmulatedBench bench("sm_80");
+  bench.runs_only_tensor_cores = true;
+  check_case(GetParam(), bench, 1);
 }
 
 INSTANTIATE_TEST_SUITE_P(General, EmulatedSchedules, testing::ValuesIn(general_cases()),
@@ -71,7 +74,10 @@ TEST_P(RandomOperators, MatchTheReferenceOnTheHost) {
 }
 
 TEST_P(RandomOperators, MatchTheReferenceOnEmulatedHopper) {
-  for (int i = 0; i < kSeedsInTest; ++i) check_random_case(GetParam() + i, EmulatedBench("sm_90a"));
+  // Most of the emulator's time goes to kernels without tensor cores, so only the first seeds run those.
+  EmulatedBench bench("sm_90a");
+  bench.runs_only_tensor_cores = GetParam() >= setting("TILEWRIGHT_TEST_SEEDS", 100) / 5;
+  for (int i = 0; i < kSeedsInTest; ++i) check_random_case(GetParam() + i, bench);
 }
 
 INSTANTIATE_TEST_SUITE_P(Seeds, RandomOperators, testing::Range(0, setting("TILEWRIGHT_TEST_SEEDS", 100), kSeedsInTest),

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <set>
 
+#include "compiler/backend/cuda_tools.h"
 #include "compiler/error.h"
 #include "tests/schedules/support/checker.h"
 
@@ -171,6 +172,15 @@ TEST(Space, PartsOfEqualLengthHaveAConstantCount) {
   const Space space = space_of({"", "matmul", {{"m", {16}}, {"k", {512}}, {"n", {256}}}});
   for (const char* knobs : {"tile_k=64,parts=2,split=cluster", "tile_k=64,parts=2,split=workspace"})
     EXPECT_THAT(space.emit(space.complete(Config::parse(knobs)), Stage::Tiles), HasSubstr("below 4:")) << knobs;
+}
+
+// Every checked configuration must be free of these reports.
+TEST(Assembler, ReportsProductsThatItMakesWait) {
+  const Space space = space_of({"", "matmul", {{"m", {256}}, {"k", {512}}, {"n", {256}}}});
+  std::string ptx = space.emit(space.complete(Config::parse("swap=0,tile_m=128,tile_n=64,store=tma")), Stage::Ptx);
+  const std::string wait = "wgmma.wait_group.sync.aligned 0;";
+  ptx.erase(ptx.find(wait), wait.size());
+  EXPECT_THAT(backend::assemble(ptx, space.problem().target).slowdowns, testing::Contains(HasSubstr("(C751")));
 }
 
 TEST(Space, TweaksAreNeighboursAndNotListed) {
