@@ -58,9 +58,10 @@ std::unique_ptr<Layout> lay_out(const Problem& problem, const std::string& name,
   planning::Program& program = layout->program;
   program.merges_parameter_axes = merges_parameter_axes;
   planning::Totals totals;
-  const ir::Statements statements = planning::normalize(program, sweeps ? &totals : nullptr);
+  ir::Statements statements = planning::normalize(program, sweeps ? &totals : nullptr);
+  const bool has_chunks = sweeps && program.dense && planning::chunk_products(program, statements, totals);
   const auto block = name == "block" ? as_one_block(program, statements) : std::nullopt;
-  if ((name == "block" && !block) || (sweeps && totals.empty())) return nullptr;
+  if ((name == "block" && !block) || (sweeps && totals.empty() && !has_chunks)) return nullptr;
   std::vector<planning::Step> steps = planning::group_into_steps(program, statements, totals);
   if (block && steps.size() <= 1) return nullptr;
   if (block) steps = {*block};
@@ -79,6 +80,21 @@ std::unique_ptr<Layout> make_layout(const Problem& problem, const std::string& n
   if (!fused) return layout;
   const SizePoint point = layout->program.largest_sizes();
   return std::move(best_at(*fused, point).estimate(point) < best_at(*layout, point).estimate(point) ? fused : layout);
+}
+
+double largest_let_bytes(const Layout& layout, const SizePoint& point) {
+  planning::Bounds bounds(layout.program, point);
+  double most = 0;
+  for (const StepSpace& step : layout.steps) {
+    const planning::Nest nest = planning::as_nest(step.step());
+    for (const planning::Phase& phase : nest.phases) {
+      for (const planning::Store& store : phase.stores) {
+        const ir::Tensor& tensor = layout.program.tensor(store.tensor);
+        if (tensor.role == ir::Role::Let) most = std::max(most, bounds.most(tensor.shape) * bits_of(tensor.type) / 8);
+      }
+    }
+  }
+  return most;
 }
 
 Config Schedule::config() const {

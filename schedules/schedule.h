@@ -25,6 +25,8 @@ struct Layout {
 // Null where the operator has no such layout. `problem` must outlive it.
 std::unique_ptr<Layout> make_layout(const Problem& problem, const std::string& name, bool merges_parameter_axes = true);
 
+double largest_let_bytes(const Layout& layout, const SizePoint& point);
+
 struct Schedule {
   const Layout* layout;
   std::vector<StepSpace::Choice> choices;

@@ -21,8 +21,11 @@ namespace {
 using namespace schedules;
 
 constexpr size_t kShortList = 12;
-// A layout that the model puts this far behind the best is left out. It may well need a workspace of many gigabytes.
+// Of `dense` and `fused`, one that the model puts this far behind the other is left out.
 constexpr double kLayoutSlack = 3;
+// So is a `dense` that stores a let this large, and several times any of `fused`, unless it is much the faster.
+constexpr double kHugeLetBytes = 1 << 30;
+constexpr double kMuchFaster = 1.5;
 
 // A configuration names every step, and takes as many times longer to compile. So the more steps there are, the fewer
 // alternatives are offered: their total length would otherwise grow as the square of the operator's.
@@ -71,6 +74,15 @@ bool multiplies_merged_axes(const planning::Program& program, const Launch& laun
            return program.storage(access->id).place == planning::Place::Parameter &&
                   access->operands.size() < program.tensor(program.owner(access->id)).shape.size();
          });
+}
+
+// The first two are `dense` and `fused`.
+void drop_hopeless_layout(std::vector<Schedule>& bests, const SizePoint& point) {
+  const double ratio = bests[1].estimate(point) / bests[0].estimate(point);
+  const bool is_wasteful = largest_let_bytes(*bests[0].layout, point) >
+                           std::max(kHugeLetBytes, kLayoutSlack * largest_let_bytes(*bests[1].layout, point));
+  if (ratio > kLayoutSlack) bests.erase(bests.begin() + 1);
+  if (ratio < (is_wasteful ? kMuchFaster : 1 / kLayoutSlack)) bests.erase(bests.begin());
 }
 
 }  // namespace
@@ -173,15 +185,12 @@ const Problem& Space::problem() const { return steps_->problem; }
 std::vector<Config> Space::candidates(int level, const SizePoint& point) const {
   std::vector<Schedule> bests;
   for (const auto& layout : steps_->tuned) bests.push_back(best_at(*layout, point));
-  const double least =
-      std::ranges::min(bests, {}, [&](const Schedule& best) { return best.estimate(point); }).estimate(point);
+  if (steps_->tuned_layout("fused")) drop_hopeless_layout(bests, point);
   // Where one block is expected to keep up, it has no rivals: timing a graph hides what each launch costs the CPU.
-  const bool one_block_suffices = bests.back().layout->name == "block" && bests.back().estimate(point) == least;
-  const bool has_fused = steps_->tuned_layout("fused") != nullptr;
+  const auto fastest = std::ranges::min_element(bests, {}, [&](const Schedule& best) { return best.estimate(point); });
+  if (fastest->layout->name == "block") bests = {*fastest};
   std::vector<Variation> found;
-  for (const Schedule& best : std::span(bests).last(one_block_suffices ? 1 : bests.size())) {
-    if (!has_fused || best.estimate(point) <= kLayoutSlack * least) add_candidates(best, point, found);
-  }
+  for (const Schedule& best : bests) add_candidates(best, point, found);
   return best_configs(std::move(found), level == 2 ? SIZE_MAX : level == 1 ? kShortList : 1);
 }
 
@@ -213,10 +222,9 @@ std::vector<Config> Space::for_views(const Config& config) const {
   }
   const bool has_merged_axes =
       std::ranges::any_of(launches, [&](const Launch& launch) { return multiplies_merged_axes(program, launch); });
-  const auto is_nest = [](const Launch& launch) { return std::holds_alternative<TiledNest>(launch); };
   std::vector<Config> siblings;
   if (has_strides) siblings.push_back(config.with(kViewsKnob, kAlignedViews));
-  if (has_merged_axes && !config.knobs.contains(kLayoutKnob) && !std::ranges::all_of(launches, is_nest))
+  if (has_merged_axes && !config.knobs.contains(kLayoutKnob))
     siblings.push_back(config.with(kViewsKnob, kUnmergedViews));
   return siblings;
 }

@@ -5,10 +5,10 @@
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
 #include "compiler/planning/contraction.h"
-#include "compiler/planning/factors.h"
 #include "compiler/planning/normalize.h"
 #include "compiler/planning/scores.h"
 #include "compiler/planning/sweep.h"
+#include "compiler/planning/windows.h"
 
 namespace tilewright::planning {
 namespace {
@@ -18,48 +18,6 @@ using ir::Op;
 
 // Floats count exactly up to here.
 constexpr int64_t kMostCounted = 1 << 24;
-
-// A reduction that reads a let at `position`, which is its own index plus an offset, on an axis of this `length`.
-struct Window {
-  Expr reduction;
-  Expr position;
-  Expr length;
-
-  Expr index() const { return ir::index(reduction->id); }
-  Expr offset() const { return ir::rewrite(ir::substitute(position, {{reduction->id, ir::integer(0)}}), folded); }
-};
-
-// The terms within the let, along the let's own axis.
-Expr inside_of(const Window& window, const ir::Loop& key) {
-  const Expr at = ir::index(key.index);
-  const Expr moved = ir::replace_outermost(window.reduction->term(), [&](const Expr& expr) -> Expr {
-    if (expr->type == ElementType::I64 && same_value(expr, window.position)) return at;
-    return is_index(expr, window.reduction->id) ? at - window.offset() : nullptr;
-  });
-  const Expr has_begun = is_number(window.offset(), 0) ? ir::boolean(true) : less(window.offset() - 1, at);
-  return ir::reduce(window.reduction->op, key.index, least(window.offset() + window.reduction->extent(), window.length),
-                    choose(has_begun, moved, neutral_term(window.reduction->op)));
-}
-
-// The `count` terms from `first` on, for all of which the let gives 0 because `inside` fails. Null if they add nothing.
-Expr outside_of(const Program& program, const Window& window, const Expr& inside, const Expr& first,
-                const Expr& count) {
-  const Op op = window.reduction->op;
-  const Expr emptied = ir::rewrite(window.reduction->term(), [&](const Expr& expr) {
-    const bool is_outside =
-        expr->op == Op::Read && contains(masks_of(in_range(expr->operands, program.tensor(expr->id).shape)), inside);
-    return is_outside ? ir::number(0, expr->type) : expr;
-  });
-  const Expr term = assuming({negated(inside)}, emptied);
-  if (op == Op::Sum && std::ranges::any_of(factors_of(term), [](const Expr& e) { return is_number(e, 0); }))
-    return nullptr;
-  if (ir::uses_index(term, window.reduction->id)) {
-    return ir::reduce(op, window.reduction->id, count,
-                      ir::substitute(term, {{window.reduction->id, window.index() + first}}));
-  }
-  return choose(less(ir::integer(0), count), op == Op::Sum ? term * ir::cast(term->type, count) : term,
-                neutral_term(op));
-}
 
 class Exposer {
  public:
@@ -133,7 +91,7 @@ class Exposer {
 
   Expr as_total(const Expr& reduction, const std::vector<ir::Loop>& loops) {
     Bounds bounds(program_);
-    bounds.bind(joined(loops, {{reduction->id, reduction->extent()}}));
+    bounds.bind(loops);
     const Expr& term = reduction->term();
     if (reduction->op == Op::Sum && term->type == ElementType::I64 && term->op == Op::Cast &&
         term->operands[0]->type == ElementType::Bool && bounds.most(reduction->extent()) <= kMostCounted) {
@@ -143,47 +101,23 @@ class Exposer {
     }
     const auto matched = match_total(program_, lets_, reduction, loops);
     if (!matched) return nullptr;
-    const std::optional<Window> window = window_of(reduction, matched->lets, bounds);
-    const auto within =
-        window ? match_total(program_, lets_, inside_of(*window, program_.add_loop(nullptr)), loops) : std::nullopt;
-    if (!within) return stored(*matched);
-
-    Expr total = stored(*within);
-    const Expr& extent = reduction->extent();
-    const Expr beyond = greatest(window->length - window->offset(), ir::integer(0));
-    const Op op = reduction->op == Op::Sum ? Op::Add : reduction->op == Op::MaxOver ? Op::Max : Op::Min;
-    const auto add_outside = [&](const Expr& inside, const Expr& first, const Expr& count) {
-      if (is_number(bounds.simplify(inside), 1)) return;
-      if (const Expr rest = outside_of(program_, *window, inside, first, count)) total = ir::binary(op, total, rest);
+    swept_.insert(matched->lets.begin(), matched->lets.end());
+    const auto inside_as_total = [&](const Window& window, const std::vector<ir::Loop>& over) -> Expr {
+      const Expr inside = as_total(inside_of(program_, window), over);
+      return inside ? with_outside(program_, window, over, inside) : nullptr;
     };
-    add_outside(less(ir::integer(-1), window->position), ir::integer(0),
-                least(ir::integer(0) - window->offset(), extent));
-    add_outside(less(window->position, window->length), beyond, extent - beyond);
-    return total;
-  }
-
-  // Where a bound or an offset may take the reduction outside a let of scores. Such terms are no scores, but they
-  // count.
-  std::optional<Window> window_of(const Expr& reduction, const std::set<int>& lets, Bounds& bounds) const {
-    if (reduction->op == Op::Product || ir::is_arg_reduction(reduction->op)) return std::nullopt;
-    const auto is_scores = [&](const Expr& expr) { return expr->op == Op::Read && lets.contains(expr->id); };
-    for (const Expr& read : ir::outermost(reduction->term(), is_scores)) {
-      for (size_t axis = 0; axis < read->operands.size(); ++axis) {
-        const Window window{reduction, read->operands[axis], program_.tensor(read->id).shape[axis]};
-        const bool is_inside = is_number(bounds.simplify(in_range({window.position}, {window.length})), 1);
-        if (slope(window.position, reduction->id) == 1 && (!is_inside || !window.offset()->free_indices.empty()))
-          return window;
-      }
-    }
-    return std::nullopt;
+    const auto on_let = window_on_let(program_, reduction, loops, matched->lets);
+    if (Expr total = on_let ? inside_as_total(*on_let, loops) : nullptr) return total;
+    const auto on_keys = window_on_keys(program_, matched->reduction, matched->loops);
+    const Expr total = on_keys ? inside_as_total(*on_keys, matched->loops) : nullptr;
+    return ir::substitute(total ? total : stored(*matched), matched->origins);
   }
 
   Expr stored(const MatchedTotal& total) {
     const Expr read = stored("total", total.reduction, total.loops);
     const auto column = std::ranges::find(total.loops, total.column, &ir::Loop::index);
     totals_[read->id] = total.column < 0 ? -1 : out_.back().loops[column - total.loops.begin()].index;
-    swept_.insert(total.lets.begin(), total.lets.end());
-    return ir::substitute(read, total.origins);
+    return read;
   }
 
   // A reader that picks a few scores, as a loss picks its targets', computes them again.

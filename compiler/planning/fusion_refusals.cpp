@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "compiler/ir/lines.h"
+#include "compiler/planning/bounds.h"
 #include "compiler/planning/contraction.h"
 #include "compiler/planning/limits.h"
 
@@ -41,6 +42,23 @@ std::string reason_before_product(const Contraction& product, const Expr& read, 
       line);
 }
 
+// Why the reduction `along` is no total of the product that `read` reads.
+std::string reason_against_sweep(const Program& program, const Nest& reader, const Expr& along, const Expr& read) {
+  const std::string place =
+      fmt::format("the reduction on {} runs across a product's tiles, and is no sweep", line_text(along));
+  if (program.target.is_host()) return place + ": the target host has none";
+  if (along->term()->type != ElementType::F32) return place + ": its term must be an `f32`";
+  for (const ir::Loop& loop : loops_used(along, reader.rows)) {
+    if (ir::uses_index(read, loop.index) || Bounds(program).most(loop.extent) <= kMostColumns) continue;
+    return fmt::format("{}: it has over {} columns; fix or bound their number, or cut them into groups", place,
+                       kMostColumns);
+  }
+  return place +
+         " here; if there is a layout=fused, it was judged slower; else give each product a 16-bit operand of one "
+         "type, and "
+         "keep the first in a `let` that one statement defines";
+}
+
 // Mirrors the rules of `Region`, which keeps no reasons.
 std::string reason_between(const Program& program, const Nest& writer, const Store& store, const Nest& reader,
                            const std::vector<Expr>& reads) {
@@ -52,12 +70,17 @@ std::string reason_between(const Program& program, const Nest& writer, const Sto
   }
   for (const Expr& read : reads) {
     if (const Expr along = reduction_along(reader, read)) {
-      if (const auto product = match_contraction(program, along, reader.rows))
-        return reason_before_product(*product, read, line_text(along));
+      const auto product = match_contraction(program, along, reader.rows);
+      const auto is_narrow = [&](const ir::Loop& axis) {
+        return !ir::uses_index(read, axis.index) && Bounds(program).most(axis.extent) <= kMostColumns;
+      };
+      if (has_product(program, writer) && (!product || std::ranges::any_of(product->axes, is_narrow)))
+        return reason_against_sweep(program, reader, along, read);
+      if (product) return reason_before_product(*product, read, line_text(along));
       return fmt::format(
-          "the reduction on {} runs across {}, which different blocks compute; reduce only along axes "
+          "the reduction on {} runs across its elements, which different blocks compute; reduce only along axes "
           "that this line reduces too, or split the call to bound the workspace",
-          line_text(along), has_product(program, writer) ? "a product's tiles" : "its elements");
+          line_text(along));
     }
     if (!std::ranges::all_of(read->operands, [](const Expr& index) { return index->op == Op::Index; })) {
       return fmt::format(
@@ -100,6 +123,11 @@ std::string reason_to_store(const Program& program, const std::vector<Step>& ste
     if (reads.empty()) continue;
     if (std::holds_alternative<Nest>(steps[writer]) && std::holds_alternative<Nest>(steps[later])) {
       return reason_between(program, std::get<Nest>(steps[writer]), store, reader, reads);
+    }
+    if (!std::holds_alternative<LoopStep>(steps[writer]) && !std::holds_alternative<LoopStep>(steps[later])) {
+      return fmt::format(
+          "{} needs it across the rows of a sweep, or in a reduction of its own; that is usual, and needs no change",
+          line_text(reads[0]));
     }
     const bool is_written_by_loop = std::holds_alternative<LoopStep>(steps[writer]);
     return fmt::format("the `for` on {} fuses with nothing; where it needs no order, write it as a definition",

@@ -39,4 +39,9 @@ void cut_long_definitions(Program& program, ir::Statements& statements);
 // A definition that reads other elements of its own target goes through a temporary.
 void buffer_in_place_definitions(Program& program, ir::Statements& statements);
 
+// A large product that only feeds other products, too wide for a sweep, is computed a chunk at a time, and straight
+// into their operands. It must follow the other passes: a definition may then fill only a slice. False if it found
+// none.
+bool chunk_products(Program& program, ir::Statements& statements, const Totals& totals);
+
 }  // namespace tilewright::planning

@@ -71,7 +71,7 @@ void NestReader::read_loop(const hi::For* op) {
     if (!hi::is_const_zero(min)) refuse(op->name, "blocks that count from zero");
     on_block_loop(producers_.back(), op->name, extent);
     const hi::ScopedBinding range(blocks_, op->name, hi::Interval(min, hi::simplify(extent - 1)));
-    return read(op->body);
+    return read(hi::is_const_one(extent) ? hi::LetStmt::make(op->name, 0, op->body) : op->body);
   }
   if (!is_serial && op->for_type != hi::ForType::GPUThread) refuse(op->name, "a serial loop, blocks or warpgroups");
   if (!has_producer(op->body)) {

@@ -16,6 +16,7 @@ using ir::Op;
 using tensorize::kMaxTmaRank;
 using tensorize::kTmaAlignmentBits;
 
+constexpr int64_t kDeepestTile = 256;
 constexpr size_t kMaxConversionNodes = 40;
 constexpr double kMaxCopiedElements = 0x1p31;
 
@@ -77,9 +78,17 @@ class Preparer {
       if (!has_elements(tensor.shape[i], tile.group)) return false;
       const bool uses_axis = ir::uses_index(position, axis());
       if (ir::uses_index(position, depth())) {
-        // Past the end of k the tile must be zeros, which holds only past the end of the tensor.
-        const bool ends_with_k = group > 1 || same_value(tensor.shape[i], product_->depth.extent);
-        if (tile.depth_axis >= 0 || !ends_with_k || !ir::equal(position, ir::index(depth()) / tile.group)) return false;
+        // Past the end of k the tile must be zeros, which holds only past the end of the tensor. A slice of whole tiles
+        // has no such end.
+        const Expr start =
+            group > 1 ? ir::integer(0) : ir::rewrite(ir::substitute(position, {{depth(), ir::integer(0)}}), folded);
+        const Expr& length = product_->depth.extent;
+        const bool ends_with_k = group > 1 || same_value(tensor.shape[i], start + length) ||
+                                 constant_of(length).value_or(1) % kDeepestTile == 0;
+        if (tile.depth_axis >= 0 || !ends_with_k ||
+            (!is_number(start, 0) && (!constant_of(start) || bits_of(tensor.type) != 16)) ||
+            !same_value(position, ir::index(depth()) / tile.group + start))
+          return false;
         tile.depth_axis = i;
       } else if (uses_axis) {
         if (tile.axis >= 0 || slope(position, axis()) != 1) return false;

@@ -66,6 +66,7 @@ class ProductModel {
   double epilogue_instructions_ = 0;  // For each result.
   int converted_side_ = -1;
   int stored_side_ = 1;
+  std::array<int64_t, 2> stored_slices_{};  // The length of each side that fills only part of the result, or 0.
   bool can_store_by_tma_ = false;
 };
 

@@ -33,6 +33,16 @@ ProductModel::ProductModel(const Program& program, const TiledProduct& work)
   const ir::Tensor& result = program.tensor(stores[0].tensor);
   if (is_index(stores[0].indices.back(), axes[0].index)) stored_side_ = 0;
   std::vector<int64_t> multiples = work.size_multiples;
+  // Nothing but the end of the tensor stops a box.
+  const auto is_cut_short = [&](const ir::Loop& loop) {
+    for (size_t axis = 0; axis < result.shape.size(); ++axis) {
+      if (ir::uses_index(stores[0].indices[axis], loop.index) && !same_value(result.shape[axis], loop.extent))
+        return true;
+    }
+    return false;
+  };
+  for (int side = 0; side < 2; ++side)
+    stored_slices_[side] = is_cut_short(axes[side]) ? constant_of(axes[side].extent).value_or(1) : 0;
   can_store_by_tma_ = stores.size() == 1 && is_half(result.type) && result.shape.size() <= 5 &&
                       is_index(stores[0].indices.back(), axes[stored_side_].index) &&
                       assume_multiple(program, result.shape.back(), 8, multiples);
@@ -135,6 +145,10 @@ const char* ProductModel::objection_to_grid(const ProductTiling& tiling) const {
   if (tiling.stores_by_tma() &&
       (!can_store_by_tma_ || tiling.parts > 1 || tiling.swap == stored_side_ || tiling.columns() % 16 != 0)) {
     return "TMA stores one 16-bit result, in multiples of 16 of the tensor cores' columns";
+  }
+  for (int side = 0; side < 2 && tiling.stores_by_tma(); ++side) {
+    if (stored_slices_[side] % (tiling.tile(side) * tiling.cluster(side)) != 0)
+      return "TMA stores a slice only in whole tiles";
   }
   if (tiling.warm > 1 && tiling.tile_m > 128) return "only a skinny product gains from so warm a cache";
   if (tiling.lead > 0 && tiling.warm == 0) return "a kernel that does not warm the cache admits the next one at once";

@@ -151,8 +151,8 @@ double SweepModel::fetching_a_slice(const SweepTiling& tiling, double together) 
   const bool is_held_twice = tiling.lag && keyed_width_ < held_depth_ + columns_;
   const double ahead =
       streamed > 0 ? (tiling.stages - 1.5) * kStreamedDepth / streamed : tiling.stages - (is_held_twice ? 1.6 : 0.6);
-  return std::max({bytes / machine.bytes_per_processor, boxes * kBoxOverhead / machine.cycles_per_microsecond,
-                   machine.memory_latency / (together * ahead)});
+  return soft_maximum({bytes / machine.bytes_per_processor, boxes * kBoxOverhead / machine.cycles_per_microsecond,
+                       machine.memory_latency / (together * ahead)});
 }
 
 double SweepModel::moving_all(const SweepTiling& tiling, const Work& work, double waves_in_band) const {

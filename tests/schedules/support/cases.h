@@ -14,13 +14,14 @@ using Edit = std::function<double(int64_t position, double drawn)>;
 
 struct Case {
   std::string name;
-  std::string source;  // A built-in's name, or an operator's text.
+  std::string source;  // A built-in's name, or an operator's text. `.grad` may follow.
   // Each size's value in each call; a shorter list repeats. The operator is compiled for the ranges that they span.
   std::map<std::string, std::vector<int64_t>> sizes;
   std::string types = {};
   std::vector<std::string> configs = {};   // For sm_90a, in addition to those sampled.
   std::map<std::string, Edit> edits = {};  // Of random inputs, by name.
   std::vector<std::string> host_configs = {};
+  std::map<std::string, int64_t> range_ends = {};  // Of the sizes whose ranges go further than any call.
 };
 
 inline void PrintTo(const Case& example, std::ostream* stream) { *stream << example.name; }

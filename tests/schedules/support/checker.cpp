@@ -169,14 +169,16 @@ std::optional<Bench> gpu_bench() {
 Problem problem_of(const Case& example, const Target& target) {
   const TypeBindings types = parse_type_bindings(example.types);
   const bool is_text = example.source.starts_with("op ");
-  Problem problem{
-      is_text ? language::check({"case.tw", example.source}, "", types) : load_operator(example.source, types),
-      {},
-      target};
+  Problem problem{is_text
+                      ? language::check({"case.tw", example.source.substr(0, example.source.rfind('}') + 1)}, "", types)
+                      : load_operator(example.source, types),
+                  {},
+                  target};
+  if (is_text && example.source.ends_with(".grad")) problem.op = gradient::differentiate(problem.op);
   for (const std::string& size : problem.op.sizes) {
     if (!example.sizes.contains(size)) throw UserError("the size " + size + " has no value");
     const auto [least, most] = std::ranges::minmax(example.sizes.at(size));
-    problem.sizes.push_back({least, most});
+    problem.sizes.push_back({least, example.range_ends.contains(size) ? example.range_ends.at(size) : most});
   }
   return problem;
 }

@@ -172,6 +172,33 @@ const std::vector<Case>& sweep_cases() {
        {{"t", {260, 3}}, {"h", {328}}, {"v", {700}}},
        "",
        {"tile_m=128,warpgroups=2,tile_n=256,parts=2,cluster=2,persist=1,stages=4"}},
+      {"ChunkedGradient",
+       R"(op f(x: bf16[t, h], w: bf16[v, h], target: i64[t]) -> (loss: f32[]) {
+         let z[i < t, j < v] = sum[c < h](x[i, c] * w[j, c])
+         let m[i < t] = max[j < v](z[i, j])
+         loss[] = sum[i < t](where(target[i] % 3 > 0, m[i] + log(sum[j < v](exp(z[i, j] - m[i]))) - z[i, target[i]], 0.0)) }.grad)",
+       {{"t", {20}}, {"h", {520}}, {"v", {1100}}},
+       "",
+       {},
+       {},
+       {},
+       {{"t", 1 << 16}}},
+      {"Band",
+       R"(op f(q: f16[s, d], k: f16[s, d], v: f16[s, d]) -> (y: f16[s, d]) {
+         let z[i < s, j < 50] = where(i - 49 + j >= 0, sum[c < d](q[i, c] * k[i - 49 + j, c]), -inf)
+         let p[i < s, j < 50] = exp(z[i, j] - max[r < 50](z[i, r]))
+         y[i, c] = sum[j < 50](p[i, j] * v[i - 49 + j, c]) / sum[j < 50](p[i, j]) })",
+       {{"s", {200}}, {"d", {32}}},
+       "",
+       {"tile_m=128"}},
+      {"BandWithZeros",
+       R"(op f(q: f16[s, d], k: f16[s, d], v: f16[s, d]) -> (y: f16[s, d]) {
+         let z[i < s, j < 41] = sum[c < d](q[i, c] * k[i + j - 20, c]) / 4
+         let p[i < s, j < 41] = exp(z[i, j] - max[r < 41](z[i, r]))
+         y[i, c] = sum[j < 41](p[i, j] * v[i + j - 20, c]) / sum[j < 41](p[i, j]) })",
+       {{"s", {200}}, {"d", {32}}},
+       "",
+       {"tile_m=128"}},
       {"NearestAndRank",
        R"(op f(x: f16[m, d], c: f16[n, d]) -> (nearest: i32[m], closer: i32[m]) {
          let distance[i < m, j < n] = sum[r < d](c[j, r] * c[j, r]) - 2 * sum[r < d](x[i, r] * c[j, r])
