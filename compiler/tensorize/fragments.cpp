@@ -96,7 +96,7 @@ std::vector<Expr> Fragments::load_unconverted(Sequence& sequence, const Mma::Ope
     return {word(0), word(1), word(2), word(3)};
   }
   const SharedTile& tile = program_.shared(operand.tile);
-  if (rows_are_paired()) return load_turned_bytes(sequence, tile, fragment, k);
+  if (rows_are_paired()) return load_transposed_bytes(sequence, tile, fragment, k);
   const Expr slot = slot_of(tile);
   const Expr top = position(fragment) * 16 + remainder(quotient(lane_, 8), 2) * 8;
   const Expr deeper = quotient(lane_, 16) * 8;
@@ -109,7 +109,8 @@ std::vector<Expr> Fragments::load_unconverted(Sequence& sequence, const Mma::Ope
 
 // A transposed matrix gives a thread both its rows at two values of k, so two matrices make a register for each row.
 // Threads 2 and 3 of each four get their later values first, which puts a matrix's lines in different banks.
-std::vector<Expr> Fragments::load_turned_bytes(Sequence& sequence, const SharedTile& tile, int fragment, int k) const {
+std::vector<Expr> Fragments::load_transposed_bytes(Sequence& sequence, const SharedTile& tile, int fragment,
+                                                   int k) const {
   const Expr receiver = remainder(quotient(lane_, 2), 4);
   const Expr later = remainder(quotient(lane_, 8) + quotient(receiver, 2), 2);
   const Expr line = quotient(lane_, 16) * 16 + receiver * 4 + later * 2 + remainder(lane_, 2);

@@ -49,7 +49,7 @@ class Fragments {
 
   // Those four registers, from a tile of the type in which the operands meet.
   std::vector<Expr> load_unconverted(Sequence& sequence, const Mma::Operand& operand, int fragment, int k) const;
-  std::vector<Expr> load_turned_bytes(Sequence& sequence, const SharedTile& tile, int fragment, int k) const;
+  std::vector<Expr> load_transposed_bytes(Sequence& sequence, const SharedTile& tile, int fragment, int k) const;
   std::vector<Codes> load_codes(Sequence& sequence, const Mma::Operand& operand, int fragment, int first, int count,
                                 std::vector<Expr>& words) const;
   std::vector<std::vector<Expr>> load_converted(Sequence& sequence, const Mma::Operand& operand, int first,

@@ -1,4 +1,3 @@
-// The constants are fitted to several thousand timed products on an H100 and an H200.
 #include <cmath>
 #include <numeric>
 
@@ -7,13 +6,24 @@
 #include "schedules/product/product_model.h"
 
 namespace tilewright::schedules {
+namespace {
+
+// By the blocks of a cluster, from 1. A cluster stays within one group of multiprocessors, so large ones leave some
+// idle.
+constexpr double kUsableShare[] = {1, 1, 0.89, 0.91, 0.84, 0.78, 0.8, 0.91};
+constexpr int kLongRunBytes = 256;  // Device memory gains nothing from longer ones.
+constexpr int kResultBytes = 2;
+constexpr int kInstructionDepthBytes = 32;
+constexpr int kInstructionsPerCycle = 128;  // Of a multiprocessor's threads.
+
+}  // namespace
 
 struct ProductModel::Grid {
   std::array<double, 2> clusters;  // Along each side.
   int cluster;
   double blocks;
-  double steps;
-  double turns;     // The tiles that the busiest multiprocessor takes,
+  double slices;    // Of one task.
+  double waves;     // The tasks that the busiest multiprocessor takes,
   double together;  // and how many of them at once.
   double sharers;   // Of one tile, under stream-K.
   double imbalance;
@@ -24,13 +34,14 @@ std::function<double(const ProductTiling&)> ProductModel::cost_at(const SizePoin
   return [this, extents = extents_at(point)](const ProductTiling& tiling) {
     const Grid grid = grid_of(tiling, extents);
     const Machine machine(program_.target);
-    const double latency =
-        grid.turns / grid.together * grid.steps * 1.35 * machine.memory_latency / (tiling.stages - 1.3);
+    const double latency = grid.waves / grid.together * grid.slices * constants_.latency_factor *
+                           machine.memory_latency / (tiling.stages - constants_.occupied_stages);
     const double loop = soft_maximum(
         {multiplying(tiling, grid), fetching(tiling, extents, grid), copying(tiling, extents, grid), latency});
     const bool is_skinny = std::min(extents.sides[0], extents.sides[1]) <= tensorize::kSkinnyExtent;
-    return machine.launch + loop + ending(tiling, extents, grid) - (grid.leaves_room ? 0.4 : 0) +
-           (is_skinny ? 0.01 : 0.1 * loop) * (tiling.warm + tiling.lead + tiling.evict);
+    return machine.launch + loop + ending(tiling, extents, grid) - (grid.leaves_room ? constants_.early_launch_us : 0) +
+           (is_skinny ? constants_.skinny_hint_us : constants_.hint_share * loop) *
+               (tiling.warm + tiling.lead + tiling.evict);
   };
 }
 
@@ -38,80 +49,86 @@ ProductModel::Grid ProductModel::grid_of(const ProductTiling& tiling, const Exte
   Grid grid{};
   for (int side = 0; side < 2; ++side)
     grid.clusters[side] = std::ceil(extents.sides[side] / (tiling.tile(side) * tiling.cluster(side)));
-  const int peers = tiling.cluster_m * tiling.cluster_n;
-  grid.cluster = peers * (tiling.split == ProductTiling::InCluster ? tiling.parts : 1);
-  grid.blocks = grid.clusters[0] * grid.clusters[1] * peers * extents.batches * tiling.parts;
-  grid.steps = std::ceil(std::ceil(extents.depth / tiling.tile_k) / tiling.parts);
+  const int multicast_blocks = tiling.cluster_m * tiling.cluster_n;
+  grid.cluster = multicast_blocks * (tiling.split == ProductTiling::InCluster ? tiling.parts : 1);
+  grid.blocks = grid.clusters[0] * grid.clusters[1] * multicast_blocks * extents.batches * tiling.parts;
+  grid.slices = std::ceil(std::ceil(extents.depth / tiling.tile_k) / tiling.parts);
 
-  // A cluster stays within one group of multiprocessors, so large ones leave some idle.
-  constexpr double kUsableShare[] = {1, 1, 0.89, 0.91, 0.84, 0.78, 0.8, 0.91};
   const double processors = kUsableShare[grid.cluster - 1] * Machine(program_.target).processors;
   const double usable = std::max(std::floor(processors / grid.cluster), 1.0) * grid.cluster;
   const int resident = tensorize::resident_blocks(tiling.warpgroups, registers(tiling), shared_bytes(tiling));
   const bool streams = tiling.split == ProductTiling::Streamed;
   grid.sharers = std::min<double>(usable * resident / grid.blocks, tensorize::kMostSharersOfTile);
-  grid.turns = streams ? std::max(grid.blocks / usable, 1 / grid.sharers) : std::ceil(grid.blocks / usable);
-  grid.together = streams ? resident : std::min<double>(grid.turns, resident);
-  grid.imbalance = grid.turns > 1 || streams ? grid.turns * usable / grid.blocks : 1;
+  grid.waves = streams ? std::max(grid.blocks / usable, 1 / grid.sharers) : std::ceil(grid.blocks / usable);
+  grid.together = streams ? resident : std::min<double>(grid.waves, resident);
+  grid.imbalance = grid.waves > 1 || streams ? grid.waves * usable / grid.blocks : 1;
   grid.leaves_room = program_.target.capability >= 90 && resident > grid.together;
   return grid;
 }
 
 // The tensor cores or the shared memory that feeds them, and the conversion.
 double ProductModel::multiplying(const ProductTiling& tiling, const Grid& grid) const {
-  const double slowness = program_.target.capability >= 90 ? 1 : 2;
-  const double fragments = tiling.rows() / 64.0 * depth_of(tiling);
+  const double slowness = program_.target.capability >= 90 ? 1 : constants_.ampere_factor;
+  const double fragments = static_cast<double>(tiling.rows()) / tensorize::kWarpgroupRows * depth_of(tiling);
   const double instructions = static_cast<double>(work_.products.size()) * fragments * slowness;
-  const double tensor = instructions * std::max(tiling.columns() / 2.0, 7.0);
+  const double tensor =
+      instructions * std::max(tiling.columns() * constants_.column_cycles, constants_.least_instruction_cycles);
   const double feed = (stage_bytes(tiling, 0) + stage_bytes(tiling, 1) + stage_bytes(tiling, tiling.swap) +
-                       instructions * tiling.columns() * 32) /
-                      212;
+                       instructions * tiling.columns() * kInstructionDepthBytes) /
+                      constants_.shared_bytes_per_cycle;
   double conversion = 0;
-  const double transposing = is_integer(work_.products[0].type) ? 6 : 13;
+  const double across = is_integer(work_.products[0].type) ? constants_.fragment_transposing_cycles
+                                                           : constants_.fragment_conversion_cycles;
   for (const Tile& tile : tiles_) {
-    if (tile.side == converted_side_)
-      conversion += fragments * (!tile.is_operand ? 9 : tile.is_depth_major ? 33 : transposing);
+    if (tile.side != converted_side_) continue;
+    const double converting = tile.is_depth_major ? constants_.depth_major_fragment_conversion_cycles : across;
+    conversion += fragments * (tile.is_operand ? converting : constants_.fragment_scaling_cycles);
   }
   // A lone warpgroup cannot hide its own waits.
-  const double waits = 14 + 0.1 * (conversion == 0 || tiling.overlap ? conversion : 2 * conversion + tiling.tile_k);
-  const double step = std::max(tensor, feed) + conversion + waits / (tiling.warpgroups * grid.together);
-  return grid.turns * grid.steps * step / Machine(program_.target).cycles_per_microsecond;
+  const double exposed =
+      conversion == 0 || tiling.overlap ? conversion : constants_.serial_conversion_factor * conversion + tiling.tile_k;
+  const double waits = constants_.slice_wait_cycles + constants_.conversion_wait_share * exposed;
+  const double slice = std::max(tensor, feed) + conversion + waits / (tiling.warpgroups * grid.together);
+  return grid.waves * grid.slices * slice / Machine(program_.target).cycles_per_microsecond;
 }
 
 // From device memory, and from the L2 cache.
 double ProductModel::fetching(const ProductTiling& tiling, const Extents& extents, const Grid& grid) const {
   const int longer = extents.sides[1] >= extents.sides[0] ? 1 : 0;
-  double unique = extents.batches * extents.sides[0] * extents.sides[1] * 2;
+  double unique = extents.batches * extents.sides[0] * extents.sides[1] * kResultBytes;
   double fetched = 0;
   for (int side = 0; side < 2; ++side) {
     const double tiles = extents.sides[side] / tiling.tile(side);
-    // Streaming blocks are at different k, so they share less through the cache.
     const bool is_reread = tiling.split == ProductTiling::Streamed && side == longer && grid.clusters[1 - side] > 1;
-    unique +=
-        extents.batches * tiles * extents.depth / tiling.tile_k * stage_bytes(tiling, side) * (is_reread ? 1.5 : 1);
-    fetched += grid.steps * stage_bytes(tiling, side) * std::min(tiles, 1.0) / tiling.cluster(1 - side);
+    unique += extents.batches * tiles * extents.depth / tiling.tile_k * stage_bytes(tiling, side) *
+              (is_reread ? constants_.streamed_reread_factor : 1);
+    fetched += grid.slices * stage_bytes(tiling, side) * std::min(tiles, 1.0) / tiling.cluster(1 - side);
   }
-  int run = 256;
+  int run = kLongRunBytes;
   for (const Tile& tile : tiles_) {
     if (tile.is_operand && tile.side == longer) run = std::gcd(run, tile.row_bytes(tiling));
   }
-  const double memory = unique / (1.09 * Machine(program_.target).bytes_per_microsecond) *
-                        (1 + 0.01 * (256.0 / run - 1)) * (1 + 0.12 * (grid.imbalance - 1));
-  return soft_maximum({memory, fetched * std::max(grid.blocks / 1e7, grid.turns / 1.5e5)});
+  const double memory = unique / (constants_.bandwidth_factor * Machine(program_.target).bytes_per_microsecond) *
+                        (1 + constants_.short_run_share * (static_cast<double>(kLongRunBytes) / run - 1)) *
+                        (1 + constants_.imbalance_share * (grid.imbalance - 1));
+  return soft_maximum({memory, fetched * std::max(grid.blocks / constants_.cache_bytes_per_us,
+                                                  grid.waves / constants_.processor_bytes_per_us)});
 }
 
 // The copy engine pays for each box and each line, and most for a line of zeros past the tensor's end.
 double ProductModel::copying(const ProductTiling& tiling, const Extents& extents, const Grid& grid) const {
   double cycles = 0;
   for (const Tile& tile : tiles_) {
-    const int boxes = tile.is_operand ? tile.row_bytes(tiling) / std::gcd(tile.row_bytes(tiling), 128) : 1;
+    const int boxes =
+        tile.is_operand ? tile.row_bytes(tiling) / std::gcd(tile.row_bytes(tiling), tensorize::kWidestSwizzle) : 1;
     const double length = tiling.tile(tile.side);
+    const double zero_lines = std::max(length - extents.sides[tile.side], 0.0);
     const double lines = !tile.is_operand      ? 0
-                         : tile.is_depth_major ? length + 5 * std::max(length - extents.sides[tile.side], 0.0)
+                         : tile.is_depth_major ? length + constants_.zero_line_factor * zero_lines
                                                : tiling.tile_k;
-    cycles += boxes * (39 + 2.4 * lines / tiling.cluster(1 - tile.side));
+    cycles += boxes * (constants_.box_cycles + constants_.line_cycles * lines / tiling.cluster(1 - tile.side));
   }
-  return grid.turns * grid.steps * cycles / Machine(program_.target).cycles_per_microsecond;
+  return grid.waves * grid.slices * cycles / Machine(program_.target).cycles_per_microsecond;
 }
 
 // Bringing the parts together, and storing.
@@ -119,20 +136,28 @@ double ProductModel::ending(const ProductTiling& tiling, const Extents& extents,
   const auto products = static_cast<double>(work_.products.size());
   const double results = products * std::min<double>(tiling.tile_m, extents.sides[0]) * tiling.tile_n;
   const bool has_parts = tiling.parts > 1;
-  const double per_result = tiling.stores_by_tma()                                  ? 6e-5
-                            : tiling.store == kDirect                               ? 11e-5
-                            : has_parts && tiling.split == ProductTiling::InCluster ? 17e-5
-                                                                                    : 9e-5;
-  const double tiles = std::ceil(grid.turns);
+  const double per_result = tiling.stores_by_tma()                                  ? constants_.tma_result_us
+                            : tiling.store == kDirect                               ? constants_.direct_result_us
+                            : has_parts && tiling.split == ProductTiling::InCluster ? constants_.cluster_result_us
+                                                                                    : constants_.shared_result_us;
+  const double tasks = std::ceil(grid.waves);
   const bool persists = program_.target.capability >= 90 && tiling.store != kThroughShared;
-  double time = (tiling.store == kDeferred ? 0.75 + 0.3 * tiles : tiles) * results * per_result +
-                (persists ? 0.3 : 0.6 * grid.turns / grid.together - 0.3) + (grid.cluster > 1 ? 0.27 : 0);
-  // The figures above cover a scale or a bias. More idles the tensor cores, unless another block keeps them busy.
-  time += tiles * results / products / tiling.parts * std::max(epilogue_instructions_ - 4, 0.0) /
-          (128 * Machine(program_.target).cycles_per_microsecond) * (grid.together > 1 ? 0.3 : 1);
-  if (has_parts && tiling.split == ProductTiling::InWorkspace) time += 1 + grid.blocks * results * 1.27e-6;
+  const double exposed_tasks =
+      tiling.store == kDeferred ? constants_.deferred_last_share + constants_.deferred_task_share * tasks : tasks;
+  const double starting = persists
+                              ? constants_.persistent_start_us
+                              : constants_.block_start_us * grid.waves / grid.together - constants_.hidden_start_us;
+  double time = exposed_tasks * results * per_result + starting + (grid.cluster > 1 ? constants_.cluster_start_us : 0);
+  time += tasks * results / products / tiling.parts *
+          std::max(epilogue_instructions_ - constants_.free_epilogue_instructions, 0.0) /
+          (kInstructionsPerCycle * Machine(program_.target).cycles_per_microsecond) *
+          (grid.together > 1 ? constants_.shared_epilogue_share : 1);
+  if (has_parts && tiling.split == ProductTiling::InWorkspace)
+    time += constants_.workspace_launch_us + grid.blocks * results * constants_.workspace_result_us;
   if (tiling.split == ProductTiling::Streamed)
-    time += 0.7 + (1 + std::ceil(grid.sharers)) * (0.12 + products * tiling.tile_m * tiling.tile_n * 4e-5);
+    time += constants_.streamed_start_us +
+            (1 + std::ceil(grid.sharers)) *
+                (constants_.handover_us + products * tiling.tile_m * tiling.tile_n * constants_.handover_result_us);
   return time;
 }
 

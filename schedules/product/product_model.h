@@ -1,13 +1,14 @@
 // Which tilings of a product are legal, and roughly how long each takes.
 #pragma once
 
+#include "schedules/product/cost_constants.h"
 #include "schedules/product/operands.h"
 
 namespace tilewright::schedules {
 
 class ProductModel {
  public:
-  ProductModel(const planning::Program& program, const TiledProduct& work);
+  ProductModel(const planning::Program& program, const TiledProduct& work, const ProductConstants& constants = {});
 
   const char* objection(const ProductTiling& tiling) const;
   // The part of that which concerns one block's tiles and ring.
@@ -60,6 +61,7 @@ class ProductModel {
 
   const planning::Program& program_;
   const TiledProduct& work_;
+  ProductConstants constants_;
   std::vector<Tile> tiles_;
   Extents largest_;
   std::array<int, 2> operands_{};

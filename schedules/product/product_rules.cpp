@@ -12,8 +12,8 @@ namespace tilewright::schedules {
 
 using namespace planning;
 
-ProductModel::ProductModel(const Program& program, const TiledProduct& work)
-    : program_(program), work_(work), largest_(extents_at(program.largest_sizes())) {
+ProductModel::ProductModel(const Program& program, const TiledProduct& work, const ProductConstants& constants)
+    : program_(program), work_(work), constants_(constants), largest_(extents_at(program.largest_sizes())) {
   for (const TileRead& tile : work.tiles) {
     tiles_.push_back({tile.side, bits_of(program.tensor(tile.read->id).type), tile.depth_axis < 0 ? 0 : tile.group,
                       is_depth_major(tile), is_per_element(tile)});
@@ -139,7 +139,7 @@ const char* ProductModel::objection_to_grid(const ProductTiling& tiling) const {
   if (tiling.split == ProductTiling::Streamed) {
     if (tiling.parts > 1 || tiling.store == kThroughShared)
       return "stream-K takes the place of parts, and its blocks persist";
-    // The steps of two waves of tiles are counted in 32 bits.
+    // The slices of two waves of tasks are counted in 32 bits.
     if (largest_.depth > 0x1p24) return "k is too long for stream-K";
   }
   if (tiling.stores_by_tma() &&

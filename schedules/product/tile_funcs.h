@@ -6,7 +6,7 @@
 
 namespace tilewright::schedules {
 
-// A read of a tensor whose tile is copied. Its lines step along `line_axis`, if that is not negative. Where `is_wanted`
+// A read of a tensor whose tile is copied. Its lines lie along `line_axis`, if that is not negative. Where `is_wanted`
 // is defined and false, they lie outside the tensor, and cost no traffic.
 Halide::Expr copied_element(lowering::Symbols& symbols, lowering::Values& values, const ir::Expr& read, int line_axis,
                             const Halide::Expr& is_wanted = {});

@@ -2,41 +2,24 @@
 #include <fmt/format.h>
 
 #include "compiler/error.h"
-#include "compiler/load.h"
 #include "tools/cli/compiler_candidates.h"
+#include "tools/studies/recorded_points.h"
 #include "tuner/common/failure.h"
-#include "tuner/database/store.h"
-#include "tuner/input/shape.h"
 #include "tuner/search/replay.h"
 
 namespace tilewright {
 namespace {
 
 void replay_database(const std::string& path) {
-  const auto database = tuner::open_for_reading(path);
-  auto points = database->query(R"(
-      SELECT x.id, x.shape, o.name, o.types, o.source, p.shape, p.target, p.atomics, d.processors
-      FROM points x JOIN tunings t ON t.id = x.tuning JOIN devices d ON d.id = t.device
-        JOIN problems p ON p.id = t.problem JOIN operators o ON o.id = p.operator)");
-  while (points.step()) {
-    tuner::Times recorded;
-    auto trials = database->query(
-        "SELECT config, p50_us FROM results WHERE point = ? AND phase = 'search' AND status = 'ok'", points.integer(0));
-    while (trials.step()) recorded[Config::parse(trials.text(0))] = trials.real(1);
-    if (recorded.empty()) continue;
-
-    const ir::Operator op =
-        load_operator({{path, points.text(4)}, points.text(2)}, parse_type_bindings(points.text(3)));
-    const auto box = [&](int column) { return tuner::parse_box(op.sizes, points.text(column)); };
-    const Target target{Target::parse(points.text(6)).capability, static_cast<int>(points.integer(8))};
-    const cli::CompilerCandidates candidates({op, box(5), target, points.integer(7) != 0});
-    const tuner::Replay found = tuner::replay(candidates, tuner::highest_corner(box(1)), recorded);
+  for (const studies::RecordedPoint& recorded : studies::recorded_points(path)) {
+    const cli::CompilerCandidates candidates(recorded.problem);
+    const tuner::Replay found = tuner::replay(candidates, recorded.point, recorded.times);
     if (found.best.knobs.empty()) {
-      fmt::print("{} {}: none of today's candidates was recorded; tune it again\n", op.name, points.text(1));
+      fmt::print("{}: none of today's candidates was recorded; tune it again\n", recorded.title);
       continue;
     }
-    fmt::print("{} {}: {} trials of {}, {:.3f} times the best\n", op.name, points.text(1), found.trials,
-               recorded.size(), found.best_us / tuner::best_of(recorded));
+    fmt::print("{}: {} trials of {}, {:.3f} times the best\n", recorded.title, found.trials, recorded.times.size(),
+               found.best_us / tuner::best_of(recorded.times));
   }
 }
 

@@ -1,0 +1,1 @@
+add_suite(study_tests tilewright_studies)
