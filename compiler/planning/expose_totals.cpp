@@ -40,6 +40,10 @@ class Exposer {
     }
     if (statement.kind == ir::Statement::Kind::Define || !ir::reads_tensor(statement.value, statement.target))
       statement.value = with_totals(statement.value, statement.loops);
+    // A product can be a total or a score, but not both. The larger result is the one to spare.
+    if (lets_.contains(statement.target) && most_spared_ >= elements_of(statement.target))
+      lets_[statement.target] = statement;
+    most_spared_ = 0;
     out_.push_back(statement);
   }
 
@@ -60,6 +64,8 @@ class Exposer {
   static bool can_store(const std::vector<ir::Loop>& loops) {
     return loops.size() <= plan::kMaxRank && std::ranges::all_of(extents_of(loops), ir::is_size_expr);
   }
+
+  double elements_of(int tensor) const { return Bounds(program_).most(program_.tensor(tensor).shape); }
 
   // A let that is rounded to 16 bits is stored in them, and can then be an operand.
   void narrow(ir::Statement& let) {
@@ -102,6 +108,7 @@ class Exposer {
     const auto matched = match_total(program_, lets_, reduction, loops);
     if (!matched) return nullptr;
     swept_.insert(matched->lets.begin(), matched->lets.end());
+    for (int let : matched->lets) most_spared_ = std::max(most_spared_, elements_of(let));
     const auto inside_as_total = [&](const Window& window, const std::vector<ir::Loop>& over) -> Expr {
       const Expr inside = as_total(inside_of(program_, window), over);
       return inside ? with_outside(program_, window, over, inside) : nullptr;
@@ -143,7 +150,8 @@ class Exposer {
   std::map<int, int> writes_;
   std::map<int, int> narrowed_;
   Lets lets_;
-  std::set<int> swept_;  // The lets that some total computes for itself.
+  std::set<int> swept_;     // The lets that some total computes for itself.
+  double most_spared_ = 0;  // The elements of the largest of those, in the present statement.
   Totals totals_;
   ir::Statements out_;
 };
