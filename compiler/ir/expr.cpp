@@ -98,6 +98,7 @@ Expr unary(Op op, const Expr& a) { return make(node_of(op, a->type, {a})); }
 
 Expr binary(Op op, const Expr& a, const Expr& b) {
   if (a->type != b->type) throw InternalError("the operands of an operation differ in type");
+  if (op == Op::Random) return make(node_of(op, ElementType::F32, {a, b}));
   return make(node_of(op, is_comparison(op) ? ElementType::Bool : a->type, {a, b}));
 }
 
@@ -108,6 +109,12 @@ Expr where(const Expr& condition, const Expr& a, const Expr& b) {
 
 Expr reduce(Op op, int index, const Expr& extent, const Expr& term) {
   Node node = node_of(op, is_arg_reduction(op) ? ElementType::I64 : term->type, {extent, term}, index);
+  node.cast_type = term->type;
+  return make(std::move(node));
+}
+
+Expr ranked(Op op, int index, const Expr& extent, const Expr& term, const Expr& place) {
+  Node node = node_of(op, ElementType::I64, {extent, term, place}, index);
   node.cast_type = term->type;
   return make(std::move(node));
 }

@@ -50,6 +50,19 @@ enum class Op {
   Tanh,
   Sigmoid,
   Erf,
+  Exp2,
+  Log2,
+  Log1p,
+  Expm1,
+  Round,  // To even.
+  Tf32,   // Rounds an `f32` to ten bits of mantissa.
+  // Of two integers. A count outside 0..63 shifts everything out.
+  BitAnd,
+  BitOr,
+  BitXor,
+  ShiftLeft,
+  ShiftRight,  // Keeps the sign.
+  Random,      // An `f32` in [0, 1), from a seed and a counter.
   // Over index `id` from 0 up to `extent()`, of `term()`. One index each; several are written as a nest.
   Sum,
   Product,
@@ -57,6 +70,9 @@ enum class Op {
   MinOver,
   ArgMax,
   ArgMin,
+  // The index of the term at `place()` in descending or ascending order. The place does not use index `id`.
+  ArgMaxAt,
+  ArgMinAt,
 };
 
 struct Node;
@@ -81,16 +97,19 @@ struct Node {
 
   const Expr& extent() const { return operands[0]; }
   const Expr& term() const { return operands[1]; }
+  const Expr& place() const { return operands[2]; }
 };
 
 // The type that values of `stored` have in expressions.
 constexpr ElementType value_type(ElementType stored) {
-  if (is_half(stored)) return ElementType::F32;
+  if (is_half(stored) || is_narrow_float(stored)) return ElementType::F32;
   return is_integer(stored) ? ElementType::I64 : stored;
 }
 
 constexpr bool is_reduction(Op op) { return op >= Op::Sum; }
 constexpr bool is_arg_reduction(Op op) { return op >= Op::ArgMax; }
+constexpr bool is_ranked(Op op) { return op >= Op::ArgMaxAt; }
+constexpr bool is_bitwise(Op op) { return op >= Op::BitAnd && op <= Op::ShiftRight; }
 constexpr bool is_comparison(Op op) { return op >= Op::Less && op <= Op::NotEqual; }
 
 Expr make(Node node);
@@ -109,6 +128,7 @@ Expr unary(Op op, const Expr& a);
 Expr binary(Op op, const Expr& a, const Expr& b);
 Expr where(const Expr& condition, const Expr& a, const Expr& b);
 Expr reduce(Op op, int index, const Expr& extent, const Expr& term);
+Expr ranked(Op op, int index, const Expr& extent, const Expr& term, const Expr& place);
 
 // Structural equality; the names of reduction indices count.
 bool equal(const Expr& a, const Expr& b);

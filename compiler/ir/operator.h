@@ -64,6 +64,7 @@ std::vector<Expr> reads_of(const Statement& statement, int tensor);  // The dist
 struct Operator {
   std::string name;
   std::vector<std::pair<std::string, ElementType>> type_arguments;
+  std::vector<std::pair<std::string, int64_t>> constant_arguments;
   std::vector<std::string> sizes;
   std::vector<Tensor> tensors;  // Inputs in the order of declaration, then outputs, then lets.
   Statements statements;
