@@ -140,6 +140,11 @@ ir::Expr Bounds::without_reshape(const ir::Expr& expr) {
     return same_value(first, whole / second->operands[1] * second->operands[1]) ? whole : expr;
   }
   const int64_t length = constant_of(second).value_or(0);
+  // Likewise e * 8 / 32 is e / 4.
+  if (expr->op == Op::Div && length > 0 && first->op == Op::Mul && of(first).within({0, INT32_MAX})) {
+    const int64_t factor = constant_of(first->operands[1]).value_or(0);
+    if (factor > 0 && length % factor == 0) return first->operands[0] / (length / factor);
+  }
   if ((expr->op != Op::Div && expr->op != Op::Mod) || length <= 0 || first->op != Op::Add ||
       first->operands[0]->op != Op::Mul || !of(first).within({0, INT32_MAX}) ||
       !of(first->operands[1]).within({0, length - 1})) {

@@ -18,6 +18,7 @@ using ir::Op;
 
 // Floats count exactly up to here.
 constexpr int64_t kMostCounted = 1 << 24;
+constexpr int64_t kMostKeysInPage = 256;
 
 class Exposer {
  public:
@@ -85,11 +86,28 @@ class Exposer {
     return program_.read(tensor, indices_of(over));
   }
 
+  // A reduction over pages and the places in each, as one over their keys. Null for any other.
+  Expr over_pages(const Expr& outer) {
+    const Expr& inner = outer->term();
+    if (inner->op != outer->op || ir::is_arg_reduction(outer->op) || !ir::is_size_expr(outer->extent())) return nullptr;
+    const int64_t length = constant_of(inner->extent()).value_or(0);
+    if (length < 1 || length > kMostKeysInPage ||
+        Bounds(program_).most({outer->extent(), inner->extent()}) > plan::kMaxExtent) {
+      return nullptr;
+    }
+    const ir::Loop key = program_.add_loop(outer->extent() * length);
+    const Expr at = ir::index(key.index);
+    return ir::reduce(outer->op, key.index, key.extent,
+                      ir::substitute(inner->term(), {{outer->id, at / length}, {inner->id, at % length}}));
+  }
+
   Expr with_totals(const Expr& root, const std::vector<ir::Loop>& loops) {
     return ir::replace_outermost(root, [&](const Expr& expr) -> Expr {
       if (!ir::is_reduction(expr->op)) return nullptr;
       const std::vector<ir::Loop> used = loops_used(expr, loops);
-      if (Expr total = can_store(used) ? as_total(expr, used) : nullptr) return total;
+      for (const Expr& whole : {expr, over_pages(expr)}) {
+        if (Expr total = whole && can_store(used) ? as_total(whole, used) : nullptr) return total;
+      }
       const Expr term = with_totals(expr->term(), joined(loops, {{expr->id, expr->extent()}}));
       return ir::with_operands(expr, {expr->extent(), term});
     });

@@ -16,10 +16,6 @@ using ir::Op;
 
 constexpr double kInfinity = INFINITY;
 
-bool orders_integers(const Expr& expr) {
-  return (expr->op == Op::Less || expr->op == Op::LessEqual) && expr->operands[0]->type == ElementType::I64;
-}
-
 // Positive exactly where the comparison holds.
 Expr margin(const Expr& order) { return order->operands[1] - order->operands[0] + (order->op == Op::Less ? 0 : 1); }
 
@@ -99,12 +95,20 @@ Expr neutral_term(Op reduction) {
   return ir::real(value, ElementType::F32);
 }
 
+bool orders_integers(const Expr& expr) {
+  return (expr->op == Op::Less || expr->op == Op::LessEqual) && expr->operands[0]->type == ElementType::I64;
+}
+
 Masks masks_of(const Expr& condition) {
   const std::vector<Expr>& operands = condition->operands;
   if (is_number(condition, 1)) return {};
   if (condition->op == Op::And) return joined(masks_of(operands[0]), masks_of(operands[1]));
   if (condition->op == Op::Not && negated(operands[0])->op != Op::Not) return masks_of(negated(operands[0]));
   if (!orders_integers(condition)) return {condition};
+  if (operands[0]->op == Op::Abs) {
+    const Expr& value = operands[0]->operands[0];
+    return masks_of(ir::with_operands(condition, {greatest(value, ir::integer(0) - value), operands[1]}));
+  }
   // Below a minimum is below both, and above a maximum likewise.
   for (int side = 0; side < 2; ++side) {
     if (operands[side]->op != (side == 0 ? Op::Max : Op::Min)) continue;

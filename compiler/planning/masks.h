@@ -23,6 +23,7 @@ MaskedTerm masked_term(const ir::Expr& reduction, const ir::Predicate& is_usable
 // What an `f32` reduction gives over nothing, or what never wins it.
 ir::Expr neutral_term(ir::Op reduction);
 
+bool orders_integers(const ir::Expr& expr);
 Masks masks_of(const ir::Expr& condition);
 ir::Expr all_of(const Masks& masks);
 bool contains(const Masks& masks, const ir::Expr& mask);

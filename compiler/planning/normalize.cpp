@@ -14,6 +14,7 @@ ir::Statements normalize(Program& program, Totals* totals) {
   widen_packed_targets(program, statements);
   simplify_loops(program, statements);
   inline_definitions(program, statements);
+  if (totals) gather_ragged_loops(program, statements);
   for (ir::Statement& statement : statements) {
     if (statement.kind == ir::Statement::Kind::Define)
       statement.value = bounds_in(program, statement).simplify(statement.value);

@@ -24,6 +24,10 @@ void drop_unread_values(const Program& program, ir::Statements& statements);
 // What a read of a definition's target gives, in range or out of it.
 ir::Expr written_out(const Program& program, const ir::Statement& definition, const ir::Expr& read, Bounds& bounds);
 
+// For sweeps, a `for` that data ends becomes a definition, where it assigns what follows from a reduction. In
+// `for a < b, i < length[a]: y[start[a] + i] = e`, each element of `y` looks for the last turn that writes it.
+void gather_ragged_loops(Program& program, ir::Statements& statements);
+
 // A sum that grows by a term from each element to the next, as `sum[r < j + 1](x[r])` does, becomes a recurrence.
 void scan_running_sums(Program& program, ir::Statements& statements);
 

@@ -77,6 +77,9 @@ Sweep OnlineTotals::finish(Nest stores) const {
     if (total.peak < 0 || !is_number(total.term, 1))
       total.term = choose(all_of(own), total.term, neutral_term(total.op));
   }
+  for (const Expr& mask : wanted_rows(sweep.nest)) {
+    if (!contains(sweep.masks, mask)) sweep.masks.push_back(mask);
+  }
   Bounds bounds(*program_);
   bounds.bind(rows_);
   sweep.axis.extent = ir::integer(plan::kMaxExtent);
@@ -112,9 +115,10 @@ Expr OnlineTotals::in_common_terms(const Expr& reduction) {
 }
 
 Expr OnlineTotals::add_sum(const Expr& reduction, const MaskedTerm& masked, const std::vector<ir::Loop>& column) {
-  std::vector<Expr> factors;
-  Difference exponent;
-  if (!take_factors(masked.term, factors, exponent)) return nullptr;
+  Factored factored;
+  if (!take_factors(masked.term, factored)) return nullptr;
+  const std::vector<Expr>& factors = factored.factors;
+  const Difference& exponent = factored.exponent;
   const auto has_column = [&](const Expr& expr) { return !loops_used(expr, column).empty(); };
   const auto inner = [&](bool has_scores) {
     return product_of(factors,
@@ -129,7 +133,8 @@ Expr OnlineTotals::add_sum(const Expr& reduction, const MaskedTerm& masked, cons
   if (!exponent.varying) {
     // A row without terms may well have an infinite factor.
     const Expr sum = sweep_.totals[insert(total, masked.masks)].name;
-    return outer->op == Op::Real ? sum * outer : choose(equals(sum, zero()), zero(), sum * outer);
+    const Expr value = outer->op == Op::Real ? sum * outer : choose(equals(sum, zero()), zero(), sum * outer);
+    return choose(factored.condition, value, zero());
   }
 
   const Scaled scaled = as_scaled(with_constants_folded(exponent.varying));
@@ -139,11 +144,13 @@ Expr OnlineTotals::add_sum(const Expr& reduction, const MaskedTerm& masked, cons
   outer = outer * ir::unary(Op::Exp, exponent.fixed ? reached - with_constants_folded(exponent.fixed) : reached);
   const Expr is_empty = masked.has_gaps ? equals(peak.name, neutral_term(Op::MaxOver))
                                         : Bounds(*program_).simplify(less(reduction->extent(), ir::integer(1)));
-  return sweep_.totals[insert(total, masked.masks)].name * choose(is_empty, zero(), outer);
+  const Expr sum = sweep_.totals[insert(total, masked.masks)].name;
+  return choose(factored.condition, sum * choose(is_empty, zero(), outer), zero());
 }
 
 // False where a factor varies and needs an unfinished total, other than in an exponential.
-bool OnlineTotals::take_factors(const Expr& term, std::vector<Expr>& factors, Difference& exponent) const {
+bool OnlineTotals::take_factors(const Expr& term, Factored& out) const {
+  auto& [factors, exponent, condition] = out;
   for (const Expr& factor : factors_of(term)) {
     // A bare exponential of a score is shifted too, since it would soon overflow 16 bits.
     const bool is_bare = factor->op == Op::Exp && ir::is_reduction(as_scaled(factor->operands[0]).core->op);
@@ -151,7 +158,12 @@ bool OnlineTotals::take_factors(const Expr& term, std::vector<Expr>& factors, Di
       factors.push_back(factor);
     } else if (factor->op == Op::Cast && is_half(factor->cast_type)) {
       // The product rounds it in any case, though under another scale.
-      if (!take_factors(factor->operands[0], factors, exponent)) return false;
+      if (!take_factors(factor->operands[0], out)) return false;
+    } else if (factor->op == Op::Where && !varies(factor->operands[0])) {
+      const bool keeps_first = is_number(factor->operands[2], 0);
+      if (!keeps_first && !is_number(factor->operands[1], 0)) return false;
+      condition = both(condition, keeps_first ? factor->operands[0] : negated(factor->operands[0]));
+      if (!take_factors(factor->operands[keeps_first ? 1 : 2], out)) return false;
     } else if (const auto own = factor->op == Op::Exp ? as_difference(factor->operands[0]) : std::nullopt) {
       exponent = {plus(exponent.varying, own->varying), plus(exponent.fixed, own->fixed)};
     } else {
@@ -219,6 +231,24 @@ Masks OnlineTotals::common_masks() const {
     }
   }
   return common;
+}
+
+// The bounds on rows without which no store uses a total, as in `where(i < length[a], total, 0)`.
+Masks OnlineTotals::wanted_rows(const Nest& stores) const {
+  std::optional<Masks> wanted;
+  for (const Phase& phase : stores.phases) {
+    for (const Store& store : phase.stores) {
+      const Expr& value = store.value;
+      if (value->op != Op::Where || is_unfinished(value->operands[2])) return {};
+      const Masks own = masks_of(value->operands[0]);
+      if (!wanted) wanted = own;
+      std::erase_if(*wanted, [&](const Expr& mask) {
+        return !orders_integers(mask) || is_unfinished(mask) || !loops_used(mask, phase.spread).empty() ||
+               !contains(own, mask);
+      });
+    }
+  }
+  return wanted.value_or(Masks{});
 }
 
 }  // namespace tilewright::planning

@@ -23,16 +23,24 @@ class OnlineTotals {
     ir::Expr fixed;
   };
 
+  // `where(condition, product(factors) * exp(exponent), 0)`, with a condition that does not vary.
+  struct Factored {
+    std::vector<ir::Expr> factors;
+    Difference exponent;
+    ir::Expr condition = ir::boolean(true);
+  };
+
   bool varies(const ir::Expr& expr) const { return ir::uses_index(expr, sweep_.axis.index); }
   bool is_unfinished(const ir::Expr& expr) const;
   ir::Expr in_common_terms(const ir::Expr& reduction);
   ir::Expr add_sum(const ir::Expr& reduction, const MaskedTerm& masked, const std::vector<ir::Loop>& column);
-  bool take_factors(const ir::Expr& term, std::vector<ir::Expr>& factors, Difference& exponent) const;
+  bool take_factors(const ir::Expr& term, Factored& out) const;
   std::optional<Difference> as_difference(const ir::Expr& expr) const;
   // The number of an equal total, or of this one added.
   int insert(Total total, const Masks& masks);
   ir::Expr new_name(ElementType type, const std::vector<ir::Loop>& loops);
   Masks common_masks() const;
+  Masks wanted_rows(const Nest& stores) const;
 
   Program* program_;
   Sweep sweep_;

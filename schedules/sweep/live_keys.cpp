@@ -12,6 +12,8 @@ using ir::Op;
 
 // Of the tables of blocks. A mask that needs more is applied to every slice.
 constexpr double kMostTabulatedBlocks = 0x1p26;
+// Beyond any index, and short of overflow.
+constexpr int64_t kFar = int64_t{1} << 62;
 
 Expr clamped(const Expr& value, int64_t low = 0) {
   return least(greatest(value, ir::integer(low)), ir::integer(plan::kMaxExtent + low));
@@ -19,6 +21,71 @@ Expr clamped(const Expr& value, int64_t low = 0) {
 
 Expr at(const Expr& expr, int index, const Expr& value) {
   return ir::rewrite(ir::substitute(expr, {{index, value}}), folded);
+}
+
+bool has_data(const Expr& expr) {
+  return ir::any_node(expr, [](const Expr& e) { return e->op == Op::Read || e->op == Op::Scalar; });
+}
+
+// The first key that a mask lets through, or the first that it no longer does.
+struct Limit {
+  Expr key;
+  bool is_end;
+};
+
+// `j / 64 < b` as `j < b * 64`, and the like.
+Expr without_quotient(const Expr& order, int axis) {
+  for (int side = 0; side < 2; ++side) {
+    std::vector<Expr> sides = order->operands;
+    const int64_t length = sides[side]->op == Op::Div ? constant_of(sides[side]->operands[1]).value_or(0) : 0;
+    if (length < 1 || length > plan::kMaxExtent || ir::uses_index(sides[1 - side], axis) || has_data(sides[1 - side]) ||
+        !ir::uses_index(sides[side], axis)) {
+      continue;
+    }
+    sides[side] = order->operands[side]->operands[0];
+    sides[1 - side] = sides[1 - side] * length + ((order->op == Op::LessEqual) == (side == 0) ? length - 1 : 0);
+    return ir::with_operands(order, sides);
+  }
+  return order;
+}
+
+std::vector<Limit> limits_of_order(const Expr& order, int axis) {
+  const auto growth = slope(order->operands[0] - order->operands[1], axis);
+  if (!growth || std::abs(*growth) > 1) return {};
+  std::vector<Expr> sides;
+  for (const Expr& side : order->operands) sides.push_back(at(side, axis, ir::integer(0)));
+  if (*growth == 0)
+    return {{choose(ir::with_operands(order, sides), ir::integer(plan::kMaxExtent), ir::integer(0)), true}};
+  // Data may hold the largest integer, so it is clamped before anything is added to it.
+  for (int side = 0; side < 2; ++side) {
+    if (has_data(sides[side]) && !has_data(sides[1 - side]) && !is_number(sides[1 - side], 0))
+      sides[side] = least(greatest(sides[side], ir::integer(-kFar)), ir::integer(kFar));
+  }
+  const Expr tie = *growth > 0 ? sides[1] - sides[0] : sides[0] - sides[1];
+  const bool is_past_tie = (order->op == Op::LessEqual) == (*growth > 0);
+  return {{is_past_tie ? clamped(tie, -1) + 1 : clamped(tie), *growth > 0}};
+}
+
+// Together they let through just what the mask does. None where it is no interval.
+std::vector<Limit> limits_of(const Expr& mask, int axis) {
+  const Expr last = ir::integer(plan::kMaxExtent);
+  const std::vector<Expr>& sides = mask->operands;
+  if (orders_integers(mask)) return limits_of_order(without_quotient(mask, axis), axis);
+  if (!ir::uses_index(mask, axis)) return {{choose(mask, last, ir::integer(0)), true}};
+  if (mask->op == Op::Equal && sides[0]->type == ElementType::I64) {
+    return joined(limits_of(ir::binary(Op::LessEqual, sides[0], sides[1]), axis),
+                  limits_of(ir::binary(Op::LessEqual, sides[1], sides[0]), axis));
+  }
+  if (mask->op != Op::Or) return {};
+  const int keyed = ir::uses_index(sides[0], axis) ? 0 : 1;
+  std::vector<Limit> own = limits_of(sides[keyed], axis);
+  if (!ir::uses_index(sides[1 - keyed], axis)) {
+    for (Limit& limit : own) limit.key = choose(sides[1 - keyed], limit.is_end ? last : ir::integer(0), limit.key);
+    return own;
+  }
+  const std::vector<Limit> other = limits_of(sides[1 - keyed], axis);
+  if (own.size() != 1 || other.size() != 1 || own[0].is_end != other[0].is_end) return {};
+  return {{(own[0].is_end ? greatest : least)(own[0].key, other[0].key), own[0].is_end}};
 }
 
 class Slicer {
@@ -166,26 +233,10 @@ class Slicer {
 }  // namespace
 
 LiveKeys::LiveKeys(const Sweep& sweep) {
-  const int axis = sweep.axis.index;
   for (const Expr& mask : sweep.masks) {
-    const bool orders = (mask->op == Op::Less || mask->op == Op::LessEqual) && !is_float(mask->operands[0]->type);
-    const auto growth = orders ? slope(mask->operands[0] - mask->operands[1], axis) : std::nullopt;
-    if (!ir::uses_index(mask, axis) && !orders) {
-      ends.push_back(choose(mask, ir::integer(plan::kMaxExtent), ir::integer(0)));
-    } else if (growth && std::abs(*growth) <= 1) {
-      // The key at which both sides are equal. It is clamped first, since data may hold the largest integer.
-      const Expr a = at(mask->operands[0], axis, ir::integer(0));
-      const Expr b = at(mask->operands[1], axis, ir::integer(0));
-      const Expr tie = *growth > 0 ? b - a : a - b;
-      const bool is_past_tie = (mask->op == Op::LessEqual) == (*growth > 0);
-      const Expr limit = *growth == 0
-                             ? choose(ir::with_operands(mask, {a, b}), ir::integer(plan::kMaxExtent), ir::integer(0))
-                         : is_past_tie ? clamped(tie, -1) + 1
-                                       : clamped(tie);
-      (*growth >= 0 ? ends : begins).push_back(limit);
-    } else {
-      others.push_back(mask);
-    }
+    const std::vector<Limit> limits = limits_of(mask, sweep.axis.index);
+    if (limits.empty()) others.push_back(mask);
+    for (const Limit& limit : limits) (limit.is_end ? ends : begins).push_back(limit.key);
   }
 }
 

@@ -27,18 +27,20 @@ bool is_used_by_keys(const Sweep& sweep, int index) {
   return std::ranges::any_of(keyed_operands(sweep), [&](const Expr& e) { return ir::uses_index(e, index); });
 }
 
-// Where the keys know a loop only as `e / 4`, the members of each group share them. Gives the groups and the members.
+// Where the keys know a loop only as `e / 4` or `e % 4`, it is two loops. Gives them; the second shares the keys.
 std::optional<std::vector<ir::Loop>> split_shared_groups(Program& program, Sweep& sweep, const ir::Loop& loop) {
   int64_t length = 0;
-  ir::for_each_node(keyed_operands(sweep),
-                    [&](const Expr& e) { length = group_length(e, loop.index).value_or(length); });
+  ir::for_each_node(keyed_operands(sweep), [&](const Expr& e) {
+    length = group_length(e->op == Op::Mod ? e->operands[0] / e->operands[1] : e, loop.index).value_or(length);
+  });
   const int64_t extent = constant_of(loop.extent).value_or(1);
   if (length == 0 || extent % length != 0) return std::nullopt;
-  const std::vector<ir::Loop> loops = program.loops_over({ir::integer(extent / length), ir::integer(length)});
+  std::vector<ir::Loop> loops = program.loops_over({ir::integer(extent / length), ir::integer(length)});
   const std::vector<Expr> at = indices_of(loops);
   Sweep split = sweep;
   transform(split, [&](const Expr& root) { return with_group(root, loop.index, length, at[0], at[1]); });
   substitute(split, {{loop.index, at[0] * length + at[1]}});
+  if (is_used_by_keys(split, loops[1].index)) std::swap(loops[0], loops[1]);
   if (is_used_by_keys(split, loops[1].index)) return std::nullopt;
   sweep = split;
   return loops;
