@@ -41,8 +41,9 @@ struct TensorCoreDirectives {
   bool ping_pong = false;
   bool evicts_first = false;  // Tiles that are read once.
   int warm_bytes = 0;
-  int lead_bytes = 0;  // A kernel that warms admits the next one when it has this much left to load.
-  int registers = 0;   // That each multiplying thread needs.
+  int warm_slices = 0;  // Of each block, where the kernel is more than one product.
+  int lead_bytes = 0;   // A kernel that warms admits the next one when it has this much left to load.
+  int registers = 0;    // That each multiplying thread needs.
 
   Halide::Type sum_type() const { return is_integer(operand_type) ? Halide::Int(32) : Halide::Float(32); }
 };

@@ -110,6 +110,10 @@ Stmt mbarrier_wait(const Expr& barrier, const Expr& parity) {
 Stmt publish_to_async() { return ptx("fence.proxy.async.shared::cta;"); }
 Stmt publish_to_cluster() { return ptx("fence.release.sync_restrict::shared::cta.cluster;"); }
 Stmt finish_loads() { return ptx("fence.acq_rel.cta;"); }
+Expr load_volatile(Type integer, const Expr& address) {
+  return ptx(Instruction::Value, integer, fmt::format("ld.volatile.global.s{} $0, [$1];", integer.bits()), {address});
+}
+
 Expr load_in_cluster(Type four_words, const Expr& address) {
   return ptx(Instruction::Value, four_words, "ld.shared::cluster.v4.b32 {$0, $1, $2, $3}, [$4];", {address});
 }

@@ -58,6 +58,7 @@ Stmt publish_to_async();
 Stmt publish_to_cluster();
 // Waits even for loads whose values go unused.
 Stmt finish_loads();
+Expr load_volatile(Type integer, const Expr& address);
 Expr load_in_cluster(Type four_words, const Expr& address);
 
 // The copy engine.

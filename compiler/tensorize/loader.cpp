@@ -2,6 +2,7 @@
 
 #include "compiler/tensorize/cursor.h"
 #include "compiler/tensorize/head_start.h"
+#include "compiler/tensorize/hints.h"
 #include "compiler/tensorize/multipliers.h"
 
 namespace tilewright::tensorize {
@@ -20,6 +21,7 @@ class Loader {
       : program_(program),
         order_(order),
         barriers_(barriers),
+        symbols_(symbols),
         copies_(program, symbols),
         head_start_(HeadStart::of(program, order, barriers, symbols)),
         is_warp_(std::ranges::any_of(program.tiles, needs_warp)) {}
@@ -28,9 +30,7 @@ class Loader {
     const Stmt tasks = order_.for_each(emit(program_.body));
     Sequence sequence;
     copies_.prepare(sequence);
-    sequence << store(kLandedParity, 0, 0)
-             << (head_start_ ? head_start_->around(tasks)
-                             : hi::Block::make({await_predecessor(), admit_successor(), tasks}));
+    sequence << store(kLandedParity, 0, 0) << (head_start_ ? head_start_->around(tasks) : after_predecessor(tasks));
     // The block must outlive the last arrivals at its barriers from the rest of its cluster.
     for (int ring = 0; program_.multicast.blocks > 1 && ring < std::ssize(program_.rings); ++ring) {
       sequence << repeat("drained", program_.rings[ring].stages,
@@ -46,6 +46,13 @@ class Loader {
   Stmt once(const Stmt& body) const { return is_warp_ ? when(isa::is_elected(), body) : body; }
   Stmt await_empty(int ring) const {
     return isa::mbarrier_wait(barriers_.empty(ring, cursor_of(ring).next()), cursor_of(ring).parity() ^ 1);
+  }
+
+  Stmt after_predecessor(const Stmt& tasks) const {
+    if (program_.directives.warm_slices == 0) return hi::Block::make({await_predecessor(), admit_successor(), tasks});
+    // The next kernel's hints then fill the gap that this one's last loads leave.
+    const Stmt hints = order_.for_first(hint_first_slices(program_, symbols_, is_warp_));
+    return hi::Block::make({hints, await_predecessor(), tasks, admit_successor()});
   }
 
   Stmt emit(const Operations& operations, const std::string& slice = "") {
@@ -132,6 +139,7 @@ class Loader {
   const TileProgram& program_;
   const TaskOrder& order_;
   const Barriers& barriers_;
+  Symbols& symbols_;
   TmaCopies copies_;
   std::optional<HeadStart> head_start_;
   bool is_warp_;

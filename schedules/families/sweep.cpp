@@ -35,6 +35,7 @@ class SweepFamily : public FamilyOf<Tiles> {
     knobs_.push_back({"store", &Tiles::store, {kDirect, kByTma}, {kStoreRoutes.begin(), kStoreRoutes.end()}, true});
     knobs_.push_back({"persist", &Tiles::persist, {0, 1}, {}, true});
     knobs_.push_back({"cluster", &Tiles::cluster, {1, 2}, {}, true});
+    knobs_.push_back({"warm", &Tiles::warm, {0, 1, 2, 4}, {}, true});
     knobs_.push_back({"ping_pong", &Tiles::ping_pong, {0, 1}, {}, true});
   }
 

@@ -23,6 +23,7 @@ struct SweepTiling {
   int cluster = 1;  // Neighbouring tasks whose keys are loaded once and multicast.
   int ping_pong = 0;
   int lazy = 1;  // A shift moves only when its peak is well ahead, so that sums are seldom rescaled.
+  int warm = 0;  // A block's first slices, hinted into the L2 cache while the previous kernel ends.
   int band = 1;  // So many batches, or tiles of the only one, take their tasks in turn.
 };
 

@@ -40,6 +40,8 @@ constexpr double kExposedWithoutPingPong = 0.1;
 constexpr double kInterference = 0.25;
 // The L2 cache holds about this much of what all multiprocessors read.
 constexpr double kCachedBytes = 24 << 20;
+// Device memory idles between two kernels for as long as it takes to deliver this much.
+constexpr double kIdleBytes = 8 << 20;
 // A task costs as much as this many keys more.
 constexpr double kKeysOfOverhead = 200;
 
@@ -197,8 +199,10 @@ std::function<double(const SweepTiling&)> SweepModel::cost_at(const SizePoint& p
                                : std::ceil(tasks / machine.processors) * average +
                                      (longest - average) * (tiling.persist ? 2 * together : together);
     const double moving = moving_all(tiling, *work, std::min<double>(tiling.band, work->batches) * tiles / blocks);
-    return machine.launch * (tiling.parts > 1 ? 2 : 1) + machine.memory_latency +
-           soft_maximum({std::max(busiest, longest), moving});
+    const double hinted = 2 * std::min(tasks, blocks) * tiling.warm * tiling.tile_n * keyed_width_;
+    const double idle =
+        std::abs(kIdleBytes - hinted) / machine.bytes_per_microsecond * (hinted > kIdleBytes ? 0.1 : 0.3);
+    return machine.launch * (tiling.parts > 1 ? 2 : 1) + idle + soft_maximum({std::max(busiest, longest), moving});
   };
 }
 

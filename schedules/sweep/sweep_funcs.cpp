@@ -47,6 +47,7 @@ class SweepFuncs {
                             .band = tiling_.band,
                             .staging_bytes = model_.staging_bytes(tiling_),
                             .ping_pong = tiling_.ping_pong != 0,
+                            .warm_slices = tiling_.warm,
                             .registers = model_.registers(tiling_)};
     for (const ir::Expr& score : scores_of(sweep_)) funcs_.define(score, define_score(score));
     for (size_t i = 0; i < sweep_.totals.size(); ++i) define_total(static_cast<int>(i));

@@ -165,6 +165,8 @@ const char* SweepModel::objection(const SweepTiling& tiling) const {
   const double banded = most_batches_ > 1 ? most_batches_ : most_rows_ / tiling.tile_m;
   if (tiling.band > 1 && (tiling.band >= 2 * banded || (!keys_vary_ && streamed_scores_ == 0)))
     return "so wide a band changes nothing";
+  if (tiling.warm > 0 && (most_rows_ > tiling.tile_m || streamed_scores_ > 0))
+    return "only keys that one task reads once gain from a warm cache";
   if (tiling.cluster == 1) return nullptr;
   const auto is_gathered = [](const SweepOperand& operand) { return operand.page > 0 || operand.is_used; };
   if (keys_vary_ || std::ranges::any_of(work_.operands, is_gathered))
