@@ -46,8 +46,6 @@ constexpr double smallest_normal(ElementType type) { return type == ElementType:
 // `type` is that of the operands. A comparison's result is a boolean.
 Estimate apply_to_reals(ir::Op op, ElementType type, Estimate a, Estimate b);
 Estimate apply_to_real(ir::Op op, ElementType type, Estimate a);
-// The result of a `tanh` or a `sigmoid`, where a GPU's `tanh.approx` may compute it.
-Estimate approximated(ir::Op op, Estimate result);
 Estimate apply_to_integers(ir::Op op, Estimate a, Estimate b);
 Estimate apply_to_integer(ir::Op op, Estimate a);
 

@@ -104,9 +104,7 @@ class Evaluator {
   static Estimate apply_unary(const Step& step, Estimate operand) {
     const ElementType type = step.operands[0]->node->type;
     if (step.op == ir::Op::Cast) return convert(operand, type, step.node->cast_type);
-    if (!is_float(type)) return apply_to_integer(step.op, operand);
-    const Estimate result = apply_to_real(step.op, type, operand);
-    return step.is_approximate ? approximated(step.op, result) : result;
+    return is_float(type) ? apply_to_real(step.op, type, operand) : apply_to_integer(step.op, operand);
   }
   // The row-major position, or -1 out of range.
   static int64_t position_of(const std::vector<int64_t>& shape, const Coordinates& at);

@@ -203,7 +203,6 @@ class StatementPreparer {
         return;
       default: break;
     }
-    step.is_approximate = setting_.roundings.may_approximate(expr);
     if (!ir::is_reduction(expr->op)) return;
     version_.cost += kWorthRemembering;
     step.slot = slot_of(expr->id);

@@ -49,7 +49,6 @@ struct Step {
   int cache = -1;                 // Where each thread keeps the latest value, if that is worth keeping.
   std::unique_ptr<Memo<MemoBlock>> memo;
   Traits traits;
-  bool is_approximate = false;  // See OperandRoundings::may_approximate.
 
   // Of a sum.
   SumRules rules;

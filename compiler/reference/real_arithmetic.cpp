@@ -150,11 +150,4 @@ Estimate apply_to_real(Op op, ElementType type, Estimate a) {
   return estimate_of(op, type, a, real_estimate(0));
 }
 
-Estimate approximated(Op op, Estimate result) {
-  // sigmoid(x) = 1/2 + tanh(x / 2) / 2
-  if (std::isfinite(result.real))
-    result.error += roundoff(ElementType::F16) * abs(op == Op::Tanh ? result.real : result.real - 0.5);
-  return result;
-}
-
 }  // namespace tilewright::reference

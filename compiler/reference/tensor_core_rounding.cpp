@@ -52,20 +52,6 @@ void for_each_source(const ir::Operator& op, const ir::Expr& expr, ir::ExprSet& 
   }
 }
 
-bool comes_from_a_half_product(const ir::Operator& op, const ir::Expr& expr) {
-  const auto has_16_bits = [&](const Factor& factor) {
-    return is_half(loaded_type(op, factor.expr).value_or(ElementType::F32));
-  };
-  bool is_found = false;
-  ir::ExprSet seen;
-  for_each_source(op, expr, seen, [&](const ir::Expr& source) {
-    std::vector<Factor> factors;
-    if (source->op == Op::Sum) collect_factors(op, source->term(), false, factors);
-    is_found |= factors.size() > 1 && std::ranges::any_of(factors, has_16_bits);
-  });
-  return is_found;
-}
-
 // Such a weight may be rounded before it is normalised, and not after.
 bool is_rounded_exponential(const ir::Operator& op, const ir::Expr& expr) {
   bool is_found = false;
@@ -75,24 +61,9 @@ bool is_rounded_exponential(const ir::Operator& op, const ir::Expr& expr) {
   return is_found;
 }
 
-ir::ExprSet approximate_functions(const ir::Operator& op) {
-  ir::ExprSet found;
-  ir::ExprSet seen;
-  const auto note = [&](const ir::Expr& expr) {
-    if ((expr->op == Op::Tanh || expr->op == Op::Sigmoid) && comes_from_a_half_product(op, expr)) found.insert(expr);
-  };
-  for (const ir::Statement& statement : op.statements) {
-    if (statement.kind == ir::Statement::Kind::Accumulate) for_each_source(op, statement.value, seen, note);
-    for_each_node(statement, [&](const ir::Expr& expr) {
-      if (ir::is_reduction(expr->op)) for_each_source(op, expr->term(), seen, note);
-    });
-  }
-  return found;
-}
-
 }  // namespace
 
-OperandRoundings::OperandRoundings(const ir::Operator& op) : op_(op), approximate_(approximate_functions(op)) {
+OperandRoundings::OperandRoundings(const ir::Operator& op) : op_(op) {
   const auto has_exp = [](const Factor& factor) {
     return ir::any_node(factor.expr, [](const ir::Expr& expr) { return expr->op == Op::Exp; });
   };

@@ -18,15 +18,11 @@ class OperandRoundings {
   explicit OperandRoundings(const ir::Operator& op);
 
   OperandRounding of(const ir::Expr& sum) const;
-  // Whether it is a `tanh` or `sigmoid` between a product of 16-bit values and a later reduction, as a cap on the
-  // scores of attention is. It need then be no more exact than an f16.
-  bool may_approximate(const ir::Expr& expr) const { return approximate_.contains(expr); }
 
  private:
   const ir::Operator& op_;
   // Sums that are weighted by an exponential in another sum. A kernel may swap the two, and round the inner result.
   ir::ExprSet weighted_;
-  ir::ExprSet approximate_;
 };
 
 }  // namespace tilewright::reference

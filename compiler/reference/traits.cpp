@@ -93,7 +93,7 @@ Traits traits_of(const Step& step) {
     add(traits.irregular, operand->traits.irregular);
     add(traits.independent, operand->traits.independent);
   }
-  if (step.rules.operand_type || step.is_approximate) add(traits.independent, step.dependencies);
+  if (step.rules.operand_type) add(traits.independent, step.dependencies);
   for (std::set<int>* slots : {&traits.thinned, &traits.irregular, &traits.independent}) slots->erase(step.slot);
   return traits;
 }

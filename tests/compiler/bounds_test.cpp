@@ -94,15 +94,6 @@ TEST(Bounds, RefuseAWideValueThatWasRoundedTwice) {
   }
 }
 
-TEST(Bounds, AllowAnApproximateTanhOnlyBetweenAHalfProductAndAReduction) {
-  const std::string score = "let z = sum[j < n](f16(x[j]) * f16(x[j])) ";
-  const double near = std::tanh(1.0) * (1 + 0x1p-12);
-  EXPECT_TRUE(accepts("f32", score + "y[] = max[j < n](tanh(z))", {1}, near));
-  EXPECT_FALSE(accepts("f32", score + "y[] = max[j < n](tanh(z))", {1}, near * (1 + 0x1p-10)));
-  EXPECT_FALSE(accepts("f32", score + "y[] = tanh(z)", {1}, near));
-  EXPECT_FALSE(accepts("f32", "y[] = max[j < n](tanh(x[j]))", {1}, near));
-}
-
 TEST(Bounds, RequireNanAndInfinityToMatch) {
   EXPECT_TRUE(accepts("f32", "y[] = x[0] * x[1]", {0, INFINITY}, NAN));
   EXPECT_FALSE(accepts("f32", "y[] = x[0] * x[1]", {0, INFINITY}, 0));
