@@ -49,7 +49,14 @@ struct Derived {
 Derived derive(const ir::Operator& forward, const std::string& suffix, bool takes_outputs) {
   Builder builder;
   ir::Operator& op = builder.op;
-  op = {forward.name + suffix, forward.type_arguments, forward.sizes, {}, {}, forward.index_names, true};
+  op = {forward.name + suffix,
+        forward.type_arguments,
+        forward.constant_arguments,
+        forward.sizes,
+        {},
+        {},
+        forward.index_names,
+        true};
   for (ir::Tensor tensor : forward.tensors) {
     if (tensor.role == Role::InOut) tensor.role = Role::Input;
     if (tensor.role != Role::Output && tensor.role != Role::Let) op.add_tensor(std::move(tensor));
