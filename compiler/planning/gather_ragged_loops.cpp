@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <span>
 
+#include "compiler/ir/signature.h"
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/masks.h"
 #include "compiler/planning/normalize.h"

@@ -67,8 +67,8 @@ class LargeTensors : public OnEachDevice {
   HostTensor run(const Space& space, const Config& config, const SizePoint& sizes,
                  const reference::ExpectedTensor& expected) {
     runtime::Device& device = *bench.device;
-    const auto [plan, code] = space.compile(config);
-    const runtime::Executable executable(device, ir::signature_of(space.problem().op), plan, code);
+    const Compiled compiled = space.compile(config);
+    const runtime::Executable executable(device, ir::signature_of(space.problem().op), compiled.plan, compiled.code);
     runtime::Call call{.sizes = sizes, .operands = operands_};
     EXPECT_EQ(executable.broken_precondition(call), nullptr);
     const runtime::Buffer workspace = device.allocate(executable.workspace_bytes(call));
