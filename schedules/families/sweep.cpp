@@ -29,6 +29,7 @@ class SweepFamily : public FamilyOf<Tiles> {
     shape_knobs_ = knobs_.size();
     knobs_.push_back({"stages", &Tiles::stages, {2, 3, 4, 6}, {}, true});
     knobs_.push_back({"parts", &Tiles::parts, {1, 2, 3, 4, 6, 8, 11, 16, 22, 33, 66, 132}});
+    knobs_.push_back({"taper", &Tiles::taper, {0, 1}, {}, true});
     knobs_.push_back({"lazy", &Tiles::lazy, {0, 1}, {}, true});
     knobs_.push_back({"band", &Tiles::band, {1, 2, 4, 8, 16, 32, 64, 256}, {}, true});
     if (!is_hopper) return;

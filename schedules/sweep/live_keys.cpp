@@ -117,8 +117,8 @@ class Slicer {
                          ? table.count
                          : choose(less(begin_.low, end_.high), ceil_div(end_.high, keys_) - first, ir::integer(0));
     const Expr part = work_.tiling.parts > 1 ? ir::index(work_.part.index) : ir::integer(0);
-    const Expr skipped = all * part / work_.tiling.parts;
-    out.count = all * (part + 1) / work_.tiling.parts - skipped;
+    const Expr skipped = slices_before(part, all);
+    out.count = slices_before(part + 1, all) - skipped;
     const Expr number = skipped + ir::index(out.slice.index);
     out.block = has_table ? at(table.nth_live, block.index, number) : first + number;
     const Expr is_within =
@@ -157,6 +157,11 @@ class Slicer {
     Expr result = ir::integer(initial);
     for (const Expr& value : values) result = merge(result, value);
     return result;
+  }
+
+  Expr slices_before(const Expr& part, const Expr& all) const {
+    const int64_t parts = work_.tiling.parts;
+    return work_.tiling.taper ? all * (part * (ir::integer(2 * parts) - part)) / (parts * parts) : all * part / parts;
   }
 
   // A row past the last stands for the last.

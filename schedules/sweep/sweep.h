@@ -19,6 +19,7 @@ struct SweepTiling {
   int stages = 2;
   int store = kDirect;
   int parts = 1;
+  int taper = 0;  // Each part is shorter than the one before, so the last tasks to start are brief.
   int persist = 0;
   int cluster = 1;  // Neighbouring tasks whose keys are loaded once and multicast.
   int ping_pong = 0;

@@ -42,6 +42,8 @@ constexpr double kInterference = 0.25;
 constexpr double kCachedBytes = 24 << 20;
 // Device memory idles between two kernels for as long as it takes to deliver this much.
 constexpr double kIdleBytes = 8 << 20;
+// The share of their time for which the last tasks leave device memory idle, where their lengths differ.
+constexpr double kIdleInLastTasks = 0.5;
 // A task costs as much as this many keys more.
 constexpr double kKeysOfOverhead = 200;
 
@@ -102,7 +104,6 @@ std::shared_ptr<SweepModel::Work> SweepModel::work_at(const SizePoint& point) co
     work->distinct_batches =
         std::max(work->distinct_batches, bounds.most(extents_of(loops_used(operand, work_.batches))));
   const LiveKeys live(work_.sweep);
-  const bool has_lengths = ir::any_node(live.ends, [](const ir::Expr& expr) { return expr->op == ir::Op::Read; });
   for (int sample = 0; sample < kSampledRows; ++sample) {
     const auto row = static_cast<int64_t>((sample + 0.5) / kSampledRows * work->rows);
     bounds.bind(work_.row.index, {row, row});
@@ -114,7 +115,7 @@ std::shared_ptr<SweepModel::Work> SweepModel::work_at(const SizePoint& point) co
   }
   if (grows_with_rows()) std::ranges::reverse(work->keys);
   // Lengths from data are taken to be spread evenly.
-  work->average_keys = std::reduce(work->keys.begin(), work->keys.end()) / kSampledRows / (has_lengths ? 2 : 1);
+  work->average_keys = std::reduce(work->keys.begin(), work->keys.end()) / kSampledRows / (has_lengths_ ? 2 : 1);
   return work;
 }
 
@@ -191,18 +192,22 @@ std::function<double(const SweepTiling&)> SweepModel::cost_at(const SizePoint& p
 
     const double blocks = machine.processors * together;
     const double average = slices_for(work->average_keys) * slice + overhead;
-    const double longest = slices_for(std::ranges::max(work->keys)) * slice + overhead;
+    const double most_keys = std::ranges::max(work->keys);
+    const double longest = slices_for(most_keys * (tiling.taper ? 2 - 1.0 / tiling.parts : 1)) * slice + overhead;
+    const double last = slices_for(most_keys / (tiling.taper ? tiling.parts : 1)) * slice + overhead;
     // Tasks whose lengths come from data even out only among blocks that do not persist.
     const double busiest = keys_vary_
                                ? tasks / machine.processors * average *
                                      work->imbalance(static_cast<int64_t>(tiles), static_cast<int64_t>(blocks), tiling)
                                : std::ceil(tasks / machine.processors) * average +
-                                     (longest - average) * (tiling.persist ? 2 * together : together);
+                                     std::max(last - average, 0.0) * (tiling.persist ? 2 * together : together);
     const double moving = moving_all(tiling, *work, std::min<double>(tiling.band, work->batches) * tiles / blocks);
     const double hinted = 2 * std::min(tasks, blocks) * tiling.warm * tiling.tile_n * keyed_width_;
     const double idle =
         std::abs(kIdleBytes - hinted) / machine.bytes_per_microsecond * (hinted > kIdleBytes ? 0.1 : 0.3);
-    return machine.launch * (tiling.parts > 1 ? 2 : 1) + idle + soft_maximum({std::max(busiest, longest), moving});
+    const double tail = has_lengths_ ? last * kIdleInLastTasks : 0;
+    return machine.launch * (tiling.parts > 1 ? 2 : 1) + idle + tail +
+           soft_maximum({std::max(busiest, longest), moving});
   };
 }
 

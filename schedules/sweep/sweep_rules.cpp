@@ -72,6 +72,7 @@ SweepModel::SweepModel(const Program& program, const TiledSweep& work) : program
   const LiveKeys live(sweep);
   for (const Expr& end : live.ends) slant_ += direction_of(end, work.row.index).value_or(0);
   for (const Expr& begin : live.begins) slant_ -= direction_of(begin, work.row.index).value_or(0);
+  has_lengths_ = ir::any_node(live.ends, [](const Expr& expr) { return expr->op == Op::Read; });
   keys_vary_ = ir::uses_index(all_of(sweep.masks), work.row.index);
   for (const Phase& phase : sweep.nest.phases) {
     std::vector<int64_t> multiples = work.size_multiples;
@@ -159,6 +160,7 @@ const char* SweepModel::objection(const SweepTiling& tiling) const {
   if (tiling.parts > 1 && tiling.parts * tiling.tile_n > most_keys_) return "there are more parts than slices";
   if (tiling.parts > 1 && fewest_tasks_ * (tiling.parts - 1) > 2 * kFewWaves * machine.processors)
     return "the device is full without so many parts";
+  if (tiling.taper && (tiling.parts == 1 || !has_lengths_)) return "only parts of lengths from data gain from a taper";
   if (tiling.ping_pong && (tiling.warpgroups == 1 || streamed_scores_ > 0))
     return "only several warpgroups can alternate, over scores that are held whole";
   if (!tiling.lazy && !(has_peak_ && wide_totals_ > 0)) return "no wide total is rescaled";

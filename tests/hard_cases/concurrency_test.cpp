@@ -12,6 +12,11 @@ const std::vector<Case> kCases = {
     {"SplitInTheWorkspace", "matmul", {{"m", {16}}, {"k", {1024}}, {"n", {128}}}, "", {"parts=4,split=workspace"}},
     {"SplitInACluster", "quant_matmul", {{"m", {16}}, {"k", {1024}}, {"n", {128}}}, "", {"parts=4,split=cluster"}},
     {"Streamed", "matmul", {{"m", {16}}, {"k", {1024}}, {"n", {128}}}, "", {"split=stream"}},
+    {"SplitSweep",
+     "attention",
+     {{"b", {1}}, {"h", {2}}, {"g", {1}}, {"s", {1}}, {"t", {256}}, {"d", {32}}, {"w", {32}}},
+     "",
+     {"layout=fused,tile_n=64,parts=4"}},
     {"Scatter", "segment_sum", {{"n", {2000}}, {"f", {8}}, {"g", {100}}}, "", {"family=sorted"}},
 };
 

@@ -12,6 +12,11 @@ const std::vector<Case> kCases = {
     {"Rows", "rms_norm", {{"m", {16, 0}}, {"n", {256}}}},
     {"Product", "quant_matmul", {{"m", {16, 0}}, {"k", {128}}, {"n", {64}}}, "", {"family=contraction"}},
     {"Nibbles", "int4_matmul", {{"m", {8, 0}}, {"k", {256}}, {"n", {64}}}, "", {"family=contraction"}},
+    {"Sweep",
+     "attention",
+     {{"b", {2}}, {"h", {2}}, {"g", {2}}, {"s", {9, 0}}, {"t", {40}}, {"d", {32}}, {"w", {32}}},
+     "",
+     {"layout=fused"}},
     {"Scatter", "segment_sum", {{"n", {100}}, {"f", {16}}, {"g", {4, 0}}}},
     {"InPlace", "delay_line", {{"n", {256, 0}}}},
 };
@@ -82,6 +87,11 @@ INSTANTIATE_ON_EACH_DEVICE(
         {"Projection", kProjection, {{"b", {3}}, {"s", {40}}, {"k", {128}}, {"n", {64}}}, "", {"family=contraction"}},
         {"OneToken", kProjection, {{"b", {8}}, {"s", {1, 40}}, {"k", {128}}, {"n", {64}}}, "", {"family=contraction"}},
         {"Nibbles", "int4_matmul", {{"m", {8}}, {"k", {256}}, {"n", {64}}}, "", {"family=contraction"}},
+        {"Sweep",
+         "causal_attention",
+         {{"b", {2}}, {"h", {2}}, {"g", {2}}, {"s", {40}}, {"t", {40}}, {"d", {32}}, {"w", {32}}},
+         "",
+         {"layout=fused"}},
         {"Scatter", "segment_sum", {{"n", {100}}, {"f", {16}}, {"g", {4}}}},
     }));
 

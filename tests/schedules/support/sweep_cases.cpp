@@ -92,7 +92,7 @@ const std::vector<Case>& sweep_cases() {
          y[a, i, c] = sum[j < n[a]](exp(z[a, i, j] - lse[a, i]) * v[a, j, c]) })",
        {{"b", {4}}, {"s", {9}}, {"t", {200}}, {"d", {64}}},
        "",
-       {"tile_n=64,parts=3", "tile_n=32,lag=1,persist=1"},
+       {"tile_n=64,parts=3,taper=0", "tile_n=32,lag=1,persist=1,parts=3,taper=1"},
        {{"n", cycling({131, 0, 1, 64})}, {"k", unused_from(131, 200, 64)}, {"v", unused_from(131, 200, 64)}}},
       {"LengthsPastTheEnd",
        R"(op f(q: f16[b, s, d], k: f16[b, t, d], v: f16[b, t, d], n: i32[b]) -> (y: f16[b, s, d]) {
@@ -114,6 +114,43 @@ const std::vector<Case>& sweep_cases() {
        "",
        {},
        {{"start", [](int64_t position, double) { return std::floor(position / 110.0) * 110; }}}},
+      {"PackedByOffsets",
+       R"(op f(q: f16[t, d], k: f16[t, d], v: f16[t, d], at: i32[b + 1], room: f32[s], unused: f32[b]) -> (y: f16[t, d]) {
+         let z[a < b, i < s, j < s] = sum[c < d](q[at[a] + i, c] * k[at[a] + j, c]) * rsqrt(d)
+         let m[a < b, i < s] = max[j < i + 1](z[a, i, j])
+         let l[a < b, i < s] = sum[j < i + 1](exp(z[a, i, j] - m[a, i]))
+         for a < b, i < at[a + 1] - at[a], c < d:
+           y[at[a] + i, c] = sum[j < i + 1](exp(z[a, i, j] - m[a, i]) * v[at[a] + j, c]) / l[a, i] })",
+       {{"t", {260}}, {"d", {32}}, {"b", {4}}, {"s", {128}}},
+       "",
+       {},
+       {{"at", cycling({0, 100, 100, 101, 250})}}},
+      {"RowsPastTheLength",
+       R"(op f(q: f16[b, s, d], k: f16[b, s, d], n: i32[b]) -> (y: f16[b, s, d]) {
+         let z[a < b, i < s, j < s] = where(j < n[a], sum[c < d](q[a, i, c] * k[a, j, c]), -inf)
+         let p[a < b, i < s, j < s] = exp(z[a, i, j] - max[r < s](z[a, i, r]))
+         for a < b, i < n[a], c < d: y[a, i, c] = sum[j < s](p[a, i, j] * k[a, j, c]) / sum[j < s](p[a, i, j]) })",
+       {{"b", {3}}, {"s", {150}}, {"d", {32}}},
+       "",
+       {},
+       {{"n", cycling({70, 0, 150})}}},
+      {"BlocksAndPrefix",
+       attention_with(", prefix: i32[]",
+                      "where((j / 48 <= i / 48 or j < prefix[]) and abs(i - j) < 130, qk[i, j], -inf)"),
+       one_head,
+       "",
+       {"tile_m=64,tile_n=32"},
+       {{"prefix", cycling({75})}}},
+      {"NestedPages",
+       R"(op f(q: f16[h, d], k: f16[pages, 16, 2, d], table: i32[mp], n: i32[]) -> (y: f16[h, d]) {
+         let z[e < h, a < mp, j < 16] = where(a * 16 + j < n[], sum[c < d](q[e, c] * k[table[a], j, e % 2, c]), -inf)
+         let m[e < h] = max[a < mp, j < 16](z[e, a, j])
+         y[e, c] = sum[a < mp, j < 16](exp(z[e, a, j] - m[e]) * k[table[a], j, e % 2, c]) /
+                   sum[a < mp, j < 16](exp(z[e, a, j] - m[e])) })",
+       {{"h", {8}}, {"d", {64}}, {"pages", {12}}, {"mp", {9}}},
+       "",
+       {},
+       {{"n", cycling({101})}}},
       {"Pages",
        "paged_decode",
        {{"b", {3}}, {"g", {2}}, {"u", {4}}, {"d", {128}}, {"w", {128}}, {"pages", {30}}, {"ps", {16}}, {"mp", {10}}},
