@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "compiler/gradient/masked.h"
+#include "compiler/ir/narrow_floats.h"
 #include "compiler/ir/signature.h"
 
 namespace tilewright::gradient {
@@ -56,7 +57,8 @@ void Builder::append(ir::Statement statement) {
   const bool keeps_value = !definitions_.contains(target) && op.tensors[target].role == ir::Role::Let &&
                            statement.kind == ir::Statement::Kind::Define && !ir::any_node(statement.value, may_change);
   definitions_[target] = keeps_value ? std::optional(op.statements.size()) : std::nullopt;
-  if (keeps_value && !is_half(op.tensors[target].type)) lets_.emplace(key_of(statement.value, statement.loops), target);
+  if (keeps_value && !ir::is_short_float(op.tensors[target].type))
+    lets_.emplace(key_of(statement.value, statement.loops), target);
   op.statements.push_back(std::move(statement));
 }
 

@@ -48,6 +48,7 @@ Expr share_of(const Expr& expr, const Expr& value, size_t operand, const Expr& a
   const bool is_first = operand == 0;
   switch (expr->op) {
     case Op::Cast: return ir::cast(x->type, adjoint);
+    case Op::Tf32:
     case Op::Add:
     case Op::Where: return adjoint;
     case Op::Sub: return is_first ? adjoint : negated(adjoint);
@@ -62,7 +63,12 @@ Expr share_of(const Expr& expr, const Expr& value, size_t operand, const Expr& a
     }
     case Op::Pow: return power_adjoint(expr, operand, adjoint);
     case Op::Abs: return ir::where(less(x, constant(0)), negated(adjoint), only_if(less(constant(0), x), adjoint));
+    case Op::Round:
     case Op::Floor: return constant(0);
+    case Op::Exp2: return mul(adjoint, mul(expr, constant(std::numbers::ln2)));
+    case Op::Log2: return divide(adjoint, mul(x, constant(std::numbers::ln2)));
+    case Op::Log1p: return divide(adjoint, ir::binary(Op::Add, x, constant(1)));
+    case Op::Expm1: return mul(adjoint, ir::unary(Op::Exp, x));
     case Op::Exp: return mul(adjoint, expr);
     case Op::Log: return divide(adjoint, x);
     case Op::Sqrt: return divide(adjoint, mul(constant(2), expr));

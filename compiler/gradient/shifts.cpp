@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <numbers>
 #include <optional>
 #include <unordered_map>
 
@@ -173,6 +174,8 @@ class Follower {
       case Op::Where: return a.kind == Kind::None ? common(expr, operands) : std::nullopt;
       case Op::Exp: return when(a.kind == Kind::Shift, a.as(Kind::Scale));
       case Op::Log: return when(a.kind == Kind::Scale, a.as(Kind::Shift));
+      case Op::Exp2: return when(a.kind == Kind::Shift, a.times(std::numbers::ln2).as(Kind::Scale));
+      case Op::Log2: return when(a.kind == Kind::Scale, a.times(std::numbers::log2e).as(Kind::Shift));
       case Op::Sqrt: return when(a.kind == Kind::Scale, a.times(0.5));
       case Op::Rsqrt: return when(a.kind == Kind::Scale, a.times(-0.5));
       case Op::Pow:

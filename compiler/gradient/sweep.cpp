@@ -9,6 +9,7 @@
 #include "compiler/gradient/derivatives.h"
 #include "compiler/gradient/weights.h"
 #include "compiler/ir/lines.h"
+#include "compiler/ir/narrow_floats.h"
 
 namespace tilewright::gradient {
 namespace {
@@ -31,7 +32,7 @@ Sweep::Sweep(Builder& builder, std::set<int> wanted, const std::set<int>& consta
 }
 
 bool Sweep::varies(const Expr& expr) {
-  if (!is_float(expr->type) || expr->op == Op::Floor) return false;
+  if (!is_float(expr->type) || expr->op == Op::Floor || expr->op == Op::Round) return false;
   if (expr->op == Op::Read) return varying_.contains(expr->id);
   if (const auto found = known_to_vary_.find(expr); found != known_to_vary_.end()) return found->second;
   const bool result = std::ranges::any_of(expr->operands, [&](const Expr& operand) { return varies(operand); });
@@ -60,8 +61,8 @@ void Sweep::contribute(int tensor, Scatter scatter) {
 void Sweep::store(int tensor, int target) {
   const Adjoint& adjoint = adjoint_of(tensor);
   const ir::Tensor result = builder_.op.tensors[target];
-  // Each statement would round a 16-bit target again.
-  if (is_half(result.type) && adjoint.scatters.size() + (adjoint.sum.value != nullptr) > 1) {
+  // Each statement would round a short float again.
+  if (ir::is_short_float(result.type) && adjoint.scatters.size() + (adjoint.sum.value != nullptr) > 1) {
     const Context loops = builder_.loops_over(result.shape);
     return builder_.define(target, loops, finish(tensor).at(ir::indices_of(loops)).whole());
   }
@@ -154,7 +155,7 @@ void Sweep::reverse_assignments(const ir::Statement& statement, const Finished& 
 
 Masked Sweep::share_of(const Expr& expr, size_t operand, const Masked& adjoint, const Context& context) const {
   Masked share = operand_adjoint(expr, stored_.contains(expr) ? stored_.at(expr) : expr, operand, adjoint);
-  if (expr->op != Op::Mul && expr->op != Op::Exp && expr->op != Op::Pow) return share;
+  if (expr->op != Op::Mul && expr->op != Op::Exp && expr->op != Op::Exp2 && expr->op != Op::Pow) return share;
   const Expr& factor = expr->op == Op::Mul ? expr->operands[1 - operand] : expr;
   for (const Expr& mask : masks_of_weight(builder_, factor, context)) share = share.with_mask(mask);
   return share;

@@ -27,7 +27,8 @@ class MaskFinder {
   bool in_weight(const Expr& expr) {
     if (!may_enter(expr)) return false;
     const std::vector<Expr>& operands = expr->operands;
-    if (expr->op == Op::Exp || (expr->op == Op::Pow && literal_of(operands[0]).value_or(0) > 1)) {
+    if (expr->op == Op::Exp || expr->op == Op::Exp2 ||
+        (expr->op == Op::Pow && literal_of(operands[0]).value_or(0) > 1)) {
       in_score(operands.back());
       return true;
     }

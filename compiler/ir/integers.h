@@ -25,6 +25,11 @@ inline int64_t compute(Op op, int64_t a, int64_t b) {
     case Op::NotEqual: return a != b;
     case Op::And: return a && b;
     case Op::Or: return a || b;
+    case Op::BitAnd: return a & b;
+    case Op::BitOr: return a | b;
+    case Op::BitXor: return a ^ b;
+    case Op::ShiftLeft: return b < 0 || b > 63 ? 0 : static_cast<int64_t>(static_cast<uint64_t>(a) << b);
+    case Op::ShiftRight: return a >> (b < 0 || b > 63 ? 63 : b);
     default: throw InternalError("not an integer operation of two operands");
   }
 }

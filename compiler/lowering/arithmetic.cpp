@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "compiler/error.h"
+#include "compiler/lowering/bits.h"
 #include "compiler/lowering/calls.h"
 #include "compiler/planning/bounds.h"
 
@@ -64,7 +65,7 @@ Expr vector_exp(const Expr& a) {
   return select(is_not_a_number(a), a, multiply(multiply(sum, power(whole / 2)), power(whole - whole / 2)));
 }
 
-// Rounds to odd, so that a second rounding to 16 bits gives what a single one would.
+// Rounds to odd, so that a second rounding to fewer bits gives what a single one would.
 Expr to_float_for_half(const Expr& value) {
   if (value.type() != Halide::Float(64)) return cast<float>(value);
   const Expr nearest = cast<float>(value);
@@ -83,9 +84,9 @@ Type value_type(ElementType type) {
 Type stored_type(ElementType type, const Target& target) {
   // Halide's own conversion to bfloat can turn a NaN into a number.
   if (type == ElementType::BF16) return target.is_host() ? Halide::UInt(16) : Halide::BFloat(16);
+  if (is_packed(type) || is_narrow_float(type)) return Halide::UInt(8);
   if (is_float(type)) return Halide::Float(bits_of(type));
-  const bool is_signed = type == ElementType::I8 || type == ElementType::I32 || type == ElementType::I64;
-  return is_signed ? Halide::Int(bits_of(type)) : Halide::UInt(8);
+  return planning::Interval::of_type(type).min < 0 ? Halide::Int(bits_of(type)) : Halide::UInt(bits_of(type));
 }
 
 Expr is_not_a_number(const Expr& value) { return !strict(Call::strict_eq, value, value); }
@@ -130,6 +131,14 @@ Expr Arithmetic::unary(Op op, const Expr& a) const {
     case Op::Abs: return magnitude(a);
     case Op::Floor: return library("floor", {a});
     case Op::Exp: return exp(a);
+    case Op::Exp2:
+      return approximate_ != Approximate::Nothing && a.type().bits() == 32 ? instruction("ex2.approx.ftz.f32", {a})
+                                                                           : library("exp2", {a});
+    case Op::Expm1: return library("expm1", {a});
+    case Op::Log2: return library("log2", {a});
+    case Op::Log1p: return library("log1p", {a});
+    case Op::Round: return library("rint", {a});
+    case Op::Tf32: return cast(a.type(), round_to_tf32(to_float_for_half(a)));
     case Op::Log: return library("log", {a});
     case Op::Sqrt: return approximate ? instruction("sqrt.approx.f32", {a}) : library("sqrt", {a});
     case Op::Rsqrt: return target_.is_host() ? binary(Op::Div, one, library("sqrt", {a})) : library("rsqrt", {a});
@@ -192,29 +201,31 @@ Expr Arithmetic::accumulate(const Expr& total, const Expr& term) const {
 Expr Arithmetic::widen(ElementType type, const Expr& unit) const {
   if (type == ElementType::Bool) return unit != 0;
   if (type == ElementType::BF16 && target_.is_host()) return reinterpret<float>(cast<uint32_t>(unit) << 16);
+  if (is_narrow_float(type)) return from_narrow_float(type, unit, target_);
   if (is_float(type)) return cast(value_type(type), unit);
-  return type == ElementType::I64 ? unit : cast<int32_t>(unit);
+  return type == ElementType::I64 || type == ElementType::U32 ? cast<int64_t>(unit) : cast<int32_t>(unit);
 }
 
 Expr Arithmetic::narrow(ElementType type, const Expr& value) const {
   const Type unit = stored_type(type, target_);
-  if (type == ElementType::Bool || (is_float(type) && !is_half(type))) return cast(unit, value);
-  if (is_half(type)) {
+  if (type == ElementType::Bool || (is_float(type) && bits_of(type) > 16)) return cast(unit, value);
+  if (is_float(type)) {
     // An integer that f32 would round goes through f64.
     const Expr single = to_float_for_half(value.type().is_int() ? cast<double>(value) : value);
+    if (is_narrow_float(type)) return to_narrow_float(type, single, target_);
     if (unit != Halide::UInt(16)) return cast(unit, single);
     const Expr bits = bits_of_float(single);
     return cast(unit, select(is_not_a_number(single), (bits >> 16) | 0x40, (bits + ((bits >> 16) & 1) + 0x7FFF) >> 16));
   }
   // This instruction saturates and takes NaN to 0, as the language does. Its 64-bit forms do not.
-  const bool converts_at_once = !target_.is_host() && value.type() == Halide::Float(32) && bits_of(type) <= 32;
+  const planning::Interval limits = planning::Interval::of_type(type);
+  const bool converts_at_once = !target_.is_host() && value.type() == Halide::Float(32) && limits.max <= INT32_MAX;
   const Expr whole = converts_at_once ? ptx(Instruction::Pure, Halide::Int(32), "cvt.rzi.s32.f32 $0, $1;", {value})
                      : value.type().is_float() ? to_integer(value, target_)
                      : value.type().is_bool()  ? cast<int>(value)
                                                : value;
   const Type saturated = is_packed(type) ? Halide::Int(8) : unit;
-  if (bits_of(type) >= whole.type().bits()) return cast(saturated, whole);
-  const planning::Interval limits = planning::Interval::of_type(type);
+  if (bits_of(type) >= whole.type().bits()) return cast(saturated, limits.min == 0 ? Halide::max(whole, 0) : whole);
   return cast(saturated,
               Halide::clamp(whole, hi::make_const(whole.type(), limits.min), hi::make_const(whole.type(), limits.max)));
 }

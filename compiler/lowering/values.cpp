@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "compiler/error.h"
+#include "compiler/ir/narrow_floats.h"
 #include "compiler/ir/signature.h"
+#include "compiler/lowering/bits.h"
 #include "compiler/lowering/calls.h"
 #include "compiler/planning/algebra.h"
 
@@ -159,7 +161,7 @@ Expr Values::element(const ir::Expr& read, const Expr& unit) {
   if (!is_packed(tensor.type)) return arithmetic_.widen(tensor.type, unit);
   const Expr column = position(read->operands.back());
   const Expr nibble = select(column % 2 == 0, cast<int>(unit) % 16, cast<int>(unit) / 16);
-  const Expr value = tensor.type == ElementType::I4 ? (nibble ^ 8) - 8 : nibble;
+  const Expr value = tensor.type == ElementType::I4 ? (nibble ^ 8) - 8 : arithmetic_.widen(tensor.type, nibble);
   const bool fills_its_bytes = planning::constant_of(tensor.shape.back()).value_or(1) % 2 == 0;
   return fills_its_bytes ? value : select(column < symbols_->extent(tensor.shape.back()), value, 0);
 }
@@ -214,11 +216,11 @@ Expr Values::lower(const ir::Expr& expr) {
 
 Expr Values::conversion(const ir::Expr& expr) {
   const ir::Expr& source = expr->operands[0];
-  const bool is_exact_as_float =
-      is_half(expr->cast_type) && source->type == ElementType::I64 && bounds_.of(source).within({-(1 << 24), 1 << 24});
+  const bool is_exact_as_float = ir::is_short_float(expr->cast_type) && source->type == ElementType::I64 &&
+                                 bounds_.of(source).within({-(1 << 24), 1 << 24});
   const Expr unit =
       arithmetic_.narrow(expr->cast_type, is_exact_as_float ? cast<float>((*this)(source)) : (*this)(source));
-  return is_packed(expr->cast_type) ? cast<int32_t>(unit) : arithmetic_.widen(expr->cast_type, unit);
+  return arithmetic_.widen(expr->cast_type, unit);
 }
 
 Expr Values::integer_operation(const ir::Expr& expr) {
@@ -228,6 +230,11 @@ Expr Values::integer_operation(const ir::Expr& expr) {
     return (*this)(ir::where(planning::less(first, ir::integer(0)), ir::unary(Op::Neg, first), first));
   const ir::Expr& second = expr->operands[1];
   if (first->type == ElementType::Bool) return apply(expr->op, (*this)(first), (*this)(second));
+  if (expr->op == Op::Random) return random_fraction(wide(first), wide(second));
+  if (ir::is_bitwise(expr->op)) {
+    return bitwise(expr->op, {(*this)(first), bounds_.of(first)}, {(*this)(second), bounds_.of(second)},
+                   bounds_.of(expr));
+  }
   const auto all_within = [&](const Interval& limits) {
     return bounds_.of(first).within(limits) && bounds_.of(second).within(limits) && bounds_.of(expr).within(limits);
   };

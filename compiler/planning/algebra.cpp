@@ -30,6 +30,19 @@ Expr folded_binary(const Expr& expr, const Expr& a, const Expr& b) {
   }
 }
 
+// Shifts and masks of indices become the divisions that the proofs know. Those of data stay as they are.
+Expr folded_bits(const Expr& expr, const Expr& a, const Expr& b) {
+  if (a->op == Op::Integer && b->op == Op::Integer) return folded_binary(expr, a, b);
+  const bool shifts = expr->op == Op::ShiftLeft || expr->op == Op::ShiftRight;
+  if (a->op == Op::Integer && !shifts) return folded_bits(ir::binary(expr->op, b, a), b, a);
+  const int64_t constant = constant_of(b).value_or(-1);
+  if (constant == 0) return expr->op == Op::BitAnd ? b : a;
+  if (constant < 0 || ir::any_node(a, [](const Expr& part) { return part->op == Op::Read; })) return expr;
+  if (shifts && constant < 31) return expr->op == Op::ShiftLeft ? a * (1 << constant) : a / (1 << constant);
+  const bool takes_low_bits = expr->op == Op::BitAnd && constant < INT32_MAX && (constant & (constant + 1)) == 0;
+  return takes_low_bits ? a % (constant + 1) : expr;
+}
+
 // A sum of multiples of expressions, in wrapping arithmetic. The constant is the multiple of 1.
 using Linear = ir::ExprMap<uint64_t>;
 
@@ -64,7 +77,7 @@ Expr folded(const Expr& expr) {
   if (expr->op == Op::Sum && is_number(expr->extent(), 1) && has_reduction(expr->term()))
     return ir::rewrite(ir::substitute(expr->term(), {{expr->id, ir::integer(0)}}), folded);
   if (expr->op >= Op::Add && expr->op <= Op::Or) return folded_binary(expr, operands[0], operands[1]);
-  return expr;
+  return ir::is_bitwise(expr->op) ? folded_bits(expr, operands[0], operands[1]) : expr;
 }
 
 Expr less(const Expr& a, const Expr& b) { return folded(ir::binary(Op::Less, a, b)); }

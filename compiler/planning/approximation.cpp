@@ -14,14 +14,16 @@ using ir::Op;
 // Approximate instructions would show in a result that a threshold decides.
 bool decides(const Expr& expr) {
   const bool takes_float = !expr->operands.empty() && is_float(expr->operands.back()->type);
-  if (!takes_float || (is_float(expr->type) && expr->op != Op::Floor && expr->op != Op::Mod)) return false;
+  const bool is_step = expr->op == Op::Floor || expr->op == Op::Round || expr->op == Op::Mod ||
+                       (expr->op == Op::Cast && is_narrow_float(expr->cast_type));
+  if (!takes_float || (is_float(expr->type) && !is_step)) return false;
   return ir::any_node(expr, [](const Expr& node) { return node->op == Op::Div || node->op == Op::Sqrt; });
 }
 
 Approximate choose_for(const std::vector<Expr>& roots, const std::vector<ElementType>& read,
                        const std::vector<ElementType>& kept) {
   if (std::ranges::all_of(kept, is_half) && !ir::any_node(roots, decides)) return Approximate::All;
-  const auto is_wide = [](ElementType type) { return is_float(type) && !is_half(type); };
+  const auto is_wide = [](ElementType type) { return is_float(type) && bits_of(type) > 16; };
   return std::ranges::any_of(read, is_half) && std::ranges::none_of(read, is_wide) ? Approximate::Exp
                                                                                    : Approximate::Nothing;
 }
@@ -29,7 +31,7 @@ Approximate choose_for(const std::vector<Expr>& roots, const std::vector<Element
 bool has_extremum_of_approximations(const ir::Operator& op) {
   std::set<int> approximated;
   const auto is_approximated = [&](const Expr& expr) {
-    constexpr Op kApproximated[] = {Op::Div, Op::Sqrt, Op::Exp, Op::Tanh, Op::Sigmoid};
+    constexpr Op kApproximated[] = {Op::Div, Op::Sqrt, Op::Exp, Op::Exp2, Op::Tanh, Op::Sigmoid};
     return expr->op == Op::Read ? approximated.contains(expr->id)
                                 : is_float(expr->type) && std::ranges::count(kApproximated, expr->op) > 0;
   };

@@ -1,6 +1,7 @@
 #include "compiler/planning/bounds.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "compiler/planning/algebra.h"
 #include "runtime/plan/integer_math.h"
@@ -19,6 +20,26 @@ Interval spanning(std::initializer_list<Wide> values) {
 
 Wide floor_div(Wide a, Wide b) { return a / b - (a % b < 0 ? 1 : 0); }
 
+Interval of_shift(Op op, const Interval& value, const Interval& count) {
+  const bool stays_in = count.within({0, 63});
+  const auto least = static_cast<int>(std::clamp<int64_t>(count.min, 0, 63));
+  const auto most = static_cast<int>(stays_in ? count.max : 63);
+  if (op == Op::ShiftRight)
+    return spanning({value.min >> least, value.min >> most, value.max >> least, value.max >> most});
+  const auto shifted = [](int64_t x, int by) { return x * (Wide{1} << by); };
+  return spanning({shifted(value.min, least), shifted(value.min, most), shifted(value.max, least),
+                   shifted(value.max, most), stays_in ? shifted(value.min, least) : 0});
+}
+
+// No result has a bit, other than its sign, above those of the operands.
+Interval of_logic(Op op, const Interval& a, const Interval& b) {
+  if (op == Op::BitAnd && (a.min >= 0 || b.min >= 0))
+    return {0, std::min(a.min >= 0 ? a.max : INT64_MAX, b.min >= 0 ? b.max : INT64_MAX)};
+  const auto widest = static_cast<uint64_t>(std::max({a.max, b.max, ~a.min, ~b.min}));
+  const auto ones = static_cast<int64_t>((uint64_t{1} << std::bit_width(widest)) - 1);
+  return {a.min >= 0 && b.min >= 0 ? 0 : ~ones, ones};
+}
+
 Interval of_arithmetic(Op op, const Interval& a, const Interval& b) {
   const Wide low = a.min;
   const Wide high = a.max;
@@ -26,6 +47,11 @@ Interval of_arithmetic(Op op, const Interval& a, const Interval& b) {
     case Op::Add: return spanning({low + b.min, high + b.max});
     case Op::Sub: return spanning({low - b.max, high - b.min});
     case Op::Mul: return spanning({low * b.min, low * b.max, high * b.min, high * b.max});
+    case Op::ShiftLeft:
+    case Op::ShiftRight: return of_shift(op, a, b);
+    case Op::BitAnd:
+    case Op::BitOr:
+    case Op::BitXor: return of_logic(op, a, b);
     case Op::Min: return {std::min(a.min, b.min), std::min(a.max, b.max)};
     case Op::Max: return {std::max(a.min, b.min), std::max(a.max, b.max)};
     case Op::Div:

@@ -45,6 +45,8 @@ std::optional<double> value_of(const Expr& expr) {
     case Op::Pow: return std::pow(a, b);
     case Op::Neg: return -a;
     case Op::Exp: return std::exp(a);
+    case Op::Exp2: return std::exp2(a);
+    case Op::Log2: return std::log2(a);
     case Op::Log: return std::log(a);
     case Op::Sqrt: return std::sqrt(a);
     case Op::Rsqrt: return 1 / std::sqrt(a);
@@ -60,6 +62,7 @@ Expr scaled(const Expr& value, double factor) {
 
 Expr with_constant_outside(const Expr& expr) {
   if (expr->op == Op::Neg) return scaled(expr->operands[0], -1);
+  if (expr->op == Op::Exp2) return with_constant_outside(ir::binary(Op::Pow, constant(2), expr->operands[0]));
   if (expr->operands.size() != 2) return nullptr;
   const Expr& a = expr->operands[0];
   const Expr& b = expr->operands[1];

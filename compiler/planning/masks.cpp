@@ -52,7 +52,7 @@ class MaskFinder {
   void search_zero(const Expr& expr) {
     if (expr->op == Op::Mul) search(expr->operands[1], 0);
     if (expr->op == Op::Mul || expr->op == Op::Div) search(expr->operands[0], 0);
-    if (expr->op == Op::Exp || expr->op == Op::Sigmoid) search(expr->operands[0], -kInfinity);
+    if (expr->op == Op::Exp || expr->op == Op::Exp2 || expr->op == Op::Sigmoid) search(expr->operands[0], -kInfinity);
     const bool is_relu = expr->op == Op::Max && is_number(expr->operands[1], 0);
     for (double below : {0.0, -kInfinity}) {
       if (is_relu) search(expr->operands[0], below);

@@ -13,7 +13,7 @@ namespace tilewright::reference {
 namespace {
 
 bool accepts_real(ElementType type, const ExpectedElement& expected, double actual) {
-  if (std::isnan(expected.real)) return std::isnan(actual);
+  if (std::isnan(expected.real) && type != ElementType::F4E2M1) return std::isnan(actual);
   return actual >= round_to(type, expected.real - expected.bound) &&
          actual <= round_to(type, expected.real + expected.bound);
 }

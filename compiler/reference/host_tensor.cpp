@@ -33,6 +33,18 @@ void store(HostTensor& tensor, int64_t element, T value) {
   std::memcpy(tensor.data() + (tensor.address_of(element * sizeof(T)) - tensor.data()), &value, sizeof(T));
 }
 
+uint8_t load_nibble(const HostTensor& tensor, int64_t element) {
+  const auto [byte, high_nibble] = place_of(tensor.type(), tensor.shape(), element);
+  return load<uint8_t>(tensor, byte) >> (high_nibble ? 4 : 0) & 0xF;
+}
+
+void store_nibble(HostTensor& tensor, int64_t element, int64_t value) {
+  const auto [byte, high_nibble] = place_of(tensor.type(), tensor.shape(), element);
+  const int shift = high_nibble ? 4 : 0;
+  const int other_half = load<uint8_t>(tensor, byte) & ~(0xF << shift);
+  store(tensor, byte, static_cast<uint8_t>(other_half | (value & 0xF) << shift));
+}
+
 }  // namespace
 
 ElementPlace place_of(ElementType type, const std::vector<int64_t>& shape, int64_t element) {
@@ -100,6 +112,9 @@ double HostTensor::real_at(int64_t element) const {
     case ElementType::BF16: return from_bf16(load<uint16_t>(*this, element));
     case ElementType::F32: return load<float>(*this, element);
     case ElementType::F64: return load<double>(*this, element);
+    case ElementType::F8E4M3:
+    case ElementType::F8E5M2: return from_narrow(type_, load<uint8_t>(*this, element));
+    case ElementType::F4E2M1: return from_narrow(type_, load_nibble(*this, element));
     default: return static_cast<double>(integer_at(element));
   }
 }
@@ -108,15 +123,14 @@ int64_t HostTensor::integer_at(int64_t element) const {
   switch (type_) {
     case ElementType::I8: return load<int8_t>(*this, element);
     case ElementType::U8: return load<uint8_t>(*this, element);
+    case ElementType::I16: return load<int16_t>(*this, element);
+    case ElementType::U16: return load<uint16_t>(*this, element);
+    case ElementType::U32: return load<uint32_t>(*this, element);
     case ElementType::I32: return load<int32_t>(*this, element);
     case ElementType::I64: return load<int64_t>(*this, element);
     case ElementType::Bool: return load<uint8_t>(*this, element) != 0;
-    case ElementType::I4:
-    case ElementType::U4: {
-      const auto [byte, high_nibble] = place_of(type_, shape_, element);
-      const int nibble = load<uint8_t>(*this, byte) >> (high_nibble ? 4 : 0) & 0xF;
-      return type_ == ElementType::I4 ? (nibble ^ 8) - 8 : nibble;
-    }
+    case ElementType::I4: return (load_nibble(*this, element) ^ 8) - 8;
+    case ElementType::U4: return load_nibble(*this, element);
     default: return truncate(ElementType::I64, real_at(element));
   }
 }
@@ -127,6 +141,9 @@ void HostTensor::set_real(int64_t element, double value) {
     case ElementType::BF16: return store(*this, element, to_bf16(value));
     case ElementType::F32: return store(*this, element, static_cast<float>(value));
     case ElementType::F64: return store(*this, element, value);
+    case ElementType::F8E4M3:
+    case ElementType::F8E5M2: return store(*this, element, to_narrow(type_, value));
+    case ElementType::F4E2M1: return store_nibble(*this, element, to_narrow(type_, value));
     default: return set_integer(element, truncate(type_, value));
   }
 }
@@ -137,13 +154,9 @@ void HostTensor::set_integer(int64_t element, int64_t value) {
   switch (bits_of(type_)) {
     case 64: return store(*this, element, value);
     case 32: return store(*this, element, static_cast<int32_t>(value));
+    case 16: return store(*this, element, static_cast<uint16_t>(value));
     case 8: return store(*this, element, static_cast<uint8_t>(value));
-    default: {
-      const auto [byte, high_nibble] = place_of(type_, shape_, element);
-      const int shift = high_nibble ? 4 : 0;
-      const int other_half = load<uint8_t>(*this, byte) & ~(0xF << shift);
-      store(*this, byte, static_cast<uint8_t>(other_half | (value & 0xF) << shift));
-    }
+    default: return store_nibble(*this, element, value);
   }
 }
 

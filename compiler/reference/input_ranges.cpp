@@ -39,6 +39,7 @@ struct Demands {
   int sign = 0;
   std::optional<double> modulus;  // It says less than any other use as an index does.
   Spread spread = Spread::Even;
+  bool uses_bits = false;
   double most_span = INFINITY;  // Between neighbouring offsets.
 };
 
@@ -78,6 +79,9 @@ class Analysis {
       return {least, greatest + (is_float(tensor.type) || spread == Spread::Ascending ? 0 : 1), spread};
     }
     if (tensor.type == ElementType::Bool) return {is_scalar ? 1.0 : 0.0, 2};
+    const auto [lowest, highest] = plan::integer_limits(tensor.type);
+    if (demands.uses_bits && !demands.range && spread == Spread::Even && !is_float(tensor.type))
+      return {static_cast<double>(lowest), static_cast<double>(highest) + 1, Spread::Bits};
     InputRange range = demands.range.value_or(usual_range(tensor, demands, scales_[id]));
     const std::vector<int64_t> shape = ir::shape_at(op_, id, sizes_);
     const double count = std::reduce(shape.begin(), shape.end(), 1.0, std::multiplies());
@@ -91,7 +95,6 @@ class Analysis {
       range.spread = spread;
     }
     if (is_float(tensor.type)) return range;
-    const auto [lowest, highest] = plan::integer_limits(tensor.type);
     range.high = std::min(range.high, static_cast<double>(highest) + 1);
     range.low = std::max(std::min(range.low, range.high - 1), static_cast<double>(lowest));
     return range;
@@ -102,6 +105,9 @@ class Analysis {
     if (demands.modulus && !is_float(tensor.type)) return {0, *demands.modulus};
     const bool is_positive = demands.sign > 0 || tensor.role == ir::Role::Scalar;
     if (!is_float(tensor.type)) return is_positive ? InputRange{1, 9} : InputRange{-128, 256};
+    // Smaller values of the narrow floats would be zeros, or nearly.
+    if (tensor.type == ElementType::F4E2M1) return {is_positive ? 0.5 : -6, demands.sign < 0 ? -0.25 : 6.5};
+    if (tensor.type == ElementType::F8E4M3) scale = std::max(scale, 0.125);
     if (demands.sign < 0) return {-1, -0.125};
     if (is_positive) return {0.125, 0.875};
     return {-kUnitVariance * scale, kUnitVariance * scale, Spread::Centred};
@@ -145,6 +151,12 @@ class Analysis {
       return pass_to_definitions(expr->id, 0, [&](const Expr& value) { demand_range(value, low, high); });
     }
     if (expr->operands.empty() || ir::is_arg_reduction(expr->op)) return;
+    if (expr->op == Op::ShiftRight || expr->op == Op::ShiftLeft) {
+      const double count = std::clamp(last_value(expr->operands[1]).value_or(0), 0.0, 32.0);
+      const double factor = std::exp2(expr->op == Op::ShiftRight ? count : -count);
+      return demand_range(expr->operands[0], low * factor, high * factor);
+    }
+    if (expr->op == Op::BitAnd || expr->op == Op::Random) return;
     if (is_span(expr)) {
       Demands& offsets = demands_[expr->operands[0]->id];
       offsets.spread = Spread::Ascending;
@@ -226,6 +238,27 @@ class Analysis {
     }
   }
 
+  void demand_bits(const Expr& expr) {
+    constexpr int kBits = 2;  // A kind of demand that is neither a range nor a sign.
+    if (expr->type != ElementType::I64 || !visited_.emplace(expr.get(), INFINITY, kBits).second) return;
+    if (is_data(expr)) {
+      demands_[expr->id].uses_bits = true;
+      return pass_to_definitions(expr->id, kBits, [&](const Expr& value) { demand_bits(value); });
+    }
+    if (expr->op == Op::Cast) demand_bits(expr->operands[0]);
+    for (size_t i = 1; expr->op == Op::Where && i < 3; ++i) demand_bits(expr->operands[i]);
+  }
+
+  // A biased exponent, as in `exp2(scale - 127)`, stays a little below its bias.
+  void note_exponent(const Expr& exponent) {
+    const auto uncast = [](const Expr& expr) { return expr->op == Op::Cast ? expr->operands[0] : expr; };
+    const Expr difference = uncast(exponent);
+    const bool is_biased = difference->op == Op::Sub && !has_data(difference->operands[1]);
+    const Expr field = is_biased ? uncast(difference->operands[0]) : difference;
+    const std::optional<double> bias = is_biased ? last_value(difference->operands[1]) : 0;
+    if (bias && is_data(field) && !is_float(field->type)) demand_range(field, *bias - 6, *bias + 1);
+  }
+
   void note_access(int tensor, const std::vector<Expr>& indices) {
     const std::vector<int64_t> shape = ir::shape_at(op_, tensor, sizes_);
     for (size_t axis = 0; axis < indices.size(); ++axis) {
@@ -278,10 +311,19 @@ class Analysis {
     const std::vector<Expr>& operands = expr->operands;
     switch (expr->op) {
       case Op::Read: return note_access(expr->id, operands);
+      case Op::ShiftLeft:
+      case Op::ShiftRight: demand_range(operands[1], 0, 32); return demand_bits(operands[0]);
+      case Op::BitAnd:
+      case Op::BitOr:
+      case Op::BitXor: demand_bits(operands[1]); return demand_bits(operands[0]);
+      case Op::Exp2: return note_exponent(operands[0]);
+      case Op::Log2:
+      case Op::Log1p:
       case Op::Log:
       case Op::Sqrt:
       case Op::Rsqrt: return demand_sign(operands[0], 1);
       case Op::Pow:
+        if (!has_data(operands[0])) note_exponent(operands[1]);
         if (operands[1]->op == Op::Real && operands[1]->real == std::floor(operands[1]->real)) return;
         return demand_sign(operands[0], 1);
       case Op::Div:

@@ -14,6 +14,7 @@ struct InputRange {
   enum class Spread {
     Even,
     Centred,     // Likeliest in the middle, as activations and weights are.
+    Bits,        // Every bit is random, as in words that are taken apart.
     Ascending,   // From `low` to `high` itself, as offsets into another tensor are.
     Stratified,  // Evenly, and all different where there is room, as lengths and the pages of a table are.
   };

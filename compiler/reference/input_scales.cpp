@@ -21,6 +21,11 @@ struct Factors {
   bool has_weights = false;  // An exponential, or a division by a sum: the result is an average.
 };
 
+// A power of two whose exponent is stored is a scale, not a weight.
+bool is_of_integers(const Expr& expr) {
+  return !ir::any_node(expr, [](const Expr& part) { return part->op == Op::Read && is_float(part->type); });
+}
+
 class Scales {
  public:
   Scales(const ir::Operator& op, std::span<const int64_t> sizes)
@@ -77,7 +82,8 @@ class Scales {
       if (op_.tensors[expr->id].role == ir::Role::Let) return collect(resolved(expr), factors, seen);
       return void(factors.inputs.insert(expr->id));
     }
-    if (expr->op == Op::Exp) return void(factors.has_weights = true);
+    const bool weighs = expr->op == Op::Exp || (expr->op == Op::Exp2 && !is_of_integers(expr));
+    if (weighs) return void(factors.has_weights = true);
     if (expr->op == Op::Div) factors.has_weights |= resolved(expr->operands[1])->op == Op::Sum;
     for (size_t i = expr->op == Op::Where; i < (expr->op == Op::Div ? 1 : expr->operands.size()); ++i) {
       const std::optional<double> constant = expr->op == Op::Mul ? constant_of(expr->operands[i]) : std::nullopt;

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "compiler/ir/integers.h"
+#include "compiler/ir/philox.h"
 #include "compiler/reference/estimate.h"
 
 namespace tilewright::reference {
@@ -19,6 +20,11 @@ double error_of(Op op, Estimate a, Estimate b, int64_t result) {
   }
   if (ir::is_comparison(op))
     return highest_integer(a) < lowest_integer(b) || highest_integer(b) < lowest_integer(a) ? 0 : 1;
+  if (op == Op::BitAnd) {
+    const Estimate mask = a.is_exact() ? a : b;
+    return mask.is_exact() && mask.integer >= 0 ? magnitude(mask) : INFINITY;
+  }
+  if (ir::is_bitwise(op) && (op != Op::ShiftRight || !b.is_exact())) return INFINITY;
   const bool may_wrap = (op == Op::Mul ? magnitude(a) * magnitude(b) : magnitude(a) + magnitude(b)) > 0x1p62;
   if (a.is_open() || b.is_open() || may_wrap) return INFINITY;
   if (op == Op::Mod) return magnitude(b);
@@ -36,6 +42,8 @@ double error_of(Op op, Estimate a, Estimate b, int64_t result) {
 }  // namespace
 
 Estimate apply_to_integers(Op op, Estimate a, Estimate b) {
+  if (op == Op::Random)
+    return real_estimate(ir::random_fraction(a.integer, b.integer), a.is_exact() && b.is_exact() ? 0 : 1);
   const int64_t result = ir::compute(op, a.integer, b.integer);
   return integer_estimate(result, a.is_exact() && b.is_exact() ? 0 : error_of(op, a, b, result));
 }

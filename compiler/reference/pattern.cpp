@@ -20,7 +20,8 @@ constexpr int64_t kLongPeriod = 13;
 constexpr int64_t kShortPeriod = 3;
 
 bool is_float_input(const ir::Operator& op, const Arguments& arguments, int id) {
-  return is_float(op.tensors[id].type) && arguments.tensors[id].is_present() && !op.tensors[id].shape.empty();
+  const ElementType type = op.tensors[id].type;
+  return is_float(type) && !is_packed(type) && arguments.tensors[id].is_present() && !op.tensors[id].shape.empty();
 }
 
 // One in each of `count` stripes, and both ends.

@@ -23,7 +23,8 @@ struct Pattern {
     return extent->op == ir::Op::Size && repeated_sizes.contains(extent->id);
   }
   bool repeats(const ir::Operator& op, int input, size_t axis) const {
-    return input != thinned && is_float(op.tensors[input].type) && repeats(op.tensors[input].shape[axis]);
+    const ElementType type = op.tensors[input].type;
+    return input != thinned && is_float(type) && !is_packed(type) && repeats(op.tensors[input].shape[axis]);
   }
 };
 

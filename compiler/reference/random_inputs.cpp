@@ -27,6 +27,12 @@ void draw_elements(HostTensor& tensor, const InputRange& range, uint64_t seed, i
   const auto share = [&](double part) { return part / static_cast<double>(count); };
   for (int64_t i = begin; i < end; ++i) {
     const uint64_t bits = random_bits(seed, i);
+    if (range.spread == Spread::Bits) {
+      const int unused = 64 - bits_of(tensor.type());
+      tensor.set_integer(i,
+                         range.low < 0 ? static_cast<int64_t>(bits) >> unused : static_cast<int64_t>(bits >> unused));
+      continue;
+    }
     double fraction = static_cast<double>(bits >> 11) * 0x1p-53;
     if (range.spread == Spread::Centred) fraction = (fraction + static_cast<uint32_t>(bits) * 0x1p-32) / 2;
     if (range.spread == Spread::Ascending) {
@@ -62,7 +68,7 @@ void copy_from_palette(HostTensor& tensor, const HostTensor& palette, uint64_t s
 }
 
 bool needs_every_value(const InputRange& range) {
-  return range.spread >= Spread::Ascending || range.high - range.low > 1024;
+  return range.spread >= Spread::Ascending || (range.spread != Spread::Bits && range.high - range.low > 1024);
 }
 
 void fill(HostTensor& tensor, const InputRange& range, uint64_t seed) {

@@ -5,6 +5,7 @@
 
 #include "compiler/error.h"
 #include "compiler/reference/estimate.h"
+#include "compiler/reference/rounding.h"
 
 namespace tilewright::reference {
 namespace {
@@ -41,6 +42,12 @@ double compute(Op op, double a, double b) {
     case Op::Tanh: return std::tanh(a);
     case Op::Sigmoid: return 1 / (1 + std::exp(-a));
     case Op::Erf: return std::erf(a);
+    case Op::Exp2: return std::exp2(a);
+    case Op::Log2: return std::log2(a);
+    case Op::Log1p: return std::log1p(a);
+    case Op::Expm1: return std::expm1(a);
+    case Op::Round: return std::nearbyint(a);
+    case Op::Tf32: return round_to_tf32(a);
     default: throw InternalError("the reference met an operation that floats do not have");
   }
 }
@@ -88,9 +95,13 @@ double own_roundoffs(Op op, double a, double b, double result) {
     case Op::Mod: return 8 * (abs(a) + abs(result));
     case Op::Div:
     case Op::Sqrt:
+    case Op::Log1p:
+    case Op::Expm1:
     case Op::Rsqrt: return 8 * abs(result);
+    case Op::Exp2:
     case Op::Exp: return result == 0 ? 0 : (8 + 4 * abs(a)) * result;
     case Op::Pow: return result == 0 || a == 0 ? 0 : (16 + abs(b) * (16 + 8 * abs(std::log(abs(a))))) * abs(result);
+    case Op::Log2:
     case Op::Log: return 16 + 8 * abs(result);
     case Op::Sin:
     case Op::Cos: return 16 + 4 * abs(a);
@@ -118,7 +129,8 @@ Estimate estimate_of(Op op, ElementType type, Estimate a, Estimate b) {
   if (!std::isfinite(a.real) || !std::isfinite(b.real)) return real_estimate(result, error);
   // An overflow that a fused or reordered operation may avoid.
   if (!std::isfinite(result)) return real_estimate(result, op <= Op::Mul ? INFINITY : error);
-  if (op == Op::Exp && std::exp(a.real - a.error) > 2 * largest(type)) return real_estimate(INFINITY);
+  const bool grows = op == Op::Exp || op == Op::Exp2 || op == Op::Expm1;
+  if (grows && compute(op, a.real - a.error, 0) > 2 * largest(type)) return real_estimate(INFINITY);
 
   const bool is_exact = op == Op::Mul && error == 0 && is_exact_product(type, a.real, b.real, result);
   const double roundoffs = is_exact ? 0 : own_roundoffs(op, a.real, b.real, result);

@@ -18,9 +18,14 @@ inline double from_f16(uint16_t bits) {
   return std::bit_cast<double>(sign | ((magnitude << 42) + (exponent_bias << 52)));
 }
 
+// From the code of an 8-bit or a 4-bit float.
+double from_narrow(ElementType type, uint8_t code);
+
 // Each rounds once, to nearest even.
 uint16_t to_f16(double value);
 uint16_t to_bf16(double value);
+uint8_t to_narrow(ElementType type, double value);  // It saturates.
+double round_to_tf32(double value);
 double round_to(ElementType float_type, double value);
 
 // To an integer or boolean type. A float is truncated, and NaN gives the integer 0.

@@ -52,21 +52,21 @@ void for_each_source(const ir::Operator& op, const ir::Expr& expr, ir::ExprSet& 
   }
 }
 
+bool is_exponential(const ir::Expr& expr) { return expr->op == Op::Exp || expr->op == Op::Exp2; }
+
 // Such a weight may be rounded before it is normalised, and not after.
 bool is_rounded_exponential(const ir::Operator& op, const ir::Expr& expr) {
   bool is_found = false;
   ir::ExprSet seen;
   if (expr->op == Op::Cast && is_half(expr->cast_type))
-    for_each_source(op, expr->operands[0], seen, [&](const ir::Expr& source) { is_found |= source->op == Op::Exp; });
+    for_each_source(op, expr->operands[0], seen, [&](const ir::Expr& source) { is_found |= is_exponential(source); });
   return is_found;
 }
 
 }  // namespace
 
 OperandRoundings::OperandRoundings(const ir::Operator& op) : op_(op) {
-  const auto has_exp = [](const Factor& factor) {
-    return ir::any_node(factor.expr, [](const ir::Expr& expr) { return expr->op == Op::Exp; });
-  };
+  const auto has_exp = [](const Factor& factor) { return ir::any_node(factor.expr, is_exponential); };
   for (const ir::Statement& statement : op.statements) {
     for_each_node(statement, [&](const ir::Expr& sum) {
       if (sum->op != Op::Sum || sum->type != ElementType::F32) return;

@@ -1,5 +1,6 @@
 #include "compiler/tensorize/fragments.h"
 
+#include "compiler/lowering/bits.h"
 #include "compiler/tensorize/conversion.h"
 #include "compiler/tensorize/cursor.h"
 
@@ -15,8 +16,10 @@ Expr load_side(const SharedTile& tile, int line, const Expr& row) {
   const Target gpu{80};
   const Expr unit =
       load_shared(stored_type(tile.type, gpu), tile.byte(slot_of(tile), line, quotient(row * bits_of(tile.type), 8)));
-  if (!is_packed(tile.type)) return cast<float>(unit);
+  if (!is_packed(tile.type))
+    return is_narrow_float(tile.type) ? from_narrow_float(tile.type, unit, gpu) : cast<float>(unit);
   const Expr nibble = cast<int>((cast<uint32_t>(unit) >> cast<uint32_t>(remainder(row, 2) * 4)) & 15);
+  if (is_float(tile.type)) return from_narrow_float(tile.type, nibble, gpu);
   return cast<float>(tile.type == ElementType::I4 ? (nibble ^ 8) - 8 : nibble);
 }
 

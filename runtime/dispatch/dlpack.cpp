@@ -46,7 +46,9 @@ int ordinal_of(DLDevice device, std::string_view owner) {
 }
 
 std::string describe(DLDataType type) {
-  if (type.code == TW_DL_BOOL && type.bits == 8 && type.lanes == 1) return "bool";
+  for (ElementType named : {ElementType::Bool, ElementType::F8E4M3, ElementType::F8E5M2, ElementType::F4E2M1}) {
+    if (match_type(type, named) == TypeMatch::Exact) return std::string(name_of(named));
+  }
   constexpr const char* kPrefixes[] = {"i", "u", "f", "handle", "bf", "complex"};
   const std::string name = type.code < std::size(kPrefixes) ? concat(kPrefixes[type.code], type.bits)
                                                             : concat("DLPack type ", type.code, "/", type.bits);

@@ -31,6 +31,9 @@ constexpr std::pair<int64_t, int64_t> integer_limits(ElementType type) {
     case ElementType::U4: return {0, 15};
     case ElementType::I8: return {INT8_MIN, INT8_MAX};
     case ElementType::U8: return {0, UINT8_MAX};
+    case ElementType::I16: return {INT16_MIN, INT16_MAX};
+    case ElementType::U16: return {0, UINT16_MAX};
+    case ElementType::U32: return {0, UINT32_MAX};
     case ElementType::I32: return {INT32_MIN, INT32_MAX};
     default: return {INT64_MIN, INT64_MAX};
   }

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "compiler/ir/narrow_floats.h"
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
 #include "compiler/planning/sequential_loop.h"
@@ -52,7 +53,7 @@ std::optional<Phase> with_carry(const Program& program, const LoopStep& step, co
     return choose(equals(iteration, ir::integer(0)), value_before(program, step, first), held);
   });
   if (!is_possible) return std::nullopt;
-  const Expr kept = is_half(target.type) ? value : ir::cast(target.type, value);
+  const Expr kept = ir::is_short_float(target.type) ? value : ir::cast(target.type, value);
   return Phase{.serial = ordered, .stores = {{statement.target, statement.indices, value}}, .carried = kept};
 }
 
@@ -67,7 +68,7 @@ SequentialPlan plan_loop(Program& program, const LoopStep& step) {
     plan.nest.phases = {*phase};
     return plan;
   }
-  if (is_half(program.tensor(target).type) && reads_back && !roles.ordered.empty()) {
+  if (ir::is_short_float(program.tensor(target).type) && reads_back && !roles.ordered.empty()) {
     const int wide = program.add_temporary(program.tensor(target).name, ElementType::F32, program.tensor(target).shape);
     plan.before.push_back(fill(program, wide, [&](const auto& at) { return value_before(program, step, at); }));
     plan.after.push_back(fill(program, target, [&](const auto& at) { return program.read(wide, at); }));

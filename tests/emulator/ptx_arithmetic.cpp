@@ -2,6 +2,7 @@
 #include <cmath>
 #include <limits>
 
+#include "compiler/reference/rounding.h"
 #include "tests/emulator/arithmetic.h"
 #include "tests/emulator/ptx.h"
 
@@ -100,6 +101,28 @@ void change_type(Instruction& ptx) {
   ptx.out(0, results.size() == 1 ? results[0] : reinterpret(builder, results, kU32)[0]);
 }
 
+// Of the two sources, the first goes to the upper byte.
+auto to_fp8_pair(ElementType type) {
+  return [type](Instruction& ptx) {
+    const auto pair = [type](float high, float low) {
+      return reference::to_narrow(type, high) << 8 | reference::to_narrow(type, low);
+    };
+    ptx.out(0, ptx.builder.map<uint32_t, float, float>(kU16, pair, ptx.in(1, kF32), ptx.in(2, kF32)));
+  };
+}
+
+auto from_fp8_pair(ElementType type) {
+  return [type](Instruction& ptx) {
+    const auto pair = [type](uint32_t codes) {
+      const auto half = [&](int byte) -> uint32_t {
+        return reference::to_f16(reference::from_narrow(type, codes >> 8 * byte & 0xFF));
+      };
+      return half(1) << 16 | half(0);
+    };
+    ptx.out(0, ptx.builder.map<uint32_t, uint32_t>(kU32, pair, ptx.in(1, kU16)));
+  };
+}
+
 void move(Instruction& ptx) {
   const int bits = ptx.types().back().bits;
   const auto part = [&](size_t operand) { return Type{Type::UInt, bits / static_cast<int>(ptx.item_count(operand))}; };
@@ -168,6 +191,10 @@ Instructions arithmetic_instructions() {
           {"setp", compare},
           {"selp", choose},
           {"cvt", change_type},
+          {"cvt.rn.satfinite.e4m3x2.f32", to_fp8_pair(ElementType::F8E4M3)},
+          {"cvt.rn.satfinite.e5m2x2.f32", to_fp8_pair(ElementType::F8E5M2)},
+          {"cvt.rn.f16x2.e4m3x2", from_fp8_pair(ElementType::F8E4M3)},
+          {"cvt.rn.f16x2.e5m2x2", from_fp8_pair(ElementType::F8E5M2)},
           {"mov", move},
           {"lop3", look_up_bits},
           {"prmt", permute_bytes}};

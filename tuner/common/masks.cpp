@@ -94,8 +94,8 @@ std::optional<int64_t> Masks::evaluate(const Expr& expr, const std::map<int, int
   if (expr->op == Op::Integer) return expr->integer;
   if (expr->op == Op::Size) return point_[expr->id];
   if (expr->op == Op::Index) return indices.contains(expr->id) ? std::optional(indices.at(expr->id)) : std::nullopt;
-  if (expr->op < Op::Add || expr->op > Op::Abs || expr->op == Op::Pow || expr->op == Op::Where ||
-      is_float(expr->type)) {
+  const bool is_arithmetic = (expr->op >= Op::Add && expr->op <= Op::Abs) || ir::is_bitwise(expr->op);
+  if (!is_arithmetic || expr->op == Op::Pow || expr->op == Op::Where || is_float(expr->type)) {
     return std::nullopt;
   }
   const std::optional<int64_t> a = evaluate(expr->operands[0], indices);
@@ -161,6 +161,7 @@ std::optional<Masks::Gate> Masks::find_gate(const Expr& expr) {
     case Op::Add: return is_infinite(part(0)) ? part(0) : is_infinite(part(1)) ? part(1) : std::nullopt;
     case Op::Sub: return is_infinite(part(0)) ? part(0) : std::nullopt;
     case Op::Neg:
+    case Op::Exp2:
     case Op::Exp: {
       std::optional<Gate> gate = part(0);
       if (gate) gate->otherwise = expr->op == Op::Neg ? -gate->otherwise : std::exp(gate->otherwise);

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "compiler/error.h"
+#include "compiler/ir/narrow_floats.h"
 #include "compiler/reference/random_inputs.h"
 #include "compiler/reference/rounding.h"
 #include "tuner/common/text.h"
@@ -16,6 +17,7 @@ namespace {
 constexpr uint64_t kSeed = 1;
 
 bool can_hold(ElementType type, double value) {
+  if (is_narrow_float(type)) return std::abs(value) <= ir::format_of(type).largest;
   return is_float(type) ? std::isfinite(reference::round_to(type, value))
                         : static_cast<double>(reference::truncate(type, value)) == value;
 }

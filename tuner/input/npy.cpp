@@ -28,14 +28,17 @@ struct NumpyType {
   std::string_view name;
 };
 
-constexpr std::array<NumpyType, 8> kNumpyTypes = {{{ElementType::F16, "f2", "float16"},
-                                                   {ElementType::F32, "f4", "float32"},
-                                                   {ElementType::F64, "f8", "float64"},
-                                                   {ElementType::I8, "i1", "int8"},
-                                                   {ElementType::U8, "u1", "uint8"},
-                                                   {ElementType::I32, "i4", "int32"},
-                                                   {ElementType::I64, "i8", "int64"},
-                                                   {ElementType::Bool, "b1", "bool"}}};
+constexpr std::array<NumpyType, 11> kNumpyTypes = {{{ElementType::F16, "f2", "float16"},
+                                                    {ElementType::F32, "f4", "float32"},
+                                                    {ElementType::F64, "f8", "float64"},
+                                                    {ElementType::I8, "i1", "int8"},
+                                                    {ElementType::U8, "u1", "uint8"},
+                                                    {ElementType::I16, "i2", "int16"},
+                                                    {ElementType::U16, "u2", "uint16"},
+                                                    {ElementType::I32, "i4", "int32"},
+                                                    {ElementType::U32, "u4", "uint32"},
+                                                    {ElementType::I64, "i8", "int64"},
+                                                    {ElementType::Bool, "b1", "bool"}}};
 
 const NumpyType& numpy_type(ElementType type) { return *std::ranges::find(kNumpyTypes, type, &NumpyType::type); }
 
@@ -151,7 +154,7 @@ HostTensor to_row_major(const HostTensor& column_major) {
 
 ElementType npy_type(ElementType type) {
   if (type == ElementType::BF16) return ElementType::F32;
-  return is_packed(type) ? ElementType::U8 : type;
+  return is_packed(type) || is_narrow_float(type) ? ElementType::U8 : type;
 }
 
 std::string numpy_name(ElementType type) { return std::string(numpy_type(type).name); }

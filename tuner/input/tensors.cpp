@@ -47,6 +47,8 @@ HostTensor converted(const HostTensor& tensor, ElementType type) {
   return result;
 }
 
+bool is_kept_as_bytes(ElementType type) { return is_packed(type) || is_narrow_float(type); }
+
 HostTensor with_same_bytes(const HostTensor& tensor, ElementType type, std::vector<int64_t> shape) {
   HostTensor result(type, std::move(shape));
   std::copy_n(tensor.data(), result.byte_count(), result.data());
@@ -97,8 +99,14 @@ HostTensor read_parameter(const ir::Tensor& parameter, const std::string& value)
   }
   const HostTensor tensor = read_npy(value);
   const ElementType wanted = npy_type(parameter.type);
-  const bool packed = is_packed(parameter.type);
-  if (tensor.type() != wanted && !(packed && tensor.type() == ElementType::I8)) {
+  const bool as_bytes = is_kept_as_bytes(parameter.type);
+  if (tensor.type() != wanted && !(as_bytes && tensor.type() == ElementType::I8)) {
+    if (is_narrow_float(parameter.type)) {
+      throw UserError(fmt::format(
+          "{}: it holds {}, but '{}' is {}, whose bytes are read from uint8; round it to that type and save its "
+          "view as uint8, or choose another --type",
+          value, numpy_name(tensor.type()), parameter.name, name_of(parameter.type)));
+    }
     throw UserError(
         fmt::format("{0}: it holds {1}, but '{2}' is {3}, which is read from {4}; convert it with "
                     "astype('{4}'), or choose another --type",
@@ -108,7 +116,8 @@ HostTensor read_parameter(const ir::Tensor& parameter, const std::string& value)
     throw UserError(fmt::format("{}: its shape is [{}], but '{}' has rank {}; reshape it", value,
                                 fmt::join(tensor.shape(), ", "), parameter.name, parameter.shape.size()));
   }
-  return packed ? tensor : converted(tensor, parameter.type);
+  if (is_packed(parameter.type)) return tensor;
+  return as_bytes ? with_same_bytes(tensor, parameter.type, tensor.shape()) : converted(tensor, parameter.type);
 }
 
 }  // namespace
@@ -148,8 +157,9 @@ GivenTensors tensors_at(const ir::Operator& op, const GivenTensors& tensors, con
 
 void write_tensor(const std::string& path, const HostTensor& tensor) {
   const ElementType type = npy_type(tensor.type());
-  write_npy(path, is_packed(tensor.type()) ? with_same_bytes(tensor, type, stored_shape(tensor.type(), tensor.shape()))
-                                           : converted(tensor, type));
+  write_npy(path, is_kept_as_bytes(tensor.type())
+                      ? with_same_bytes(tensor, type, stored_shape(tensor.type(), tensor.shape()))
+                      : converted(tensor, type));
 }
 
 }  // namespace tilewright::tuner

@@ -43,7 +43,7 @@ bool holds_only(std::span<const std::byte> bytes, uint8_t poison) {
 void gather(HostTensor& gathered, size_t index, std::byte* source, bool high_nibble) {
   const ElementType type = gathered.type();
   if (is_packed(type)) {
-    gathered.set_integer(index, HostTensor::view(type, {2}, source).integer_at(high_nibble));
+    gathered.set_real(index, HostTensor::view(type, {2}, source).real_at(high_nibble));
   } else {
     std::memcpy(gathered.data() + index * unit_bytes(type), source, unit_bytes(type));
   }

@@ -15,6 +15,10 @@
 #define TW_MAX_RANK 8
 /* The type code kDLBool, which DLPack has had since 0.8. */
 #define TW_DL_BOOL 6
+/* The codes kDLFloat8_e4m3fn, kDLFloat8_e5m2 and kDLFloat4_e2m1fn of DLPack 1.1. */
+#define TW_DL_F8E4M3 10
+#define TW_DL_F8E5M2 12
+#define TW_DL_F4E2M1 17
 
 #ifdef __cplusplus
 extern "C" {

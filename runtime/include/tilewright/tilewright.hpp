@@ -31,6 +31,9 @@ constexpr DLDevice gpu(int ordinal = 0) { return {kDLCUDA, ordinal}; }
 
 inline constexpr DLDataType kF16 = {kDLFloat, 16, 1};
 inline constexpr DLDataType kBF16 = {kDLBfloat, 16, 1};
+inline constexpr DLDataType kF8E4M3 = {TW_DL_F8E4M3, 8, 1};
+inline constexpr DLDataType kF8E5M2 = {TW_DL_F8E5M2, 8, 1};
+inline constexpr DLDataType kF4E2M1Pair = {TW_DL_F4E2M1, 4, 2};
 
 template <typename T>
 constexpr DLDataType dtype_of() {

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from tilewright.element_types import NARROW_FLOATS
 from tilewright.errors import Error, InvalidArgument
 
 # A built-in's name, `FILE.tw`, `FILE.tw:NAME`, or source text.
@@ -33,13 +34,17 @@ def main() -> None:
 
 
 def as_numpy(tensor: Any) -> Any:
-    """As a .npy file holds it, which for bf16 is as float32."""
+    """As a .npy file holds it, which for bf16 is as float32, and for a narrow float as bytes."""
     import numpy as np
 
+    is_narrow = str(tensor.dtype).rpartition(".")[2] in NARROW_FLOATS.values()
     if hasattr(tensor, "detach"):
         tensor = tensor.detach().cpu()
+        tensor = tensor.view(sys.modules["torch"].uint8) if is_narrow else tensor
         tensor = tensor.float() if str(tensor.dtype) == "torch.bfloat16" else tensor
     array = tensor.get() if hasattr(tensor, "get") else np.asarray(tensor)
+    if is_narrow:
+        return array.view(np.uint8)
     return array.astype(np.float32) if array.dtype.name == "bfloat16" else array
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tilewright._native import ELEMENT_TYPES
-from tilewright.element_types import DTYPE_NAMES
+from tilewright.element_types import DTYPE_NAMES, torch_dtype
 from tilewright.errors import InvalidArgument
 
 Extents = tuple[int, ...]
@@ -84,7 +84,7 @@ class Torch(Framework):
 
     def __init__(self) -> None:
         self.torch = sys.modules["torch"]
-        self.dtypes = tuple(getattr(self.torch, name) for name in DTYPE_NAMES)
+        self.dtypes = tuple(torch_dtype(self.torch, name) for name in ELEMENT_TYPES)
 
     def allocate(self, shape: Extents, element_type: int, like: Any) -> Any:
         return self.torch.empty(shape, dtype=self.dtypes[element_type], device=like.device)

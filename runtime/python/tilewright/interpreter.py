@@ -5,7 +5,7 @@ import sys
 from typing import Any
 
 from tilewright.command import Scratch, Source, flags
-from tilewright.element_types import Types, dtype_name, element_type_of, types_text
+from tilewright.element_types import NARROW_FLOATS, Types, element_type_of, torch_dtype, types_text
 from tilewright.errors import InvalidArgument
 
 
@@ -45,13 +45,15 @@ class Reference:
         outputs = []
         for parameter, result in zip(written, results, strict=True):
             like: Any = values.get(parameter["parameter"], first)
+            is_narrow = parameter["type"] in NARROW_FLOATS
             if _is_torch(like):
                 torch = sys.modules["torch"]
-                result = torch.from_numpy(result).to(like.device, getattr(torch, dtype_name(parameter["type"])))
+                dtype, result = torch_dtype(torch, parameter["type"]), torch.from_numpy(result).to(like.device)
+                result = result.view(dtype) if is_narrow else result.to(dtype)
             if parameter["role"] == "output":
                 outputs.append(result)
             else:
-                (like.detach() if _is_torch(like) else like)[...] = result
+                (like.detach() if _is_torch(like) else like)[...] = result.view(like.dtype) if is_narrow else result
         return outputs[0] if len(outputs) == 1 else tuple(outputs) or None
 
 
@@ -86,6 +88,8 @@ def _types_to_fit(scratch: Scratch, operator: str, parameters: list[dict[str, An
         if parameter["role"] == "scalar" or parameter["parameter"] not in values:
             continue
         given = element_type_of(values[parameter["parameter"]].dtype)
+        if given == "u8" and parameter["type"] in NARROW_FLOATS:
+            continue
         # The command names any misfit that is left.
         with contextlib.suppress(InvalidArgument):
             if given != parameter["type"] and scratch.parameters(operator, f"T={given}")[index]["type"] == given:

@@ -7,10 +7,10 @@ from typing import Any
 import torch
 
 from tilewright._native import ELEMENT_TYPES
-from tilewright.element_types import DTYPE_NAMES, PACKED, element_type_of
+from tilewright.element_types import PACKED, element_type_of, torch_dtype
 from tilewright.stored_operator import Extent, Operator, Parameter
 
-DTYPES: list[torch.dtype] = [getattr(torch, name) for name in DTYPE_NAMES]
+DTYPES: list[torch.dtype] = [torch_dtype(torch, name) for name in ELEMENT_TYPES]
 
 
 def exact_axes(parameter: Parameter, element_type: str) -> tuple[Extent, ...]:
