@@ -54,7 +54,7 @@ class Printer {
     std::string result;
     for (const Loop& loop : loops) {
       result += (result.empty() ? "" : ", ") + index_name(loop.index);
-      result += " < " + text(loop.extent, find_spelling(Op::Add)->precedence);
+      result += " < " + text(loop.extent, find_spelling(Op::BitOr)->precedence);
     }
     return result;
   }
@@ -118,7 +118,7 @@ class Printer {
       case Form::Reduction: break;
     }
     const std::string range = ranges({{expr->id, expr->extent()}});
-    return fmt::format("{}[{}]({})", spelling.text, range, text(expr->term()));
+    return fmt::format("{}[{}]({})", spelling.text, range, list({expr->operands.begin() + 1, expr->operands.end()}));
   }
 
   const Operator& op_;
@@ -161,6 +161,7 @@ std::string to_string(const Operator& op) {
   std::string body;
   types.reserve(op.type_arguments.size());
   for (const auto& [name, type] : op.type_arguments) types.push_back(fmt::format("{} = {}", name, name_of(type)));
+  for (const auto& [name, value] : op.constant_arguments) types.push_back(fmt::format("{} = {}", name, value));
   for (const Tensor& tensor : op.tensors) {
     if (tensor.role == Role::Let) {
       body += fmt::format("  let {}\n", declaration(op, tensor));

@@ -51,7 +51,8 @@ std::vector<Requirement> requirements_of(const Operator& op) {
     for (const Loop& loop : statement.loops) limit_extent(loop.extent);
     for_each_node(statement, [&](const Expr& expr) {
       if (is_reduction(expr->op)) limit_extent(expr->extent());
-      if (op.allows_empty_argmax || !is_arg_reduction(expr->op) || !is_size_expr(expr->extent())) return;
+      if (op.allows_empty_argmax || !is_arg_reduction(expr->op) || is_ranked(expr->op)) return;
+      if (!is_size_expr(expr->extent())) return;
       require(expr->extent(), 1, INT64_MAX,
               fmt::format("be at least 1: an {} over nothing has no answer", find_spelling(expr->op)->text));
     });

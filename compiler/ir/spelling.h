@@ -16,7 +16,7 @@ struct Spelling {
   Form form;
   std::string_view text;
   int arity;
-  int precedence = 8;  // The higher binds the tighter.
+  int precedence = 12;  // The higher binds the tighter.
 };
 
 const Spelling* find_spelling(Op op);  // Null for leaves, reads and casts.

@@ -90,6 +90,7 @@ Expr substitute(const Expr& root, const std::map<int, Expr>& replacements) {
       std::map<int, Expr> unshadowed = replacements;
       unshadowed.erase(expr->id);
       operands = {walk(expr->extent()), substitute(expr->term(), unshadowed)};
+      if (is_ranked(expr->op)) operands.push_back(walk(expr->place()));
     } else {
       for (const Expr& operand : expr->operands) operands.push_back(walk(operand));
     }

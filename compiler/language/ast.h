@@ -25,7 +25,7 @@ struct Expr {
     Subscript,  // `word[operands]`
     Call,       // `word(operands)`
     Operator,   // `word` before one operand or between two.
-    Reduction,  // `word[ranges](operands[0])`
+    Reduction,  // `word[ranges](operands)`: the term, and perhaps a place.
   };
 
   Kind kind = Kind::Integer;

@@ -3,12 +3,15 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 #include <charconv>
 #include <utility>
 
 #include "compiler/ir/signature.h"
 #include "compiler/ir/spelling.h"
+#include "compiler/language/reductions.h"
 #include "compiler/language/suggest.h"
+#include "runtime/plan/integer_math.h"
 
 namespace tilewright::language {
 namespace {
@@ -21,13 +24,21 @@ const char* describe(ElementType type) {
   return is_float(type) ? "a float" : "an integer";
 }
 
-template <typename Number>
-Number parse_number(const Scope& scope, ast::Word word, const char* cure) {
+template <typename Number, typename... Base>
+Number parse_number(const Scope& scope, ast::Word word, const char* cure, Base... base) {
   Number number{};
-  if (std::from_chars(word.text.data(), word.text.data() + word.text.size(), number).ec != std::errc{}) {
+  if (std::from_chars(word.text.data(), word.text.data() + word.text.size(), number, base...).ec != std::errc{}) {
     scope.fail(word.span, "this number is out of range", cure);
   }
   return number;
+}
+
+int64_t parse_integer(const Scope& scope, ast::Word word) {
+  if (word.text.find_first_of("xX") == std::string_view::npos) {
+    return parse_number<int64_t>(scope, word, "an integer is below 2^63; write a float instead");
+  }
+  word.text.remove_prefix(2);
+  return static_cast<int64_t>(parse_number<uint64_t>(scope, word, "an integer has at most 16 hexadecimal digits", 16));
 }
 
 ir::Expr check_condition(Scope& scope, const ast::Expr& expr) {
@@ -67,8 +78,47 @@ Value combine(const Scope& scope, Op op, Value a, Value b) {
 
 Value negate(const Value& value) {
   if (value.expr->op == Op::Real) return {ir::real(-value.expr->real, value.type()), value.adaptable};
-  if (value.expr->op == Op::Integer) return {ir::integer(-value.expr->integer)};
+  if (value.expr->op == Op::Integer) return {ir::integer(plan::wrapping_sub(0, value.expr->integer))};
   return {ir::unary(Op::Neg, value.expr), value.adaptable};
+}
+
+// Shifts and masks of indices and sizes become arithmetic, which can be a dimension, and which the planner can bound.
+ir::Expr as_arithmetic(Op op, const ir::Expr& a, const ir::Expr& b) {
+  const std::optional<int64_t> constant = constant_of(b);
+  if (!constant || *constant < 0 || ir::any_node(a, [](const ir::Expr& part) { return part->op == Op::Read; }))
+    return nullptr;
+  if (op == Op::BitAnd && *constant < INT64_MAX && std::has_single_bit<uint64_t>(*constant + 1)) {
+    return ir::binary(Op::Mod, a, ir::integer(*constant + 1));
+  }
+  if ((op != Op::ShiftLeft && op != Op::ShiftRight) || *constant > 62) return nullptr;
+  return ir::binary(op == Op::ShiftLeft ? Op::Mul : Op::Div, a, ir::integer(int64_t{1} << *constant));
+}
+
+Value combine_bits(const Scope& scope, const ast::Expr& expr, Op op, const Value& left, const Value& right) {
+  if (is_float(left.type()) || is_float(right.type())) {
+    scope.fail(expr.operands[is_float(left.type()) ? 0 : 1].span,
+               fmt::format("`{}` takes integers, but this is a float", expr.word.text),
+               op == Op::BitXor ? "a power is `pow(a, b)`; for bits, convert it with `i64(...)`"
+                                : "convert it with `i64(...)`; conditions are joined by `and` and `or`");
+  }
+  if (left.type() == ElementType::Bool && right.type() == ElementType::Bool) {
+    if (op == Op::BitXor) return combine(scope, Op::NotEqual, left, right);
+    if (op == Op::BitAnd || op == Op::BitOr)
+      return {ir::binary(op == Op::BitAnd ? Op::And : Op::Or, left.expr, right.expr)};
+  }
+  const ir::Expr a = as_number(left).expr;
+  const ir::Expr b = as_number(right).expr;
+  const ir::Expr arithmetic = op == Op::BitAnd && !constant_of(b) ? as_arithmetic(op, b, a) : as_arithmetic(op, a, b);
+  return {arithmetic ? arithmetic : ir::binary(op, a, b)};
+}
+
+Value complement(const Scope& scope, const ast::Expr& expr, const Value& value) {
+  if (value.type() != ElementType::I64) {
+    scope.fail(expr.operands[0].span, fmt::format("`~` takes an integer, but this is {}", describe(value.type())),
+               "convert it with `i64(...)`; the opposite of a condition is `not`");
+  }
+  if (value.expr->op == Op::Integer) return {ir::integer(~value.expr->integer)};
+  return {ir::binary(Op::Sub, ir::integer(-1), value.expr)};
 }
 
 Value check_operator(Scope& scope, const ast::Expr& expr) {
@@ -79,11 +129,13 @@ Value check_operator(Scope& scope, const ast::Expr& expr) {
     return {ir::binary(symbol == "and" ? Op::And : Op::Or, left, check_condition(scope, expr.operands[1]))};
   }
   const Value left = check_expression(scope, expr.operands[0]);
+  if (symbol == "~") return complement(scope, expr, left);
   if (expr.operands.size() == 1) return symbol == "-" ? negate(as_number(left)) : as_number(left);
   const Value right = check_expression(scope, expr.operands[1]);
   if (symbol == ">") return combine(scope, Op::Less, right, left);
   if (symbol == ">=") return combine(scope, Op::LessEqual, right, left);
-  return combine(scope, ir::find_spelling(ir::Form::Infix, symbol)->op, left, right);
+  const Op op = ir::find_spelling(ir::Form::Infix, symbol)->op;
+  return ir::is_bitwise(op) ? combine_bits(scope, expr, op, left, right) : combine(scope, op, left, right);
 }
 
 Value cast_to(const Scope& scope, ElementType type, const Value& value) {
@@ -112,15 +164,24 @@ Value check_where(Scope& scope, const ast::Expr& expr) {
   if (ir::find_spelling(ir::Form::Reduction, name.text)) {
     scope.fail(name.span, cause, fmt::format("a reduction names its indices: `{}[j < n](...)`", name.text));
   }
-  scope.fail(name.span, cause, choose_from(name.text, ir::spellings_of(ir::Form::Function)) + ", or a type to cast to");
+  std::vector<std::string> known = ir::spellings_of(ir::Form::Function);
+  known.insert(known.end(), {"ceil", "isnan"});
+  scope.fail(name.span, cause, choose_from(name.text, known) + ", or a type to cast to");
+}
+
+Value apply(const Scope& scope, Op op, const Value& value) {
+  if (op == Op::Tf32) return {ir::unary(op, cast_to(scope, ElementType::F32, value).expr)};
+  if ((op == Op::Floor || op == Op::Round) && !is_float(value.type())) return as_number(value);
+  const Value operand = op == Op::Abs ? as_number(value) : as_float(value);
+  return {ir::unary(op, operand.expr), operand.adaptable};
 }
 
 Value check_call(Scope& scope, const ast::Expr& expr) {
   const std::string_view name = expr.word.text;
   const ir::Spelling* function = ir::find_spelling(ir::Form::Function, name);
   const std::optional<ElementType> type = scope.find_type(name);
-  if (!function && !type) fail_unknown_function(scope, expr.word);
-  const size_t arity = type ? 1 : function->arity;
+  if (!function && !type && name != "ceil" && name != "isnan") fail_unknown_function(scope, expr.word);
+  const size_t arity = type || !function ? 1 : function->arity;
   if (expr.operands.size() != arity) {
     scope.fail(
         expr.span,
@@ -130,80 +191,23 @@ Value check_call(Scope& scope, const ast::Expr& expr) {
             : fmt::format("write `{}({})`", name, std::string_view("a, b, c").substr(0, 3 * arity - 2)));
   }
   if (arity == 3) return check_where(scope, expr);
+  if (arity == 2 && function->op == Op::Random) {
+    const ir::Expr seed = check_integer(scope, expr.operands[0], "a seed");
+    return {ir::binary(Op::Random, seed, check_integer(scope, expr.operands[1], "a counter"))};
+  }
   const Value first = check_expression(scope, expr.operands[0]);
   if (type) return cast_to(scope, *type, first);
   if (arity == 2) return combine(scope, function->op, first, check_expression(scope, expr.operands[1]));
-  if (function->op == Op::Floor && !is_float(first.type())) return as_number(first);
-  const Value operand = function->op == Op::Abs ? as_number(first) : as_float(first);
-  return {ir::unary(function->op, operand.expr), operand.adaptable};
-}
-
-// Over several indices, it gives their row-major position.
-ir::Expr arg_reduce(Scope& scope, const ast::Expr& expr, Op op, const std::vector<ir::Loop>& loops,
-                    const ir::Expr& term) {
-  for (size_t i = 0; i < loops.size(); ++i) {
-    const ir::Expr& extent = loops[i].extent;
-    if (extent->op == Op::Integer && extent->integer <= 0) {
-      scope.fail(expr.ranges[i].bound.span, fmt::format("`{}` over nothing has no answer", expr.word.text),
-                 "give it at least one element");
-    }
-    if (std::ranges::any_of(loops, [&](const ir::Loop& loop) { return ir::uses_index(extent, loop.index); })) {
-      scope.fail(expr.ranges[i].bound.span, fmt::format("the indices of one `{}` must span a box", expr.word.text),
-                 "use bounds that do not depend on each other, and mask the rest with `where`");
-    }
-  }
-  if (loops.size() == 1) return ir::reduce(op, loops[0].index, loops[0].extent, term);
-
-  const int flat = scope.op.add_index("flat");
-  std::map<int, ir::Expr> coordinates;
-  ir::Expr stride;
-  for (size_t i = loops.size(); i-- > 0;) {
-    ir::Expr extent = loops[i].extent;
-    if (ir::may_be_negative(extent)) extent = ir::binary(Op::Max, extent, ir::integer(0));
-    const ir::Expr quotient = stride ? ir::binary(Op::Div, ir::index(flat), stride) : ir::index(flat);
-    coordinates[loops[i].index] = i == 0 ? quotient : ir::binary(Op::Mod, quotient, extent);
-    stride = stride ? ir::binary(Op::Mul, extent, stride) : extent;
-  }
-  return ir::reduce(op, flat, stride, ir::substitute(term, coordinates));
-}
-
-// The type whose lowest or highest value a `max` or `min` of `term` gives over nothing.
-ElementType limit_type(const Scope& scope, const ir::Expr& term) {
-  if (term->type != ElementType::I64) return term->type;
-  if (term->op == Op::Read) return scope.op.tensors[term->id].type;
-  return term->op == Op::Cast ? term->cast_type : term->type;
-}
-
-Value check_reduction(Scope& scope, const ast::Expr& expr) {
-  const ir::Spelling* reduction = ir::find_spelling(ir::Form::Reduction, expr.word.text);
-  if (!reduction) {
-    scope.fail(expr.word.span, fmt::format("unknown reduction `{}`", expr.word.text),
-               choose_from(expr.word.text, ir::spellings_of(ir::Form::Reduction)));
-  }
-  const Op op = reduction->op;
-  const std::vector<ir::Loop> loops = open_ranges(scope, expr.ranges);
-  const Value term = check_expression(scope, expr.operands[0]);
-  scope.close_indices(loops.size());
-  if (ir::is_arg_reduction(op)) return {arg_reduce(scope, expr, op, loops, settle(scope, as_number(term)))};
-
-  const bool is_extremum = op == Op::MaxOver || op == Op::MinOver;
-  ir::Expr result = as_number(term).expr;
-  const ElementType limits = is_extremum ? limit_type(scope, result) : result->type;
-  for (auto loop = loops.rbegin(); loop != loops.rend(); ++loop) {
-    ir::Node node = *ir::reduce(op, loop->index, loop->extent, result);
-    node.cast_type = limits;
-    result = ir::make(std::move(node));
-  }
-  if (is_extremum && term.type() == ElementType::Bool) return {ir::binary(Op::Less, ir::integer(0), result)};
-  return {result, term.adaptable};
+  if (function) return apply(scope, function->op, first);
+  if (!is_float(first.type())) return name == "ceil" ? as_number(first) : Value{ir::boolean(false)};
+  return name == "ceil" ? negate(apply(scope, Op::Floor, negate(first))) : combine(scope, Op::NotEqual, first, first);
 }
 
 }  // namespace
 
 Value check_expression(Scope& scope, const ast::Expr& expr) {
   switch (expr.kind) {
-    case Kind::Integer:
-      return {ir::integer(parse_number<int64_t>(scope, expr.word, "an integer is below 2^63; write a float instead"))};
+    case Kind::Integer: return {ir::integer(parse_integer(scope, expr.word))};
     case Kind::Real:
       return {ir::real(parse_number<double>(scope, expr.word, "write 0.0 or `inf`"), ElementType::F64), true};
     case Kind::Boolean: return {ir::boolean(expr.word.text == "true")};
@@ -247,6 +251,11 @@ std::vector<ir::Loop> open_ranges(Scope& scope, const std::vector<ast::Range>& r
     loops.push_back({scope.open_index(range.index), extent});
   }
   return loops;
+}
+
+std::optional<int64_t> constant_of(const ir::Expr& expr) {
+  const auto is_size = [](const ir::Expr& part) { return part->op == Op::Size; };
+  return ir::is_size_expr(expr) && !ir::any_node(expr, is_size) ? ir::try_evaluate_size(expr, {}) : std::nullopt;
 }
 
 ir::Expr settle(const Scope& scope, const Value& value) {

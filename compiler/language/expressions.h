@@ -18,6 +18,9 @@ void check_rank(const Scope& scope, const ast::Expr& access, int tensor);
 // Checks the bounds and opens the indices, which the caller closes.
 std::vector<ir::Loop> open_ranges(Scope& scope, const std::vector<ast::Range>& ranges);
 
+// The value of arithmetic on integer literals alone.
+std::optional<int64_t> constant_of(const ir::Expr& expr);
+
 // The expression of a value that has no context to take its type from.
 ir::Expr settle(const Scope& scope, const Value& value);
 

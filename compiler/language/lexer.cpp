@@ -16,12 +16,12 @@ using namespace std::string_view_literals;
 
 constexpr std::array kKeywords = {"let"sv, "for"sv, "const"sv, "inout"sv, "and"sv,
                                   "or"sv,  "not"sv, "inf"sv,   "true"sv,  "false"sv};
-constexpr std::array kLongSymbols = {"->"sv, "+="sv, "<="sv, ">="sv, "=="sv, "!="sv};
-constexpr std::string_view kShortSymbols = "()[]{}<>,:;=+-*/%";
+constexpr std::array kLongSymbols = {"->"sv, "+="sv, "<="sv, ">="sv, "=="sv, "!="sv, "<<"sv, ">>"sv};
+constexpr std::string_view kShortSymbols = "()[]{}<>,:;=+-*/%&|^~";
 constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
 
 // What people bring from other languages, and what to write here.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 15> kForeignSymbols = {{
+constexpr std::array<std::pair<std::string_view, std::string_view>, 9> kForeignSymbols = {{
     {"&&", "write `and`"},
     {"||", "write `or`"},
     {"**", "write `pow(a, b)`"},
@@ -29,17 +29,12 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 15> kForeign
     {"/*", "comments start with `#`"},
     {"-=", "write `+=` and negate the value"},
     {"*=", "write `t[i] = t[i] * e`"},
-    {"&", "conditions take `and`; integers have no bitwise operators, so write `x & 15` as `x % 16`"},
-    {"|", "conditions take `or`; integers have no bitwise operators, so join separate fields with `+`"},
-    {"^", "a power is `pow(a, b)`, and the exclusive or of conditions `a != b`; integers have no bitwise operators"},
-    {"~", "conditions take `not`; for an integer, write `-1 - x`"},
-    {"<<", "multiply by a power of two: `x << 4` is `x * 16`"},
-    {">>", "divide by a power of two, which rounds down: `x >> 4` is `x / 16`"},
     {"!", "write `not`"},
     {"?", "write `where(condition, a, b)`"},
 }};
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
+bool is_hex_digit(char c) { return is_digit(c) || (c >= 'a' && c <= 'f') || (c >= 'A' && c <= 'F'); }
 bool starts_name(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_'; }
 bool continues_name(char c) { return starts_name(c) || is_digit(c); }
 
@@ -104,6 +99,20 @@ class Lexer {
 
   Token::Kind scan_number() {
     const size_t begin = position_;
+    const Token::Kind kind = scan_digits();
+    if (continues_name(peek()) || peek() == '.') {
+      skip_while([](char c) { return continues_name(c) || c == '.'; });
+      fail(source_, {begin, position_}, "this is not a number",
+           "write numbers like 2, 0x0f, 0.5 or 1e-6, with no suffix, and products with `*`");
+    }
+    return kind;
+  }
+
+  Token::Kind scan_digits() {
+    if (is_hex_digit(peek(2)) && (skip("0x") || skip("0X"))) {
+      skip_while(is_hex_digit);
+      return Token::Kind::Integer;
+    }
     skip_while(is_digit);
     const size_t integer_end = position_;
     if (skip(".")) skip_while(is_digit);
@@ -111,11 +120,6 @@ class Lexer {
     if ((peek() == 'e' || peek() == 'E') && is_digit(peek(1 + sign))) {
       position_ += 1 + sign;
       skip_while(is_digit);
-    }
-    if (continues_name(peek()) || peek() == '.') {
-      skip_while([](char c) { return continues_name(c) || c == '.'; });
-      fail(source_, {begin, position_}, "this is not a number",
-           "write numbers in decimal, like 2, 0.5 or 1e-6, with no suffix, and products with `*`");
     }
     return position_ == integer_end ? Token::Kind::Integer : Token::Kind::Real;
   }

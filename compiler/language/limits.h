@@ -13,5 +13,6 @@ inline constexpr size_t kMaxParameters = 64;
 inline constexpr size_t kMaxSizes = 32;
 inline constexpr size_t kMaxStatements = 256;
 inline constexpr size_t kMaxNestedIndices = 32;
+inline constexpr size_t kMaxExpandedNodes = 100'000;  // Of one expression, with all that it names written out.
 
 }  // namespace tilewright::language

@@ -23,7 +23,9 @@ void bind_types(Scope& scope, const ast::Operator& definition, const TypeBinding
       scope.fail(name.span, fmt::format("there are more type parameters than the limit of {}", kMaxParameters),
                  "remove some");
     }
-    if (scope.find_type(name.text)) {
+    // A parameter may hide the types that came after the first release.
+    if (std::ranges::count(names, name.text) ||
+        element_type_named(name.text).value_or(ElementType::I16) < ElementType::I16) {
       scope.fail(name.span, fmt::format("`{}` is already a type", name.text), "give the type parameter its own name");
     }
     const ElementType fallback = scope.type_named(default_type);
@@ -86,7 +88,7 @@ void declare_parameter(Scope& scope, const ast::Parameter& parameter, bool is_ou
   }
   if (is_packed(tensor.type) && tensor.shape.empty()) {
     scope.fail(parameter.type.span, fmt::format("`{}` needs an axis to be packed along", name_of(tensor.type)),
-               "use `i8` or `u8` for a single value");
+               "use an 8-bit type, such as `i8`, for a single value");
   }
   const int id = scope.declare_tensor(parameter.name, tensor);
   if (tensor.role == ir::Role::Scalar) scope.declare_value(parameter.name, {ir::scalar(id, tensor.type)}, "a scalar");

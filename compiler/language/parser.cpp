@@ -146,7 +146,7 @@ class Parser {
   ast::Range range() {
     const Word index = name("an index", kRangeForm);
     expect("<", kRangeForm);
-    return {index, nested(&Parser::sum)};
+    return {index, nested(&Parser::bit_or)};
   }
 
   // A node that ends with the last token taken.
@@ -205,15 +205,19 @@ class Parser {
 
   Expr comparison() {
     const auto at_comparison = [&] { return at({"<", "<=", ">", ">=", "==", "!="}); };
-    Expr left = sum();
-    if (at_comparison()) left = infix(std::move(left), &Parser::sum);
+    Expr left = bit_or();
+    if (at_comparison()) left = infix(std::move(left), &Parser::bit_or);
     if (at_comparison()) fail(source_, peek().span, "comparisons do not chain", "write `a < b and b < c`");
     return left;
   }
 
+  Expr bit_or() { return chain({"|"}, &Parser::bit_xor); }
+  Expr bit_xor() { return chain({"^"}, &Parser::bit_and); }
+  Expr bit_and() { return chain({"&"}, &Parser::shift); }
+  Expr shift() { return chain({"<<", ">>"}, &Parser::sum); }
   Expr sum() { return chain({"+", "-"}, &Parser::product); }
   Expr product() { return chain({"*", "/", "%"}, &Parser::signed_value); }
-  Expr signed_value() { return at({"-", "+"}) ? prefix(&Parser::signed_value) : primary(); }
+  Expr signed_value() { return at({"-", "+", "~"}) ? prefix(&Parser::signed_value) : primary(); }
 
   Expr primary() {
     if (peek().kind == Token::Kind::Integer) return node(Expr::Kind::Integer, take());
@@ -241,8 +245,11 @@ class Parser {
 
   Expr reduction(Word word) {
     std::vector<ast::Range> ranges = list(&Parser::range, "]");
-    if (!at({"("})) unexpected("`(`", kReductionForm);
-    return node(Expr::Kind::Reduction, word, moved(parenthesized()), std::move(ranges));
+    expect("(", kReductionForm);
+    std::vector<Expr> operands = moved(expression());
+    if (accept(",")) operands.push_back(expression());
+    expect(")", "a reduction takes a term, and perhaps a place, as in `max[j < n](x[j], 1)`; close every bracket");
+    return node(Expr::Kind::Reduction, word, std::move(operands), std::move(ranges));
   }
 
   const Source& source_;

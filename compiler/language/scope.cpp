@@ -25,6 +25,26 @@ void Scope::fail(Span span, const std::string& cause, const std::string& cure) c
   language::fail(source_, span, cause, cure);
 }
 
+Scope::Bulk Scope::bulk_of(const ir::Expr& expr) {
+  if (const auto known = bulks_.find(expr); known != bulks_.end()) return known->second;
+  Bulk bulk;
+  for (const ir::Expr& operand : expr->operands) {
+    const Bulk part = bulk_of(operand);
+    bulk = {std::min(bulk.nodes + part.nodes, kMaxExpandedNodes + 1), std::max(bulk.depth, part.depth + 1)};
+  }
+  return bulks_[expr] = bulk;
+}
+
+void Scope::limit_expansion(Span span, const ir::Expr& expr) {
+  const Bulk bulk = bulk_of(expr);
+  if (bulk.nodes <= kMaxExpandedNodes && bulk.depth <= kMaxDepth) return;
+  fail(span,
+       bulk.depth > kMaxDepth
+           ? fmt::format("written out, this is deeper than the limit of {} operations", kMaxDepth)
+           : fmt::format("written out, this is longer than the limit of {} operations", kMaxExpandedNodes),
+       "name a part of it with `let`");
+}
+
 std::optional<ElementType> Scope::find_type(std::string_view name) const {
   for (const auto& [parameter, type] : op.type_arguments) {
     if (parameter == name) return type;

@@ -24,6 +24,9 @@ class Scope {
 
   [[noreturn]] void fail(Span span, const std::string& cause, const std::string& cure) const;
 
+  // Fails if `expr` would be too long or too deep with each shared part written out at each use.
+  void limit_expansion(Span span, const ir::Expr& expr);
+
   std::optional<ElementType> find_type(std::string_view name) const;
   ElementType type_named(ast::Word name) const;
   // The float type of literals that have no context: F64 where a parameter is, else F32.
@@ -47,7 +50,15 @@ class Scope {
     const char* kind = nullptr;
   };
 
+  struct Bulk {
+    size_t nodes = 1;
+    int depth = 0;
+  };
+
+  Bulk bulk_of(const ir::Expr& expr);
+
   const Source& source_;
+  std::map<ir::Expr, Bulk> bulks_;
   std::map<std::string_view, int> tensors_;
   std::map<std::string_view, Binding> values_;
   std::vector<std::string_view> open_indices_;

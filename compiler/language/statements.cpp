@@ -81,7 +81,7 @@ ir::Expr check_stored_value(Scope& scope, const ast::Statement& statement, int t
   }
   // By way of f32, a wider value would be rounded twice. Integers that f32 rounds are beyond f16.
   const bool is_wider = value.type() == ElementType::F64
-                            ? is_half(tensor.type) && !value.adaptable
+                            ? (is_half(tensor.type) || is_narrow_float(tensor.type)) && !value.adaptable
                             : value.type() == ElementType::I64 && tensor.type == ElementType::BF16;
   const bool is_held =
       statement.accumulates || (statement.kind == ast::Statement::Kind::For && ir::reads_tensor(value.expr, target));

@@ -41,10 +41,9 @@ std::string choose_from(std::string_view name, const std::vector<std::string>& k
 }
 
 std::string stand_in_for_type(std::string_view name) {
-  if (name == "u32") return "the same bits pass as `i32`, and `x % 4294967296` gives their unsigned value";
   if (name == "u64") return "`i64` holds the values below 2^63";
-  if (name == "i16" || name == "u16") return "widen it to `i32`";
-  if (name.starts_with("f8") || name.starts_with("f4")) return "the narrowest floats are `f16` and `bf16`";
+  const bool is_narrow = name.starts_with("f8") || name.starts_with("f4") || name == "fp8" || name == "fp4";
+  if (is_narrow) return "the narrow floats are `f8e4m3`, `f8e5m2` and `f4e2m1`";
   return "";
 }
 

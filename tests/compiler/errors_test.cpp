@@ -61,11 +61,10 @@ TEST(SourceErrors, InTokens) {
   expect_errors({
       {value("s $ 2"), "$", "unexpected character `$`", "remove it"},
       {value("s \x01"), "?", "unexpected byte 0x01", "ASCII"},
-      {value("i & 15"), "&", "there is no `&`", "x % 16"},
-      {value("i ^ 1"), "^", "there is no `^`", "exclusive or"},
-      {value("i >> 4"), ">>", "there is no `>>`", "x / 16"},
-      {value("u32(i)"), "u32", "unknown type `u32`", "x % 4294967296"},
-      {header("x: u32[n]"), "u32", "unknown type `u32`", "x % 4294967296"},
+      {value("u64(i)"), "u64", "unknown type `u64`", "below 2^63"},
+      {header("x: f8[n]"), "f8", "unknown type `f8`", "f8e4m3"},
+      {value("0xg"), "0xg", "not a number", "0x0f"},
+      {value("0x10000000000000000"), "0x10000000000000000", "out of range", "16 hexadecimal digits"},
       {value("s ** 2"), "**", "there is no `**`", "pow(a, b)"},
       {value("s // half"), "//", "there is no `//`", "comments start with `#`"},
       {value("where(s > 0 && s < 1, 1, 2)"), "&&", "there is no `&&`", "`and`"},
@@ -138,6 +137,13 @@ TEST(SourceErrors, InExpressions) {
       {value("sum[n < m](s)"), "n", "already a size", "own"},
       {value("argmax[j < 0](s)"), "0", "over nothing", "at least one"},
       {value("argmin[a < n, b < a](s)"), "a", "must span a box", "where"},
+      {value("s ^ 2"), "s", "`^` takes integers, but this is a float", "pow(a, b)"},
+      {value("i >> 0.5"), "0.5", "`>>` takes integers", "i64("},
+      {value("~(i < 2)"), "(i < 2)", "but this is a boolean", "`not`"},
+      {value("random(s, i)"), "s", "a seed must be an integer", "i64("},
+      {value("sum[j < n](s, 1)"), "1", "takes no place", "remove"},
+      {value("max[j < n](x[i, j], j)"), "j", "its own reduction's index", "outer index"},
+      {value("max[j < n](x[i, j], s)"), "s", "a place must be an integer", "i64("},
       {value("y[i - 1]"), "y[i - 1]", "read before a statement defines it", "for i < n"},
   });
 }
@@ -173,6 +179,8 @@ TEST(SourceErrors, StateEachLimit) {
       {"op f<" + repeated("T{} = f32, ", 70) + ">() {}", "T64", "type parameters than the limit of 64", "remove"},
       {body(repeated("y[i] = s\n", 300)), "y[i]", "statements than the limit of 256", "split"},
   });
+  EXPECT_THAT(error_in(value(repeated("max[r{0} < n](r{0} + ", 30) + "s" + repeated(", 1)", 30))),
+              HasSubstr("longer than the limit of 100000 operations"));
   EXPECT_THAT(error_in(std::string(2 << 20, ' ')), HasSubstr("limit of 1 MiB"));
 }
 

@@ -31,6 +31,38 @@ TEST(Language, BindsOperatorsAsPythonDoes) {
   EXPECT_EQ(typed("(not i < 2) or (b[i] and (i >= 3))", "bool"), "not i < 2 or b[i] and 3 <= i");
 }
 
+TEST(Language, BindsBitOperatorsAsPythonDoes) {
+  EXPECT_EQ(typed("(1 | (w[i] ^ (0x1e & (w[i] << (i + 1))))) < 0xF", "bool"), "1 | w[i] ^ 30 & w[i] << i + 1 < 15");
+  EXPECT_EQ(typed("(w[i] | 1) & ~w[i] >> 2", "i64"), "(w[i] | 1) & -1 - w[i] >> 2");
+  EXPECT_EQ(typed("0xffffffffffffffff", "i64"), "-1");
+  EXPECT_EQ(typed("b[i] & (i<-1) | b[i]", "bool"), "b[i] and i < -1 or b[i]");
+}
+
+TEST(Language, MakesArithmeticOfShiftsAndMasksOfIndices) {
+  EXPECT_EQ(typed("w[i >> 3] >> ((i & 7) << 2) & 15", "i64"), "w[i / 8] >> i % 8 * 4 & 15");
+  EXPECT_EQ(typed("sum[j < n >> 1](j & 6)", "i64"), "sum[j < n / 2](j & 6)");
+}
+
+TEST(Language, DerivesSomeFunctionsFromOthers) {
+  EXPECT_EQ(typed("ceil(h[i]) + round(h[i]) + ceil(i)"), "-floor(-h[i]) + round(h[i]) + f32(i)");
+  EXPECT_EQ(typed("isnan(h[i]) or isnan(i)", "bool"), "h[i] != h[i] or false");
+  EXPECT_EQ(typed("tf32(0.1) * random(n, i)", "f64"), "f64(tf32(0.1) * random(n, i))");
+}
+
+TEST(Language, TakesARankedValueAtItsIndex) {
+  EXPECT_EQ(typed("argmin[j < n](h[j], i)", "i64"), "argmin[j < n](h[j], i)");
+  EXPECT_EQ(typed("max[j < n](h[j], i)"), "where(0 <= i and i < n, h[argmax[j < n](h[j], i)], -inf)");
+  EXPECT_EQ(typed("min[j < n](w[j], 2)", "i64"), "where(0 <= 2 and 2 < n, w[argmin[j < n](w[j], 2)], 127)");
+}
+
+TEST(Language, KeepsLaterWordsFreeAsNames) {
+  const ir::Operator op = checked(R"(op import<u32 = i8, ceil = i32>(fn: u32[round], random: f32) -> (op: f32[round]) {
+    let tf32 = 2
+    op[i16] = u32(fn[i16] * 100) + ceil(random) * tf32
+  })");
+  EXPECT_THAT(result_of(op, "op", {1}, {{"fn", {2}}, {"random", {1.5}}}), ElementsAre(129));
+}
+
 TEST(Language, ConvertsOperandsToOneType) {
   EXPECT_EQ(typed("h[i] * w[i] + 1"), "h[i] * f32(w[i]) + 1.0");
   EXPECT_EQ(typed("h[i] * b[i]"), "h[i] * f32(b[i])");
