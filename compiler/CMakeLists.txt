@@ -6,7 +6,7 @@ target_link_libraries(tilewright_front PUBLIC fmt::fmt Threads::Threads)
 set_source_files_properties(reference/evaluate_products.cpp PROPERTIES COMPILE_OPTIONS -fopenmp-simd
                                                                        SKIP_PRECOMPILE_HEADERS ON)
 
-# The built-in operators become a table of strings in load.cpp.
+# The built-in operators become a table of strings in language/builtins.cpp.
 file(GLOB builtins CONFIGURE_DEPENDS builtins/*.tw)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${builtins})
 foreach(builtin ${builtins})

@@ -3,25 +3,18 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <charconv>
 #include <filesystem>
 #include <sstream>
 #include <utility>
 
 #include "compiler/error.h"
 #include "compiler/gradient/gradient.h"
+#include "compiler/language/builtins.h"
 #include "compiler/language/suggest.h"
 
 namespace tilewright {
 namespace {
-
-struct Builtin {
-  std::string_view name;
-  std::string_view text;
-};
-
-constexpr Builtin kBuiltins[] = {
-#include "builtins.inc"
-};
 
 constexpr std::string_view kGradientSuffixes[] = {".grad", ".forward", ".backward"};
 
@@ -38,15 +31,16 @@ bool names_file(const std::string& path) {
 }
 
 OperatorSource find_in_file(const std::string& path, const std::string& name) {
-  language::Source source = language::read_source(path);
+  language::Source source = language::self_contained(language::read_source(path));
   std::string chosen = language::choose_operator(source, name);
   return {std::move(source), std::move(chosen)};
 }
 
 OperatorSource find_forward_operator(const std::string& spec) {
-  for (const auto& [name, text] : kBuiltins) {
-    if (name == spec) return {{spec + ".tw", std::string(text)}, spec};
-  }
+  std::error_code ignored;
+  const std::optional<language::Source> builtin = language::builtin_source(spec);
+  if (builtin && (language::is_reserved_name(spec) || !std::filesystem::is_regular_file(spec, ignored)))
+    return {language::self_contained(*builtin), spec};
   // A path may hold colons of its own.
   if (names_file(spec)) return find_in_file(spec, "");
   const size_t colon = spec.rfind(':');
@@ -55,6 +49,20 @@ OperatorSource find_forward_operator(const std::string& spec) {
   }
   throw UserError(fmt::format("unknown operator '{}'; {}, or give FILE.tw or FILE.tw:NAME", spec,
                               language::choose_from(spec, builtin_names())));
+}
+
+TypeBindings::mapped_type parse_type_argument(const std::string& text) {
+  if (const std::optional<ElementType> type = element_type_named(text)) return *type;
+  if (text.find_first_of("-0123456789") != 0) {
+    const std::vector<std::string> known(kElementTypeNames.begin(), kElementTypeNames.end());
+    throw UserError(fmt::format("--type: unknown type '{}'; {}", text, language::choose_type_from(text, known)));
+  }
+  int64_t constant = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), constant);
+  if (error != std::errc{} || *end != '\0') {
+    throw UserError(fmt::format("--type: '{}' is no constant; write a decimal integer of 64 bits, like G=64", text));
+  }
+  return constant;
 }
 
 }  // namespace
@@ -93,24 +101,15 @@ TypeBindings parse_type_bindings(std::string_view text) {
       throw UserError(fmt::format("--type: '{}' binds no type parameter; write it like T=bf16", item));
     }
     const std::string name = item.substr(0, equals);
-    const std::string type_name = item.substr(equals + 1);
-    const std::optional<ElementType> type = element_type_named(type_name);
-    if (!type) {
-      const std::vector<std::string> known(kElementTypeNames.begin(), kElementTypeNames.end());
-      throw UserError(
-          fmt::format("--type: unknown type '{}'; {}", type_name, language::choose_type_from(type_name, known)));
-    }
-    if (bindings.emplace(name, *type).first->second != *type) {
-      throw UserError(fmt::format("--type: `{}` is bound to two types; keep one", name));
+    const TypeBindings::mapped_type value = parse_type_argument(item.substr(equals + 1));
+    if (bindings.emplace(name, value).first->second != value) {
+      throw UserError(fmt::format("--type: `{}` is bound to two {}; keep one", name,
+                                  std::holds_alternative<int64_t>(value) ? "values" : "types"));
     }
   }
   return bindings;
 }
 
-std::vector<std::string> builtin_names() {
-  std::vector<std::string> names;
-  for (const Builtin& builtin : kBuiltins) names.emplace_back(builtin.name);
-  return names;
-}
+std::vector<std::string> builtin_names() { return language::builtin_names(); }
 
 }  // namespace tilewright

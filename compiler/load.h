@@ -27,7 +27,7 @@ OperatorSource forward_of(const OperatorSource& source);
 ir::Operator load_operator(const OperatorSource& source, const TypeBindings& types = {});
 ir::Operator load_operator(const std::string& spec, const TypeBindings& types = {});
 
-// Parses `T=bf16` or `T=bf16,W=i8`; an empty text binds nothing.
+// Parses `T=bf16` or `T=bf16,G=64`; an empty text binds nothing.
 TypeBindings parse_type_bindings(std::string_view text);
 
 std::vector<std::string> builtin_names();

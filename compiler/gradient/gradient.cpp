@@ -11,6 +11,7 @@
 #include "compiler/gradient/statistics.h"
 #include "compiler/gradient/sweep.h"
 #include "compiler/gradient/tidy.h"
+#include "compiler/ir/conditions.h"
 
 namespace tilewright::gradient {
 namespace {
@@ -49,14 +50,11 @@ struct Derived {
 Derived derive(const ir::Operator& forward, const std::string& suffix, bool takes_outputs) {
   Builder builder;
   ir::Operator& op = builder.op;
-  op = {forward.name + suffix,
-        forward.type_arguments,
-        forward.constant_arguments,
-        forward.sizes,
-        {},
-        {},
-        forward.index_names,
-        true};
+  op = forward;
+  op.name += suffix;
+  op.tensors.clear();
+  op.statements.clear();
+  op.allows_empty_argmax = true;
   for (ir::Tensor tensor : forward.tensors) {
     if (tensor.role == Role::InOut) tensor.role = Role::Input;
     if (tensor.role != Role::Output && tensor.role != Role::Let) op.add_tensor(std::move(tensor));
@@ -83,6 +81,8 @@ Derived derive(const ir::Operator& forward, const std::string& suffix, bool take
     taken[output] = op.add_tensor({unused_name(tensor.name, op), Role::Input, tensor.type, tensor.shape});
   }
 
+  std::ranges::copy_if(forward.tensors, std::back_inserter(op.tensors),
+                       [](const ir::Tensor& tensor) { return ir::as_condition(tensor).has_value(); });
   const Replay replayed = replay(forward, builder);
   ir::ExprMap<ir::Expr> stored;
   for (const auto& [output, input] : taken) stored.merge(stored_quotient(builder, replayed.latest[output], input));

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "compiler/ir/conditions.h"
+
 namespace tilewright::gradient {
 namespace {
 
@@ -11,7 +13,8 @@ using ir::Expr;
 std::vector<bool> live_tensors(const ir::Operator& op) {
   std::vector<bool> is_live;
   is_live.reserve(op.tensors.size());
-  for (const ir::Tensor& tensor : op.tensors) is_live.push_back(tensor.role != ir::Role::Let);
+  for (const ir::Tensor& tensor : op.tensors)
+    is_live.push_back(tensor.role != ir::Role::Let || ir::as_condition(tensor));
   for (auto statement = op.statements.rbegin(); statement != op.statements.rend(); ++statement) {
     if (!is_live[statement->target]) continue;
     for_each_node(*statement, [&](const Expr& expr) {

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "compiler/error.h"
+#include "compiler/ir/conditions.h"
 #include "compiler/ir/integers.h"
 #include "compiler/ir/printer.h"
 #include "compiler/ir/spelling.h"
@@ -42,6 +43,12 @@ std::vector<Requirement> requirements_of(const Operator& op) {
   };
 
   for (const Tensor& tensor : op.tensors) {
+    if (const std::optional<Condition> condition = as_condition(tensor)) {
+      requirements.push_back({tensor.shape[0], 0, INT64_MAX,
+                              fmt::format("{} must equal {}, {}", to_string(op, condition->left),
+                                          to_string(op, condition->right), condition->reason)});
+      continue;
+    }
     for (const Expr& extent : tensor.shape) {
       if (!may_be_negative(extent)) continue;
       require(extent, 0, INT64_MAX, fmt::format("not be negative: it is a dimension of `{}`", tensor.name));
@@ -219,7 +226,9 @@ void check_sizes(const Operator& op, std::span<const int64_t> sizes) {
     throw UserError(fmt::format("the size {} is {}; it must be between 0 and the limit of {}", op.sizes[i], sizes[i],
                                 plan::kMaxExtent));
   }
-  for (size_t id = 0; id < op.tensors.size(); ++id) shape_at(op, static_cast<int>(id), sizes);
+  for (size_t id = 0; id < op.tensors.size(); ++id) {
+    if (!as_condition(op.tensors[id])) shape_at(op, static_cast<int>(id), sizes);
+  }
   for (const auto& [expr, min, max, message] : requirements_of(op)) {
     const int64_t value = evaluate_size(op, expr, sizes);
     if (value >= min && value <= max) continue;

@@ -1,4 +1,4 @@
-// An operator as it was written. Its names point into the source.
+// A file as it was written. Its names point into the source.
 #pragma once
 
 #include <optional>
@@ -24,6 +24,7 @@ struct Expr {
     Name,       // `word`
     Subscript,  // `word[operands]`
     Call,       // `word(operands)`
+    Named,      // `word = operands[0]`, among the operands of a Call.
     Operator,   // `word` before one operand or between two.
     Reduction,  // `word[ranges](operands)`: the term, and perhaps a place.
   };
@@ -49,18 +50,23 @@ struct Parameter {
 };
 
 struct Statement {
-  enum class Kind { Let, Plain, For };
+  enum class Kind { Let, Plain, For, Call };
 
   Kind kind = Kind::Plain;
   std::vector<Range> ranges;
-  Expr target;  // A Name or a Subscript; a `let`'s indices are in `ranges`.
+  Expr target;                     // A Name or a Subscript; a `let`'s indices are in `ranges`. A Call has none.
+  std::vector<Word> more_targets;  // Of `let a, b = f(x)`.
   bool accumulates = false;
   Expr value;
+  size_t begin = 0;  // In the source.
 };
 
+// Or an integer constant.
 struct TypeParameter {
   Word name;
-  Word default_type;
+  Expr fallback;
+
+  bool is_constant() const { return fallback.kind != Expr::Kind::Name; }
 };
 
 struct Operator {
@@ -69,6 +75,18 @@ struct Operator {
   std::vector<Parameter> inputs;
   std::vector<Parameter> outputs;
   std::vector<Statement> statements;
+};
+
+struct Function {
+  Word name;
+  std::vector<Word> parameters;
+  Expr body;
+};
+
+struct File {
+  std::vector<Word> imports;  // Without their quotes.
+  std::vector<Function> functions;
+  std::vector<Operator> operators;
 };
 
 }  // namespace tilewright::language::ast

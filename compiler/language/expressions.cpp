@@ -9,8 +9,8 @@
 
 #include "compiler/ir/signature.h"
 #include "compiler/ir/spelling.h"
+#include "compiler/language/functions.h"
 #include "compiler/language/reductions.h"
-#include "compiler/language/suggest.h"
 #include "runtime/plan/integer_math.h"
 
 namespace tilewright::language {
@@ -138,35 +138,12 @@ Value check_operator(Scope& scope, const ast::Expr& expr) {
   return ir::is_bitwise(op) ? combine_bits(scope, expr, op, left, right) : combine(scope, op, left, right);
 }
 
-Value cast_to(const Scope& scope, ElementType type, const Value& value) {
-  if (type == ElementType::Bool) {
-    return value.type() == type ? value : combine(scope, Op::NotEqual, value, {ir::integer(0)});
-  }
-  if (!is_float(type)) return {ir::cast(type, settle(scope, as_number(value)))};
-  const Value real = as_float(value);
-  return {ir::cast(type, real.adaptable ? convert(real, ir::value_type(type)) : real.expr)};
-}
-
 Value check_where(Scope& scope, const ast::Expr& expr) {
   const ir::Expr condition = check_condition(scope, expr.operands[0]);
   Value a = check_expression(scope, expr.operands[1]);
   Value b = check_expression(scope, expr.operands[2]);
   if (a.type() != ElementType::Bool || b.type() != ElementType::Bool) unify(a, b);
   return {ir::where(condition, a.expr, b.expr), a.adaptable};
-}
-
-[[noreturn]] void fail_unknown_function(const Scope& scope, ast::Word name) {
-  const std::string cause = fmt::format("unknown function `{}`", name.text);
-  if (scope.find_tensor(name.text)) scope.fail(name.span, cause, "a tensor is read with square brackets");
-  if (const std::string cure = stand_in_for_type(name.text); !cure.empty()) {
-    scope.fail(name.span, fmt::format("unknown type `{}`", name.text), cure);
-  }
-  if (ir::find_spelling(ir::Form::Reduction, name.text)) {
-    scope.fail(name.span, cause, fmt::format("a reduction names its indices: `{}[j < n](...)`", name.text));
-  }
-  std::vector<std::string> known = ir::spellings_of(ir::Form::Function);
-  known.insert(known.end(), {"ceil", "isnan"});
-  scope.fail(name.span, cause, choose_from(name.text, known) + ", or a type to cast to");
 }
 
 Value apply(const Scope& scope, Op op, const Value& value) {
@@ -177,10 +154,21 @@ Value apply(const Scope& scope, Op op, const Value& value) {
 }
 
 Value check_call(Scope& scope, const ast::Expr& expr) {
+  if (const Definition* callee = called_function(scope, expr.word)) return expand_function(scope, expr, *callee);
   const std::string_view name = expr.word.text;
   const ir::Spelling* function = ir::find_spelling(ir::Form::Function, name);
   const std::optional<ElementType> type = scope.find_type(name);
-  if (!function && !type && name != "ceil" && name != "isnan") fail_unknown_function(scope, expr.word);
+  const auto is_whole_tensor = [&](const ast::Expr& argument) {
+    const auto tensor = argument.kind == Kind::Name && !scope.find_value(argument.word.text)
+                            ? scope.find_tensor(argument.word.text)
+                            : std::nullopt;
+    return tensor && !scope.op.tensors[*tensor].shape.empty();
+  };
+  if (std::ranges::any_of(expr.operands, is_whole_tensor) && scope.names.owner->file->definitions.contains(name)) {
+    scope.fail(expr.word.span,
+               fmt::format("`{}` here means the language's function, which takes no whole tensor", name),
+               "give the tensor its indices; to call your operator, rename it");
+  }
   const size_t arity = type || !function ? 1 : function->arity;
   if (expr.operands.size() != arity) {
     scope.fail(
@@ -206,7 +194,11 @@ Value check_call(Scope& scope, const ast::Expr& expr) {
 }  // namespace
 
 Value check_expression(Scope& scope, const ast::Expr& expr) {
+  scope.count_steps(expr.span, 1);
   switch (expr.kind) {
+    case Kind::Named:
+      scope.fail(expr.span, "only an operator takes arguments by name",
+                 "give the arguments in order; a comparison is `==`");
     case Kind::Integer: return {ir::integer(parse_integer(scope, expr.word))};
     case Kind::Real:
       return {ir::real(parse_number<double>(scope, expr.word, "write 0.0 or `inf`"), ElementType::F64), true};
@@ -251,6 +243,15 @@ std::vector<ir::Loop> open_ranges(Scope& scope, const std::vector<ast::Range>& r
     loops.push_back({scope.open_index(range.index), extent});
   }
   return loops;
+}
+
+Value cast_to(const Scope& scope, ElementType type, const Value& value) {
+  if (type == ElementType::Bool) {
+    return value.type() == type ? value : combine(scope, Op::NotEqual, value, {ir::integer(0)});
+  }
+  if (!is_float(type)) return {ir::cast(type, settle(scope, as_number(value)))};
+  const Value real = as_float(value);
+  return {ir::cast(type, real.adaptable ? convert(real, ir::value_type(type)) : real.expr)};
 }
 
 std::optional<int64_t> constant_of(const ir::Expr& expr) {

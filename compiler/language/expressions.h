@@ -18,6 +18,8 @@ void check_rank(const Scope& scope, const ast::Expr& access, int tensor);
 // Checks the bounds and opens the indices, which the caller closes.
 std::vector<ir::Loop> open_ranges(Scope& scope, const std::vector<ast::Range>& ranges);
 
+Value cast_to(const Scope& scope, ElementType type, const Value& value);
+
 // The value of arithmetic on integer literals alone.
 std::optional<int64_t> constant_of(const ir::Expr& expr);
 

@@ -3,90 +3,63 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <utility>
 
 #include "compiler/error.h"
-#include "compiler/ir/lines.h"
-#include "compiler/language/limits.h"
+#include "compiler/language/definition.h"
+#include "compiler/language/functions.h"
 #include "compiler/language/outline.h"
-#include "compiler/language/parameters.h"
-#include "compiler/language/parser.h"
-#include "compiler/language/statements.h"
 #include "compiler/language/suggest.h"
 
 namespace tilewright::language {
 namespace {
 
-void check_results(const Scope& scope, const ast::Operator& definition) {
-  for (int output : scope.unwritten_outputs) {
-    const ast::Word name = definition.outputs[output - definition.inputs.size()].name;
-    scope.fail(name.span, fmt::format("no statement defines the output `{}`", name.text), "define it, or remove it");
+const Definition& choose_in(const File& file, const std::string& name) {
+  std::vector<std::string> names;
+  names.reserve(file.syntax.operators.size());
+  for (const ast::Operator& op : file.syntax.operators) names.emplace_back(op.name.text);
+  if (name.empty() && names.size() == 1) return file.definitions.at(names[0]);
+  if (std::ranges::count(names, name)) return file.definitions.at(name);
+  const std::string& path = file.source.path;
+  if (names.empty()) throw UserError(fmt::format("'{}' has no operator of its own; name a file that has one", path));
+  if (name.empty()) {
+    throw UserError(
+        fmt::format("'{0}' has several operators; write {0}:NAME, and {1}", path, choose_from(name, names)));
   }
-  const auto writes_parameter = [&](const ir::Statement& statement) {
-    return scope.op.tensors[statement.target].role != ir::Role::Let;
-  };
-  if (std::ranges::none_of(scope.op.statements, writes_parameter)) {
-    scope.fail(definition.name.span, fmt::format("`{}` has no result", definition.name.text),
-               "write to an output, declared after `->`, or to an `inout` tensor");
-  }
+  throw UserError(fmt::format("'{}' has no operator `{}`; {}", path, name, choose_from(name, names)));
 }
 
-ir::Operator check_definition(const Source& source, const ast::Operator& definition, const TypeBindings& types) {
-  Scope scope(source);
-  scope.op.name = definition.name.text;
-  check_parameters(scope, definition, types);
-  if (definition.statements.size() > kMaxStatements) {
-    scope.fail(definition.statements[kMaxStatements].target.span,
-               fmt::format("there are more statements than the limit of {}", kMaxStatements), "split the operator");
-  }
-  size_t counted = 0;
-  int line = 1;
-  for (const ast::Statement& statement : definition.statements) {
-    const size_t begin = statement.kind == ast::Statement::Kind::For ? statement.ranges[0].index.span.begin
-                                                                     : statement.target.word.span.begin;
-    line += static_cast<int>(count_line_ends(std::string_view(source.text).substr(counted, begin - counted)));
-    counted = begin;
-    const size_t before = scope.op.statements.size();
-    check_statement(scope, statement);
-    if (scope.op.statements.size() == before) continue;
-    ir::Expr& value = scope.op.statements.back().value;
-    value = ir::on_line(value, line);
-  }
-  check_results(scope, definition);
-  return std::move(scope.op);
-}
-
-ast::Operator find_definition(const Source& source, const std::string& name) {
-  const std::string chosen = choose_operator(source, name);
-  std::vector<ast::Operator> definitions = parse(source);
-  const auto is_chosen = [&](const ast::Operator& definition) { return definition.name.text == chosen; };
-  return std::move(*std::ranges::find_if(definitions, is_chosen));
+ir::Operator check_in(Library& library, const Definition& definition, const TypeBindings& types) {
+  Expansion expansion{library, {&definition}};
+  return check_definition(expansion, definition, types);
 }
 
 }  // namespace
 
+Source self_contained(const Source& source) { return Library(source, Library::Imports::FromDisk).self_contained(); }
+
 std::vector<ir::Operator> check_all(const Source& source) {
+  Library library(source);
+  check_functions(library);
   std::vector<ir::Operator> operators;
-  for (const ast::Operator& definition : parse(source)) operators.push_back(check_definition(source, definition, {}));
+  for (const ast::Operator& op : library.main().syntax.operators) {
+    operators.push_back(check_in(library, library.main().definitions.at(op.name.text), {}));
+  }
   return operators;
 }
 
 std::string choose_operator(const Source& source, const std::string& name) {
-  std::vector<std::string> names;
-  for (const ast::Operator& definition : parse(source)) names.emplace_back(definition.name.text);
-  if (name.empty() && names.size() == 1) return names[0];
-  if (std::ranges::count(names, name)) return name;
-  if (name.empty()) {
-    throw UserError(
-        fmt::format("'{0}' has several operators; write {0}:NAME, and {1}", source.path, choose_from(name, names)));
-  }
-  throw UserError(fmt::format("'{}' has no operator `{}`; {}", source.path, name, choose_from(name, names)));
+  const Library library(source);
+  return std::string(choose_in(library.main(), name).name.text);
 }
 
 ir::Operator check(const Source& source, const std::string& name, const TypeBindings& types) {
-  return check_definition(source, find_definition(source, name), types);
+  Library library(source);
+  return check_in(library, choose_in(library.main(), name), types);
 }
 
-std::string outline(const Source& source, const std::string& name) { return outline_of(find_definition(source, name)); }
+std::string outline(const Source& source, const std::string& name) {
+  Library library(source);
+  return outline_of(library, choose_in(library.main(), name));
+}
 
 }  // namespace tilewright::language

@@ -3,6 +3,7 @@
 
 #include <map>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "compiler/ir/operator.h"
@@ -10,10 +11,13 @@
 
 namespace tilewright::language {
 
-// What `--type` gives. Type parameters that are left out take their defaults.
-using TypeBindings = std::map<std::string, ElementType>;
+// What `--type` gives. Type parameters and constants that are left out take their defaults.
+using TypeBindings = std::map<std::string, std::variant<ElementType, int64_t>>;
 
-// Checks every operator of `source`, each with its default types. There is at least one.
+// `source`, followed by the files that it imports and the built-ins that it calls. Nothing below reads a file.
+Source self_contained(const Source& source);
+
+// Checks every operator of `source`, each with its default types.
 std::vector<ir::Operator> check_all(const Source& source);
 
 // `name`, if `source` has such an operator; an empty name stands for the only one.
@@ -22,7 +26,8 @@ std::string choose_operator(const Source& source, const std::string& name);
 // Checks the operator that `name` chooses.
 ir::Operator check(const Source& source, const std::string& name = "", const TypeBindings& types = {});
 
-// What the operator says, whatever its types: its syntax without layout, comments, spare brackets or default types.
+// What the operator says, whatever its types: its syntax and that of all it calls, without layout, comments, spare
+// brackets or its own defaults.
 std::string outline(const Source& source, const std::string& name);
 
 }  // namespace tilewright::language

@@ -21,7 +21,7 @@ constexpr std::string_view kShortSymbols = "()[]{}<>,:;=+-*/%&|^~";
 constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
 
 // What people bring from other languages, and what to write here.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 9> kForeignSymbols = {{
+constexpr std::array<std::pair<std::string_view, std::string_view>, 10> kForeignSymbols = {{
     {"&&", "write `and`"},
     {"||", "write `or`"},
     {"**", "write `pow(a, b)`"},
@@ -30,6 +30,7 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 9> kForeignS
     {"-=", "write `+=` and negate the value"},
     {"*=", "write `t[i] = t[i] * e`"},
     {"!", "write `not`"},
+    {"'", "a file's name takes double quotes, as in `import \"layers.tw\"`"},
     {"?", "write `where(condition, a, b)`"},
 }};
 
@@ -84,7 +85,15 @@ class Lexer {
   Token::Kind scan() {
     if (starts_name(peek())) return scan_name();
     if (is_digit(peek()) || (peek() == '.' && is_digit(peek(1)))) return scan_number();
-    return scan_symbol();
+    return peek() == '"' ? scan_string() : scan_symbol();
+  }
+
+  Token::Kind scan_string() {
+    const size_t begin = position_++;
+    skip_while([](char c) { return c != '"' && static_cast<unsigned char>(c) >= ' '; });
+    if (!skip("\""))
+      fail(source_, {begin, position_}, "this name has no closing quote", "end it with `\"` on the same line");
+    return Token::Kind::String;
   }
 
   Token::Kind scan_name() {
@@ -148,10 +157,6 @@ class Lexer {
 }  // namespace
 
 std::vector<Token> tokenize(const Source& source) {
-  if (source.text.size() > kMaxSourceBytes) {
-    throw UserError(fmt::format("{}: the file is larger than the limit of {} MiB; split it into several files",
-                                source.path, kMaxSourceBytes >> 20));
-  }
   if (source.text.starts_with("\xFF\xFE") || source.text.starts_with("\xFE\xFF")) {
     throw UserError(fmt::format("{}: the file is in UTF-16; save it as UTF-8", source.path));
   }

@@ -9,7 +9,7 @@
 namespace tilewright::language {
 
 struct Token {
-  enum class Kind { Name, Keyword, Integer, Real, Symbol, End };
+  enum class Kind { Name, Keyword, Integer, Real, String, Symbol, End };
 
   Kind kind = Kind::End;
   std::string_view text;  // Into the source.

@@ -13,6 +13,10 @@ inline constexpr size_t kMaxParameters = 64;
 inline constexpr size_t kMaxSizes = 32;
 inline constexpr size_t kMaxStatements = 256;
 inline constexpr size_t kMaxNestedIndices = 32;
-inline constexpr size_t kMaxExpandedNodes = 100'000;  // Of one expression, with all that it names written out.
+inline constexpr size_t kMaxFiles = 256;  // That one file imports, directly or not.
+inline constexpr size_t kMaxNestedCalls = 32;
+inline constexpr size_t kMaxExpandedStatements = 1024;   // With those of the operators that are called.
+inline constexpr size_t kMaxExpansionSteps = 1'000'000;  // Operations in the bodies of all of an operator's calls.
+inline constexpr size_t kMaxExpandedNodes = 100'000;     // Of one expression, with all that it names written out.
 
 }  // namespace tilewright::language

@@ -1,5 +1,7 @@
 #include "compiler/language/outline.h"
 
+#include <map>
+
 namespace tilewright::language {
 namespace {
 
@@ -17,6 +19,7 @@ class Outliner {
   void add(const ast::Expr& expr) {
     add(expr.word.text);
     if (expr.kind == ast::Expr::Kind::Subscript) add("[");
+    if (expr.kind == ast::Expr::Kind::Named) add("=");
     if (!expr.ranges.empty()) add(expr.ranges);
     if (!expr.operands.empty()) add(expr.operands);
   }
@@ -26,7 +29,12 @@ class Outliner {
     add(range.bound);
   }
 
-  void add(const ast::TypeParameter& parameter) { add(parameter.name.text); }
+  void add(const ast::TypeParameter& parameter) {
+    add(parameter.name.text);
+    if (with_defaults) add(parameter.fallback);
+  }
+
+  void add(const ast::Word& word) { add(word.text); }
 
   void add(const ast::Parameter& parameter) {
     add(parameter.name.text);
@@ -39,21 +47,42 @@ class Outliner {
     add(statement.kind == ast::Statement::Kind::Let ? "let" : "for");
     add(statement.ranges);
     add(statement.target);
+    if (!statement.more_targets.empty()) add(statement.more_targets);
     add(statement.accumulates ? "+=" : "=");
     add(statement.value);
   }
 
+  void add(const Definition& definition) {
+    if (definition.function) {
+      add(definition.function->parameters);
+      return add(definition.function->body);
+    }
+    add(definition.op->type_parameters);
+    add(definition.op->inputs);
+    add(definition.op->outputs);
+    add(definition.op->statements);
+  }
+
   std::string text;
+  bool with_defaults = false;
 };
 
 }  // namespace
 
-std::string outline_of(const ast::Operator& definition) {
+std::string outline_of(Library& library, const Definition& root) {
   Outliner outliner;
-  outliner.add(definition.type_parameters);
-  outliner.add(definition.inputs);
-  outliner.add(definition.outputs);
-  outliner.add(definition.statements);
+  std::vector<const Definition*> reached = {&root};
+  std::map<const Definition*, size_t> numbers = {{&root, 0}};
+  for (size_t next = 0; next < reached.size(); ++next) {
+    // A call may leave a callee's defaults in force.
+    outliner.with_defaults = next > 0;
+    outliner.add(*reached[next]);
+    for (const Definition* callee : library.callees(*reached[next])) {
+      const auto [entry, is_new] = numbers.emplace(callee, reached.size());
+      if (is_new) reached.push_back(callee);
+      outliner.add("#" + std::to_string(entry->second));
+    }
+  }
   return outliner.text;
 }
 

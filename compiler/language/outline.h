@@ -4,10 +4,11 @@
 
 #include <string>
 
-#include "compiler/language/ast.h"
+#include "compiler/language/library.h"
 
 namespace tilewright::language {
 
-std::string outline_of(const ast::Operator& definition);
+// With all that it calls, wherever that is written.
+std::string outline_of(Library& library, const Definition& root);
 
 }  // namespace tilewright::language

@@ -18,19 +18,37 @@ constexpr const char* kDimensionCure = "write a size name, an integer, or arithm
 
 void bind_types(Scope& scope, const ast::Operator& definition, const TypeBindings& types) {
   std::vector<std::string> names;
-  for (const auto& [name, default_type] : definition.type_parameters) {
+  for (const ast::TypeParameter& parameter : definition.type_parameters) {
+    const ast::Word name = parameter.name;
     if (names.size() == kMaxParameters) {
       scope.fail(name.span, fmt::format("there are more type parameters than the limit of {}", kMaxParameters),
                  "remove some");
     }
-    // A parameter may hide the types that came after the first release.
-    if (std::ranges::count(names, name.text) ||
-        element_type_named(name.text).value_or(ElementType::I16) < ElementType::I16) {
-      scope.fail(name.span, fmt::format("`{}` is already a type", name.text), "give the type parameter its own name");
+    if (std::ranges::count(names, name.text) || is_released_type(name.text)) {
+      scope.fail(name.span,
+                 fmt::format("`{}` is already {}", name.text, scope.find_type(name.text) ? "a type" : "a constant"),
+                 "give the type parameter its own name");
     }
-    const ElementType fallback = scope.type_named(default_type);
-    const auto bound = types.find(names.emplace_back(name.text));
-    scope.op.type_arguments.emplace_back(name.text, bound == types.end() ? fallback : bound->second);
+    TypeBindings::mapped_type value;
+    if (parameter.is_constant()) {
+      value = check_integer(scope, parameter.fallback, "a constant")->integer;
+    } else {
+      value = scope.type_named(parameter.fallback.word);
+    }
+    if (const auto bound = types.find(names.emplace_back(name.text)); bound != types.end()) {
+      if (bound->second.index() != value.index()) {
+        throw UserError(fmt::format("--type: `{0}` of `{1}` is {2}; write it like {0}={3}", name.text,
+                                    definition.name.text, parameter.is_constant() ? "an integer constant" : "a type",
+                                    parameter.is_constant() ? "64" : "f32"));
+      }
+      value = bound->second;
+    }
+    if (const auto* constant = std::get_if<int64_t>(&value)) {
+      scope.op.constant_arguments.emplace_back(name.text, *constant);
+      scope.declare_value(name, {ir::integer(*constant)}, "a constant");
+    } else {
+      scope.op.type_arguments.emplace_back(name.text, std::get<ElementType>(value));
+    }
   }
   for (const auto& [name, type] : types) {
     if (std::ranges::count(names, name)) continue;
@@ -108,10 +126,14 @@ void check_dimension(const Scope& scope, const ast::Expr& written, const ir::Exp
     scope.fail(written.span, fmt::format("the rank is above the limit of {}", plan::kMaxRank), "merge some axes");
   }
   if (!ir::is_size_expr(extent)) scope.fail(written.span, kDimensionCause, kDimensionCure);
+  check_length(scope, written.span, extent);
+}
+
+void check_length(const Scope& scope, Span span, const ir::Expr& extent) {
   if (ir::any_node(extent, [](const ir::Expr& part) { return part->op == ir::Op::Size; })) return;
   const std::optional<int64_t> length = ir::try_evaluate_size(extent, {});
   if (!length || *length < 0 || *length > plan::kMaxExtent) {
-    scope.fail(written.span, fmt::format("a dimension must be between 0 and the limit of {}", plan::kMaxExtent),
+    scope.fail(span, fmt::format("a dimension must be between 0 and the limit of {}", plan::kMaxExtent),
                "correct it, or split a long axis in two");
   }
 }

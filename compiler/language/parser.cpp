@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <initializer_list>
-#include <set>
 #include <utility>
 
 #include "compiler/language/lexer.h"
@@ -18,7 +17,9 @@ using ast::Word;
 using Symbols = std::initializer_list<std::string_view>;
 
 constexpr const char* kOperatorForm = "an operator looks like `op name(x: f32[n]) -> (y: f32[n]) { y[i] = x[i] }`";
-constexpr const char* kTypeParameterForm = "a type parameter has a default, as in `<T = f16>`";
+constexpr const char* kTypeParameterForm =
+    "a type parameter or a constant has a default, as in `<T = f16>` or `<G = 128>`";
+constexpr const char* kFunctionForm = "a function looks like `fn silu(x) = x * sigmoid(x)`";
 constexpr const char* kParameterForm = "a parameter looks like `x: f32[m, n]`, `w: const i8[n]` or `eps: f32`";
 constexpr const char* kStatementForm =
     "a statement looks like `y[i] = e`, `let t[i < n] = e` or `for i < n: y[g[i]] += e`; the last is followed by `}`";
@@ -30,16 +31,19 @@ class Parser {
  public:
   explicit Parser(const Source& source) : source_(source), tokens_(tokenize(source)) {}
 
-  std::vector<ast::Operator> file() {
-    std::vector<ast::Operator> operators;
-    std::set<std::string_view> names;
+  ast::File file() {
+    ast::File file;
     do {
-      const Word name = operators.emplace_back(definition()).name;
-      if (!names.insert(name.text).second) {
-        fail(source_, name.span, fmt::format("there is already an operator `{}`", name.text), "rename one of them");
+      if (accept("import")) {
+        file.imports.push_back(file_name());
+      } else if (accept("fn")) {
+        file.functions.push_back(function());
+      } else {
+        file.operators.push_back(definition());
       }
+      accept(";");
     } while (peek().kind != Token::Kind::End);
-    return operators;
+    return file;
   }
 
  private:
@@ -86,6 +90,27 @@ class Parser {
     return items;
   }
 
+  Word file_name() {
+    if (peek().kind != Token::Kind::String) unexpected("a file's name", "an import looks like `import \"layers.tw\"`");
+    const Word quoted = take();
+    return {quoted.text.substr(1, quoted.text.size() - 2), quoted.span};
+  }
+
+  ast::Function function() {
+    ast::Function result{name("the function's name", kFunctionForm)};
+    expect("(", kFunctionForm);
+    result.parameters = list(&Parser::function_parameter, ")");
+    expect("=", kFunctionForm);
+    result.body = expression();
+    return result;
+  }
+
+  Word function_parameter() {
+    const Word parameter = name("a parameter's name", kFunctionForm);
+    if (at({":"})) fail(source_, peek().span, "a function's parameters have no types", kFunctionForm);
+    return parameter;
+  }
+
   ast::Operator definition() {
     ast::Operator op;
     expect("op", kOperatorForm);
@@ -108,7 +133,9 @@ class Parser {
   ast::TypeParameter type_parameter() {
     const Word parameter = name("a type parameter", kTypeParameterForm);
     expect("=", kTypeParameterForm);
-    return {parameter, name("a type", kTypeParameterForm)};
+    if (peek().kind == Token::Kind::Integer || (at({"-"}) && peek(1).kind == Token::Kind::Integer))
+      return {parameter, signed_value()};
+    return {parameter, node(Expr::Kind::Name, name("a type or an integer", kTypeParameterForm))};
   }
 
   ast::Parameter parameter() {
@@ -123,7 +150,16 @@ class Parser {
 
   ast::Statement statement() {
     using Kind = ast::Statement::Kind;
-    ast::Statement result;
+    ast::Statement result{.begin = peek().span.begin};
+    if (at({"fn", "op", "import"}) && (peek(1).kind == Token::Kind::Name || peek(1).kind == Token::Kind::String)) {
+      fail(source_, peek().span, fmt::format("`{}` cannot stand inside an operator", peek().text),
+           "move it to the top of the file, or close the operator before it with `}`");
+    }
+    if (peek().kind == Token::Kind::Name && (peek(1).text == "(" || names_arguments(1))) {
+      result.kind = Kind::Call;
+      result.value = primary();
+      return result;
+    }
     if (accept("let")) result.kind = Kind::Let;
     if (result.kind != Kind::Let && accept("for")) {
       result.kind = Kind::For;
@@ -137,6 +173,8 @@ class Parser {
     if (subscripted && result.kind == Kind::Let) result.ranges = list(&Parser::range, "]");
     if (subscripted && result.kind != Kind::Let) indices = list(&Parser::expression, "]");
     result.target = node(subscripted ? Expr::Kind::Subscript : Expr::Kind::Name, target, std::move(indices));
+    while (!subscripted && result.kind != Kind::For && accept(","))
+      result.more_targets.push_back(name("a tensor's name", kStatementForm));
     result.accumulates = result.kind != Kind::Let && accept("+=");
     if (!result.accumulates) expect("=", kStatementForm);
     result.value = expression();
@@ -225,13 +263,40 @@ class Parser {
     if (at({"true", "false"})) return node(Expr::Kind::Boolean, take());
     if (at({"("})) return parenthesized();
     const Word word = name("a value", "a value is a number, a name, `t[i]`, `f(x)` or a reduction");
-    if (accept("(")) return node(Expr::Kind::Call, word, list(&Parser::expression, ")"));
+    if (at({"("}) || names_arguments(0)) return call(word);
     if (!accept("[")) return node(Expr::Kind::Name, word);
     if (peek().kind == Token::Kind::Name && peek(1).text == "<") return reduction(word);
     Expr subscript = node(Expr::Kind::Subscript, word, list(&Parser::expression, "]"));
     if (at({"("})) fail(source_, subscript.span, "a reduction's indices need bounds", kReductionForm);
     if (at({"["})) fail(source_, peek().span, "a tensor takes all its indices in one bracket", "write `x[i, j]`");
     return subscript;
+  }
+
+  // Whether `<G = ` comes so far ahead, which no comparison does.
+  bool names_arguments(size_t ahead) const {
+    return peek(ahead).text == "<" && peek(ahead + 1).kind == Token::Kind::Name && peek(ahead + 2).text == "=";
+  }
+
+  // `f<G = 64>(x)` is `f(x, G = 64)`.
+  Expr call(Word word) {
+    std::vector<Expr> named;
+    if (accept("<")) named = list(&Parser::type_argument, ">");
+    expect("(", "a call looks like `f(x, G = 64)`");
+    std::vector<Expr> arguments = list(&Parser::argument, ")");
+    std::ranges::move(named, std::back_inserter(arguments));
+    return node(Expr::Kind::Call, word, std::move(arguments));
+  }
+
+  Expr type_argument() { return named_argument(&Parser::bit_or); }
+  Expr argument() {
+    return peek().kind == Token::Kind::Name && peek(1).text == "=" ? named_argument(&Parser::disjunction)
+                                                                   : expression();
+  }
+
+  Expr named_argument(Expr (Parser::*value)()) {
+    const Word word = name("a name", "a call looks like `f(x, G = 64)`");
+    expect("=", "a call looks like `f(x, G = 64)`");
+    return node(Expr::Kind::Named, word, moved(nested(value)));
   }
 
   Expr parenthesized() {
@@ -260,6 +325,6 @@ class Parser {
 
 }  // namespace
 
-std::vector<ast::Operator> parse(const Source& source) { return Parser(source).file(); }
+ast::File parse(const Source& source) { return Parser(source).file(); }
 
 }  // namespace tilewright::language

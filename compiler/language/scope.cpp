@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "compiler/error.h"
 #include "compiler/language/limits.h"
 #include "compiler/language/suggest.h"
 
@@ -22,7 +23,46 @@ std::vector<std::string> names_in(const Map& map) {
 }  // namespace
 
 void Scope::fail(Span span, const std::string& cause, const std::string& cure) const {
-  language::fail(source_, span, cause, cure);
+  language::fail(names.owner->file->source, span, cause, cure);
+}
+
+const Definition* Scope::find_definition(ast::Word name) const {
+  const auto is_named = [&](const auto& type) { return type.first == name.text; };
+  if (names.owner->op && std::ranges::any_of(op.type_arguments, is_named)) return nullptr;
+  return expansion.library.find(*names.owner->file, name);
+}
+
+void Scope::within_call(const ast::Expr& call, const Definition* callee, const std::function<void()>& check_body) {
+  std::vector<const Definition*>& chain = expansion.chain;
+  if (const auto first = std::ranges::find(chain, callee); callee && first != chain.end()) {
+    std::string cycle;
+    for (auto caller = first; caller != chain.end(); ++caller)
+      cycle += *caller ? fmt::format("{} -> ", (*caller)->name.text) : "";
+    fail(call.word.span, fmt::format("the calls form a cycle: {}{}", cycle, callee->name.text),
+         "there is no recursion; repeat with a reduction or a `for`, and rename a definition that hides the one you "
+         "mean");
+  }
+  if (chain.size() > kMaxNestedCalls) {
+    fail(call.word.span, fmt::format("calls are nested deeper than the limit of {}", kMaxNestedCalls),
+         "write some of them out");
+  }
+  const bool is_outermost = callee && std::ranges::count(chain, nullptr) + 1 == std::ssize(chain);
+  const Source& source = names.owner->file->source;
+  chain.push_back(callee);
+  try {
+    check_body();
+  } catch (const UserError& error) {
+    if (!is_outermost) throw;
+    throw UserError(
+        fmt::format("{}\n  in the call of `{}` at {}", error.what(), call.word.text, place_of(source, call.word.span)));
+  }
+  chain.pop_back();
+}
+
+void Scope::count_steps(Span span, size_t steps) {
+  if (expansion.chain.size() == 1 || (expansion.steps += steps) <= kMaxExpansionSteps) return;
+  fail(span, fmt::format("written out, the calls have more operations than the limit of {}", kMaxExpansionSteps),
+       "call less often, by naming results with `let`");
 }
 
 Scope::Bulk Scope::bulk_of(const ir::Expr& expr) {
@@ -47,7 +87,7 @@ void Scope::limit_expansion(Span span, const ir::Expr& expr) {
 
 std::optional<ElementType> Scope::find_type(std::string_view name) const {
   for (const auto& [parameter, type] : op.type_arguments) {
-    if (parameter == name) return type;
+    if (parameter == name && names.owner->op) return type;
   }
   return element_type_named(name);
 }
@@ -67,29 +107,37 @@ ElementType Scope::default_float() const {
 }
 
 int Scope::declare_tensor(ast::Word name, ir::Tensor tensor) {
-  if (!tensors_.emplace(name.text, op.tensors.size()).second) {
+  const int id = op.add_tensor(std::move(tensor));
+  name_tensor(name, id);
+  return id;
+}
+
+void Scope::name_tensor(ast::Word name, int tensor) {
+  if (!names.tensors.emplace(name.text, tensor).second) {
     fail(name.span, fmt::format("`{}` is already declared", name.text), "give each parameter and `let` its own name");
   }
-  return op.add_tensor(std::move(tensor));
+  op.tensors[tensor].name = name.text;
 }
 
 std::optional<int> Scope::find_tensor(std::string_view name) const {
-  const auto found = tensors_.find(name);
-  return found == tensors_.end() ? std::nullopt : std::optional(found->second);
+  const auto found = names.tensors.find(name);
+  return found == names.tensors.end() ? std::nullopt : std::optional(found->second);
 }
 
 int Scope::tensor_named(ast::Word name) const {
   if (const auto id = find_tensor(name.text); id && op.tensors[*id].role != ir::Role::Scalar) return *id;
-  if (const auto found = values_.find(name.text); found != values_.end()) {
+  if (const auto found = names.values.find(name.text); found != names.values.end()) {
     fail(name.span, fmt::format("`{}` is {}, not a tensor", name.text, found->second.kind),
          "use it without brackets; only a tensor can be indexed or assigned");
   }
   fail(name.span, fmt::format("unknown tensor `{}`", name.text),
-       did_you_mean(name.text, names_in(tensors_)) + "declare it as a parameter, or in an earlier `let`");
+       did_you_mean(name.text, names_in(names.tensors)) +
+           (names.owner->function ? "a function sees only its parameters, so add it to them"
+                                  : "declare it as a parameter, or in an earlier `let`"));
 }
 
 void Scope::declare_value(ast::Word name, Value value, const char* kind) {
-  const auto [binding, is_new] = values_.emplace(name.text, Binding{std::move(value), kind});
+  const auto [binding, is_new] = names.values.emplace(name.text, Binding{std::move(value), kind});
   if (!is_new) {
     fail(name.span, fmt::format("`{}` is already {}", name.text, binding->second.kind),
          fmt::format("{} needs a name of its own", kind));
@@ -97,13 +145,17 @@ void Scope::declare_value(ast::Word name, Value value, const char* kind) {
 }
 
 const Value* Scope::find_value(std::string_view name) const {
-  const auto found = values_.find(name);
-  return found == values_.end() ? nullptr : &found->second.value;
+  const auto found = names.values.find(name);
+  return found == names.values.end() ? nullptr : &found->second.value;
 }
 
 void Scope::fail_unknown_value(ast::Word name) const {
+  if (names.owner->function) {
+    fail(name.span, fmt::format("unknown name `{}`", name.text),
+         did_you_mean(name.text, names_in(names.values)) + "a function sees only its parameters, so add it to them");
+  }
   fail(name.span, fmt::format("unknown name `{}`", name.text),
-       did_you_mean(name.text, names_in(values_)) +
+       did_you_mean(name.text, names_in(names.values)) +
            fmt::format("an index comes from the left side, a `for`, or a reduction such as `sum[{} < n](...)`; "
                        "a size, from a parameter's shape",
                        name.text));
@@ -122,7 +174,7 @@ int Scope::open_index(ast::Word name) {
 
 void Scope::close_indices(size_t count) {
   for (; count > 0; --count) {
-    values_.erase(open_indices_.back());
+    names.values.erase(open_indices_.back());
     open_indices_.pop_back();
   }
 }

@@ -2,6 +2,7 @@
 // Tensors have names of their own, so a tensor `k` and a size `k` do not clash.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <set>
@@ -10,20 +11,46 @@
 #include <vector>
 
 #include "compiler/ir/operator.h"
-#include "compiler/language/ast.h"
+#include "compiler/language/library.h"
 #include "compiler/language/value.h"
 
 namespace tilewright::language {
 
+// What an operator shares with all that it calls.
+struct Expansion {
+  Library& library;
+  std::vector<const Definition*> chain;  // Each calls the next. Null for a call whose arguments are being checked.
+  size_t steps = 0;
+};
+
 class Scope {
  public:
-  explicit Scope(const Source& source) : source_(source) {}
+  struct Binding {
+    Value value;
+    const char* kind = nullptr;
+  };
 
+  // The body of a function has names of its own.
+  struct Names {
+    const Definition* owner = nullptr;
+    std::map<std::string_view, int> tensors;
+    std::map<std::string_view, Binding> values;
+  };
+
+  Scope(Expansion& shared, const Definition& definition) : expansion(shared), names{&definition} {}
+
+  Expansion& expansion;
+  Names names;
   ir::Operator op;
   std::set<int> unwritten_outputs;
 
   [[noreturn]] void fail(Span span, const std::string& cause, const std::string& cure) const;
 
+  const Definition* find_definition(ast::Word name) const;
+  // Runs `check_body` as part of `call`, unless that would recurse or nest too deeply.
+  void within_call(const ast::Expr& call, const Definition* callee, const std::function<void()>& check_body);
+  // Counts work that calls cause, up to a limit.
+  void count_steps(Span span, size_t steps);
   // Fails if `expr` would be too long or too deep with each shared part written out at each use.
   void limit_expansion(Span span, const ir::Expr& expr);
 
@@ -33,6 +60,7 @@ class Scope {
   ElementType default_float() const;
 
   int declare_tensor(ast::Word name, ir::Tensor tensor);  // Also a scalar parameter.
+  void name_tensor(ast::Word name, int tensor);
   std::optional<int> find_tensor(std::string_view name) const;
   int tensor_named(ast::Word name) const;
 
@@ -45,11 +73,6 @@ class Scope {
   void close_indices(size_t count);
 
  private:
-  struct Binding {
-    Value value;
-    const char* kind = nullptr;
-  };
-
   struct Bulk {
     size_t nodes = 1;
     int depth = 0;
@@ -57,10 +80,7 @@ class Scope {
 
   Bulk bulk_of(const ir::Expr& expr);
 
-  const Source& source_;
   std::map<ir::Expr, Bulk> bulks_;
-  std::map<std::string_view, int> tensors_;
-  std::map<std::string_view, Binding> values_;
   std::vector<std::string_view> open_indices_;
 };
 

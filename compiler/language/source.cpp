@@ -22,6 +22,11 @@ bool continues_character(char byte) { return (static_cast<unsigned char>(byte) &
 
 size_t character_count(std::string_view text) { return text.size() - std::ranges::count_if(text, continues_character); }
 
+size_t start_of_last_line(std::string_view text) {
+  const size_t first = text.find_last_of("\r\n") + 1;
+  return first == 0 && text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : first;
+}
+
 // The line from `first` to `last`, and under it the carets.
 std::string excerpt(std::string_view text, size_t first, size_t last, Span span) {
   size_t from = std::max(first + kContextBytes, span.begin) - kContextBytes;
@@ -51,7 +56,7 @@ Source read_source(const std::string& path) {
   };
   const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "rb"), std::fclose);
   if (!file) throw cannot_read();
-  // One byte more than the limit is enough for the lexer to refuse it.
+  // One byte more than the limit is enough to refuse it.
   std::string text(kMaxSourceBytes + 1, '\0');
   text.resize(std::fread(text.data(), 1, text.size(), file.get()));
   if (std::ferror(file.get())) throw cannot_read();
@@ -66,15 +71,18 @@ size_t count_line_ends(std::string_view text) {
   return count;
 }
 
+std::string place_of(const Source& source, Span span) {
+  const std::string_view before = std::string_view(source.text).substr(0, span.begin);
+  return fmt::format("{}:{}:{}", source.path, count_line_ends(before) + 1,
+                     character_count(before.substr(start_of_last_line(before))) + 1);
+}
+
 void fail(const Source& source, Span span, const std::string& cause, const std::string& cure) {
   const std::string_view text = source.text;
-  const std::string_view before = text.substr(0, span.begin);
-  size_t first = before.find_last_of("\r\n") + 1;
-  if (first == 0 && before.starts_with(kByteOrderMark)) first = kByteOrderMark.size();
+  const size_t first = start_of_last_line(text.substr(0, span.begin));
   const size_t last = std::min(text.find_first_of("\r\n", span.begin), text.size());
-  throw UserError(fmt::format("{}:{}:{}: {}\n{}\n  help: {}", source.path, count_line_ends(before) + 1,
-                              character_count(before.substr(first)) + 1, cause, excerpt(text, first, last, span),
-                              cure));
+  throw UserError(
+      fmt::format("{}: {}\n{}\n  help: {}", place_of(source, span), cause, excerpt(text, first, last, span), cure));
 }
 
 }  // namespace tilewright::language

@@ -10,7 +10,7 @@ namespace tilewright::language {
 inline constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
 struct Source {
-  std::string path;  // For messages alone.
+  std::string path;  // For messages, and for finding what it imports.
   std::string text;
 };
 
@@ -24,6 +24,9 @@ Source read_source(const std::string& path);  // Throws UserError.
 
 // Of the lines that `text` ends, whether with LF, CR LF or CR.
 size_t count_line_ends(std::string_view text);
+
+// "path:line:column"
+std::string place_of(const Source& source, Span span);
 
 // Throws a UserError: "path:line:column: cause", the line with carets under `span`, then the cure.
 [[noreturn]] void fail(const Source& source, Span span, const std::string& cause, const std::string& cure);

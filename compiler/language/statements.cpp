@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "compiler/language/calls.h"
 #include "compiler/language/expressions.h"
 #include "compiler/language/parameters.h"
 
@@ -16,14 +17,10 @@ using Kind = ir::Statement::Kind;
 // The most nodes in a `let` that is written out wherever it is used.
 constexpr int kMaxConstantNodes = 32;
 
-bool is_small_constant(const ir::Expr& expr, int& nodes_left) {
+bool is_constant_within(const ir::Expr& expr, int& nodes_left) {
   if (--nodes_left < 0 || expr->op == ir::Op::Read || ir::is_reduction(expr->op)) return false;
-  return std::ranges::all_of(expr->operands, [&](const ir::Expr& part) { return is_small_constant(part, nodes_left); });
-}
-
-void define(Scope& scope, int target, std::vector<ir::Loop> loops, ir::Expr value) {
-  std::vector<ir::Expr> indices = ir::indices_of(loops);
-  scope.op.statements.push_back({Kind::Define, target, std::move(loops), std::move(indices), std::move(value)});
+  return std::ranges::all_of(expr->operands,
+                             [&](const ir::Expr& part) { return is_constant_within(part, nodes_left); });
 }
 
 void check_let(Scope& scope, const ast::Statement& statement) {
@@ -39,8 +36,7 @@ void check_let(Scope& scope, const ast::Statement& statement) {
 
   // `let half = n / 2` can then be a dimension, and `let eps = 1e-5` takes the type of each use.
   const bool is_bare = statement.target.kind == ast::Expr::Kind::Name;
-  int nodes_left = kMaxConstantNodes;
-  if (is_bare && !scope.find_tensor(name.text) && is_small_constant(value.expr, nodes_left)) {
+  if (is_bare && !scope.find_tensor(name.text) && is_small_constant(value.expr)) {
     return scope.declare_value(name, value, "a constant");
   }
   ir::Expr settled = settle(scope, value);
@@ -51,19 +47,12 @@ void check_let(Scope& scope, const ast::Statement& statement) {
 }
 
 int check_target(const Scope& scope, const ast::Expr& target) {
-  const int id = scope.tensor_named(target.word);
-  const ir::Role role = scope.op.tensors[id].role;
-  if (role == ir::Role::Input || role == ir::Role::Const) {
-    scope.fail(target.word.span, fmt::format("`{}` is an input, so it cannot be written", target.word.text),
-               "declare it `inout`, or write to an output");
-  }
+  const int id = writable_tensor(scope, target.word);
   check_rank(scope, target, id);
   return id;
 }
 
-// The right side, in the type that the target computes with.
-ir::Expr check_stored_value(Scope& scope, const ast::Statement& statement, int target) {
-  const Value value = check_expression(scope, statement.value);
+ir::Expr stored_value(const Scope& scope, const ast::Statement& statement, int target, const Value& value) {
   const ir::Tensor& tensor = scope.op.tensors[target];
   if (statement.accumulates && tensor.type == ElementType::Bool) {
     scope.fail(statement.target.span, fmt::format("`{}` holds booleans, which cannot be added", tensor.name),
@@ -99,13 +88,9 @@ void check_plain(Scope& scope, const ast::Statement& statement) {
     }
     loops.push_back({scope.open_index(index.word), tensor.shape[loops.size()]});
   }
-  ir::Expr value = check_stored_value(scope, statement, target);
+  const Value value = check_expression(scope, statement.value);
   scope.close_indices(loops.size());
-  const bool held_zeros = scope.unwritten_outputs.erase(target) > 0;
-  if (statement.accumulates && !held_zeros) {
-    value = ir::binary(ir::Op::Add, ir::read(target, tensor.type, ir::indices_of(loops)), value);
-  }
-  define(scope, target, std::move(loops), std::move(value));
+  store_everywhere(scope, statement, target, std::move(loops), value);
 }
 
 void check_for(Scope& scope, const ast::Statement& statement) {
@@ -123,18 +108,49 @@ void check_for(Scope& scope, const ast::Statement& statement) {
   for (const ast::Expr& index : statement.target.operands) {
     result.indices.push_back(check_integer(scope, index, "an index"));
   }
-  result.value = check_stored_value(scope, statement, result.target);
+  result.value = stored_value(scope, statement, result.target, check_expression(scope, statement.value));
   scope.close_indices(result.loops.size());
   scope.op.statements.push_back(std::move(result));
 }
 
 }  // namespace
 
+bool is_small_constant(const ir::Expr& expr) {
+  int nodes_left = kMaxConstantNodes;
+  return is_constant_within(expr, nodes_left);
+}
+
+int writable_tensor(const Scope& scope, ast::Word name) {
+  const int id = scope.tensor_named(name);
+  const ir::Role role = scope.op.tensors[id].role;
+  if (role == ir::Role::Input || role == ir::Role::Const) {
+    scope.fail(name.span, fmt::format("`{}` is an input, so it cannot be written", name.text),
+               "declare it `inout`, or write to an output");
+  }
+  return id;
+}
+
+void define(Scope& scope, int target, std::vector<ir::Loop> loops, ir::Expr value) {
+  std::vector<ir::Expr> indices = ir::indices_of(loops);
+  scope.op.statements.push_back({Kind::Define, target, std::move(loops), std::move(indices), std::move(value)});
+}
+
+void store_everywhere(Scope& scope, const ast::Statement& statement, int target, std::vector<ir::Loop> loops,
+                      const Value& value) {
+  ir::Expr stored = stored_value(scope, statement, target, value);
+  const bool held_zeros = scope.unwritten_outputs.erase(target) > 0;
+  if (statement.accumulates && !held_zeros) {
+    stored = ir::binary(ir::Op::Add, ir::read(target, scope.op.tensors[target].type, ir::indices_of(loops)), stored);
+  }
+  define(scope, target, std::move(loops), std::move(stored));
+}
+
 void check_statement(Scope& scope, const ast::Statement& statement) {
+  if (is_call_of_operator(scope, statement)) return check_call(scope, statement);
   switch (statement.kind) {
     case ast::Statement::Kind::Let: return check_let(scope, statement);
     case ast::Statement::Kind::Plain: return check_plain(scope, statement);
-    case ast::Statement::Kind::For: return check_for(scope, statement);
+    default: return check_for(scope, statement);
   }
 }
 

@@ -33,7 +33,7 @@ Operator::Operator(std::shared_ptr<const Database> database, const std::string& 
                    DispatchPolicy policy)
     : database_(std::move(database)),
       policy_(std::move(policy)),
-      overloads_(read_overloads(*database_, name, types)),
+      overloads_(with_one_declaration(read_overloads(*database_, name, types))),
       placements_(*database_, overloads_, policy_) {}
 
 Choice Operator::dispatch(const Request& request, Step last_step) {

@@ -20,6 +20,14 @@ std::vector<std::string> split_bindings(std::string_view types) {
   return bindings;
 }
 
+std::string constants_of(const StoredOperator& stored) {
+  std::string text;
+  for (const std::string& binding : split_bindings(stored.types)) {
+    if (binding[binding.find('=') + 1] <= '9') add_to_list(text, binding);
+  }
+  return text;
+}
+
 // All of a declaration but its element types.
 std::string outline(const StoredOperator& stored) {
   std::string text;
@@ -93,9 +101,22 @@ std::vector<StoredOperator> read_overloads(const Database& database, const std::
   }
   std::erase_if(overloads, lacks_types);
 
-  // One that was declared otherwise than the latest is left over from an older text.
+  // One that has the latest's constants and was declared otherwise is left over from an older text.
   const std::string latest = outline(overloads.front());
-  std::erase_if(overloads, [&latest](const StoredOperator& stored) { return outline(stored) != latest; });
+  const std::string constants = constants_of(overloads.front());
+  std::erase_if(overloads, [&](const StoredOperator& stored) {
+    return outline(stored) != latest && constants_of(stored) == constants;
+  });
+  return overloads;
+}
+
+std::vector<StoredOperator> with_one_declaration(std::vector<StoredOperator> overloads) {
+  for (const StoredOperator& stored : overloads) {
+    if (outline(stored) == outline(overloads.front())) continue;
+    fail(Status::InvalidArgument, stored.signature.name,
+         " is stored with several constants, which change its shapes; name them in the types, as \"",
+         constants_of(stored), "\". Stored:", list_declarations(overloads));
+  }
   return overloads;
 }
 

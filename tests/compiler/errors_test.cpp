@@ -163,6 +163,84 @@ TEST(SourceErrors, InStatements) {
   });
 }
 
+TEST(SourceErrors, InFunctions) {
+  expect_errors({
+      {"fn f(x: f32) = x", ":", "have no types", "fn silu(x)"},
+      {"fn f(x) = x + n", "n", "unknown name `n`", "only its parameters"},
+      {"fn f(x, x) = x", "x", "already a parameter", "own"},
+      {"fn exp(x) = x", "exp", "already a function of the language", "another name"},
+      {"fn a(x) = b(x) fn b(x) = a(x)", "a", "cycle: a -> b -> a", "no recursion"},
+      {"fn f(x) = x " + value("s"), "f", "already an operator", "rename"},
+      {"fn h(a, b) = a " + value("h(s)"), "h(s)", "takes 2 arguments, not 1", "h(a, b)"},
+      {"fn h(a) = a " + value("h(a = s)"), "a = s", "only an operator", "in order"},
+      {"fn half(a) = a " + value("hlaf(s)"), "hlaf", "unknown function", "`fn`"},
+      {body("fn h(a) = a"), "fn", "inside an operator", "top of the file"},
+      {"op f<G = 1.5>() {}", "1.5", "a type or an integer", "G = 128"},
+      {"op f<G = 1, G = f32>() {}", "G", "already a constant", "own name"},
+      {"import layers", "layers", "a file's name", "layers.tw"},
+      {"import 'a.tw'", "'", "there is no", "double quotes"},
+      {"import \"a.tw\n", "\"a.tw", "no closing quote", "same line"},
+  });
+}
+
+TEST(SourceErrors, InCalls) {
+  const auto calling = [](const std::string& statements) {
+    return "op add<G = 2>(t: inout f32[n], u: inout f32[n]) { t[i] += u[i] * G }\n"
+           "op scale(v: f32[n], by: i32) -> (w: f32[n]) { w[i] = v[i] * by }\n" +
+           body("let t[i < m] = s " + statements);
+  };
+  expect_errors({
+      {calling("y = scale(t)"), "scale(t)", "takes 2 arguments, not 1", "scale(v, by)"},
+      {calling("y = scale(x, 1)"), "x", "`v` of `scale` has rank 1, but this has rank 2", "let"},
+      {calling("y = scale(g, 1)"), "g", "holds f32 here, but this holds i32", "f32(g["},
+      {calling("y = scale(t, s)"), "s", "`by` of `scale` holds i32, but this is a float", "i32("},
+      {calling("y = scale(t[0], 1)"), "t[0]", "a whole tensor", "let"},
+      {calling("y = scale(y, 1)"), "y", "read before", "define it"},
+      {calling("y = scale(t, 1, m = 1)"), "m", "no size, type parameter or constant `m`", "one of n"},
+      {calling("y = scale(by = 1, t)"), "t", "follows a named one", "last"},
+      {calling("y[i] = scale(t, 1)"), "scale", "is an operator", "let t = scale("},
+      {calling("scale(t, 1)"), "scale(t, 1)", "gives 1 result, not 0", "let w = scale("},
+      {calling("let a = add(t, t)"), "add(t, t)", "gives 0 results, not 1", "by itself"},
+      {calling("add(t, t)"), "t", "two `inout`", "copy"},
+      {calling("add(t, x)"), "x", "is an input", "inout"},
+      {calling("add(t, t, G = n)"), "n", "known before the sizes", "integer"},
+      {calling("let a, b = exp(s)"), "exp(s)", "several results", "one for each"},
+      {calling("let a = rms_nrom(x, t, s)"), "rms_nrom", "unknown function", "did you mean `rms_norm`?"},
+      {calling("let a = rms_norm(x, t, s)"), "t",
+       "axis 0 of `weight` of `rms_norm` has n elements here, but this has m", "one size"},
+      {calling("let a = segment_sum(x, g)"), "segment_sum(x, g)", "do not fix the size `g`", "g = 4"},
+      {calling("y = f(x, g, s)"), "f", "cycle: f -> f", "no recursion"},
+      {"op exp(x: f32[n]) -> (y: f32[n]) { let t = exp(x) }", "exp", "the language's function", "rename"},
+  });
+  EXPECT_THAT(error_in("op g<T = i32>(a: T[n]) -> (b: T[n]) { b[i] = a[a[i]] }\n" + body("let t[i < m] = s y = g(t)")),
+              testing::ContainsRegex("^test.tw:1:48: an index must(.|\n)*in the call of `g` at test.tw:3:22$"));
+}
+
+TEST(SourceErrors, RefuseLargeExpansionsQuickly) {
+  const auto chain = [](const std::string& pattern, int count) {
+    std::string text;
+    for (int i = 0; i < count; ++i) text += fmt::format(fmt::runtime(pattern), i, i + 1);
+    return text;
+  };
+  const std::string header = "(x: f32[n]) -> (y: f32[n]) ";
+  const auto functions = [&](const std::string& body, int count) {
+    return error_in(chain("fn g{0}(x) = " + body + "\n", count) + fmt::format("fn g{}(x) = x * x\n", count) +
+                    value("g0(s)"));
+  };
+  const auto operators = [&](const std::string& body, int count) {
+    return error_in(chain("op g{0}" + header + "{{ " + body + " }}\n", count) +
+                    fmt::format("op g{}{}{{ y[i] = x[i] }}", count, header));
+  };
+  EXPECT_THAT(functions("g{1}(g{1}(x))", 30), HasSubstr("longer than the limit of 100000"));
+  EXPECT_THAT(functions("g{1}(x)", 40), HasSubstr("nested deeper than the limit of 32"));
+  EXPECT_THAT(functions("g{1}(x)" + repeated(" + 1", 400), 30), HasSubstr("deeper than the limit of 500"));
+  EXPECT_THAT(error_in("fn first(a, b) = a\n" + chain("fn g{0}(x) = first(g{1}(x), g{1}(x))\n", 30) +
+                       "fn g30(x) = x\n" + value("g0(s)")),
+              HasSubstr("more operations than the limit of 1000000"));
+  EXPECT_THAT(operators("y = g{1}(x)", 40), HasSubstr("nested deeper than the limit of 32"));
+  EXPECT_THAT(operators("let t = g{1}(x) y = g{1}(t)", 30), HasSubstr("more statements than the limit of 1024"));
+}
+
 TEST(SourceErrors, StateEachLimit) {
   expect_errors({
       {value(repeated("(", 100'000)), "(", "limit of 100 levels", "let"},

@@ -55,9 +55,11 @@ void check(const Arguments& arguments) {
   const bool names_operators = !arguments.format.empty() || arguments.settings.contains("type");
   tuner::Table table{{"operator", "parameter", "role", "type", "shape", "optional"}};
   for (const std::string& word : arguments.words) {
-    for (const ir::Operator& op : names_operators
-                                      ? std::vector{load_operator(word, parse_type_bindings(arguments.setting("type")))}
-                                      : language::check_all(language::read_source(word))) {
+    const std::vector<ir::Operator> operators =
+        names_operators ? std::vector{load_operator(word, parse_type_bindings(arguments.setting("type")))}
+                        : language::check_all(language::self_contained(language::read_source(word)));
+    if (operators.empty()) fmt::print("{} is well formed, and has no operator\n", word);
+    for (const ir::Operator& op : operators) {
       if (arguments.format.empty()) {
         fmt::print("{}: {} is well formed\n", word, op.name);
       } else {
@@ -89,8 +91,9 @@ void space(const Arguments& arguments) {
 }
 
 void compile(const Arguments& arguments) {
-  static const std::map<std::string, Stage> kStages = {
-      {"ir", Stage::Ir}, {"tiles", Stage::Tiles}, {"stmt", Stage::Stmt}, {"llvm", Stage::Llvm}, {"ptx", Stage::Ptx}, {"cubin", Stage::Cubin}};
+  static const std::map<std::string, Stage> kStages = {{"ir", Stage::Ir},     {"tiles", Stage::Tiles},
+                                                       {"stmt", Stage::Stmt}, {"llvm", Stage::Llvm},
+                                                       {"ptx", Stage::Ptx},   {"cubin", Stage::Cubin}};
   const Stage stage = kStages.at(arguments.emit);
   if (stage == Stage::Cubin && arguments.output.empty() && isatty(STDOUT_FILENO)) {
     throw UserError("a cubin is not text; name a file with -o");

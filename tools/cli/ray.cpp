@@ -33,7 +33,7 @@ std::string compile_options(const tuner::Job& job, int limit) {
   const ir::Operator& op = job.problem.op;
   std::string options = fmt::format("{} --limit={} --target={}", shared_options(job), limit, job.problem.target.name());
   if (!op.sizes.empty()) options += " --shape=" + tuner::shape_text(op.sizes, job.problem.sizes);
-  if (!op.type_arguments.empty()) options += " --type=" + tuner::types_text(op);
+  if (!tuner::types_text(op).empty()) options += " --type=" + tuner::types_text(op);
   return options + (job.problem.allow_atomics ? " --allow-atomics" : "");
 }
 

@@ -6,8 +6,10 @@
 #include <filesystem>
 
 #include "compiler/error.h"
+#include "compiler/language/builtins.h"
 #include "runtime/dispatch/overloads.h"
 #include "tuner/common/keys.h"
+#include "tuner/common/revision.h"
 #include "tuner/common/text.h"
 #include "tuner/database/listings.h"
 #include "tuner/measure/devices.h"
@@ -44,7 +46,10 @@ ir::Operator stand_in_for(const runtime::StoredOperator& stored) {
   const plan::Signature& signature = stored.signature;
   ir::Operator op{.name = signature.name, .sizes = signature.sizes};
   for (std::string_view binding : tuner::split(stored.types, ',')) {
-    for (const auto& argument : parse_type_bindings(binding)) op.type_arguments.emplace_back(argument);
+    for (const auto& [name, value] : parse_type_bindings(binding)) {
+      if (const auto* type = std::get_if<ElementType>(&value)) op.type_arguments.emplace_back(name, *type);
+      if (const auto* constant = std::get_if<int64_t>(&value)) op.constant_arguments.emplace_back(name, *constant);
+    }
   }
   for (const plan::Parameter& parameter : signature.parameters) {
     op.add_tensor({parameter.name, kRoles[static_cast<int>(parameter.role)], parameter.type});
@@ -76,6 +81,13 @@ NamedOperator find_stored(const runtime::Database& database, const std::string& 
   }
   throw UserError(fmt::format("{} holds {} for several types; choose with --type {}", database.name(), name,
                               fmt::join(choices, " or ")));
+}
+
+// Whether the database holds an operator of the user's under the name of a built-in that gives way to it.
+bool hides_builtin(const std::string& path, const OperatorSource& builtin) {
+  if (language::is_reserved_name(forward_of(builtin).name) || !std::filesystem::exists(path)) return false;
+  const std::vector<runtime::StoredOperator> stored = runtime::Database(path).read_operators(builtin.name);
+  return !stored.empty() && stored.front().revision != tuner::revision_of(builtin);
 }
 
 bool is_same_text(const std::string& database, const runtime::StoredOperator& stored, const NamedOperator& named) {
@@ -114,6 +126,9 @@ NamedOperator find_named(const Arguments& arguments) {
     }
     throw UserError(fmt::format("{}. Or name one that {} holds: {}", error.what(), path, fmt::join(names, ", ")));
   }
+  if (subject.source.name == name && hides_builtin(arguments.database(), subject.source)) {
+    return find_stored(runtime::Database(arguments.database()), name, subject.types);
+  }
   return {subject, subject.load()};
 }
 
@@ -123,7 +138,7 @@ std::unique_ptr<runtime::Operator> open_stored(const std::string& database, cons
   auto stored = std::make_unique<runtime::Operator>(std::make_shared<runtime::Database>(database), op.name,
                                                     tuner::types_text(op), policy);
   if (!is_same_text(database, stored->overloads().front(), named)) {
-    const bool is_builtin_name = std::ranges::count(builtin_names(), forward_of(named.subject.source).name) > 0;
+    const bool is_builtin_name = language::is_reserved_name(forward_of(named.subject.source).name);
     throw UserError(fmt::format(
         "{} has changed since it was tuned into {}, so its kernels are stale; tune it again{}", op.name, database,
         is_builtin_name ? ". That name alone means the built-in; an operator of your own is FILE.tw:" + op.name : ""));

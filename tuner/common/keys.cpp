@@ -18,6 +18,8 @@ std::string types_text(const ir::Operator& op) {
   for (const auto& [name, type] : op.type_arguments) {
     text += fmt::format("{}{}={}", text.empty() ? "" : ",", name, name_of(type));
   }
+  for (const auto& [name, value] : op.constant_arguments)
+    text += fmt::format("{}{}={}", text.empty() ? "" : ",", name, value);
   return text;
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "compiler/language/builtins.h"
 #include "tuner/input/shape.h"
 
 namespace tilewright::tuner {
@@ -32,7 +33,7 @@ std::string command_to_explain(const Winner& winner, const std::string& database
   const OperatorSource& source = winner.subject.source;
   const std::string written = forward_of(source).name;
   const bool is_hidden_by_builtin =
-      std::ranges::count(builtin_names(), written) > 0 && find_operator(written).source.text != source.source.text;
+      language::is_reserved_name(written) && find_operator(written).source.text != source.source.text;
   return fmt::format("tilewright explain {}{} --db {}{}{}", is_hidden_by_builtin ? "FILE.tw:" : "", source.name,
                      database, winner.timed_at.empty() ? "" : " --shape " + winner.timed_at,
                      winner.subject.types.empty() ? "" : " --type " + winner.subject.types);
