@@ -63,7 +63,8 @@ class SweepFamily : public FamilyOf<Tiles> {
   const char* object_to(const Tiles& tiling) const override { return variants_[tiling.pack].model->objection(tiling); }
 
   bool may_extend(const Tiles& tiling, size_t chosen) const override {
-    return chosen != shape_knobs_ || !variants_[tiling.pack].model->objection_to_shape(tiling);
+    // The knobs that are still to be chosen have their least demanding values.
+    return chosen < shape_knobs_ || !object_to(tiling);
   }
 
   Model model_at(const SizePoint& point) const override {

@@ -44,6 +44,7 @@ constexpr double kCachedBytes = 24 << 20;
 constexpr double kIdleBytes = 8 << 20;
 // The share of their time for which the last tasks leave device memory idle, where their lengths differ.
 constexpr double kIdleInLastTasks = 0.5;
+constexpr double kUnluckyBand = 0.15;
 // A task costs as much as this many keys more.
 constexpr double kKeysOfOverhead = 200;
 
@@ -195,9 +196,13 @@ std::function<double(const SweepTiling&)> SweepModel::cost_at(const SizePoint& p
     const double most_keys = std::ranges::max(work->keys);
     const double longest = slices_for(most_keys * (tiling.taper ? 2 - 1.0 / tiling.parts : 1)) * slice + overhead;
     const double last = slices_for(most_keys / (tiling.taper ? tiling.parts : 1)) * slice + overhead;
+    // A band of under two waves suits persistent blocks at some lengths, and not at their neighbours.
+    const double banded =
+        std::min<double>(tiling.band, work->batches) * tiles / std::min(2 * blocks, tiles * work->batches);
+    const double luck = has_ranged_rows_ && tiling.persist ? kUnluckyBand * std::max(1 - banded, 0.0) : 0;
     // Tasks whose lengths come from data even out only among blocks that do not persist.
     const double busiest = keys_vary_
-                               ? tasks / machine.processors * average *
+                               ? tasks / machine.processors * average * (1 + luck) *
                                      work->imbalance(static_cast<int64_t>(tiles), static_cast<int64_t>(blocks), tiling)
                                : std::ceil(tasks / machine.processors) * average +
                                      std::max(last - average, 0.0) * (tiling.persist ? 2 * together : together);

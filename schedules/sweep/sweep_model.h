@@ -55,7 +55,8 @@ class SweepModel {
   double transcendentals_ = 0;  // and those of them that the special function units take.
   int slant_ = 0;
   bool has_lengths_ = false;  // From data.
-  bool keys_vary_ = false;    // From one tile of rows to the next.
+  bool has_ranged_rows_ = false;
+  bool keys_vary_ = false;  // From one tile of rows to the next.
   bool has_peak_ = false;
   bool can_store_by_tma_ = false;
 };

@@ -36,6 +36,7 @@ SweepModel::SweepModel(const Program& program, const TiledSweep& work) : program
   Bounds bounds(program);
   const Sweep& sweep = work.sweep;
   most_rows_ = static_cast<double>(bounds.most(work.row.extent));
+  has_ranged_rows_ = !constant_of(work.row.extent);
   most_keys_ = static_cast<double>(bounds.most(sweep.axis.extent));
   most_batches_ = bounds.most(extents_of(work.batches));
   fewest_tasks_ =
@@ -167,6 +168,8 @@ const char* SweepModel::objection(const SweepTiling& tiling) const {
   const double banded = most_batches_ > 1 ? most_batches_ : most_rows_ / tiling.tile_m;
   if (tiling.band > 1 && (tiling.band >= 2 * banded || (!keys_vary_ && streamed_scores_ == 0)))
     return "so wide a band changes nothing";
+  if (tiling.band > 1 && tiling.parts > 1 && streamed_scores_ == 0)
+    return "parts serve tasks that are too few for a band";
   if (tiling.warm > 0 && (most_rows_ > tiling.tile_m || streamed_scores_ > 0))
     return "only keys that one task reads once gain from a warm cache";
   if (tiling.cluster == 1) return nullptr;
