@@ -5,6 +5,7 @@
 #include <numeric>
 #include <utility>
 
+#include "compiler/planning/group_products.h"
 #include "compiler/planning/normalize.h"
 #include "compiler/reference/parallel.h"
 #include "schedules/families/families.h"
@@ -53,7 +54,9 @@ bool may_have_sweeps(const Problem& problem) {
 
 std::unique_ptr<Layout> lay_out(const Problem& problem, const std::string& name, bool merges_parameter_axes,
                                 bool sweeps) {
+  const bool is_grouped = name == "grouped";
   if (sweeps && !may_have_sweeps(problem)) return nullptr;
+  if (is_grouped && (problem.target.is_host() || !planning::may_have_groups(problem.op))) return nullptr;
   auto layout = std::make_unique<Layout>(Layout{name, planning::Program(problem, name != "any"), {}});
   planning::Program& program = layout->program;
   program.merges_parameter_axes = merges_parameter_axes;
@@ -62,7 +65,9 @@ std::unique_ptr<Layout> lay_out(const Problem& problem, const std::string& name,
   const bool has_chunks = sweeps && program.dense && planning::chunk_products(program, statements, totals);
   const auto block = name == "block" ? as_one_block(program, statements) : std::nullopt;
   if ((name == "block" && !block) || (sweeps && totals.empty() && !has_chunks)) return nullptr;
-  std::vector<planning::Step> steps = planning::group_into_steps(program, statements, totals);
+  std::vector<planning::Step> steps =
+      (is_grouped ? planning::group_products : planning::group_into_steps)(program, statements, totals);
+  if (is_grouped && steps.empty()) return nullptr;
   if (block && steps.size() <= 1) return nullptr;
   if (block) steps = {*block};
   program.freeze();

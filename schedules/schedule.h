@@ -11,8 +11,8 @@
 
 namespace tilewright::schedules {
 
-// `layout=fused` has sweeps where `dense` stores products; `layout=block` runs a small operator in one block;
-// `layout=any` gives up contiguity and alignment.
+// `layout=fused` has sweeps where `dense` stores products; `layout=grouped` sorts rows by the weights that data chooses
+// for them; `layout=block` runs a small operator in one block; `layout=any` gives up contiguity and alignment.
 inline constexpr const char* kLayoutKnob = "layout";
 
 // One way to cut the operator into steps.

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <deque>
 #include <mutex>
 #include <span>
@@ -85,6 +86,13 @@ void drop_hopeless_layout(std::vector<Schedule>& bests, const SizePoint& point) 
   if (ratio < (is_wasteful ? kMuchFaster : 1 / kLayoutSlack)) bests.erase(bests.begin());
 }
 
+// Without tensor cores, one timing of a large product can take seconds.
+void drop_hopeless_around_groups(std::vector<Schedule>& bests, const SizePoint& point) {
+  double least = INFINITY;
+  for (const Schedule& best : bests) least = std::min(least, best.estimate(point));
+  std::erase_if(bests, [&](const Schedule& best) { return best.estimate(point) > kLayoutSlack * least; });
+}
+
 }  // namespace
 
 struct Space::Steps {
@@ -119,7 +127,10 @@ struct Space::Steps {
                                   fmt::join(kViewKinds, " or ")));
     }
     if (views == kUnmergedViews && name == "dense") return closest_in(unmerged(), wanted);
-    if (const auto fused = config.knobs.contains(kLayoutKnob) ? std::nullopt : find_fused(wanted)) return *fused;
+    for (const char* other : {"grouped", "fused"}) {
+      if (const auto found = config.knobs.contains(kLayoutKnob) ? std::nullopt : find_instead(other, wanted))
+        return *found;
+    }
     const bool has_lost_block = name == "block" && !tuned_layout(name) && !problem.target.is_host();
     const Layout& layout = has_lost_block ? *tuned[0] : layout_named(name);
     try {
@@ -131,8 +142,8 @@ struct Space::Steps {
     return closest_in(layout, wanted);
   }
 
-  // Knobs that name no layout, and are no whole schedule of `dense`, may be meant for `fused`.
-  std::optional<Schedule> find_fused(const Knobs& wanted) const {
+  // Knobs that name no layout, and are no whole schedule of `dense`, may be meant for another.
+  std::optional<Schedule> find_instead(const std::string& name, const Knobs& wanted) const {
     const auto attempt = [&](const Layout* layout) -> std::optional<Schedule> {
       try {
         return layout ? std::optional(find_in(*layout, wanted)) : std::nullopt;
@@ -140,11 +151,11 @@ struct Space::Steps {
         return std::nullopt;
       }
     };
-    const auto fused = attempt(tuned_layout("fused"));
-    const auto dense = fused ? attempt(tuned[0].get()) : std::nullopt;
+    const auto other = attempt(tuned_layout(name));
+    const auto dense = other ? attempt(tuned[0].get()) : std::nullopt;
     const SizePoint point = tuned[0]->program.largest_sizes();
-    return dense && (dense->config().knobs == wanted || dense->estimate(point) < fused->estimate(point)) ? std::nullopt
-                                                                                                         : fused;
+    return dense && (dense->config().knobs == wanted || dense->estimate(point) < other->estimate(point)) ? std::nullopt
+                                                                                                         : other;
   }
 
   const Layout* tuned_layout(const std::string& name) const {
@@ -172,7 +183,7 @@ struct Space::Steps {
 Space::Space(Problem problem) {
   auto steps = std::make_unique<Steps>();
   steps->problem = std::move(problem);
-  for (const char* name : {"dense", "fused", "block"}) {
+  for (const char* name : {"dense", "fused", "grouped", "block"}) {
     if (auto layout = make_layout(steps->problem, name)) steps->tuned.push_back(std::move(layout));
   }
   steps_ = std::move(steps);
@@ -186,6 +197,7 @@ std::vector<Config> Space::candidates(int level, const SizePoint& point) const {
   std::vector<Schedule> bests;
   for (const auto& layout : steps_->tuned) bests.push_back(best_at(*layout, point));
   if (steps_->tuned_layout("fused")) drop_hopeless_layout(bests, point);
+  if (steps_->tuned_layout("grouped")) drop_hopeless_around_groups(bests, point);
   // Where one block is expected to keep up, it has no rivals: timing a graph hides what each launch costs the CPU.
   const auto fastest = std::ranges::min_element(bests, {}, [&](const Schedule& best) { return best.estimate(point); });
   if (fastest->layout->name == "block") bests = {*fastest};

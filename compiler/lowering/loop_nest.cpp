@@ -17,7 +17,7 @@ class SetLoopExtents : public hi::IRMutator {
   Stmt visit(const hi::For* op) override {
     const auto found = kernel_.loop_extents.find(op->name);
     if (found == kernel_.loop_extents.end()) return IRMutator::visit(op);
-    return repeat(op->name, found->second, mutate(op->body));
+    return repeat(op->name, found->second, mutate(op->body), op->for_type);
   }
 
   Expr visit(const hi::Call* op) override { return op->name == kOverDomain ? op->args[0] : IRMutator::visit(op); }

@@ -3,6 +3,7 @@
 
 #include <variant>
 
+#include "compiler/planning/routing.h"
 #include "compiler/planning/sweep.h"
 
 namespace tilewright::planning {
@@ -15,8 +16,9 @@ struct LoopStep {
 // The element at `indices` as it was before the `for`.
 ir::Expr value_before(const Program& program, const LoopStep& step, const std::vector<ir::Expr>& indices);
 
-// Definitions fused over common rows, one `for`, or totals with the definitions that finish them.
-using Step = std::variant<Nest, LoopStep, Sweep>;
+// Definitions fused over common rows, one `for`, totals with the definitions that finish them, a sort of rows into
+// groups, or a product over such groups.
+using Step = std::variant<Nest, LoopStep, Sweep, Routing, GroupedProduct>;
 
 std::vector<Step> group_into_steps(Program& program, const ir::Statements& statements, const Totals& totals);
 

@@ -60,8 +60,9 @@ class AmpereMultipliers : public Multipliers {
     const Expr to = sequence.let("to", slot);
     for (const std::string& name : program_.rings[ring].tiles) {
       const SharedTile& tile = program_.shared(name);
-      const Stmt fill = tile.value.defined() ? compute_line(sequence, tile, to, thread_number(), program_.threads())
-                                             : copy_tile(tile, to);
+      const Stmt fill = tile.value.defined()
+                            ? compute_line(sequence, tile, to, thread_number(), program_.threads())
+                            : tile.from_either([&](const SharedTile& own) { return copy_tile(own, to); });
       sequence << fill;
     }
     return sequence.done();

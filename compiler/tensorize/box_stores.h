@@ -1,4 +1,5 @@
 // Results that leave by TMA. Each warp turns 16 rows of them at a time into a swizzled box in shared memory.
+// Scattered rows are no box in their tensor, so the warp itself copies them from there, in whole lines.
 #pragma once
 
 #include "compiler/tensorize/fragments.h"
@@ -25,7 +26,11 @@ class BoxStores {
 
  private:
   Stmt with_registers(const Stmt& body) const;
+  // Notes where the tile goes. What that reads is fetched in `before`.
+  Stmt note_places(Sequence& before) const;
+  Stmt fill(const Expr& buffer, const Expr& box) const;
   Stmt send(const Expr& box) const;
+  Stmt scatter(const Expr& box) const;
   Stmt send_rest() const;
 
   const TileProgram& program_;

@@ -134,8 +134,15 @@ class Lifter : public NestReader {
     Expr value = definition.values[0];
     if (const auto copy = program_.directives.copies.find(tile.name); copy != program_.directives.copies.end()) {
       static_cast<TensorCoreDirectives::Copy&>(tile) = copy->second;
-      if (const Call* guarded = Call::as_intrinsic(value, {Call::if_then_else})) {
-        tile.is_live = guarded->args[0];
+      while (const Call* guarded = Call::as_intrinsic(value, {Call::if_then_else})) {
+        const std::vector<Access> others =
+            guarded->args.size() > 2 ? reads_in(guarded->args[2]) : std::vector<Access>();
+        if (others.empty()) {
+          tile.is_live = guarded->args[0];
+        } else {
+          tile.has_twin = !guarded->args[0];
+          tile.twin = symbols_.tensor_named(others[0].tensor);
+        }
         value = Expr(guarded->args[1]);
       }
       const Access read = reads_in(value).at(0);
@@ -218,7 +225,8 @@ class Lifter : public NestReader {
   void add_store(const Definition& definition, const Call& stores) {
     Store store{.columns = definition.columns > 1 ? definition.columns : 0,
                 .route = program_.directives.routes.at(definition.func),
-                .origin = {definition.origin[0], definition.origin[1]}};
+                .origin = {definition.origin[0], definition.origin[1]},
+                .is_scattered = program_.directives.copies.contains(definition.func)};
     for (const Expr& argument : std::span(stores.args).subspan(1)) {
       Access& write = store.writes.emplace_back(*as_write(resolved(argument, definition)));
       write.value = shared_once(write.value);

@@ -4,6 +4,16 @@ namespace tilewright::tensorize {
 
 using plan::Formula;
 
+namespace {
+
+class WithLargestReads : public hi::IRMutator {
+  using IRMutator::visit;
+
+  Expr visit(const hi::Call* op) override { return as_read(op) ? op->type.max() : IRMutator::visit(op); }
+};
+
+}  // namespace
+
 void TaskOrder::stream(TileProgram& program) {
   for_each_operation<Loop>(program.body, [&](Loop& loop) {
     program.streamed_slices = std::exchange(loop.count, variable("slices"));
@@ -15,9 +25,18 @@ void TaskOrder::stream(TileProgram& program) {
 }
 
 TaskOrder::TaskOrder(const TileProgram& program, Symbols& symbols)
-    : program_(program), own_(quotient(variable(kBlockNumber), program.cluster())) {
-  for (const auto& [name, extent] : program.grid) tiles_ *= extent;
-  clusters_ = symbols.to_formula(tiles_);
+    : program_(program), grid_(program.grid), own_(quotient(variable(kBlockNumber), program.cluster())) {
+  Expr most = 1;
+  for (auto& [name, extent] : grid_) {
+    if (reads_in(extent).empty()) {
+      most *= extent;
+    } else {
+      most *= hi::simplify(WithLargestReads().mutate(extent));
+      extent = variable(counts_.emplace_back(name + ".count", extent).first);
+    }
+    tiles_ *= extent;
+  }
+  clusters_ = symbols.to_formula(most);
   if (!program.directives.persists) return;
   if (const auto& stream = program.directives.stream) {
     clusters_ = Formula::binary(Formula::Kind::Multiply, clusters_, Formula::constant(kMostSharersOfTile));
@@ -28,10 +47,10 @@ TaskOrder::TaskOrder(const TileProgram& program, Symbols& symbols)
 }
 
 Stmt TaskOrder::at(const Expr& number, const Stmt& body) const {
-  const auto& [inner, width] = program_.grid.back();
-  const auto& [outer, height] = program_.grid.rbegin()[1];
+  const auto& [inner, width] = grid_.back();
+  const auto& [outer, height] = grid_.rbegin()[1];
   const int band = program_.directives.band;
-  std::vector<std::pair<std::string, Expr>> loops(program_.grid.begin(), program_.grid.end() - 2);
+  std::vector<std::pair<std::string, Expr>> loops(grid_.begin(), grid_.end() - 2);
   loops.emplace_back("tile", width * height);
   Sequence sequence;
   split_position(sequence, number, loops);
@@ -47,7 +66,13 @@ Stmt TaskOrder::at(const Expr& number, const Stmt& body) const {
 }
 
 Stmt TaskOrder::for_first(const Stmt& body) const { return for_tasks(1, body); }
-Stmt TaskOrder::for_each(const Stmt& body) const { return for_tasks(INT32_MAX, body); }
+
+Stmt TaskOrder::for_each(const Stmt& body) const {
+  Sequence sequence;
+  for (const auto& [name, count] : counts_) sequence.let_exactly(name, count);
+  const Stmt tasks = for_tasks(INT32_MAX, body);
+  return (sequence << (counts_.empty() || stride_.defined() ? tasks : when(own_ < tiles_, tasks))).done();
+}
 
 Stmt TaskOrder::for_tasks(const Expr& most, const Stmt& body) const {
   if (program_.directives.stream) return for_streamed_tasks(most, body);

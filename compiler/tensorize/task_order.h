@@ -15,6 +15,7 @@ class TaskOrder {
 
   TaskOrder(const TileProgram& program, Symbols& symbols);
 
+  // An extent from data must be a minimum with its bound, for which they are launched.
   const plan::Formula& clusters() const { return clusters_; }
   // `body` in each task, with the grid's loops defined.
   Stmt for_each(const Stmt& body) const;
@@ -31,6 +32,8 @@ class TaskOrder {
   Stmt for_streamed_tasks(const Expr& most, const Stmt& body) const;
 
   const TileProgram& program_;
+  std::vector<std::pair<std::string, Expr>> grid_;
+  std::vector<std::pair<std::string, Expr>> counts_;  // The extents in it that come from data.
   Expr own_;
   Expr tiles_ = 1;
   Expr stride_;  // Undefined where each cluster has one task.

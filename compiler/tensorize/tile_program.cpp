@@ -72,6 +72,13 @@ std::vector<Expr> SharedTile::coordinates(const Expr& line, const Expr& byte_in_
   return all;
 }
 
+Stmt SharedTile::from_either(const std::function<Stmt(const SharedTile&)>& copy) const {
+  if (!has_twin.defined()) return copy(*this);
+  SharedTile other = *this;
+  other.tensor = twin;
+  return when(has_twin, copy(other), copy(*this));
+}
+
 Expr add_sums(const Expr& a, const Expr& b) {
   return a.type().is_float() ? hi::Call::make(a.type(), hi::Call::strict_add, {a, b}, hi::Call::PureIntrinsic) : a + b;
 }

@@ -31,6 +31,9 @@ struct SharedTile : TensorCoreDirectives::Copy {
   int tensor = -1;
   std::vector<Expr> origin;
   Expr is_live;  // If defined, lines without this must be zeros. The live ones lie together.
+  // Where `has_twin` is defined and true, the tile comes from the same place in the tensor `twin`.
+  Expr has_twin;
+  int twin = -1;
   // Any other tile is one line, whose element kColumn the loading threads compute.
   Expr value;
 
@@ -51,6 +54,8 @@ struct SharedTile : TensorCoreDirectives::Copy {
   Expr byte(const Expr& slot, const Expr& line, const Expr& byte_in_row) const;
   // Where it lies in the tensor.
   std::vector<Expr> coordinates(const Expr& line, const Expr& byte_in_row) const;
+  // `copy` of this tile, from whichever tensor holds it.
+  Stmt from_either(const std::function<Stmt(const SharedTile&)>& copy) const;
 };
 
 // Where a byte of a line of 32, 64 or 128 bytes lies in it, under the copy engine's swizzle of that width.
@@ -159,6 +164,7 @@ struct Store {
   int columns = 0;
   StoreRoute route = kDirect;
   std::array<Expr, 2> origin;  // Among all results.
+  bool is_scattered = false;   // Data says where each row goes, or that it is dropped.
 };
 
 // Runs `before` at slice 0, `body` from slice `first` on, and `after` at `count`; or `otherwise` if there is no slice.
@@ -235,7 +241,7 @@ struct TileProgram {
 
   TensorCoreDirectives directives;
   bool is_hopper = false;
-  std::vector<std::pair<std::string, Expr>> grid;  // The loops over tasks, outermost first.
+  std::vector<std::pair<std::string, Expr>> grid;  // The loops over tasks, outermost first. Data may end one.
   Spread multicast;                                // Over neighbouring tasks, which load a common tile once.
   Spread parts;                                    // Over one sum.
   Expr streamed_slices;                            // Of a whole tile, under stream-K.

@@ -57,7 +57,8 @@ Stmt TmaCopies::copy(const SharedTile& tile, const std::vector<isa::Box>& boxes,
 }
 
 Stmt TmaCopies::copy(const SharedTile& tile, const Expr& slot, const Expr& barrier) const {
-  return copy(tile, boxes(tile, first_line(tile)), first_line(tile), slot, barrier);
+  return tile.from_either(
+      [&](const SharedTile& own) { return copy(own, boxes(own, first_line(own)), first_line(own), slot, barrier); });
 }
 
 int TmaCopies::bytes_of(const Ring& ring) const {

@@ -3,6 +3,7 @@
 #include "compiler/planning/layout.h"
 #include "compiler/tensorize/limits.h"
 #include "schedules/families/families.h"
+#include "schedules/families/groups.h"
 #include "schedules/product/product_model.h"
 
 namespace tilewright::schedules {
@@ -11,6 +12,8 @@ namespace {
 using namespace planning;
 using ir::Expr;
 using Tiles = ProductTiling;
+
+constexpr double kListingMicroseconds = 2;  // For the tiles of groups.
 
 // Makes the product store each part's sums, and gives the launch that adds them and finishes the nest.
 Launch meet_in_workspace(Program& program, TiledProduct& work) {
@@ -42,12 +45,18 @@ int add_handover(Program& program, const TiledProduct& work) {
       {ir::integer(model.most_blocks(work.tiling)), ir::integer(4 * work.tiling.warpgroups), ir::integer(floats)});
 }
 
+using Source = std::variant<Nest, GroupedProduct>;
+
+std::optional<PreparedProduct> prepare(Program& program, const Source& source) {
+  return std::visit([&](const auto& kind) { return prepare_product(program, kind); }, source);
+}
+
 class ContractionFamily : public FamilyOf<Tiles> {
  public:
-  ContractionFamily(std::unique_ptr<Program> planned, Nest nest, PreparedProduct prepared)
+  ContractionFamily(std::unique_ptr<Program> planned, Source source, PreparedProduct prepared)
       : FamilyOf("contraction", *planned),
         planned_(std::move(planned)),
-        nest_(std::move(nest)),
+        source_(std::move(source)),
         prepared_(std::move(prepared)),
         model_(program_, prepared_.work) {
     const std::vector<int> sides = {8, 16, 24, 32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192, 208, 224, 256};
@@ -64,7 +73,12 @@ class ContractionFamily : public FamilyOf<Tiles> {
     defaults_.tile_k = depths[0];
     defaults_.store = kDirect;
     defaults_.split = Tiles::InWorkspace;
-    if (program_.target.capability < 90) return;
+    if (program_.target.capability >= 90) add_hopper_knobs();
+    if (prepared_.work.groups) fit_knobs_to_groups();
+  }
+
+ private:
+  void add_hopper_knobs() {
     knobs_[6].values.insert(knobs_[6].values.end(), {kByTma, kDeferred});
     knobs_.push_back({"split",
                       &Tiles::split,
@@ -78,7 +92,15 @@ class ContractionFamily : public FamilyOf<Tiles> {
     knobs_.push_back({.name = "evict", .field = &Tiles::evict, .values = {0, 1}, .is_tweak = true});
   }
 
- private:
+  // Nothing can be fetched ahead for a group that is not known yet. The groups of rows give enough tasks, and a block
+  // without one could not meet the other parts of its cluster.
+  void fit_knobs_to_groups() {
+    std::erase_if(knobs_, [](const Knob<Tiles>& knob) { return knob.name == "warm" || knob.name == "lead"; });
+    if (!prepared_.work.has_grouped_rows()) return;
+    std::ranges::find(knobs_, "parts", &Knob<Tiles>::name)->values = {1};
+    std::ranges::find(knobs_, "store", &Knob<Tiles>::name)->labels[kByTma] = "staged";
+  }
+
   const char* object_to(const Tiles& tiling) const override { return model_.objection(tiling); }
 
   bool may_extend(const Tiles& tiling, size_t chosen) const override {
@@ -90,15 +112,17 @@ class ContractionFamily : public FamilyOf<Tiles> {
 
   Model model_at(const SizePoint& point) const override {
     const Launches copies(prepared_.before.begin(), prepared_.before.end());
-    return [before = estimate(program_, copies, point), cost = model_.cost_at(point)](const Tiles& tiling) {
+    const double listing = prepared_.work.has_grouped_rows() ? kListingMicroseconds : 0;
+    return [before = estimate(program_, copies, point) + listing, cost = model_.cost_at(point)](const Tiles& tiling) {
       return before + cost(tiling);
     };
   }
 
   Launches launches(const Tiles& tiling, Program& program) const override {
-    auto [before, work] = *prepare_product(program, nest_);
+    auto [before, work] = *prepare(program, source_);
     Launches all(before.begin(), before.end());
     work.tiling = tiling;
+    if (work.has_grouped_rows()) all.push_back(list_tiles(program, *std::get<GroupedProduct>(source_).routing, work));
     Launches after;
     if (tiling.parts > 1 && tiling.split == Tiles::InWorkspace) after.push_back(meet_in_workspace(program, work));
     if (tiling.split == Tiles::Streamed) work.handover = add_handover(program, work);
@@ -109,18 +133,26 @@ class ContractionFamily : public FamilyOf<Tiles> {
   }
 
   std::unique_ptr<Program> planned_;  // Has the temporaries that `prepared_` names.
-  Nest nest_;
+  Source source_;
   PreparedProduct prepared_;
   ProductModel model_;
 };
 
+void add_family(const Program& program, const Source& source, Families& families) {
+  if (program.target.is_host() || !program.dense) return;
+  auto planned = std::make_unique<Program>(program);
+  if (auto prepared = prepare(*planned, source))
+    families.push_back(std::make_unique<ContractionFamily>(std::move(planned), source, std::move(*prepared)));
+}
+
 }  // namespace
 
 void add_contraction(const Program& program, const Nest& nest, Families& families) {
-  if (program.target.is_host() || !program.dense) return;
-  auto planned = std::make_unique<Program>(program);
-  if (auto prepared = prepare_product(*planned, nest))
-    families.push_back(std::make_unique<ContractionFamily>(std::move(planned), nest, std::move(*prepared)));
+  add_family(program, nest, families);
+}
+
+void add_contraction(const Program& program, const GroupedProduct& grouped, Families& families) {
+  add_family(program, grouped, families);
 }
 
 }  // namespace tilewright::schedules

@@ -11,10 +11,8 @@ namespace {
 using namespace planning;
 using ir::Expr;
 
-// An item is compared with the others of its chunk. A tile has a table of counts, by chunk and digit.
-constexpr int kChunk = 32;
 constexpr int kChunks = 32;
-constexpr int kTile = kChunk * kChunks;
+constexpr int kTile = kRankedChunk * kChunks;
 constexpr int kMaxDigits = 512;
 constexpr int kThreads = 512;
 
@@ -32,7 +30,7 @@ class Pass {
         counts_(program.add_temporary("count", ElementType::I32, {tile_.extent * digits})) {}
 
   Sorted run(Launches& launches) {
-    const std::vector<Phase> phases = rank_within_tile();
+    const std::vector<Phase> phases = count_within_tile();
     if (is_host()) {
       for (const Phase& phase : phases) {
         Nest nest{joined({tile_}, phase.spread), {phase}};
@@ -64,50 +62,17 @@ class Pass {
   }
   ir::Loop loop(int extent) { return program_.add_loop(ir::integer(extent)); }
 
-  // A tile's own tensors are in shared memory, which the host lacks.
-  int add_local(const std::string& name, const std::vector<Expr>& shape) {
-    return is_host() ? program_.add_temporary(name, ElementType::I32, joined({tile_.extent}, shape))
-                     : program_.add_temporary(name, ElementType::I32, shape, Place::Shared);
-  }
-  std::vector<Expr> local(const std::vector<Expr>& at) const {
-    return is_host() ? joined({ir::index(tile_.index)}, at) : at;
-  }
-
-  std::vector<Phase> rank_within_tile() {
-    const int digits = add_local("digit", {ir::integer(kTile)});
-    const int earlier = add_local("earlier", {ir::integer(kTile)});
-    // With an axis of digits, the threads past its end read nothing while the others write.
-    const int table = add_local("table", {ir::integer(kChunks), ir::integer(digits_)});
-    const auto read = [&](int tensor, const auto&... at) { return program_.read(tensor, local({at...})); };
+  std::vector<Phase> count_within_tile() {
+    const TileRanks ranked =
+        rank_within_tile(program_, tile_, count_, kChunks, digits_, [&](const Expr& item) { return digit_of(item); });
     const ir::Loop element = loop(kTile);
-    const ir::Loop entry = loop(kChunks * digits_);
     const ir::Loop column = loop(digits_);
-    const ir::Loop chunk = loop(kChunks);
+    const Expr tile = ir::index(tile_.index);
     const Expr own = ir::index(element.index);
-    const Expr item = ir::index(tile_.index) * kTile + own;
-    const Expr digit = read(digits, own);
-    const ir::Loop other = loop(kChunk);
-    const Expr is_equal = equals(read(digits, own / kChunk * kChunk + ir::index(other.index)), digit);
-    const Expr equals_before = combine_over(
-        ir::Op::Add, other, ir::cast(ElementType::I64, both(less(ir::index(other.index), own % kChunk), is_equal)));
-    const std::vector<Expr> walked = local({ir::index(chunk.index), ir::index(column.index)});
-    const std::vector<Expr> cleared = local({ir::index(entry.index) / digits_, ir::index(entry.index) % digits_});
-    const Expr so_far =
-        choose(equals(ir::index(chunk.index), ir::integer(0)), ir::integer(0), carry(ElementType::I64)) +
-        program_.read(table, walked);
-    const Expr is_item = less(item, count_);
-    return {
-        {.spread = {entry}, .stores = {{table, cleared, ir::integer(0)}}},
-        {.spread = {element}, .stores = {{digits, local({own}), choose(is_item, digit_of(item), ir::integer(-1))}}},
-        {.spread = {element},
-         .stores = {{earlier, local({own}), equals_before},
-                    {table, local({own / kChunk, digit}), ir::integer(1), is_item, Store::Mode::AtomicAdd}}},
-        {.spread = {column}, .serial = {chunk}, .stores = {{table, walked, so_far}}, .carried = so_far},
-        {.spread = {element}, .stores = {{ranks_, {item}, read(earlier, own) + read(table, own / kChunk - 1, digit)}}},
-        {.spread = {column},
-         .stores = {{counts_,
-                     {ir::index(column.index) * tile_.extent + ir::index(tile_.index)},
-                     read(table, ir::integer(kChunks - 1), ir::index(column.index))}}}};
+    const Expr digit = ir::index(column.index);
+    return joined(ranked.phases,
+                  {{.spread = {element}, .stores = {{ranks_, {tile * kTile + own}, ranked.rank(own)}}},
+                   {.spread = {column}, .stores = {{counts_, {digit * tile_.extent + tile}, ranked.count(digit)}}}});
   }
 
   Program& program_;
@@ -121,6 +86,53 @@ class Pass {
 };
 
 }  // namespace
+
+TileRanks rank_within_tile(Program& program, const ir::Loop& tile, const Expr& count, int chunks, int digits,
+                           const ir::Rewriter& digit_of) {
+  // A tile's own tensors are in shared memory, which the host lacks.
+  const bool is_host = program.target.is_host();
+  const auto add_local = [&](const std::string& name, const std::vector<Expr>& shape) {
+    return is_host ? program.add_temporary(name, ElementType::I32, joined({tile.extent}, shape))
+                   : program.add_temporary(name, ElementType::I32, shape, Place::Shared);
+  };
+  const auto local = [is_host, tile](const std::vector<Expr>& at) {
+    return is_host ? joined({ir::index(tile.index)}, at) : at;
+  };
+  const auto read = [local](int tensor, const auto&... at) {
+    return ir::read(tensor, ElementType::I32, local({at...}));
+  };
+  const auto loop = [&](int extent) { return program.add_loop(ir::integer(extent)); };
+
+  const ir::Loop element = loop(chunks * kRankedChunk);
+  const int held = add_local("digit", {element.extent});
+  const int earlier = add_local("earlier", {element.extent});
+  // With an axis of digits, the threads past its end read nothing while the others write.
+  const int table = add_local("table", {ir::integer(chunks), ir::integer(digits)});
+  const ir::Loop entry = loop(chunks * digits);
+  const ir::Loop column = loop(digits);
+  const ir::Loop chunk = loop(chunks);
+  const Expr own = ir::index(element.index);
+  const Expr item = ir::index(tile.index) * element.extent + own;
+  const Expr digit = read(held, own);
+  const ir::Loop other = loop(kRankedChunk);
+  const Expr is_equal = equals(read(held, own / kRankedChunk * kRankedChunk + ir::index(other.index)), digit);
+  const Expr equals_before = combine_over(
+      ir::Op::Add, other, ir::cast(ElementType::I64, both(less(ir::index(other.index), own % kRankedChunk), is_equal)));
+  const std::vector<Expr> walked = local({ir::index(chunk.index), ir::index(column.index)});
+  const std::vector<Expr> cleared = local({ir::index(entry.index) / digits, ir::index(entry.index) % digits});
+  const Expr so_far = choose(equals(ir::index(chunk.index), ir::integer(0)), ir::integer(0), carry(ElementType::I64)) +
+                      program.read(table, walked);
+  const Expr is_item = less(item, count);
+  return {{{.spread = {entry}, .stores = {{table, cleared, ir::integer(0)}}},
+           {.spread = {element}, .stores = {{held, local({own}), choose(is_item, digit_of(item), ir::integer(-1))}}},
+           {.spread = {element},
+            .stores = {{earlier, local({own}), equals_before},
+                       {table, local({own / kRankedChunk, digit}), ir::integer(1), is_item, Store::Mode::AtomicAdd}}},
+           {.spread = {column}, .serial = {chunk}, .stores = {{table, walked, so_far}}, .carried = so_far}},
+          [=](const Expr& at) { return read(held, at); },
+          [=](const Expr& at) { return read(earlier, at) + read(table, at / kRankedChunk - 1, read(held, at)); },
+          [=](const Expr& which) { return read(table, ir::integer(chunks - 1), which); }};
+}
 
 Sorted radix_sort(Program& program, int keys, int64_t limit, Launches& launches) {
   int passes = 1;

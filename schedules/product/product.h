@@ -45,6 +45,24 @@ struct TileRead {
   int axis = 0;         // Of the tensor: the one that runs along its side,
   int depth_axis = -1;  // and the one along k, if any.
   int group = 1;        // How many values of k share an element.
+  int twin = -1;        // A tensor that stands for the one read, where the groups' rows are in place.
+};
+
+// Data cuts m or k into groups, and a task has only the rows or the terms of one.
+struct ProductGroups {
+  bool cut_depth = false;
+  ir::Expr count;
+  ir::Expr first;  // The task's range along that axis.
+  ir::Expr length;
+  ir::Expr is_in_place = ir::boolean(false);
+
+  // Groups of m are the row `group` of the nest. Its tasks run over `tile` instead, of which `live_tiles` exist, and
+  // within one over `member`.
+  ir::Loop group;
+  ir::Loop tile;
+  ir::Loop member;
+  ir::Expr group_of_tile;
+  ir::Expr live_tiles;
 };
 
 struct TiledProduct {
@@ -56,6 +74,10 @@ struct TiledProduct {
   int handover = -1;             // The tensor through which a streamed product's blocks pass their sums.
   ProductTiling tiling;
   std::vector<int64_t> size_multiples;
+  std::optional<ProductGroups> groups;
+
+  bool has_grouped_rows() const { return groups && !groups->cut_depth; }
+  bool has_grouped_depth() const { return groups && groups->cut_depth; }
 };
 
 }  // namespace tilewright::schedules

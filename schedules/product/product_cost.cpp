@@ -1,6 +1,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "compiler/planning/bounds.h"
 #include "compiler/tensorize/limits.h"
 #include "schedules/common/machine.h"
 #include "schedules/product/product_model.h"
@@ -15,6 +16,8 @@ constexpr int kLongRunBytes = 256;  // Device memory gains nothing from longer o
 constexpr int kResultBytes = 2;
 constexpr int kInstructionDepthBytes = 32;
 constexpr int kInstructionsPerCycle = 128;  // Of a multiprocessor's threads.
+// The middles of the fifths of a normal distribution.
+constexpr std::array kFifths = {-1.28, -0.52, 0.0, 0.52, 1.28};
 
 }  // namespace
 
@@ -30,8 +33,24 @@ struct ProductModel::Grid {
   bool leaves_room;  // For the next launch's blocks.
 };
 
+ProductModel::Extents ProductModel::typical_extents_at(const SizePoint& point) const {
+  Extents extents = extents_at(point);
+  if (!work_.groups) return extents;
+  planning::Bounds bounds(program_, point);
+  const double groups = std::max<double>(bounds.most(work_.groups->count), 1);
+  if (work_.groups->cut_depth) {
+    extents.depth = extents.depth / groups + tensorize::fragment_depth(work_.products[0].type);
+    return extents;
+  }
+  const double used = groups * (1 - std::pow(1 - 1 / groups, extents.sides[0]));
+  extents.batches *= used / std::max<double>(bounds.most(work_.groups->group.extent), 1);
+  extents.sides[0] /= used;
+  extents.deviation = std::sqrt(extents.sides[0] * (1 - 1 / used));
+  return extents;
+}
+
 std::function<double(const ProductTiling&)> ProductModel::cost_at(const SizePoint& point) const {
-  return [this, extents = extents_at(point)](const ProductTiling& tiling) {
+  return [this, extents = typical_extents_at(point)](const ProductTiling& tiling) {
     const Grid grid = grid_of(tiling, extents);
     const Machine machine(program_.target);
     const double latency = grid.waves / grid.together * grid.slices * constants_.latency_factor *
@@ -49,6 +68,13 @@ ProductModel::Grid ProductModel::grid_of(const ProductTiling& tiling, const Exte
   Grid grid{};
   for (int side = 0; side < 2; ++side)
     grid.clusters[side] = std::ceil(extents.sides[side] / (tiling.tile(side) * tiling.cluster(side)));
+  if (extents.deviation > 0) {
+    grid.clusters[0] = 0;
+    for (const double fifth : kFifths) {
+      const double rows = std::max(extents.sides[0] + fifth * extents.deviation, 1.0);
+      grid.clusters[0] += std::ceil(rows / (tiling.tile_m * tiling.cluster_m)) / kFifths.size();
+    }
+  }
   const int multicast_blocks = tiling.cluster_m * tiling.cluster_n;
   grid.cluster = multicast_blocks * (tiling.split == ProductTiling::InCluster ? tiling.parts : 1);
   grid.blocks = grid.clusters[0] * grid.clusters[1] * multicast_blocks * extents.batches * tiling.parts;
@@ -122,7 +148,8 @@ double ProductModel::copying(const ProductTiling& tiling, const Extents& extents
     const int boxes =
         tile.is_operand ? tile.row_bytes(tiling) / std::gcd(tile.row_bytes(tiling), tensorize::kWidestSwizzle) : 1;
     const double length = tiling.tile(tile.side);
-    const double zero_lines = std::max(length - extents.sides[tile.side], 0.0);
+    const bool runs_into_next_group = tile.side == 0 && work_.has_grouped_rows();
+    const double zero_lines = runs_into_next_group ? 0 : std::max(length - extents.sides[tile.side], 0.0);
     const double lines = !tile.is_operand      ? 0
                          : tile.is_depth_major ? length + constants_.zero_line_factor * zero_lines
                                                : tiling.tile_k;

@@ -19,6 +19,12 @@ using lowering::Values;
 // Tiles are taken in bands about this many elements wide.
 constexpr int kBandWidth = 2048;
 
+// Unlike `select`, it evaluates only one.
+Expr either(const Expr& condition, const Expr& value, const Expr& otherwise) {
+  using Halide::Internal::Call;
+  return Call::make(value.type(), Call::if_then_else, {condition, value, otherwise}, Call::PureIntrinsic);
+}
+
 class ProductFuncs {
  public:
   ProductFuncs(const TiledProduct& work, lowering::Symbols& symbols)
@@ -40,10 +46,16 @@ class ProductFuncs {
     for (auto row = work_.nest.rows.rbegin(); row != work_.nest.rows.rend(); ++row) {
       if (!is_loop_of(rows, row->index)) rows.push_back(*row);
     }
+    if (work_.has_grouped_rows()) {
+      rows[tiling_.swap] = work_.groups->member;
+      std::erase_if(rows, [&](const ir::Loop& row) { return row.index == work_.groups->group.index; });
+      rows.insert(rows.begin() + 2, work_.groups->tile);
+    }
     for (const ir::Loop& row : rows) {
       values_.bind(row, vars_.emplace_back("row" + std::to_string(vars_.size())), 1024);
       kernel_.extents.push_back(symbols_.extent(row.extent));
     }
+    if (work_.groups) define_range(*work_.groups);
     define_sums();
     define_stores();
     schedule();
@@ -55,8 +67,28 @@ class ProductFuncs {
 
   bool is_hopper() const { return symbols_.program().target.capability >= 90; }
 
+  // What a task reads of its group, once.
+  void define_range(const ProductGroups& groups) {
+    std::vector<Expr> values = {Halide::cast<int>(values_(groups.first)), Halide::cast<int>(values_(groups.length)),
+                                Halide::cast<int>(values_(groups.is_in_place))};
+    if (!groups.cut_depth) values.push_back(values_(groups.group_of_tile));
+    range_(vars_) = Halide::Tuple(values);
+    std::vector<Expr> at(vars_.begin(), vars_.end());
+    at[0] = at[1] = 0;
+    first_ = range_(at)[0];
+    // Halide needs a bound for the loop over slices.
+    length_ = Halide::clamp(range_(at)[1], 0, static_cast<int>(plan::kMaxExtent));
+    is_moved_ = range_(at)[2] == 0;
+    if (groups.cut_depth) return;
+    values_.bind(groups.group, range_(at)[3]);
+    values_.bind(product_.axes[0], first_ + vars_[tiling_.swap], 1024);
+  }
+
   // k is split in whole tiles; the copies read zeros past its end.
-  Expr tiles() const { return (symbols_.extent(product_.depth.extent) + (tiling_.tile_k - 1)) / tiling_.tile_k; }
+  Expr tiles() const {
+    const Expr depth = work_.has_grouped_depth() ? length_ : symbols_.extent(product_.depth.extent);
+    return (depth + (tiling_.tile_k - 1)) / tiling_.tile_k;
+  }
   Expr slices_in_part() const { return (tiles() + (tiling_.parts - 1)) / tiling_.parts; }
   Expr first_slice(const Expr& in_cluster) const {
     return (work_.part ? values_.index(work_.part->index) : in_cluster) * slices_in_part();
@@ -69,7 +101,8 @@ class ProductFuncs {
     const Var slice("slice");
     const Var part("part");
     Values values = values_.fresh();
-    values.bind(product_.depth, (first_slice(part) + slice) * tiling_.tile_k + depth * tile.group,
+    const Expr term = (first_slice(part) + slice) * tiling_.tile_k + depth * tile.group;
+    values.bind(product_.depth, work_.has_grouped_depth() ? first_ + term : term,
                 int64_t{tiling_.tile_k} * tiling_.parts);
     std::vector<Var> arguments = {depth, side, slice, part};
     std::vector<Expr> at = {tile.depth_axis < 0 ? 0 : depth_[0] / tile.group, side, depth_[1], depth_[2]};
@@ -81,7 +114,14 @@ class ProductFuncs {
     at.insert(at.end(), vars_.begin() + 2, vars_.end());
     const int line_axis = is_depth_major(tile) ? tile.axis : tile.depth_axis;
     Func& copy = copies_.emplace_back(lowering::named_func("tile" + std::to_string(copies_.size())));
-    copy(arguments) = Halide::cast(sum_type(), copied_element(symbols_, values, tile.read, line_axis));
+    const auto element_of = [&](int tensor) {
+      const ir::Expr read = symbols_.program().read(tensor, tile.read->operands);
+      return Halide::cast(sum_type(), copied_element(symbols_, values, read, line_axis));
+    };
+    Expr element = element_of(tile.read->id);
+    if (tile.twin >= 0) element = either(is_moved_, element, element_of(tile.twin));
+    if (work_.has_grouped_depth()) element = either(term < length_, element, Halide::Internal::make_zero(sum_type()));
+    copy(arguments) = element;
     kernel_.tensor_cores->copies[copy.name()] = {line_axis};
     return copy(at);
   }
@@ -116,9 +156,18 @@ class ProductFuncs {
       values_.define(work_.sums[i],
                      is_number(factor, 1) ? total : values_.arithmetic().binary(ir::Op::Mul, total, values_(factor)));
     }
-    std::vector<Expr> stores;
-    for (const Store& store : work_.nest.phases[0].stores) stores.push_back(values_.write(store, work_.nest.rows));
     kernel_.root = lowering::named_func("results");
+    std::vector<ir::Loop> overhanging = work_.nest.rows;
+    if (work_.has_grouped_rows()) {
+      const ProductGroups& groups = *work_.groups;
+      std::erase_if(overhanging,
+                    [&](const ir::Loop& row) { return is_loop_of({groups.group, product_.axes[0]}, row.index); });
+      overhanging.push_back({groups.member.index, groups.length});
+      values_.define(groups.length, length_);
+      kernel_.tensor_cores->copies[kernel_.root.name()] = {.run = 1};
+    }
+    std::vector<Expr> stores;
+    for (const Store& store : work_.nest.phases[0].stores) stores.push_back(values_.write(store, overhanging));
     kernel_.tensor_cores->routes[kernel_.root.name()] = static_cast<StoreRoute>(tiling_.store);
     kernel_.root(vars_) = lowering::shared_once(lowering::stores_call(0, stores));
   }
@@ -137,6 +186,13 @@ class ProductFuncs {
         .reorder(row, column, in_cluster, m, n)
         .gpu_blocks(in_cluster);
     for (const Var& var : vars_) root.gpu_blocks(var);
+    if (work_.groups) range_.compute_at(root, in_cluster).store_in(Halide::MemoryType::Register);
+    if (work_.has_grouped_rows()) {
+      // The tiles of all groups take the place of m, so that the tasks that run together share weights.
+      root.reorder(vars_[2], n, m);
+      kernel_.loop_extents[root.name() + ".s0." + vars_[2].name()] =
+          Halide::min(values_(work_.groups->live_tiles), kernel_.extents[2]);
+    }
 
     sums_.compute_at(root, in_cluster).store_in(Halide::MemoryType::Register);
     if (is_hopper() && (tiling_.overlap || ProductModel(symbols_.program(), work_).converted_side() < 0)) sums_.async();
@@ -159,6 +215,10 @@ class ProductFuncs {
   std::vector<Func> copies_;
   Func sums_ = lowering::named_func("sums");
   Halide::RDom depth_;
+  Func range_ = lowering::named_func("range");
+  Expr first_;
+  Expr length_;
+  Expr is_moved_;
 };
 
 }  // namespace

@@ -42,6 +42,7 @@ class ProductModel {
     std::array<double, 2> sides;
     double depth;
     double batches;
+    double deviation = 0;  // Of the length of m, among groups.
   };
 
   const char* objection_to_grid(const ProductTiling& tiling) const;
@@ -50,6 +51,9 @@ class ProductModel {
   int stage_bytes(const ProductTiling& tiling, int side) const;
   int shared_bytes(const ProductTiling& tiling) const;
   Extents extents_at(const SizePoint& point) const;
+  // Those of one group, where rows choose their groups at random.
+  Extents typical_extents_at(const SizePoint& point) const;
+  const char* objection_to_groups(const ProductTiling& tiling) const;
 
   struct Grid;
   Grid grid_of(const ProductTiling& tiling, const Extents& extents) const;

@@ -43,6 +43,7 @@ ProductModel::ProductModel(const Program& program, const TiledProduct& work, con
   };
   for (int side = 0; side < 2; ++side)
     stored_slices_[side] = is_cut_short(axes[side]) ? constant_of(axes[side].extent).value_or(1) : 0;
+  if (work.has_grouped_rows()) stored_slices_[0] = 0;
   can_store_by_tma_ = stores.size() == 1 && is_half(result.type) && result.shape.size() <= 5 &&
                       is_index(stores[0].indices.back(), axes[stored_side_].index) &&
                       assume_multiple(program, result.shape.back(), 8, multiples);
@@ -100,7 +101,14 @@ int ProductModel::shared_bytes(const ProductTiling& tiling) const {
 
 const char* ProductModel::objection(const ProductTiling& tiling) const {
   const char* reason = objection_to_shape(tiling);
+  if (!reason && work_.has_grouped_depth()) reason = objection_to_groups(tiling);
   return reason ? reason : objection_to_grid(tiling);
+}
+
+const char* ProductModel::objection_to_groups(const ProductTiling& tiling) const {
+  if (tiling.split == ProductTiling::Streamed) return "stream-K needs sums of one length";
+  return tiling.cluster_m * tiling.cluster_n > 1 ? "a block clears the end of a group's terms only in its own tiles"
+                                                 : nullptr;
 }
 
 const char* ProductModel::objection_to_shape(const ProductTiling& tiling) const {

@@ -1,0 +1,17 @@
+// Sorts rows by the weights that data chooses for them, so that each group is an ordinary product.
+#pragma once
+
+#include "compiler/planning/steps.h"
+
+namespace tilewright::planning {
+
+// False where `group_products` would plainly find nothing.
+bool may_have_groups(const ir::Operator& op);
+
+// `sum[g < e](where(g == key, f(g), 0))` becomes `f(key)`. It must precede the hoisting of `f`'s reductions.
+void pick_selected_terms(ir::Statements& statements);
+
+// The steps of normalised statements, among them `Routing`s and `GroupedProduct`s. None if there is no such product.
+std::vector<Step> group_products(Program& program, const ir::Statements& statements, const Totals& totals);
+
+}  // namespace tilewright::planning

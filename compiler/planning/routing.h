@@ -1,0 +1,36 @@
+// Products over rows that data puts in groups, as `w[expert[i], j, r]` does.
+#pragma once
+
+#include <optional>
+
+#include "compiler/planning/nest.h"
+
+namespace tilewright::planning {
+
+// The sort keeps a table of counts in shared memory, and each of its blocks adds up those of all the others.
+inline constexpr int64_t kMostGroups = 4096;
+inline constexpr int64_t kMostRoutedRows = 1 << 24;
+
+// A stable sort of items by their keys. Those whose key is out of range go last, as one more group.
+struct Routing {
+  std::vector<ir::Loop> items;
+  ir::Expr key;
+  ir::Expr groups;
+
+  // Its results, all `i32` tensors.
+  int order = -1;     // For each sorted row, its item's row-major position.
+  int places = -1;    // For each item, its row.
+  int starts = -1;    // For each group, its first row; then the number of rows.
+  int descents = -1;  // Of rank 0: the items whose group comes before that of the last. Without any, no row moves.
+};
+
+struct GroupedProduct {
+  Nest nest;
+  std::optional<Routing> routing;  // Where the rows were sorted.
+  // Without `first`, the nest's first row is the group and its m the sorted rows. Each takes only those of its own.
+  // With it, the sums take only `length` terms from there on. Both depend on the batches alone.
+  ir::Expr first;
+  ir::Expr length;
+};
+
+}  // namespace tilewright::planning
