@@ -1,4 +1,5 @@
 #include "tests/schedules/support/checker.h"
+#include "tests/schedules/support/type_cases.h"
 
 namespace tilewright::test_support {
 namespace {
@@ -24,6 +25,7 @@ TEST_P(GpuSchedules, MatchTheReferenceAsAmpereCode) {
 }
 
 INSTANTIATE_TEST_SUITE_P(General, GpuSchedules, testing::ValuesIn(general_cases()), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Types, GpuSchedules, testing::ValuesIn(type_cases()), testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Products, GpuSchedules, testing::ValuesIn(product_cases()), testing::PrintToStringParamName());
 
 using GpuSweeps = OnGpu<Case>;

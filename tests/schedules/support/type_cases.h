@@ -1,0 +1,10 @@
+// Operators on the narrow types, on bits and on random numbers.
+#pragma once
+
+#include "tests/schedules/support/cases.h"
+
+namespace tilewright::test_support {
+
+const std::vector<Case>& type_cases();
+
+}  // namespace tilewright::test_support
