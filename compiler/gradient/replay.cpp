@@ -30,6 +30,7 @@ class Namer {
       const bool is_one_sum = expr->op == Op::Sum && expr->term()->op == Op::Sum;
       operands.push_back(is_one_sum ? within(expr->term()) : named(expr->term()));
       context_.pop_back();
+      if (ir::is_ranked(expr->op)) operands.push_back(named(expr->place()));
     } else {
       for (const Expr& operand : expr->operands) operands.push_back(named(operand));
     }

@@ -32,7 +32,9 @@ Expr named_in(Builder& builder, const Expr& root, const Context& context, Op cha
     if (!ir::is_reduction(expr->op)) return nullptr;
     Context inside = context;
     inside.push_back({expr->id, expr->extent()});
-    const Expr result = ir::with_operands(expr, {expr->extent(), named_in(builder, expr->term(), inside, expr->op)});
+    std::vector<Expr> operands = expr->operands;
+    operands[1] = named_in(builder, expr->term(), inside, expr->op);
+    const Expr result = ir::with_operands(expr, std::move(operands));
     const bool is_part = expr == root && expr->op == chained;
     return !is_part && is_statistic(result) ? builder.name_value("statistic", result, context) : result;
   });

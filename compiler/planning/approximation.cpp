@@ -36,7 +36,8 @@ bool has_extremum_of_approximations(const ir::Operator& op) {
                                 : is_float(expr->type) && std::ranges::count(kApproximated, expr->op) > 0;
   };
   const auto is_such_extremum = [&](const Expr& expr) {
-    return (expr->op == Op::MaxOver || expr->op == Op::MinOver) && ir::any_node(expr, is_approximated);
+    return (expr->op == Op::MaxOver || expr->op == Op::MinOver || ir::is_ranked(expr->op)) &&
+           ir::any_node(expr, is_approximated);
   };
   return std::ranges::any_of(op.statements, [&](const ir::Statement& statement) {
     if (ir::any_node(statement.value, is_such_extremum)) return true;

@@ -34,7 +34,7 @@ class Exposer {
       transform(statement, [&](const Expr& root) { return program_.redirect(root, wide, narrow); });
     const auto is_settled = [&](int tensor) { return !writes_.contains(tensor) || last_writes_[tensor] < position; };
     if (statement.kind == ir::Statement::Kind::Define && writes_[statement.target] == 1 &&
-        program_.tensor(statement.target).role == ir::Role::Let &&
+        program_.tensor(statement.target).role == ir::Role::Let && !ir::is_ranked(statement.value->op) &&
         std::ranges::all_of(program_.owners_read(statement), is_settled)) {
       narrow(statement);
       lets_[statement.target] = statement;
@@ -104,6 +104,7 @@ class Exposer {
   Expr with_totals(const Expr& root, const std::vector<ir::Loop>& loops) {
     return ir::replace_outermost(root, [&](const Expr& expr) -> Expr {
       if (!ir::is_reduction(expr->op)) return nullptr;
+      if (ir::is_ranked(expr->op)) return expr;
       const std::vector<ir::Loop> used = loops_used(expr, loops);
       for (const Expr& whole : {expr, over_pages(expr)}) {
         if (Expr total = whole && can_store(used) ? as_total(whole, used) : nullptr) return total;
@@ -148,6 +149,7 @@ class Exposer {
   // A reader that picks a few scores, as a loss picks its targets', computes them again.
   Expr with_picks(const Expr& root, const std::vector<ir::Loop>& loops) {
     return ir::replace_outermost(root, [&](const Expr& expr) -> Expr {
+      if (ir::is_ranked(expr->op)) return expr;
       if (ir::is_reduction(expr->op)) {
         const Expr term = with_picks(expr->term(), joined(loops, {{expr->id, expr->extent()}}));
         return ir::with_operands(expr, {expr->extent(), term});

@@ -8,6 +8,8 @@
 #include "compiler/planning/bounds.h"
 #include "compiler/planning/contraction.h"
 #include "compiler/planning/limits.h"
+#include "compiler/planning/ranking_region.h"
+#include "compiler/planning/rankings.h"
 
 namespace tilewright::planning {
 namespace {
@@ -62,6 +64,13 @@ std::string reason_against_sweep(const Program& program, const Nest& reader, con
 // Mirrors the rules of `Region`, which keeps no reasons.
 std::string reason_between(const Program& program, const Nest& writer, const Store& store, const Nest& reader,
                            const std::vector<Expr>& reads) {
+  if (!rankings_of(writer).empty() || !rankings_of(reader).empty()) {
+    return fmt::format(
+        "a ranking shares its launch only with definitions that keep to its rows, compute at most {} terms for each, "
+        "are no products and overwrite none of its inputs; it may have {} places, and as many terms if those come from "
+        "that launch",
+        kMostWorkBesideRanking, kMostRankedInBlock);
+  }
   if (!has_reduction(store.value)) {
     return fmt::format(
         "it is stored, and not computed again wherever {} reads it, because it is long or slow, or its inputs are "

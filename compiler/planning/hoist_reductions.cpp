@@ -38,6 +38,10 @@ class Hoister {
   Expr visit(const Expr& root, const Context& context) {
     return replace_outermost(root, [&](const Expr& expr) -> Expr {
       if (!ir::is_reduction(expr->op)) return nullptr;
+      if (ir::is_ranked(expr->op)) {
+        const Context inside{context.statement, joined(context.loops, {{expr->id, expr->extent()}}), false};
+        return ir::with_operands(expr, {expr->extent(), visit(expr->term(), inside), expr->place()});
+      }
       if (Expr stored = hoisted_by_groups(expr, context)) return stored;
       const std::vector<ir::Loop> used = loops_used(expr, context.loops);
       if (should_hoist(expr, used, context)) return hoisted(expr, used);

@@ -3,6 +3,7 @@
 #include "compiler/planning/bounds.h"
 #include "compiler/planning/flatten_rows.h"
 #include "compiler/planning/merge_axes.h"
+#include "compiler/planning/rankings.h"
 
 namespace tilewright::planning {
 
@@ -19,6 +20,7 @@ ir::Statements normalize(Program& program, Totals* totals) {
     if (statement.kind == ir::Statement::Kind::Define)
       statement.value = bounds_in(program, statement).simplify(statement.value);
   }
+  expose_rankings(program, statements);
   scan_running_sums(program, statements);
   if (!totals) {
     merge_nested_reductions(program, statements);

@@ -7,6 +7,8 @@
 
 #include "compiler/planning/limits.h"
 #include "compiler/planning/normalize.h"
+#include "compiler/planning/ranking_region.h"
+#include "compiler/planning/rankings.h"
 #include "compiler/planning/region.h"
 #include "compiler/planning/sweep_region.h"
 
@@ -50,6 +52,25 @@ class Pending {
     return found;
   }
 
+  bool has(size_t statement) const { return std::ranges::binary_search(waiting_, statement); }
+
+  // The next few.
+  std::vector<size_t> upcoming() const {
+    return {waiting_.begin(), waiting_.begin() + std::min(waiting_.size(), kMaxFusedStatements)};
+  }
+
+  // One of those, and the others whose results it needs.
+  std::set<size_t> leading_to(size_t last) const {
+    std::set<size_t> found = {last};
+    std::set<int> needed = reads_[last];
+    for (auto earlier = std::ranges::find(waiting_, last); earlier != waiting_.begin();) {
+      if (!needed.contains(program_.owner(statements_[*--earlier].target))) continue;
+      found.insert(*earlier);
+      needed.insert(reads_[*earlier].begin(), reads_[*earlier].end());
+    }
+    return found;
+  }
+
  private:
   const Program& program_;
   const ir::Statements& statements_;
@@ -60,8 +81,8 @@ class Pending {
 
 // Adds what `is_welcome` and fits, one statement at a time.
 template <typename Fused>
-auto grown(Fused region, Pending& pending, const ir::Statements& statements,
-           const std::function<bool(size_t)>& is_welcome) {
+Fused enlarged(Fused region, Pending& pending, const ir::Statements& statements,
+               const std::function<bool(size_t)>& is_welcome) {
   const auto grow = [&] {
     for (size_t candidate : pending.ready()) {
       if (auto larger = is_welcome(candidate) ? region.with(statements[candidate]) : std::nullopt) {
@@ -73,7 +94,34 @@ auto grown(Fused region, Pending& pending, const ir::Statements& statements,
     return false;
   };
   for (size_t count = 1; count < kMaxFusedStatements && grow();) ++count;
-  return region.finish([&](int tensor) { return pending.uses(tensor); });
+  return region;
+}
+
+template <typename Fused>
+auto grown(Fused region, Pending& pending, const ir::Statements& statements,
+           const std::function<bool(size_t)>& is_welcome) {
+  return enlarged(std::move(region), pending, statements, is_welcome).finish([&](int tensor) {
+    return pending.uses(tensor);
+  });
+}
+
+// A ranking that can take all that it still waits for into its own launch, as a router does its softmax.
+std::optional<Nest> take_ranking(Program& program, Pending& pending, const ir::Statements& statements,
+                                 const Totals& totals) {
+  for (size_t ranking : pending.upcoming()) {
+    if (!is_ranking(statements[ranking])) continue;
+    const std::set<size_t> leading = pending.leading_to(ranking);
+    const auto welcome_among = [&](const Pending& left) {
+      return [&](size_t i) {
+        return !totals.contains(statements[i].target) && (!left.has(ranking) || leading.contains(i));
+      };
+    };
+    const RankingRegion empty(program, statements[ranking]);
+    Pending trial = pending;
+    enlarged(empty, trial, statements, welcome_among(trial));
+    if (!trial.has(ranking)) return grown(empty, pending, statements, welcome_among(pending));
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -84,12 +132,18 @@ ir::Expr value_before(const Program& program, const LoopStep& step, const std::v
 }
 
 std::vector<Step> group_into_steps(Program& program, const ir::Statements& statements, const Totals& totals) {
-  const auto is_ordinary = [&](size_t i) { return !totals.contains(statements[i].target); };
+  const auto is_ordinary = [&](size_t i) {
+    return !totals.contains(statements[i].target) && !is_ranking(statements[i]);
+  };
   // A reduction goes first where it can, since pointwise statements may join it and not the reverse. A total goes last,
   // so that all that could share its sweep are ready.
   const auto rank = [&](size_t i) { return !is_ordinary(i) ? 2 : has_reduction(statements[i].value) ? 0 : 1; };
   std::vector<Step> steps;
   for (Pending pending(program, statements); !pending.empty();) {
+    if (auto nest = take_ranking(program, pending, statements, totals)) {
+      steps.emplace_back(std::move(*nest));
+      continue;
+    }
     const size_t seed = std::ranges::min(pending.ready(), {}, rank);
     pending.take(seed);
     if (statements[seed].kind != ir::Statement::Kind::Define) {

@@ -120,7 +120,7 @@ Estimate Evaluator::compute(const Step& step) {
   if (!step.traits.thinned.empty() && is_in_a_dead_row(step)) return {};
   if (step.op == Op::Read) return read(step);
   if (step.op == Op::Where) return choose(step);
-  if (ir::is_reduction(step.op)) return reduce(step);
+  if (ir::is_reduction(step.op)) return ir::is_ranked(step.op) ? rank(step) : reduce(step);
   const Estimate first = evaluate(*step.operands[0]);
   if (step.operands.size() == 1) return apply_unary(step, first);
   return apply(step.op, step.operands[0]->node->type, first, evaluate(*step.operands[1]));

@@ -54,6 +54,7 @@ class Evaluator {
     MemoKey key;
     std::shared_ptr<MemoBlock> block;
     std::shared_ptr<const FactorValues> factor;
+    std::shared_ptr<const Ranking> ranking;
   };
 
   void spend(int64_t steps) {
@@ -89,6 +90,8 @@ class Evaluator {
   Estimate unrounded(const Version& version, const Coordinates& at, int64_t position);
   Estimate in_slice(const Version& version, const Slice& slice, const Coordinates& at, int64_t position);
   Estimate reduce(const Step& step);
+  Estimate rank(const Step& step);
+  const Ranking& ranking_of(const Step& terms, int64_t end);
   bool has_masked_term(const Step& sum, int64_t end);
   Term term(const Step& step, int64_t index);
   void compute_terms(const Step& step, int64_t begin, int64_t end, const TermSink& take);

@@ -311,6 +311,8 @@ class Analysis {
     const std::vector<Expr>& operands = expr->operands;
     switch (expr->op) {
       case Op::Read: return note_access(expr->id, operands);
+      case Op::ArgMaxAt:
+      case Op::ArgMinAt: return demand_range(expr->place(), 0, last_value(expr->extent()).value_or(kUnknownLength));
       case Op::ShiftLeft:
       case Op::ShiftRight: demand_range(operands[1], 0, 32); return demand_bits(operands[0]);
       case Op::BitAnd:

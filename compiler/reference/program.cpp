@@ -163,7 +163,7 @@ class StatementPreparer {
     const bool is_reduction = ir::is_reduction(expr->op);
     if (is_reduction) note_extent(expr->id, expr->extent());
     for (const ir::Expr& operand : expr->operands) {
-      const bool is_term = is_reduction && !step.operands.empty();
+      const bool is_term = is_reduction && step.operands.size() == 1;
       Step* prepared = prepare(operand, depth + is_term);
       if (operand->free_indices.size() < expr->free_indices.size() + is_term) cache(*prepared);
       changes = changes || changes_with_loop(*prepared);
@@ -207,8 +207,24 @@ class StatementPreparer {
     version_.cost += kWorthRemembering;
     step.slot = slot_of(expr->id);
     step.most_terms = most_terms_[expr->id];
+    if (ir::is_ranked(expr->op)) return plan_ranking(step);
     if (expr->op == Op::Sum && is_float(expr->type)) plan_real_sum(expr, step);
     if (!step.operands[1]->traits.thinned.contains(step.slot)) plan_columns(step);
+  }
+
+  void plan_ranking(Step& ranked) {
+    Step& terms = program_.steps.emplace_back();
+    ranked.terms = &terms;
+    terms.node = ranked.node;
+    terms.operands = {ranked.operands[0], ranked.operands[1]};
+    terms.slot = ranked.slot;
+    terms.dependencies = ranked.operands[1]->dependencies;
+    std::erase(terms.dependencies, ranked.slot);
+    std::ranges::copy(ranked.operands[0]->dependencies, std::back_inserter(terms.dependencies));
+    terms.has_one_source = has_one_source(*ranked.operands[1], ranked.slot);
+    if (!changes_with_loop(terms)) terms.rankings = std::make_unique<Memo<Ranking>>();
+    cache(terms);
+    if (!ranked.operands[1]->traits.thinned.contains(ranked.slot)) plan_columns(terms);
   }
 
   void plan_real_sum(const ir::Expr& expr, Step& sum) {

@@ -13,6 +13,7 @@
 #include "compiler/ir/operator.h"
 #include "compiler/reference/accumulators.h"
 #include "compiler/reference/memo.h"
+#include "compiler/reference/ranking.h"
 #include "compiler/reference/reference.h"
 #include "compiler/reference/traits.h"
 
@@ -60,6 +61,11 @@ struct Step {
   std::vector<Column> columns;
   int term_column = 0;
   std::vector<int> half_factor_columns;
+
+  // Of a ranked reduction: a step that stands for its terms, whatever the place. The other two are that step's.
+  const Step* terms = nullptr;
+  std::unique_ptr<Memo<Ranking>> rankings;  // Null where a `for` changes the terms.
+  bool has_one_source = false;
 };
 
 // What a `for` wrote at one value of its independent indices, by position.
@@ -114,6 +120,7 @@ struct Program {
   // The steps that all threads have taken. Beyond the limit, evaluating throws OutOfWork.
   mutable std::atomic<int64_t> work = 0;
   mutable int64_t work_limit = INT64_MAX;
+  mutable std::atomic<int64_t> held_places = 0;  // In the steps' `rankings`.
 };
 
 }  // namespace tilewright::reference

@@ -76,6 +76,7 @@ class Search {
       if (expr->op == Op::Where) walk_within({{}, otherwise}, operands[2]);
     } else if (ir::is_reduction(expr->op)) {
       walk(expr->extent());
+      if (ir::is_ranked(expr->op)) walk(expr->place());
       walk_within({{expr->id, expr->extent()}}, expr->term());
     } else {
       for (const Expr& operand : operands) walk(operand);

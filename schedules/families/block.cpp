@@ -6,6 +6,8 @@
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
 #include "compiler/planning/layout.h"
+#include "compiler/planning/rankings.h"
+#include "compiler/planning/work.h"
 #include "schedules/families/families.h"
 #include "schedules/families/tiled_family.h"
 
@@ -18,20 +20,6 @@ using ir::Expr;
 constexpr double kMaxSharedBytes = 40 * 1024;
 constexpr double kMaxWork = 0x1p18;
 constexpr size_t kMaxPhases = 12;
-
-double work_of(Bounds bounds, const std::vector<ir::Loop>& loops, const Expr& value) {
-  double inner = 1;
-  bounds.bind(loops);
-  const std::function<void(const Expr&, double)> visit = [&](const Expr& root, double count) {
-    inner = std::max(inner, count);
-    for (const Expr& reduction : outermost(root, [](const Expr& expr) { return ir::is_reduction(expr->op); })) {
-      bounds.bind({reduction->id, reduction->extent()});
-      visit(reduction->term(), count * bounds.most(reduction->extent()));
-    }
-  };
-  visit(value, 1);
-  return inner * bounds.most(extents_of(loops));
-}
 
 class BlockFamily : public TiledFamily {
  public:
@@ -63,7 +51,7 @@ std::optional<Nest> as_one_block(Program& program, const ir::Statements& stateme
   double shared_bytes = 0;
   for (size_t i = 0; i < statements.size(); ++i) {
     const ir::Statement& statement = statements[i];
-    if (statement.kind != ir::Statement::Kind::Define) return std::nullopt;
+    if (statement.kind != ir::Statement::Kind::Define || is_ranking(statement)) return std::nullopt;
     work += work_of(Bounds(program), statement.loops, statement.value);
     Store store = store_of(statement);
     store.value = ir::rewrite(store.value, [&](const Expr& expr) {

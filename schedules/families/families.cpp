@@ -1,5 +1,6 @@
 #include "schedules/families/families.h"
 
+#include "compiler/planning/ranking_region.h"
 #include "compiler/planning/sequential_loop.h"
 
 namespace tilewright::schedules {
@@ -14,7 +15,9 @@ Families families_for(const Program& program, const Step& step) {
     add_recurrence(program, *loop, families);
   } else if (const auto* sweep = std::get_if<Sweep>(&step)) {
     add_sweep(program, *sweep, families);
-  } else if (const Nest& nest = std::get<Nest>(step); has_shared_tensors(program, nest)) {
+  } else if (const Nest& nest = std::get<Nest>(step); !rankings_of(nest).empty()) {
+    add_ranked(program, nest, families);
+  } else if (has_shared_tensors(program, nest)) {
     add_block(program, nest, families);
   } else {
     const Nest tiled = with_enough_in_a_block(program, nest);
@@ -29,7 +32,10 @@ Refusals refusals_for(const Program& program, const Step& step, bool has_tensor_
   Refusals refusals;
   if (!has_tensor_cores) add_product_refusals(program, step, refusals);
   const auto* loop = std::get_if<LoopStep>(&step);
-  if (loop && !classify_loops(loop->statement).ordered.empty() && families_for(program, step).size() == 1) {
+  const size_t others = refusals.size();
+  add_ranked_refusals(program, step, refusals);
+  if (loop && refusals.size() == others && !classify_loops(loop->statement).ordered.empty() &&
+      families_for(program, step).size() == 1) {
     refusals.push_back(at_line(loop->statement.value) +
                        "no scan or scatter: the `for` runs in order within a thread; make each element an affine "
                        "function, `min` or `max` of one earlier element, or only add to the target");

@@ -17,6 +17,7 @@ void add_pointwise(const planning::Program& program, const planning::Nest& nest,
 void add_reductions(const planning::Program& program, const planning::Nest& nest, Families& families);
 void add_contraction(const planning::Program& program, const planning::Nest& nest, Families& families);
 void add_block(const planning::Program& program, const planning::Nest& nest, Families& families);
+void add_ranked(const planning::Program& program, const planning::Nest& nest, Families& families);
 
 void add_sweep(const planning::Program& program, const planning::Sweep& sweep, Families& families);
 
@@ -29,6 +30,7 @@ planning::Refusals refusals_for(const planning::Program& program, const planning
 
 // Each adds its family's, where the step resembles what the family takes.
 void add_product_refusals(const planning::Program& program, const planning::Step& step, planning::Refusals& refusals);
+void add_ranked_refusals(const planning::Program& program, const planning::Step& step, planning::Refusals& refusals);
 
 // All of a small operator as the phases of one block, where that is possible.
 std::optional<planning::Nest> as_one_block(planning::Program& program, const ir::Statements& statements);

@@ -16,6 +16,7 @@ struct CaseOptions {
   bool differentiable = false;
   // Only matrix products and chains of them, in the types that tensor cores take.
   bool has_products_alone = false;
+  bool ranks = false;  // Many reductions are ranked ones.
 };
 
 inline constexpr CaseOptions kProductsAlone{.max_work = 10'000'000, .has_products_alone = true};

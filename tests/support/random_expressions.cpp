@@ -96,6 +96,9 @@ std::string reduction(Draft& draft, const std::string& name, Kind term_kind, int
   std::string term = random_expression(draft, term_kind, depth);
   if (name == "prod" && term_kind == Kind::Real) term = fill("1.0 + 0.125 * tanh({})", {term});
   draft.scope.resize(outer);
+  if (draft.options.ranks && name != "sum" && name != "prod") {
+    term += ", " + (dice.chance(70) ? any_index(draft) : dice.chance(50) ? gathering_index(draft) : integer(draft, 0));
+  }
   return fmt::format("{}[{}]({})", name, fmt::join(ranges, ", "), term);
 }
 
@@ -164,6 +167,8 @@ std::string boolean_operation(Draft& draft, int depth) {
 
 std::string random_expression(Draft& draft, Kind kind, int depth) {
   if (depth <= 0 || draft.dice.chance(12)) return leaf(draft, kind);
+  if (draft.options.ranks && draft.dice.chance(30))
+    return reduction(draft, draft.dice.pick({"max", "min"}), kind, depth / 2);
   if (kind == Kind::Real) return real_operation(draft, depth - 1);
   return kind == Kind::Integer ? integer_operation(draft, depth - 1) : boolean_operation(draft, depth - 1);
 }

@@ -128,7 +128,8 @@ Mask Masks::where(const Expr& condition, bool truth) const {
 
 Mask Masks::of_terms(const Expr& reduction) {
   const std::optional<Gate> gate = gate_of(reduction->term());
-  const bool seeks_highest = reduction->op == Op::MaxOver || reduction->op == Op::ArgMax;
+  const bool seeks_highest =
+      reduction->op == Op::MaxOver || reduction->op == Op::ArgMax || reduction->op == Op::ArgMaxAt;
   const double identity = reduction->op == Op::Sum       ? 0
                           : reduction->op == Op::Product ? 1
                           : seeks_highest                ? -INFINITY

@@ -104,6 +104,12 @@ class Counter {
       Context inner = with(context, masks_.open({node->id, node->extent()}, {&node->term(), 1}));
       if (skips_dead_work_) inner = with(inner, masks_.of_terms(node));
       std::vector<int> indices = node->free_indices;
+      if (ir::is_ranked(node->op)) {
+        // All places share one pass over the terms.
+        std::erase_if(indices,
+                      [&](int id) { return !uses_index(node->term(), id) && !uses_index(node->extent(), id); });
+        use(node->place(), context);
+      }
       indices.insert(std::ranges::lower_bound(indices, node->id), node->id);
       if (is_float(node->term()->type)) flops_ += evaluations(inner, indices);
       use(node->extent(), context);

@@ -1,0 +1,25 @@
+// Ranked reductions: top-k and sort.
+#pragma once
+
+#include "compiler/planning/bounds.h"
+
+namespace tilewright::planning {
+
+// Up to this many terms, or places, one block can rank a row.
+inline constexpr int64_t kMostRankedInBlock = 4096;
+
+// Afterwards a ranked reduction is only ever a *ranking*: the whole value of a definition
+// `order[rows, r < k] = argmax[j < n](e, r)`, where k <= n are made of sizes. All places of one order read that tensor.
+// What cannot be written so becomes ordinary reductions, which keep the ranked one's index.
+void expose_rankings(Program& program, ir::Statements& statements);
+
+inline bool is_ranking(const ir::Statement& statement) { return ir::is_ranked(statement.value->op); }
+
+// A value of the term's type that comes before none of the terms. `bounds` has the term's indices.
+ir::Expr last_term(Bounds& bounds, const ir::Expr& ranked);
+
+// The bits of a float, as a signed integer of its width. The language has no word for this cast.
+ir::Expr float_bits(const ir::Expr& value);
+inline bool is_float_bits(const ir::Expr& expr) { return expr->op == ir::Op::Cast && expr->integer == 1; }
+
+}  // namespace tilewright::planning

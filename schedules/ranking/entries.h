@@ -1,0 +1,39 @@
+// A ranking's terms as entries: distinct integers, or pairs of them, whose ascending order is the terms' order.
+#pragma once
+
+#include "compiler/planning/bounds.h"
+
+namespace tilewright::schedules {
+
+struct Entry {
+  ir::Expr key;
+  ir::Expr index;  // Null where it is the low half of the key.
+};
+
+class Entries {
+ public:
+  Entries(const planning::Program& program, const std::vector<ir::Loop>& rows, const ir::Expr& ranked);
+
+  // Whether a term fits 32 bits, and shares one word with its index.
+  bool are_packed() const { return term_type_ == ElementType::F32 || term_type_ == ElementType::I32; }
+  ElementType term_type() const { return term_type_; }  // That holds any term.
+  // The term that stands for those past the end. With their indices, they come last.
+  const ir::Expr& last_term() const { return last_term_; }
+  // The first of the terms along `loop`.
+  ir::Expr first_of(const ir::Loop& loop, const ir::Expr& term) const;
+
+  Entry entry(const ir::Expr& term, const ir::Expr& index) const;
+  // It follows every other.
+  Entry padding() const;
+
+ private:
+  bool descends_;
+  ElementType term_type_;
+  ir::Expr last_term_;
+};
+
+ir::Expr index_of(const Entry& entry);
+ir::Expr precedes(const Entry& a, const Entry& b);
+Entry choose_entry(const ir::Expr& condition, const Entry& a, const Entry& b);
+
+}  // namespace tilewright::schedules
