@@ -37,6 +37,9 @@ constexpr double kSlowdownByGroups = 0.02;
 
 constexpr double kCachedInstructions = 8192;
 constexpr double kHostCachedInstructions = 2048;
+constexpr double kHostAccessInstructions = 8;  // With those for the end of a row.
+// The kernels of a longer operator share that cache.
+constexpr double kStatementsWithWholeCache = 8;
 
 double length_of(const Program& program, Bounds& bounds, const ir::Loop& loop) {
   const auto typical = program.typical_extents.find(loop.index);
@@ -56,6 +59,8 @@ bool stays_close(const Expr& access, int index) {
 }  // namespace
 
 TilingCost::TilingCost(const Program& program, const Nest& nest, const SizePoint& point) : target_(program.target) {
+  const double sharers = static_cast<double>(program.source().statements.size()) / kStatementsWithWholeCache;
+  cached_instructions_ = target_.is_host() ? kHostCachedInstructions / std::max(sharers, 1.0) : kCachedInstructions;
   Bounds bounds(program, point);
   bounds.bind(nest.rows);
   for (const ir::Loop& row : nest.rows) rows_.push_back(length_of(program, bounds, row));
@@ -182,7 +187,8 @@ TilingCost::Effort TilingCost::effort(const Tiling& tiling) const {
           overhang * steps * lanes * ((differs & 4) == 0 ? 1 : tiling.unroll) * pass.operations[differs];
     }
     total.instructions += 4 * batches;
-    code += pass.code * (is_host ? std::ceil(vector / 8) : vector) * tiling.unroll *
+    const double guards = is_host ? kHostAccessInstructions * static_cast<double>(pass.accesses.size()) : 0;
+    code += (pass.code + guards) * (is_host ? std::ceil(vector / 8) : vector) * tiling.unroll *
             (tiling.cache ? steps : std::min<double>(tiling.depth, steps * pass.inner));
     bool loads = false;
     for (const Access& access : pass.accesses) {
@@ -207,7 +213,7 @@ TilingCost::Effort TilingCost::effort(const Tiling& tiling) const {
     }
   }
   // Code that outgrows the instruction cache is slow to run, and to compile.
-  total.instructions *= std::max(code / (is_host ? kHostCachedInstructions : kCachedInstructions), 1.0);
+  total.instructions *= std::max(code / cached_instructions_, 1.0);
   return total;
 }
 

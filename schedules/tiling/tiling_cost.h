@@ -57,6 +57,7 @@ class TilingCost {
   double bytes_ = 0;
   double bytes_read_again_ = 0;  // By later passes over a row, unless registers hold it.
   double atomic_microseconds_ = 0;
+  double cached_instructions_ = 0;
   std::array<double, 3> cached_reads_{};
 };
 

@@ -126,7 +126,7 @@ TEST_F(Explain, NamesAnActivationThatCostsALaunchAndItsCureSparesThat) {
                                         {} = f16(max(sum[r < d](x[i, r] * w[r, j]), 0))
                                         y[i, j] = sum[r < d](h[i, r] * w[r, j]) }})",
                                    output, target),
-                       "--shape m=1024,d=512 --config parts=1");
+                       "--shape m=1024,d=1024 --config parts=1");
   };
   const Json as_let = with("", "let h[i < m, j < d]");
   EXPECT_THAT(column<bool>(as_let, "tensor_cores"), ElementsAre(true, false, true));

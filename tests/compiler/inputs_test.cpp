@@ -97,9 +97,9 @@ TEST(RandomInputs, RunOffsetsFromOneEndToTheOther) {
 }
 
 TEST(RandomInputs, SpreadSlotsOverAllPages) {
-  const Values slots = drawn(
-      "op f(cache: f32[pages, 16], slot: i32[n]) -> (y: f32[n]) { y[i] = cache[slot[i] / 16, slot[i] % 16] }", "slot",
-      {100, 1000});
+  const Values slots =
+      drawn("op f(cache: f32[pages, 16], slot: i32[n]) -> (y: f32[n]) { y[i] = cache[slot[i] / 16, slot[i] % 16] }",
+            "slot", {100, 1000});
   EXPECT_THAT(std::ranges::max(slots), testing::AllOf(testing::Gt(1500), testing::Lt(1600)));
 }
 
