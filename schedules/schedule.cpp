@@ -7,11 +7,17 @@
 
 #include "compiler/planning/group_products.h"
 #include "compiler/planning/normalize.h"
+#include "compiler/planning/scatters.h"
 #include "compiler/reference/parallel.h"
 #include "schedules/families/families.h"
 
 namespace tilewright::schedules {
 namespace {
+
+// The search for a scatter's last writes grows as the square of its items. Beside sweeps, no layout without it
+// competes.
+constexpr int64_t kMostSearchedItems = 32768;
+constexpr int64_t kMostSearchedItemsBesideSweeps = 2048;
 
 using Finder = StepSpace::Choice (StepSpace::*)(const Knobs&, const SizePoint&) const;
 
@@ -55,6 +61,8 @@ bool may_have_sweeps(const Problem& problem) {
 std::unique_ptr<Layout> lay_out(const Problem& problem, const std::string& name, bool merges_parameter_axes,
                                 bool sweeps) {
   const bool is_grouped = name == "grouped";
+  const bool fuses_scatters = name == "fused" && planning::may_have_scatters(problem.op);
+  if (name == "fused" && !sweeps && !fuses_scatters) return nullptr;
   if (sweeps && !may_have_sweeps(problem)) return nullptr;
   if (is_grouped && (problem.target.is_host() || !planning::may_have_groups(problem.op))) return nullptr;
   auto layout = std::make_unique<Layout>(Layout{name, planning::Program(problem, name != "any"), {}});
@@ -65,8 +73,11 @@ std::unique_ptr<Layout> lay_out(const Problem& problem, const std::string& name,
   const bool has_chunks = sweeps && program.dense && planning::chunk_products(program, statements, totals);
   const auto block = name == "block" ? as_one_block(program, statements) : std::nullopt;
   if ((name == "block" && !block) || (sweeps && totals.empty() && !has_chunks)) return nullptr;
+  if (fuses_scatters)
+    planning::drop_replaced_writes(program, statements, sweeps ? kMostSearchedItemsBesideSweeps : kMostSearchedItems);
   std::vector<planning::Step> steps =
       (is_grouped ? planning::group_products : planning::group_into_steps)(program, statements, totals);
+  if (fuses_scatters && !planning::nest_scatters(program, statements, steps) && !sweeps) return nullptr;
   if (is_grouped && steps.empty()) return nullptr;
   if (block && steps.size() <= 1) return nullptr;
   if (block) steps = {*block};
@@ -81,6 +92,7 @@ std::unique_ptr<Layout> lay_out(const Problem& problem, const std::string& name,
 
 std::unique_ptr<Layout> make_layout(const Problem& problem, const std::string& name, bool merges_parameter_axes) {
   auto layout = lay_out(problem, name, merges_parameter_axes, name == "fused");
+  if (name == "fused" && !layout) return lay_out(problem, name, merges_parameter_axes, false);
   auto fused = name == "any" ? lay_out(problem, name, merges_parameter_axes, true) : nullptr;
   if (!fused) return layout;
   const SizePoint point = layout->program.largest_sizes();

@@ -139,8 +139,10 @@ std::string reason_to_store(const Program& program, const std::vector<Step>& ste
           line_text(reads[0]));
     }
     const bool is_written_by_loop = std::holds_alternative<LoopStep>(steps[writer]);
-    return fmt::format("the `for` on {} fuses with nothing; where it needs no order, write it as a definition",
-                       line_text(is_written_by_loop ? store.value : reads[0]));
+    return fmt::format(
+        "the `for` on {} fuses with nothing here; where it needs no order, write it as a definition. One that only "
+        "assigns may fuse in layout=fused",
+        line_text(is_written_by_loop ? store.value : reads[0]));
   }
   return "";
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "compiler/ir/signature.h"
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
 #include "compiler/planning/contraction.h"
@@ -10,6 +11,7 @@
 #include "compiler/planning/groups.h"
 #include "compiler/planning/limits.h"
 #include "compiler/planning/merge_axes.h"
+#include "compiler/planning/scatters.h"
 
 namespace tilewright::planning {
 namespace {
@@ -19,6 +21,8 @@ using ir::Op;
 
 // A smaller group cannot fill a row's vectors.
 constexpr double kLeastGroup = 16;
+// Of the items that several rows of one item may search between them, each for itself.
+constexpr double kMostRepeatedSearch = 4096;
 
 bool is_read(const Expr& expr) { return expr->op == Op::Read; }
 
@@ -29,33 +33,53 @@ const Store* store_in(const Phase& phase, int tensor) {
 
 }  // namespace
 
-std::optional<Region> Region::with(const ir::Statement& definition) const {
-  if (definition.kind != ir::Statement::Kind::Define || writes(*program_, nest_, definition.target)) return {};
-  const ir::Statement statement = in_groups(definition);
+Region::Region(Program& program, const ir::Statement& seed) : program_(&program), nest_(nest_of(seed)) {
+  const std::optional<Store> scatter = unordered_store(seed);
+  if (!scatter) return;
+  scattered_.insert(program.owner(seed.target));
+  nest_.phases[0].stores = {*scatter};
+  if (!has_reduction(scatter->guard)) return;
+  // A row searches once for all of its elements.
+  nest_.rows = loops_used(scatter->guard, seed.loops);
+  std::vector<ir::Loop> spread = seed.loops;
+  std::erase_if(spread, [&](const ir::Loop& loop) { return is_loop_of(nest_.rows, loop.index); });
+  if (!spread.empty()) nest_.phases = {{}, {.spread = spread, .stores = {*scatter}}};
+}
+
+std::optional<Region> Region::with(const ir::Statement& next) const {
+  const bool scatters = unordered_store(next).has_value();
+  if (!scatters && (next.kind != ir::Statement::Kind::Define || writes(*program_, nest_, next.target))) return {};
+  const ir::Statement statement = in_flat_rows(scatters ? next : in_groups(next));
+  Store store = scatters ? *unordered_store(statement) : store_of(statement);
+  if (scatters && (!admits_scatter(store, statement) || repeats_long_search(next))) return {};
   const auto renamed = match_rows(statement);
   if (!renamed) return {};
   std::vector<ir::Loop> spread;
   std::ranges::copy_if(statement.loops, std::back_inserter(spread),
                        [&](const ir::Loop& loop) { return !renamed->contains(loop.index); });
   if (!spread.empty() && (has_reduction(statement.value) || !has_rows_of_own())) return {};
+  if (!loops_used(store.guard, spread).empty()) return {};
 
   Region grown = *this;
   Phase& phase = grown.phase_over(spread);
   Renaming indices = *renamed;
   for (size_t i = 0; i < spread.size(); ++i) indices[spread[i].index] = ir::index(phase.spread[i].index);
-  Store store = store_of(statement);
-  for (Expr& index : store.indices) index = ir::substitute(index, indices);
   bool is_available = true;
-  store.value = ir::rewrite(ir::substitute(store.value, indices), [&](const Expr& expr) {
+  const ir::Rewriter written_out = [&](const Expr& expr) {
     if (!is_read(expr) || !writes(*program_, nest_, expr->id)) return expr;
     const Store* source = store_in(nest_.phases[0], expr->id);
     if (!source) source = store_in(phase, expr->id);
     is_available = is_available && source && same_values(expr->operands, source->indices);
     return is_available ? ir::cast(program_->tensor(expr->id).type, source->value) : expr;
-  });
+  };
+  for (Expr& index : store.indices) index = ir::rewrite(ir::substitute(index, indices), written_out);
+  for (Expr* root : {&store.value, &store.guard}) *root = ir::rewrite(ir::substitute(*root, indices), written_out);
   if (!is_available || (has_reduction(statement.value) && store.value->reduction_depth > kMaxChainedReductions))
     return {};
   phase.stores.push_back(store);
+  if (scatters) grown.scattered_.insert(program_->owner(store.tensor));
+  const auto is_scattered = [&](int tensor) { return scattered_.contains(tensor); };
+  if (!scattered_.empty() && std::ranges::any_of(program_->owners_read(statement), is_scattered)) return {};
   const bool is_sound = node_count(store.value) <= kMaxFusedNodes && grown.is_safe_in_place() &&
                         can_share_launch(*program_, row_reductions(*program_, grown.nest_), nest_.rows);
   return is_sound ? std::optional(grown) : std::nullopt;
@@ -89,6 +113,69 @@ ir::Statement Region::in_groups(const ir::Statement& statement) const {
   const std::vector<Expr> inner = ir::extents_of({statement.loops.begin() + position + 1, statement.loops.end()});
   if (static_cast<double>(length) * Bounds(*program_).most(inner) < kLeastGroup) return statement;
   return split_into_groups(*program_, statement, position, length, groups);
+}
+
+// Where the one row stands for several of the statement's loops, as in `scale[i * h + e]`, those are merged.
+ir::Statement Region::in_flat_rows(const ir::Statement& statement) const {
+  if (nest_.rows.size() != 1 || !has_rows_of_own()) return statement;
+  for (size_t count = 2; count <= statement.loops.size(); ++count) {
+    const std::vector<ir::Loop> merged(statement.loops.begin(), statement.loops.begin() + count);
+    const std::vector<Expr> extents = extents_of(merged);
+    if (!std::ranges::all_of(extents, ir::is_length) || !same_value(product(extents), nest_.rows[0].extent)) continue;
+    const Expr flat = flatten(indices_of(merged), extents);
+    const auto is_flat = [&](const Expr& expr) {
+      return expr->type == ElementType::I64 && expr->free_indices == flat->free_indices && same_value(expr, flat);
+    };
+    const auto reads_row = [&](const Expr& expr) {
+      return is_read(expr) && writes(*program_, nest_, expr->id) && std::ranges::any_of(expr->operands, is_flat);
+    };
+    if (!ir::any_node(statement.value, reads_row) && !unordered_store(statement)) continue;
+    const ir::Loop row = program_->add_loop(nest_.rows[0].extent);
+    const std::vector<Expr> positions = unflatten(ir::index(row.index), extents);
+    Renaming parts;
+    for (size_t i = 0; i < count; ++i) parts[merged[i].index] = positions[i];
+    ir::Statement result = statement;
+    result.loops = joined<ir::Loop>({row}, {statement.loops.begin() + count, statement.loops.end()});
+    transform(result, [&](const Expr& root) {
+      return ir::substitute(
+          replace_outermost(root, [&](const Expr& expr) { return is_flat(expr) ? ir::index(row.index) : nullptr; }),
+          parts);
+    });
+    return result;
+  }
+  return statement;
+}
+
+bool Region::repeats_long_search(const ir::Statement& scatter) const {
+  const Expr guard = unordered_store(scatter)->guard;
+  Bounds bounds(*program_);
+  const double searches = bounds.most(extents_of(nest_.rows));
+  return has_reduction(guard) &&
+         searches > std::max(kMostRepeatedSearch, bounds.most(extents_of(loops_used(guard, scatter.loops))));
+}
+
+// Any row may write any element, so the region must not otherwise touch those that the scatter can reach.
+bool Region::admits_scatter(const Store& store, const ir::Statement& statement) const {
+  if (!has_rows_of_own() && (has_reduction(store.guard) || !row_reductions(*program_, nest_).empty())) return false;
+  const int owner = program_->owner(store.tensor);
+  if (!nodes_of(nest_, [&](const Expr& expr) { return is_read(expr) && program_->owner(expr->id) == owner; }).empty())
+    return false;
+  Bounds own(*program_);
+  own.bind(statement.loops);
+  for (const Phase& phase : nest_.phases) {
+    Bounds others(*program_);
+    others.bind(joined(nest_.rows, phase.spread));
+    for (const Store& other : phase.stores) {
+      bool is_apart = program_->owner(other.tensor) != owner;
+      for (size_t axis = 0; other.tensor == store.tensor && axis < store.indices.size(); ++axis) {
+        const Interval a = own.of(store.indices[axis]);
+        const Interval b = others.of(other.indices[axis]);
+        is_apart = is_apart || a.max < b.min || b.max < a.min;
+      }
+      if (!is_apart) return false;
+    }
+  }
+  return true;
 }
 
 // Threads that reduce a row together can also write a row together. Pointwise code and products cannot.
@@ -140,7 +227,7 @@ std::optional<Region::Renaming> Region::match_rows_by_shape(const ir::Statement&
     renamed[statement.loops[i].index] = ir::index(nest_.rows[i].index);
   }
   const bool shares_input = std::ranges::any_of(
-      nodes_of(nest_, is_read), [&](const Expr& read) { return ir::reads_tensor(statement.value, read->id); });
+      nodes_of(nest_, is_read), [&](const Expr& read) { return ir::reads_tensor(statement, read->id); });
   const bool is_pointwise = !has_reduction(statement.value) && row_reductions(*program_, nest_).empty();
   return shares_input || is_pointwise ? std::optional(renamed) : std::nullopt;
 }

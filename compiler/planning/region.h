@@ -1,10 +1,11 @@
 // Definitions that share rows, fused into one nest. Each is substituted into its readers, which need its value for the
-// row or for their own element.
+// row or for their own element. Scatters that need no order (`scatters.h`) may join too.
 #pragma once
 
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 
 #include "compiler/planning/nest.h"
 
@@ -12,9 +13,9 @@ namespace tilewright::planning {
 
 class Region {
  public:
-  Region(Program& program, const ir::Statement& seed) : program_(&program), nest_(nest_of(seed)) {}
+  Region(Program& program, const ir::Statement& seed);
 
-  // The region with one more definition, where that is correct and worthwhile.
+  // The region with one more statement, where that is correct and worthwhile.
   std::optional<Region> with(const ir::Statement& statement) const;
   // Without the stores of lets that are not needed later.
   Nest finish(const std::function<bool(int tensor)>& is_needed) const;
@@ -23,6 +24,9 @@ class Region {
   using Renaming = std::map<int, ir::Expr>;
 
   ir::Statement in_groups(const ir::Statement& statement) const;
+  ir::Statement in_flat_rows(const ir::Statement& statement) const;
+  bool admits_scatter(const Store& store, const ir::Statement& statement) const;
+  bool repeats_long_search(const ir::Statement& scatter) const;
   bool has_rows_of_own() const;
   Phase& phase_over(const std::vector<ir::Loop>& spread);
   std::optional<Renaming> match_rows(const ir::Statement& statement) const;
@@ -32,6 +36,7 @@ class Region {
 
   Program* program_;
   Nest nest_;
+  std::set<int> scattered_;  // The owners of what scatters write. Nothing in the region reads them.
 };
 
 }  // namespace tilewright::planning

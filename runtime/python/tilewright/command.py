@@ -64,7 +64,7 @@ class Scratch:
         word = os.fspath(source)
         if isinstance(source, str) and re.search(r"\n|(^|\s)op\s+\w+\s*[<(]", source) and not os.path.exists(source):
             word = str(self.folder / "source.tw")
-            Path(word).write_text(source, encoding="utf-8")
+            Path(word).write_text(_with_absolute_imports(source), encoding="utf-8")
         return f"{word}:{name}" if name else word
 
     def input(self, name: str, value: Any) -> str:
@@ -105,6 +105,15 @@ class Scratch:
 
 def flags(**values: object) -> list[str]:
     return [f"--{flag}={value}" for flag, value in values.items() if value not in (None, "")]
+
+
+def _with_absolute_imports(text: str) -> str:
+    """Text has no folder of its own, so it imports from the working directory."""
+
+    def replace(match: re.Match[str]) -> str:
+        return f'"{os.path.abspath(match[1])}"' if match[1] else match[0]
+
+    return re.sub(r'#.*|"([^"\n]+)"', replace, text)
 
 
 def _is_truth(value: Any) -> bool:

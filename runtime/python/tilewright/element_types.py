@@ -1,6 +1,7 @@
 """Tilewright's element types, and those of the array libraries."""
 
 from collections.abc import Mapping
+from numbers import Integral
 from typing import Any
 
 from tilewright._native import ELEMENT_TYPES
@@ -10,7 +11,7 @@ PACKED = ("i4", "u4", "f4e2m1")
 # Bytes stand in for these where a library lacks them.
 NARROW_FLOATS = {"f8e4m3": "float8_e4m3fn", "f8e5m2": "float8_e5m2", "f4e2m1": "float4_e2m1fn_x2"}
 
-# "T=f16", {"T": "f16"}, or with a dtype in place of "f16". A type by itself binds T.
+# "T=f16", {"T": "f16"}, or with a dtype in place of "f16". A constant takes an integer. A type by itself binds T.
 Types = str | Mapping[str, Any] | Any
 
 
@@ -42,6 +43,8 @@ def element_type_of(dtype: Any) -> str:
 
 def types_text(types: Types | None) -> str:
     def text(value: Any) -> str:
+        if isinstance(value, Integral):
+            return str(int(value))
         return _BY_DTYPE_NAME.get(value, value) if isinstance(value, str) else element_type_of(value)
 
     if isinstance(types, Mapping):

@@ -1,6 +1,7 @@
 """Runs an operator by the reference interpreter, which needs no tuning and no GPU."""
 
 import contextlib
+import re
 import sys
 from typing import Any
 
@@ -16,7 +17,7 @@ def _is_torch(tensor: Any) -> bool:
 class Reference:
     """An operator, named as for `tune`, that is called as a stored one is. It computes in f64 on the CPU, slowly.
 
-    Without `types`, the tensors choose T. The outputs are PyTorch's if the first tensor is, and otherwise NumPy's.
+    Where `types` names no type, the tensors choose T. The outputs are PyTorch's if the first tensor is, else NumPy's.
     """
 
     def __init__(self, operator: Source, types: Types | None = None, *, name: str | None = None) -> None:
@@ -31,7 +32,8 @@ class Reference:
             operator = scratch.operator(self._source, self._name)
             parameters = scratch.parameters(operator, self._types)
             values, sizes = _bind(parameters, inputs, named)
-            types = self._types or _types_to_fit(scratch, operator, parameters, values)
+            names_a_type = re.search(r"=\s*[a-z]", self._types)
+            types = self._types if names_a_type else _types_to_fit(scratch, operator, self._types, parameters, values)
             written = [p for p in scratch.parameters(operator, types) if p["role"] in ("inout", "output")]
             paths = [scratch.folder / f"result{index}.npy" for index in range(len(written))]
 
@@ -82,7 +84,9 @@ def _bind(
     return values, sizes
 
 
-def _types_to_fit(scratch: Scratch, operator: str, parameters: list[dict[str, Any]], values: dict[str, Any]) -> str:
+def _types_to_fit(
+    scratch: Scratch, operator: str, constants: str, parameters: list[dict[str, Any]], values: dict[str, Any]
+) -> str:
     """Binds T to the type of the first tensor that is declared with it, where that is not the default."""
     for index, parameter in enumerate(parameters):
         if parameter["role"] == "scalar" or parameter["parameter"] not in values:
@@ -92,6 +96,7 @@ def _types_to_fit(scratch: Scratch, operator: str, parameters: list[dict[str, An
             continue
         # The command names any misfit that is left.
         with contextlib.suppress(InvalidArgument):
-            if given != parameter["type"] and scratch.parameters(operator, f"T={given}")[index]["type"] == given:
-                return f"T={given}"
-    return ""
+            types = f"T={given},{constants}"
+            if given != parameter["type"] and scratch.parameters(operator, types)[index]["type"] == given:
+                return types
+    return constants

@@ -1,4 +1,5 @@
 #include "tests/schedules/support/checker.h"
+#include "tests/schedules/support/step_cases.h"
 #include "tests/schedules/support/type_cases.h"
 
 namespace tilewright::test_support {
@@ -27,6 +28,7 @@ TEST_P(GpuSchedules, MatchTheReferenceAsAmpereCode) {
 INSTANTIATE_TEST_SUITE_P(General, GpuSchedules, testing::ValuesIn(general_cases()), testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Types, GpuSchedules, testing::ValuesIn(type_cases()), testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Products, GpuSchedules, testing::ValuesIn(product_cases()), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Calls, GpuSchedules, testing::ValuesIn(call_cases()), testing::PrintToStringParamName());
 
 using GpuSweeps = OnGpu<Case>;
 
@@ -40,6 +42,7 @@ TEST_P(GpuSweeps, MatchTheReferenceAsAmpereCode) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Sweeps, GpuSweeps, testing::ValuesIn(sweep_cases()), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Scatters, GpuSweeps, testing::ValuesIn(scatter_cases()), testing::PrintToStringParamName());
 
 constexpr int kSeedsInTest = 10;
 using GpuRandomOperators = OnGpu<int>;

@@ -1,0 +1,70 @@
+// Calls, and scatters that share a launch.
+#include <gtest/gtest.h>
+
+#include "tests/schedules/support/emulated_bench.h"
+#include "tests/schedules/support/step_cases.h"
+
+namespace tilewright::test_support {
+namespace {
+
+class CallingOperators : public testing::TestWithParam<Case> {
+ protected:
+  static void check(const Bench& bench) {
+    const Space space(problem_of(GetParam(), bench.target));
+    check_configs(GetParam(), space, {space.complete({})}, bench);
+  }
+};
+
+TEST_P(CallingOperators, MatchTheReferenceOnTheHost) { check({Target::parse("host"), runtime::open_host().get(), 0}); }
+TEST_P(CallingOperators, MatchTheReferenceOnEmulatedHopper) { check(EmulatedBench("sm_90a")); }
+
+INSTANTIATE_TEST_SUITE_P(Calls, CallingOperators, testing::ValuesIn(call_cases()), testing::PrintToStringParamName());
+
+class FusedScatters : public testing::TestWithParam<Case> {};
+
+TEST_P(FusedScatters, MatchTheReferenceOnTheHost) {
+  check_fused_case(GetParam(), {Target::parse("host"), runtime::open_host().get(), 0},
+                   setting("TILEWRIGHT_TEST_CONFIGS", 1));
+}
+
+TEST_P(FusedScatters, MatchTheReferenceOnEmulatedHopper) {
+  check_fused_case(GetParam(), EmulatedBench("sm_90a"), setting("TILEWRIGHT_TEST_CONFIGS", 1));
+}
+
+INSTANTIATE_TEST_SUITE_P(Scatters, FusedScatters, testing::ValuesIn(scatter_cases()),
+                         testing::PrintToStringParamName());
+
+size_t launches_of(const Case& example, const std::string& config = "") {
+  const Space space(problem_of(example, Target::parse("sm_90a")));
+  SizePoint largest;
+  for (const SizeRange& range : space.problem().sizes) largest.push_back(range.max);
+  return space.explain(space.complete(Config::parse(config)), largest).size();
+}
+
+TEST(SharedLaunches, AreAsFewAsTheScattersOrderAllows) {
+  const std::map<std::string, size_t> expected = {
+      {"Decoding", 2},      {"Prefill", 2},   {"FlatRows", 1}, {"OneTarget", 2}, {"ReadsAroundTheWrite", 4},
+      {"NeverClashing", 1}, {"WithinRows", 1}};
+  for (const Case& example : scatter_cases())
+    EXPECT_EQ(launches_of(example, "layout=fused"), expected.at(example.name)) << example.name;
+}
+
+TEST(SmallKernels, TakeFewLaunchesByDefault) {
+  for (const int64_t tokens : {16, 4096}) {
+    const Case step{"",
+                    "qknorm_rope_append",
+                    {{"t", {tokens}},
+                     {"hq", {32}},
+                     {"hk", {8}},
+                     {"d", {128}},
+                     {"maxpos", {8192}},
+                     {"pages", {1024}},
+                     {"ps", {16}}}};
+    EXPECT_EQ(launches_of(step), 2) << tokens;
+  }
+  EXPECT_EQ(launches_of({"", "add_rms_norm", {{"m", {64}}, {"n", {4096}}}}), 1);
+  EXPECT_EQ(launches_of({"", "route", {{"t", {64}}, {"e", {128}}, {"k", {8}}}}), 1);
+}
+
+}  // namespace
+}  // namespace tilewright::test_support

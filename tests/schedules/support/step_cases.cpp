@@ -1,0 +1,86 @@
+#include "tests/schedules/support/step_cases.h"
+
+namespace tilewright::test_support {
+namespace {
+
+// Many repeat, and some are out of range at either end.
+double clashing_slot(int64_t position, double /*drawn*/) { return static_cast<double>(position * position % 23 - 2); }
+
+Case scatter(std::string name, std::string source, std::map<std::string, std::vector<int64_t>> sizes) {
+  return {.name = std::move(name),
+          .source = std::move(source),
+          .sizes = std::move(sizes),
+          .edits = {{"slot", clashing_slot}}};
+}
+
+Case attention_step(std::string name, int64_t most_tokens) {
+  Case example =
+      scatter(std::move(name), "qknorm_rope_append",
+              {{"t", {19, 1, 0}}, {"hq", {4}}, {"hk", {2}}, {"d", {32}}, {"maxpos", {9}}, {"pages", {4}}, {"ps", {4}}});
+  example.range_ends = {{"t", most_tokens}};
+  return example;
+}
+
+}  // namespace
+
+const std::vector<Case>& call_cases() {
+  static const std::vector<Case> cases = {
+      {"PartialRope", "rope", {{"t", {5}}, {"h", {3}}, {"d", {24}}, {"p", {7}}, {"r", {16}}}},
+      {"AddAndNorm", "add_rms_norm", {{"m", {5}}, {"n", {136}}}},
+      {"AddAndNormGradient", "add_layer_norm.grad", {{"m", {5}}, {"n", {40}}}, "T=bf16"},
+      {"Route", "route", {{"t", {5}}, {"e", {24}}, {"k", {3}}}, "R=0"},
+      {"Sample", "sample", {{"b", {6}}, {"v", {300}}}, "K=8"},
+      {"Layers",
+       R"(op f(x: f16[m, k], g: f16[k], w: f16[2 * n, k], group: i32[m]) -> (y: f16[3, n]) {
+            let h = matmul_nk(rms_norm(x, g, 1e-5), w)
+            let gate[i < m, j < n] = h[i, j]
+            let up[i < m, j < n] = h[i, n + j]
+            y = segment_sum(silu_and_mul(gate, up, T = f16), group)
+          })",
+       {{"m", {9}}, {"k", {64}}, {"n", {16}}}},
+  };
+  return cases;
+}
+
+const std::vector<Case>& scatter_cases() {
+  static const std::vector<Case> cases = {
+      attention_step("Decoding", 19),
+      attention_step("Prefill", 4096),
+      scatter("FlatRows",
+              R"(op f(x: f16[t, 3, 16], g: f16[16], slot: i32[t], c: inout f16[s, 3, 16]) {
+                   let flat[r < t * 3, j < 16] = x[r / 3, r % 3, j]
+                   let h = rms_norm(flat, g, 1e-5)
+                   for i < t, e < 3, j < 16: c[slot[i], e, j] = h[i * 3 + e, j]
+                 })",
+              {{"t", {14, 3}}, {"s", {16}}}),
+      // The second loop may share the first one's launch, and the third overwrites both.
+      scatter("OneTarget",
+              R"(op f(x: f32[b, t, 8], slot: i32[b, t], c: inout f32[2, s, 16]) {
+                   for a < b, i < t, h < 2, j < 8: c[0, slot[a, i], h * 8 + j] = x[a, i, j] + h
+                   for a < b, i < t, h < 2, j < 8: c[1, slot[a, i], h * 8 + j] = x[a, i, j] - h
+                   for a < b, i < t, h < 2, j < 4: c[h, slot[a, i] + 1, j] = x[a, i, j]
+                 })",
+              {{"b", {3}}, {"t", {7}}, {"s", {16}}}),
+      scatter("ReadsAroundTheWrite",
+              R"(op f(x: f32[t, d], slot: inout i32[t], c: inout f32[s, d]) -> (old: f32[t], new: f32[t, d]) {
+                   old[i] = sum[j < d](c[slot[i], j] * x[i, j])
+                   for i < t, j < d: c[slot[i], j] = x[i, j] * old[i]
+                   new[i, j] = c[slot[i], j]
+                   slot[i] = slot[i] + 1
+                 })",
+              {{"t", {30}}, {"d", {8}}, {"s", {16}}}),
+      scatter("NeverClashing",
+              R"(op f(k: f16[b, d], v: f16[b, d], slot: i32[b], kc: inout f16[b, s, d], vc: inout f16[b, s, d]) {
+                   for a < b, j < d: kc[a, slot[a], j] = k[a, j]
+                   for a < b, j < d: vc[a, slot[a], j] = v[a, j]
+                 })",
+              {{"b", {9}}, {"d", {24}}, {"s", {16}}}),
+      scatter("WithinRows",
+              "op f(x: f32[m, n], slot: i32[m, n], y: inout i8[m, s]) { for i < m, j < n: y[i, slot[i, j]] = i64(x[i, "
+              "j] * 99) }",
+              {{"m", {3}}, {"n", {37, 2}}, {"s", {16}}}),
+  };
+  return cases;
+}
+
+}  // namespace tilewright::test_support
