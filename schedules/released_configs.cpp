@@ -33,9 +33,12 @@ bool is_written_for(const StepSpace& step, const Knobs& wanted) {
 }  // namespace
 
 bool may_be_released(const Layout& layout, const Knobs& wanted) {
-  const auto is_released = [](const auto& knob) {
+  const auto offers_atomics = [](const StepSpace& step) { return step.knobs_by_family().contains("atomic"); };
+  const bool had_atomics = layout.program.allow_atomics || std::ranges::any_of(layout.steps, offers_atomics);
+  const auto is_released = [&](const auto& knob) {
     const std::string name = split_knob(knob.first).second;
-    return kReleasedKnobs.contains(name) && (name != kFamilyKnob || kReleasedFamilies.contains(knob.second));
+    if (name != kFamilyKnob) return kReleasedKnobs.contains(name);
+    return kReleasedFamilies.contains(knob.second) && (had_atomics || knob.second != "atomic");
   };
   return std::ranges::all_of(wanted, is_released) &&
          (layout.steps.size() != 1 || !is_written_for(layout.steps[0], wanted));

@@ -11,6 +11,7 @@
 
 #include "compiler/error.h"
 #include "compiler/ir/printer.h"
+#include "schedules/common/machine.h"
 #include "schedules/explain.h"
 #include "schedules/plan_builder.h"
 #include "schedules/released_configs.h"
@@ -22,9 +23,9 @@ namespace {
 using namespace schedules;
 
 constexpr size_t kShortList = 12;
-// Of `dense` and `fused`, one that the model puts this far behind the other is left out.
+// A layout that the model puts this far behind another is left out.
 constexpr double kLayoutSlack = 3;
-// So is a `dense` that stores a let this large, and several times any of `fused`, unless it is much the faster.
+// So is a `dense` that stores a let this large, and several times any of another, unless it is much the faster.
 constexpr double kHugeLetBytes = 1 << 30;
 constexpr double kMuchFaster = 1.5;
 
@@ -77,20 +78,26 @@ bool multiplies_merged_axes(const planning::Program& program, const Launch& laun
          });
 }
 
-// The first two are `dense` and `fused`.
-void drop_hopeless_layout(std::vector<Schedule>& bests, const SizePoint& point) {
-  const double ratio = bests[1].estimate(point) / bests[0].estimate(point);
-  const bool is_wasteful = largest_let_bytes(*bests[0].layout, point) >
-                           std::max(kHugeLetBytes, kLayoutSlack * largest_let_bytes(*bests[1].layout, point));
-  if (ratio > kLayoutSlack) bests.erase(bests.begin() + 1);
-  if (ratio < (is_wasteful ? kMuchFaster : 1 / kLayoutSlack)) bests.erase(bests.begin());
-}
-
-// Without tensor cores, one timing of a large product can take seconds.
-void drop_hopeless_around_groups(std::vector<Schedule>& bests, const SizePoint& point) {
+// The best schedule of each layout that is worth searching. The first layout is `dense`.
+std::vector<Schedule> promising_bests(const std::vector<std::unique_ptr<Layout>>& layouts, const SizePoint& point) {
+  const Layout& dense = *layouts[0];
+  const double let_bytes = largest_let_bytes(dense, point);
+  std::vector<Schedule> bests;
+  double limit = INFINITY;  // Of the estimate of `dense`.
+  for (size_t i = 1; i < layouts.size(); ++i) {
+    const double own = bests.emplace_back(best_at(*layouts[i], point)).estimate(point);
+    const bool spares_room = let_bytes > std::max(kHugeLetBytes, kLayoutSlack * largest_let_bytes(*layouts[i], point));
+    limit = std::min(limit, own * (spares_room ? 1 / kMuchFaster : kLayoutSlack));
+  }
+  // Ranking products takes seconds, and writing and reading one let may be too slow already.
+  if (2 * let_bytes / Machine(dense.program.target).bytes_per_microsecond <= limit) {
+    if (Schedule best = best_at(dense, point); best.estimate(point) <= limit)
+      bests.insert(bests.begin(), std::move(best));
+  }
   double least = INFINITY;
   for (const Schedule& best : bests) least = std::min(least, best.estimate(point));
   std::erase_if(bests, [&](const Schedule& best) { return best.estimate(point) > kLayoutSlack * least; });
+  return bests;
 }
 
 }  // namespace
@@ -194,10 +201,7 @@ Space::~Space() = default;
 const Problem& Space::problem() const { return steps_->problem; }
 
 std::vector<Config> Space::candidates(int level, const SizePoint& point) const {
-  std::vector<Schedule> bests;
-  for (const auto& layout : steps_->tuned) bests.push_back(best_at(*layout, point));
-  if (steps_->tuned_layout("fused")) drop_hopeless_layout(bests, point);
-  if (steps_->tuned_layout("grouped")) drop_hopeless_around_groups(bests, point);
+  std::vector<Schedule> bests = promising_bests(steps_->tuned, point);
   // Where one block is expected to keep up, it has no rivals: timing a graph hides what each launch costs the CPU.
   const auto fastest = std::ranges::min_element(bests, {}, [&](const Schedule& best) { return best.estimate(point); });
   if (fastest->layout->name == "block") bests = {*fastest};
