@@ -92,6 +92,7 @@ class Exposer {
     is_surveying_ = true;
     for (const ir::Statement& statement : statements) visit(statement);
     is_surveying_ = false;
+    limits_.clear();
     for (const ir::Statement& statement : statements) {
       ir::Statement rewritten = visit(statement);
       out_.push_back(std::move(rewritten));
@@ -109,6 +110,10 @@ class Exposer {
     changing_ = statement.kind == ir::Statement::Kind::Define ? -1 : statement.target;
     ir::Statement result = statement;
     transform(result, [&](const Expr& root) { return visit(root, statement.loops); });
+    const bool holds_integers = changing_ < 0 && statement.value->type == ElementType::I64;
+    const Expr limit = holds_integers ? SizeLimits(program_, limits_, statement.loops).length(statement.value) : nullptr;
+    limits_.erase(program_.owner(statement.target));
+    if (limit && program_.owner(statement.target) == statement.target) limits_[statement.target] = limit;
     return result;
   }
 
@@ -134,13 +139,15 @@ class Exposer {
   std::optional<Shape> shape_of(const Expr& ranked, const std::vector<ir::Loop>& loops) const {
     const Expr of_any_place = ir::with_operands(ranked, {ranked->extent(), ranked->term(), ir::integer(0)});
     if (changing_ >= 0 && ir::reads_tensor(of_any_place, changing_)) return std::nullopt;
-    SizeLimits limits(program_, loops);
+    SizeLimits limits(program_, limits_, loops);
     Shape shape{.rows = loops_used(of_any_place, loops), .terms = limits.length(ranked->extent())};
     for (ir::Loop& row : shape.rows) {
       row.extent = limits.length(row.extent);
       if (!row.extent || shape.rows.size() >= plan::kMaxRank) return std::nullopt;
     }
-    if (const Expr start = shape.terms ? nullptr : start_of_tail(program_, ranked)) {
+    Bounds bounds(program_);
+    const Expr start = ir::is_size_expr(ranked->extent()) ? nullptr : start_of_tail(program_, ranked);
+    if (start && (!shape.terms || bounds.most(shape.terms) / 2 > bounds.most(start))) {
       shape.terms = limits.length(start) + 1;
       shape.has_tail = true;
     }
@@ -149,7 +156,6 @@ class Exposer {
     if (!shape.places) return std::nullopt;
     shape.key = key_of(ranked, shape.rows);
     if (!shape.terms || ranked->free_indices.size() > shape.rows.size()) return shape;
-    Bounds bounds(program_);
     const bool are_many = bounds.most(joined(extents_of(shape.rows), {shape.terms})) > kMaxStoredElements;
     const bool are_few = !shape.has_tail && bounds.most(shape.terms) <= (are_many ? kFewTermsOfManyRows : kFewTerms);
     return are_few ? std::nullopt : std::optional(shape);
@@ -226,6 +232,7 @@ class Exposer {
   Program& program_;
   bool is_surveying_ = false;  // The first walk only finds how many places each order needs.
   int changing_ = -1;          // The target of the present statement, if that is a `for`.
+  std::map<int, Expr> limits_;  // On the elements of the tensors defined so far.
   ir::ExprMap<Expr> places_;
   ir::ExprMap<int> orders_;
   ir::Statements out_;

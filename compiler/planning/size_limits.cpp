@@ -11,12 +11,15 @@ using ir::Op;
 // A limit that only follows from a type is of use up to this value.
 constexpr int64_t kSmallLimit = 1 << 12;
 
-SizeLimits::SizeLimits(const Program& program, const std::vector<ir::Loop>& loops) : bounds_(program) {
-  for (const ir::Loop& loop : loops) {
-    const Expr extent = of(loop.extent);
-    known_[ir::index(loop.index)] = extent ? extent - 1 : nullptr;
-    bounds_.bind(loop);
-  }
+SizeLimits::SizeLimits(const Program& program, const std::map<int, Expr>& stored, const std::vector<ir::Loop>& loops)
+    : stored_(stored), bounds_(program) {
+  for (const ir::Loop& loop : loops) bind(loop);
+}
+
+void SizeLimits::bind(const ir::Loop& loop) {
+  const Expr extent = of(loop.extent);
+  known_[ir::index(loop.index)] = extent ? extent - 1 : nullptr;
+  bounds_.bind(loop);
 }
 
 Expr SizeLimits::length(const Expr& expr) {
@@ -31,11 +34,25 @@ Expr SizeLimits::length(const Expr& expr) {
 Expr SizeLimits::of(const Expr& expr) {
   if (const auto found = known_.find(expr); found != known_.end()) return found->second;
   Expr limit = ir::is_size_expr(expr) ? expr : by_structure(expr);
+  if (limit && limit != expr && bounds_.of(limit).max > INT32_MAX) limit = nullptr;
   if (!limit && bounds_.of(expr).max <= kSmallLimit) limit = ir::integer(bounds_.of(expr).max);
   return known_[expr] = limit;
 }
 
+Expr SizeLimits::of_reduction(const Expr& expr) {
+  const Expr count = length(expr->extent());
+  if (ir::is_arg_reduction(expr->op)) return count ? greatest(count - 1, ir::integer(0)) : nullptr;
+  SizeLimits inside = *this;
+  inside.bind({expr->id, expr->extent()});
+  const Expr term = inside.length(expr->term());
+  if (expr->op == Op::Sum) return count && term && bounds_.of(expr).min > INT64_MIN ? count * term : nullptr;
+  return expr->op == Op::MaxOver || (expr->op == Op::MinOver && bounds_.of(expr->extent()).min > 0) ? term : nullptr;
+}
+
 Expr SizeLimits::by_structure(const Expr& expr) {
+  if (expr->op == Op::Read) return stored_.contains(expr->id) ? stored_.at(expr->id) : nullptr;
+  if (expr->op == Op::Cast) return expr->operands[0]->type == ElementType::I64 ? length(expr->operands[0]) : nullptr;
+  if (ir::is_reduction(expr->op)) return of_reduction(expr);
   const bool is_choice = expr->op == Op::Where;
   if (!is_choice && (expr->op < Op::Add || expr->op > Op::Max)) return nullptr;
   const Expr& first = expr->operands[is_choice ? 1 : 0];
@@ -47,7 +64,9 @@ Expr SizeLimits::by_structure(const Expr& expr) {
   const int64_t least_second = bounds_.of(second).min;
   if (expr->op == Op::Mod) return b && least_second >= 0 ? greatest(b - 1, ir::integer(0)) : nullptr;
   const bool may_wrap = bounds_.of(expr).min == INT64_MIN && bounds_.of(expr).max == INT64_MAX;
-  if (!a || may_wrap) return nullptr;
+  // Wrapping past the top only makes a value smaller.
+  const bool only_grows = expr->op == Op::Add && least_second >= 0;
+  if (!a || (may_wrap && !only_grows)) return nullptr;
   const bool is_known = ir::is_size_expr(second);
   switch (expr->op) {
     case Op::Add: return b ? a + b : nullptr;

@@ -1,5 +1,6 @@
 #include "schedules/families/launch.h"
 
+#include "schedules/families/ranking/sort_cost.h"
 #include "schedules/tiling/tiling_cost.h"
 
 namespace tilewright::schedules {
@@ -8,7 +9,7 @@ double estimate(const planning::Program& program, const Launches& launches, cons
   double total = 0;
   for (const Launch& launch : launches) {
     if (const auto* tiled = std::get_if<TiledNest>(&launch)) {
-      total += TilingCost(program, tiled->nest, point).microseconds(tiled->tiling);
+      total += sorts(program, tiled->nest) ? SortCost(program, tiled->nest, point).microseconds(tiled->tiling.threads) : TilingCost(program, tiled->nest, point).microseconds(tiled->tiling);
     }
   }
   return total;

@@ -10,9 +10,9 @@
 #include "compiler/planning/ranking_region.h"
 #include "compiler/planning/rankings.h"
 #include "schedules/families/families.h"
-#include "schedules/ranking/block_cost.h"
-#include "schedules/ranking/merge_sort.h"
-#include "schedules/ranking/selection.h"
+#include "schedules/families/ranking/sort_cost.h"
+#include "schedules/families/ranking/merge_sort.h"
+#include "schedules/families/ranking/selection.h"
 
 namespace tilewright::schedules {
 namespace {
@@ -106,22 +106,22 @@ class RankedFamily : public FamilyOf<Selection> {
   }
 
   Model model_at(const SizePoint& point) const override {
-    std::map<Key, std::pair<double, std::vector<BlockCost>>> costs;
+    std::map<Key, std::pair<double, std::vector<SortCost>>> costs;
     for (const auto& [key, draft] : drafts_) {
       auto& [others, blocks] = costs[key];
       for (const Launch& launch : draft.launches) {
         const Nest& nest = std::get<TiledNest>(launch).nest;
-        if (nest.phases[0].spread.empty() && nest.phases.size() == 1) {
-          others += estimate(draft.program, {launch}, point);
-        } else {
+        if (has_shared_tensors(draft.program, nest)) {
           blocks.emplace_back(draft.program, nest, point);
+        } else {
+          others += estimate(draft.program, {launch}, point);
         }
       }
     }
     return [costs](const Selection& settings) {
       const auto& [others, blocks] = costs.at(key_of(settings));
       double total = others;
-      for (const BlockCost& block : blocks) total += block.microseconds(settings.threads);
+      for (const SortCost& block : blocks) total += block.microseconds(settings.threads);
       return total;
     };
   }
@@ -152,6 +152,27 @@ class RankedFamily : public FamilyOf<Selection> {
   std::map<Key, Draft> drafts_;
 };
 
+// Where `search`, of the step, may be what the source's `ranked` has become. Empty where there is nothing to say.
+std::string advice_on(const Program& program, const Step& step, const ir::Statement& statement, const Expr& ranked,
+                      const Expr& search) {
+  if (ir::is_ranked(search->op)) {
+    const Nest& nest = std::get<Nest>(step);
+    const bool sorts_all = nest.phases.size() == 1 && same_value(nest.phases[0].spread[0].extent, search->extent()) &&
+                           Bounds(program).most(search->extent()) > kMostRankedInBlock;
+    const bool is_from_data = ir::any_node(ranked->place(), [](const Expr& part) {
+      return part->op == ir::Op::Read || part->op == ir::Op::Scalar;
+    });
+    if (!sorts_all || !is_from_data || !same_value(program.with_fixed_sizes(ranked->extent()), search->extent())) return "";
+    return at_line(ranked) + "whole rows are sorted, and the place comes from data; if it is small, say so, as in `min(place, 63)`";
+  }
+  // What stands for a ranked reduction that is no ranking keeps its index.
+  if (search->id != ranked->id) return "";
+  const bool changes = statement.kind != ir::Statement::Kind::Define && ir::reads_tensor(ranked, statement.target);
+  return fmt::format("{}no sort: each place searches all the terms, because {}", at_line(ranked),
+                     changes ? "the `for` changes them; rank a tensor that the loop does not write"
+                             : "only data limits their number, or that of the rows; give each such bound as `min(length, n)`, with a size n");
+}
+
 }  // namespace
 
 void add_ranked(const Program& program, const Nest& nest, Families& families) {
@@ -159,23 +180,16 @@ void add_ranked(const Program& program, const Nest& nest, Families& families) {
 }
 
 void add_ranked_refusals(const Program& program, const Step& step, Refusals& refusals) {
-  // What stands for a ranked reduction that is no ranking keeps its index.
-  const auto is_long_search = [&](const Expr& expr) {
-    return ir::is_arg_reduction(expr->op) && !ir::is_ranked(expr->op) &&
-           Bounds(program).most(expr->extent()) > kManyTerms;
-  };
-  const std::vector<Expr> searches = nodes_of(as_nest(step), is_long_search);
+  const std::vector<Expr> searches = nodes_of(as_nest(step), [&](const Expr& expr) {
+    return ir::is_arg_reduction(expr->op) && Bounds(program).most(expr->extent()) > kManyTerms;
+  });
+  if (searches.empty()) return;
   for (const ir::Statement& statement : program.source().statements) {
     for_each_node(statement, [&](const Expr& expr) {
-      if (!ir::is_ranked(expr->op) || std::ranges::count(searches, expr->id, &ir::Node::id) == 0) return;
-      const bool changes = statement.kind != ir::Statement::Kind::Define && ir::reads_tensor(expr, statement.target);
-      const std::string advice = fmt::format(
-          "{}no sort: each place searches all the terms, because {}", at_line(expr),
-          changes
-              ? "the `for` changes them; rank a tensor that the loop does not write"
-              : "only data limits their number, or that of the rows; give each such bound as `min(length, n)`, with "
-                "a size n");
-      if (std::ranges::count(refusals, advice) == 0) refusals.push_back(advice);
+      for (const Expr& search : ir::is_ranked(expr->op) ? searches : std::vector<Expr>()) {
+        const std::string advice = advice_on(program, step, statement, expr, search);
+        if (!advice.empty() && std::ranges::count(refusals, advice) == 0) refusals.push_back(advice);
+      }
     });
   }
 }

@@ -64,6 +64,10 @@ TEST(Ranking, ReadsALongRowInOneLaunchAndFindsValuesAndIndicesInAnother) {
   EXPECT_THAT(launches[1].writes, testing::UnorderedElementsAre("ids", "top"));
 }
 
+TEST(Ranking, KeepsOnlyThePlacesThatACountCanReach) {
+  EXPECT_EQ(launches_of("PlaceFromACount", {{"m", {32}}, {"n", {20000}}}).size(), 2);
+}
+
 TEST(Ranking, GetsAdviceWhereOnlyDataLimitsItsTerms) {
   EXPECT_THAT(launches_of("RaggedRows", {{"m", {8}}, {"n", {100000}}}),
               Contains(testing::Field(&LaunchSummary::advice, Contains(HasSubstr("line 2: no sort: ")))));

@@ -46,6 +46,10 @@ const std::vector<Case>& ranking_cases() {
        {{"t", {9, 1}}},
        "",
        {"threads=1"}},
+      {"PlaceFromACount",
+       "op f(x: f16[m, n], u: f32[m]) -> (y: i32[m]) {\n let top[i < m, r < 6] = max[j < n](x[i, j], r)\n"
+       " let pick[i < m] = sum[r < 5](top[i, r] - top[i, 5] > 0.01 * u[i])\n y[i] = argmax[j < n](x[i, j], pick[i]) }",
+       {{"m", {4}}, {"n", {200}}}},
       {"SortOfDoublesInPlace",
        "op f(x: inout f64[m, n]) -> (at: i64[m, n]) {\n"
        " at[i, r] = argmin[j < n](x[i, j], r)\n x[i, r] = min[j < n](x[i, j], r) }",

@@ -1,4 +1,4 @@
-#include "schedules/ranking/entries.h"
+#include "schedules/families/ranking/entries.h"
 
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/rankings.h"

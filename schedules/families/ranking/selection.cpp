@@ -1,12 +1,12 @@
 // Neighbouring terms form groups of `fan`, those form larger groups, and so on; a group counts as its first term. The
 // first k terms then lie in the first k groups of each level, so from the top down only those groups' members are
 // sorted.
-#include "schedules/ranking/selection.h"
+#include "schedules/families/ranking/selection.h"
 
 #include <algorithm>
 
 #include "compiler/planning/algebra.h"
-#include "schedules/ranking/merge_sort.h"
+#include "schedules/families/ranking/merge_sort.h"
 
 namespace tilewright::schedules {
 namespace {

@@ -6,15 +6,16 @@
 #include <functional>
 #include <optional>
 
-#include "schedules/ranking/entries.h"
-#include "schedules/ranking/row_work.h"
+#include "schedules/families/ranking/entries.h"
+#include "schedules/families/ranking/row_work.h"
 
 namespace tilewright::schedules {
 
 // Entries are first put in order within runs of this length.
 inline constexpr int64_t kFirstRun = 32;
 
-// Entries in one tensor, or two.
+// Entries in one tensor, which has this name, or in two.
+inline constexpr const char* kListName = "entries";
 struct List {
   int keys = -1;
   int indices = -1;
@@ -42,6 +43,7 @@ class MergeSort {
   };
 
   int64_t most(const ir::Expr& extent) const;
+  ir::Expr within(const ir::Expr& index, const ir::Expr& extent) const;
   int64_t length_of(int64_t span) const { return std::min(span, kept_); }
   ir::Expr count_of(const ir::Expr& total, int64_t span) const;
   ir::Expr length_at(const Runs& runs, const ir::Expr& start) const;

@@ -1,4 +1,4 @@
-#include "schedules/ranking/row_work.h"
+#include "schedules/families/ranking/row_work.h"
 
 #include <algorithm>
 #include <bit>
@@ -44,15 +44,13 @@ void RowWork::add(const Phase& phase) {
 }
 
 void RowWork::add_searches(const ir::Loop& element, const std::vector<Store>& stores) {
-  Phase phase{.spread = {element}, .stores = stores};
-  transform(phase, [&](const Expr& root) { return simplified(root, {element}); });
-  if (is_block()) return add(phase);
+  if (is_block()) return add({.spread = {element}, .stores = stores});
   const int64_t most = std::clamp<int64_t>(Bounds(program_).most(element.extent), 1, kSearchThreads);
   const Tiling tiling{.lanes = rows().empty() ? kSearchThreads : static_cast<int>(std::bit_ceil<uint64_t>(most)),
                       .threads = kSearchThreads,
                       .depth = program_.target.is_host() ? 1 : 4};
   launches_.push_back(
-      TiledNest{with_enough_in_a_block(program_, {joined(rows(), {element}), {{.stores = phase.stores}}}), tiling});
+      TiledNest{with_enough_in_a_block(program_, {joined(rows(), {element}), {{.stores = stores}}}), tiling});
 }
 
 void RowWork::finish() {

@@ -1,4 +1,4 @@
-#include "schedules/ranking/merge_sort.h"
+#include "schedules/families/ranking/merge_sort.h"
 
 #include <algorithm>
 #include <bit>
@@ -19,14 +19,16 @@ constexpr int64_t kWindow = 256;
 
 Expr clamped(const Expr& value, int64_t limit) { return least(greatest(value, ir::integer(0)), ir::integer(limit)); }
 
-// The greatest count, from 0 to `limit`, that `holds` is true of. It is true of all smaller ones.
-Expr bisect(int64_t limit, const std::function<Expr(const Expr&)>& holds) {
+// The greatest count up to `length` that `holds` is true of, or 0. It is true of all smaller ones, and is only asked
+// about 1 to `limit`: reads that are plainly in range need no guards.
+Expr bisect(const Expr& length, int64_t limit, const std::function<Expr(const Expr&)>& holds) {
+  const Expr last = greatest(length, ir::integer(1));
   Expr count = ir::integer(0);
-  for (auto step = static_cast<int64_t>(std::bit_floor<uint64_t>(limit)); step > 0; step /= 2) {
-    const Expr more = count + step;
+  for (int64_t candidates = limit + 1; candidates > 1; candidates -= candidates / 2) {
+    const Expr more = is_number(length, limit) ? count + candidates / 2 : least(count + candidates / 2, last);
     count = choose(holds(more), more, count);
   }
-  return count;
+  return choose(less(ir::integer(0), length), count, ir::integer(0));
 }
 
 }  // namespace
@@ -36,10 +38,15 @@ MergeSort::MergeSort(RowWork& work, const Entries& entries, int64_t kept, int ra
       entries_(entries),
       kept_(kept),
       radix_(radix),
-      capacity_(ceil_div(capacity, kFirstRun) * kFirstRun) {}
+      capacity_(static_cast<int64_t>(std::bit_ceil<uint64_t>(capacity))) {}
 
 int64_t MergeSort::most(const Expr& extent) const {
   return std::max<int64_t>(Bounds(work_.program()).of(extent).max, 1);
+}
+
+// For the threads past a loop's end, whose reads then need no guards either.
+Expr MergeSort::within(const Expr& index, const Expr& extent) const {
+  return least(index, ir::integer(most(extent) - 1));
 }
 
 Expr MergeSort::count_of(const Expr& total, int64_t span) const {
@@ -53,7 +60,7 @@ Expr MergeSort::length_at(const Runs& runs, const Expr& start) const {
 }
 
 List MergeSort::add_list(const Expr& count) {
-  return {work_.add_tensor("keys", ElementType::I64, {count}),
+  return {work_.add_tensor(kListName, ElementType::I64, {count}),
           entries_.are_packed() ? -1 : work_.add_tensor("indices", ElementType::I32, {count})};
 }
 
@@ -77,9 +84,7 @@ std::vector<Store> MergeSort::write(const List& list, const Expr& at, const Entr
 
 Expr MergeSort::search(const List& list, const Expr& start, const Expr& length, int64_t limit,
                        const Entry& entry) const {
-  return bisect(limit, [&](const Expr& count) {
-    return both(ir::binary(Op::LessEqual, count, length), precedes(read(list, start + count - 1), entry));
-  });
+  return bisect(length, limit, [&](const Expr& count) { return precedes(read(list, start + count - 1), entry); });
 }
 
 MergeSort::Runs MergeSort::first_runs(const EntryAt& source, const Expr& total) {
@@ -88,13 +93,15 @@ MergeSort::Runs MergeSort::first_runs(const EntryAt& source, const Expr& total) 
   const ir::Loop slot = program.add_loop(ceil_div(total, span) * span);
   const Expr filled = ir::index(slot.index);
   const List unsorted = next_list(slot.extent);
-  work_.add_searches(slot,
-                     write(unsorted, filled, choose_entry(less(filled, total), source(filled), entries_.padding())));
+  std::vector<Store> stores =
+      write(unsorted, filled, choose_entry(less(filled, total), source(filled), entries_.padding()));
+  for (Store& store : stores) store.value = work_.simplified(store.value, {slot});
+  work_.add_searches(slot, stores);
 
   const ir::Loop element = program.add_loop(total);
   const ir::Loop other = program.add_loop(ir::integer(span));
-  const Expr run = ir::index(element.index) / span;
-  const Entry own = read(unsorted, ir::index(element.index));
+  const Expr run = within(ir::index(element.index), total) / span;
+  const Entry own = read(unsorted, within(ir::index(element.index), total));
   const Expr is_before = precedes(read(unsorted, run * span + ir::index(other.index)), own);
   const Expr place = ir::reduce(Op::Sum, other.index, other.extent, ir::cast(ElementType::I64, is_before));
   const List sorted = next_list(count_of(total, span));
@@ -110,13 +117,16 @@ MergeSort::Runs MergeSort::merge(const Runs& from) {
   const int64_t length = length_of(from.span);
   const ir::Loop element = program.add_loop(count_of(from.total, from.span));
   const ir::Loop way = program.add_loop(ir::integer(ways - 1));
-  const Expr at = ir::index(element.index);
+  const Expr at = within(ir::index(element.index), element.extent);
   const Expr group = at / (length * ways);
   const Expr other =
       choose(less(ir::index(way.index), at / length % ways), ir::index(way.index), ir::index(way.index) + 1);
   const Expr start = (group * ways + other) * length;
   const Entry own = read(from.list, at);
-  const Expr found = search(from.list, start, length_at(from, start), length, own);
+  const bool are_full = constant_of(from.total).value_or(1) % (from.span * ways) == 0;
+  const Expr last_start = ir::integer((ceil_div(most(from.total), from.span) - 1) * length);
+  const Expr found = are_full ? search(from.list, start, ir::integer(length), length, own)
+                              : search(from.list, least(start, last_start), length_at(from, start), length, own);
   const Expr place = at % length + ir::reduce(Op::Sum, way.index, way.extent, found);
   const List to = next_list(count_of(from.total, span));
   work_.add_searches(element,
@@ -146,10 +156,9 @@ MergeSort::Runs MergeSort::merge_in_windows(const Runs& from) {
     const Expr before = entries_before(pair, ir::index(cut.index) % cuts_in_pair);
     const Expr fewest = greatest(before - length_at(from, second_of(pair)), ir::integer(0));
     const Expr room = least(before, length_at(from, first_of(pair))) - fewest;
-    const Expr more = bisect(length, [&](const Expr& extra) {
+    const Expr more = bisect(room, length, [&](const Expr& extra) {
       const Expr taken = fewest + extra;
-      return both(ir::binary(Op::LessEqual, extra, room), precedes(read(from.list, first_of(pair) + taken - 1),
-                                                                   read(from.list, second_of(pair) + before - taken)));
+      return precedes(read(from.list, first_of(pair) + taken - 1), read(from.list, second_of(pair) + before - taken));
     });
     work_.add_searches(cut, {work_.store(cuts, {ir::index(cut.index)}, fewest + more)});
   }

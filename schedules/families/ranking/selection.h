@@ -1,7 +1,7 @@
 // The first places of each row's order.
 #pragma once
 
-#include "schedules/ranking/row_work.h"
+#include "schedules/families/ranking/row_work.h"
 
 namespace tilewright::schedules {
 

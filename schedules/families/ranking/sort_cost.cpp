@@ -1,4 +1,4 @@
-#include "schedules/ranking/block_cost.h"
+#include "schedules/families/ranking/sort_cost.h"
 
 #include <algorithm>
 #include <cmath>
@@ -6,6 +6,7 @@
 
 #include "compiler/planning/bounds.h"
 #include "schedules/common/machine.h"
+#include "schedules/families/ranking/merge_sort.h"
 
 namespace tilewright::schedules {
 namespace {
@@ -17,7 +18,11 @@ using ir::Expr;
 constexpr double kInstructionLatency = 2.5;
 constexpr double kBarrier = 60;
 constexpr double kCacheLatency = 500;
+constexpr double kSearchLatency = 15;  // For each instruction of a search in the workspace.
+
 constexpr double kWarpInstructionsInCycle = 2.5;
+constexpr double kGuardedInstructions = 1.8;  // For each node, where accesses need guards and long addresses.
+constexpr double kEntryBytes = 16;            // Read and written.
 
 constexpr double kMostThreads = 2048;
 constexpr double kMostBlocks = 32;
@@ -43,6 +48,12 @@ double instructions_in(Bounds& bounds, const std::vector<Expr>& roots, int along
 
 }  // namespace
 
+bool sorts(const Program& program, const Nest& nest) {
+  const auto is_list = [&](int id) { return program.tensor(id).name == kListName; };
+  const int own = static_cast<int>(program.source().tensors.size());
+  return std::ranges::any_of(accesses_of(program, nest), [&](const Expr& at) { return at->id >= own && is_list(at->id); });
+}
+
 double shared_bytes_of(const Program& program, const Nest& nest) {
   std::set<int> tensors;
   double bytes = 0;
@@ -56,10 +67,10 @@ double shared_bytes_of(const Program& program, const Nest& nest) {
   return bytes;
 }
 
-BlockCost::BlockCost(const Program& program, const Nest& nest, const SizePoint& point)
+SortCost::SortCost(const Program& program, const Nest& nest, const SizePoint& point)
     : target_(program.target), shared_bytes_(shared_bytes_of(program, nest)) {
   Bounds bounds(program, point);
-  blocks_ = bounds.most(extents_of(nest.rows));
+  rows_ = bounds.most(extents_of(nest.rows));
   for (const Phase& phase : nest.phases) {
     const std::vector<Expr> roots = expressions_of(phase);
     const auto is_load = [&](const Expr& expr) { return expr->op == ir::Op::Read && !program.is_shared(expr->id); };
@@ -68,9 +79,16 @@ BlockCost::BlockCost(const Program& program, const Nest& nest, const SizePoint& 
   }
 }
 
-double BlockCost::microseconds(int threads) const {
+double SortCost::microseconds(int threads) const {
   const Machine machine(target_);
-  const double per_processor = std::max(std::ceil(blocks_ / machine.processors), 1.0);
+  if (shared_bytes_ == 0) {
+    const double instructions = kGuardedInstructions * phases_[0].instructions;
+    const double issue = rows_ * instructions / machine.processors / machine.cycles_per_microsecond;
+    if (target_.is_host()) return machine.launch + issue;
+    return machine.launch + soft_maximum({issue / 32 / kWarpInstructionsInCycle, rows_ * kEntryBytes / machine.bytes_per_microsecond,
+                                          instructions * kSearchLatency / machine.cycles_per_microsecond});
+  }
+  const double per_processor = std::max(std::ceil(rows_ / machine.processors), 1.0);
   const double resident = std::min(
       {per_processor, kMostBlocks, kMostThreads / threads, std::floor(machine.shared_bytes / (shared_bytes_ + 1))});
   double cycles = 0;
@@ -81,7 +99,7 @@ double BlockCost::microseconds(int threads) const {
   }
   return machine.launch +
          soft_maximum({per_processor / std::max(resident, 1.0) * cycles / machine.cycles_per_microsecond,
-                       blocks_ / machine.blocks_per_microsecond});
+                       rows_ / machine.blocks_per_microsecond});
 }
 
 }  // namespace tilewright::schedules
