@@ -5,6 +5,7 @@
 #include "compiler/planning/bounds.h"
 #include "compiler/planning/limits.h"
 #include "compiler/planning/normalize.h"
+#include "compiler/planning/rankings.h"
 
 namespace tilewright::planning {
 namespace {
@@ -20,6 +21,9 @@ struct Entry {
 
 // Recomputing a transcendental function for each element that it is broadcast to can cost more than a launch.
 bool is_cheaper_stored(const Program& program, const ir::Statement& definition, const ir::Statement& reader) {
+  // So can gathering a ranking's values again for each term: they stay in its block's shared memory.
+  if (has_reduction(reader.value) && is_float(definition.value->type) && reads_order(program, definition.value))
+    return true;
   const bool is_slow = ir::any_node(definition.value, [](const Expr& expr) {
     return expr->op == Op::Pow || expr->op == Op::Sin || expr->op == Op::Cos || expr->op == Op::Erf;
   });

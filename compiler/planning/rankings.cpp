@@ -16,6 +16,8 @@ namespace {
 using ir::Expr;
 using ir::Op;
 
+constexpr const char* kOrderName = "order";
+
 // One place among so few terms is found by comparing all pairs, within the kernel that wants it.
 constexpr int64_t kFewTerms = 32;
 // Likewise, where the rows are too many to store.
@@ -111,7 +113,8 @@ class Exposer {
     ir::Statement result = statement;
     transform(result, [&](const Expr& root) { return visit(root, statement.loops); });
     const bool holds_integers = changing_ < 0 && statement.value->type == ElementType::I64;
-    const Expr limit = holds_integers ? SizeLimits(program_, limits_, statement.loops).length(statement.value) : nullptr;
+    const Expr limit =
+        holds_integers ? SizeLimits(program_, limits_, statement.loops).length(statement.value) : nullptr;
     limits_.erase(program_.owner(statement.target));
     if (limit && program_.owner(statement.target) == statement.target) limits_[statement.target] = limit;
     return result;
@@ -178,7 +181,7 @@ class Exposer {
     const auto [known, is_new] = orders_.try_emplace(shape.key);
     int& order = known->second;
     if (is_new) {
-      order = program_.add_temporary("order", ElementType::I32, joined(extents_of(shape.rows), {places}));
+      order = program_.add_temporary(kOrderName, ElementType::I32, joined(extents_of(shape.rows), {places}));
       out_.push_back(shape.terms ? ranking(ranked, shape, order) : one_by_one(ranked, shape, order));
     }
     const auto at = [&](const Expr& place) { return program_.read(order, joined(indices_of(shape.rows), {place})); };
@@ -230,8 +233,8 @@ class Exposer {
   }
 
   Program& program_;
-  bool is_surveying_ = false;  // The first walk only finds how many places each order needs.
-  int changing_ = -1;          // The target of the present statement, if that is a `for`.
+  bool is_surveying_ = false;   // The first walk only finds how many places each order needs.
+  int changing_ = -1;           // The target of the present statement, if that is a `for`.
   std::map<int, Expr> limits_;  // On the elements of the tensors defined so far.
   ir::ExprMap<Expr> places_;
   ir::ExprMap<int> orders_;
@@ -245,6 +248,13 @@ void expose_rankings(Program& program, ir::Statements& statements) {
     return ir::any_node(statement.expressions(), [](const Expr& expr) { return ir::is_ranked(expr->op); });
   };
   if (std::ranges::any_of(statements, has_ranked)) statements = Exposer(program).run(statements);
+}
+
+bool reads_order(const Program& program, const Expr& root) {
+  return ir::any_node(root, [&](const Expr& expr) {
+    return expr->op == Op::Read && expr->id >= std::ssize(program.source().tensors) &&
+           program.tensor(expr->id).name == kOrderName;
+  });
 }
 
 Expr last_term(Bounds& bounds, const Expr& ranked) {

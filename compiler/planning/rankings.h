@@ -15,6 +15,9 @@ void expose_rankings(Program& program, ir::Statements& statements);
 
 inline bool is_ranking(const ir::Statement& statement) { return ir::is_ranked(statement.value->op); }
 
+// Whether `root` reads the result of a ranking.
+bool reads_order(const Program& program, const ir::Expr& root);
+
 // A value of the term's type that comes before none of the terms. `bounds` has the term's indices.
 ir::Expr last_term(Bounds& bounds, const ir::Expr& ranked);
 

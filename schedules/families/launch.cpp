@@ -9,7 +9,8 @@ double estimate(const planning::Program& program, const Launches& launches, cons
   double total = 0;
   for (const Launch& launch : launches) {
     if (const auto* tiled = std::get_if<TiledNest>(&launch)) {
-      total += sorts(program, tiled->nest) ? SortCost(program, tiled->nest, point).microseconds(tiled->tiling.threads) : TilingCost(program, tiled->nest, point).microseconds(tiled->tiling);
+      total += sorts(program, tiled->nest) ? SortCost(program, tiled->nest, point).microseconds(tiled->tiling.threads)
+                                           : TilingCost(program, tiled->nest, point).microseconds(tiled->tiling);
     }
   }
   return total;

@@ -10,9 +10,9 @@
 #include "compiler/planning/ranking_region.h"
 #include "compiler/planning/rankings.h"
 #include "schedules/families/families.h"
-#include "schedules/families/ranking/sort_cost.h"
 #include "schedules/families/ranking/merge_sort.h"
 #include "schedules/families/ranking/selection.h"
+#include "schedules/families/ranking/sort_cost.h"
 
 namespace tilewright::schedules {
 namespace {
@@ -159,18 +159,20 @@ std::string advice_on(const Program& program, const Step& step, const ir::Statem
     const Nest& nest = std::get<Nest>(step);
     const bool sorts_all = nest.phases.size() == 1 && same_value(nest.phases[0].spread[0].extent, search->extent()) &&
                            Bounds(program).most(search->extent()) > kMostRankedInBlock;
-    const bool is_from_data = ir::any_node(ranked->place(), [](const Expr& part) {
-      return part->op == ir::Op::Read || part->op == ir::Op::Scalar;
-    });
-    if (!sorts_all || !is_from_data || !same_value(program.with_fixed_sizes(ranked->extent()), search->extent())) return "";
-    return at_line(ranked) + "whole rows are sorted, and the place comes from data; if it is small, say so, as in `min(place, 63)`";
+    const bool is_from_data = ir::any_node(
+        ranked->place(), [](const Expr& part) { return part->op == ir::Op::Read || part->op == ir::Op::Scalar; });
+    if (!sorts_all || !is_from_data || !same_value(program.with_fixed_sizes(ranked->extent()), search->extent()))
+      return "";
+    return at_line(ranked) +
+           "whole rows are sorted, and the place comes from data; if it is small, say so, as in `min(place, 63)`";
   }
   // What stands for a ranked reduction that is no ranking keeps its index.
   if (search->id != ranked->id) return "";
   const bool changes = statement.kind != ir::Statement::Kind::Define && ir::reads_tensor(ranked, statement.target);
   return fmt::format("{}no sort: each place searches all the terms, because {}", at_line(ranked),
                      changes ? "the `for` changes them; rank a tensor that the loop does not write"
-                             : "only data limits their number, or that of the rows; give each such bound as `min(length, n)`, with a size n");
+                             : "only data limits their number, or that of the rows; give each such bound as "
+                               "`min(length, n)`, with a size n");
 }
 
 }  // namespace

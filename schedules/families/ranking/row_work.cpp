@@ -55,7 +55,7 @@ void RowWork::add_searches(const ir::Loop& element, const std::vector<Store>& st
 
 void RowWork::finish() {
   if (is_block())
-    launches_.push_back(TiledNest{nest_, {.along = 1, .lanes = threads_, .threads = threads_, .depth = 2}});
+    launches_.push_back(TiledNest{nest_, {.along = 1, .lanes = threads_, .threads = threads_, .depth = 4}});
 }
 
 bool reads_shared(const Program& program, const Expr& root) {

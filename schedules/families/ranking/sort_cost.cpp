@@ -39,6 +39,7 @@ double instructions_in(Bounds& bounds, const std::vector<Expr>& roots, int along
       ++count;
       if (!ir::is_reduction(expr->op)) return nullptr;
       const auto length = static_cast<double>(bounds.most(expr->extent()));
+      bounds.bind({expr->id, expr->extent()});
       count += (length < kSharedLength ? length : length / 32 + 4) * instructions_in(bounds, {expr->term()}, expr->id);
       return expr;
     });
@@ -51,7 +52,8 @@ double instructions_in(Bounds& bounds, const std::vector<Expr>& roots, int along
 bool sorts(const Program& program, const Nest& nest) {
   const auto is_list = [&](int id) { return program.tensor(id).name == kListName; };
   const int own = static_cast<int>(program.source().tensors.size());
-  return std::ranges::any_of(accesses_of(program, nest), [&](const Expr& at) { return at->id >= own && is_list(at->id); });
+  return std::ranges::any_of(accesses_of(program, nest),
+                             [&](const Expr& at) { return at->id >= own && is_list(at->id); });
 }
 
 double shared_bytes_of(const Program& program, const Nest& nest) {
@@ -72,6 +74,7 @@ SortCost::SortCost(const Program& program, const Nest& nest, const SizePoint& po
   Bounds bounds(program, point);
   rows_ = bounds.most(extents_of(nest.rows));
   for (const Phase& phase : nest.phases) {
+    bounds.bind(joined(nest.rows, phase.spread));
     const std::vector<Expr> roots = expressions_of(phase);
     const auto is_load = [&](const Expr& expr) { return expr->op == ir::Op::Read && !program.is_shared(expr->id); };
     phases_.push_back(
@@ -85,8 +88,9 @@ double SortCost::microseconds(int threads) const {
     const double instructions = kGuardedInstructions * phases_[0].instructions;
     const double issue = rows_ * instructions / machine.processors / machine.cycles_per_microsecond;
     if (target_.is_host()) return machine.launch + issue;
-    return machine.launch + soft_maximum({issue / 32 / kWarpInstructionsInCycle, rows_ * kEntryBytes / machine.bytes_per_microsecond,
-                                          instructions * kSearchLatency / machine.cycles_per_microsecond});
+    return machine.launch +
+           soft_maximum({issue / 32 / kWarpInstructionsInCycle, rows_ * kEntryBytes / machine.bytes_per_microsecond,
+                         instructions * kSearchLatency / machine.cycles_per_microsecond});
   }
   const double per_processor = std::max(std::ceil(rows_ / machine.processors), 1.0);
   const double resident = std::min(
