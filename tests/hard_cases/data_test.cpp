@@ -133,6 +133,13 @@ const std::vector<Case> kCases = {
      "",
      {"family=rows,parts=3", "family=rows,parts=16"},
      {{"x", awkward_rows(20000)}}},
+    {"PlacesOfTiesAndNans",
+     "op f(x: bf16[m, 200]) -> (at: i64[m, 4], low: bf16[m, 4]) {\n"
+     "  at[i, r] = argmin[j < 200](x[i, j], r)\n  low[i, r] = min[j < 200](x[i, j], r) }",
+     {{"m", {8}}},
+     "",
+     {"fan=8,threads=32", "fan=1,threads=128,radix=4"},
+     {{"x", awkward_rows(200)}}},
     {"SoftmaxOfInfinities",
      "softmax",
      {{"m", {8}}, {"n", {5000}}},
