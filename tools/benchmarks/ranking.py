@@ -60,7 +60,7 @@ def case(function: Ranker, dtype: torch.dtype, m: int, n: int, k: int) -> Case:
         is_equal = torch.equal(values, sorted_values)
         return Verdict(is_equal, "bit for bit" if is_equal else "the values differ")
 
-    return Case(inputs, check, {"eager": Peer(partial(function, k=k), {"x": x})})
+    return Case(inputs, check, {"eager": Peer(lambda x: function(x, k), {"x": x})})
 
 
 def make_rows(options: argparse.Namespace) -> list[Row]:
