@@ -8,9 +8,8 @@
 namespace tilewright::tuner {
 namespace {
 
-constexpr double kGain = 0.995;    // A smaller step is noise.
-constexpr double kUnlikely = 1.1;  // A hint's estimate over the lowest.
-constexpr size_t kLeaders = 4;     // Those whose neighbours become candidates.
+constexpr double kGain = 0.995;  // A smaller step is noise.
+constexpr size_t kLeaders = 4;   // Those whose neighbours become candidates.
 
 struct Limits {
   size_t patience;  // Trials without a gain.
@@ -105,12 +104,6 @@ std::vector<Config> Search::propose(size_t count, const std::vector<Config>& hin
     if (level_ < 2 || proposals.size() == count || !matches(hint, restriction_)) continue;
     const size_t entry = enter(hint);
     if (entries_[entry].is_proposed) continue;
-    // The first proposal may be the only one that a short budget times.
-    if (proposed_ == 0 &&
-        candidates_.estimate(hint, point_) > kUnlikely * candidates_.estimate(entries_[0].config, point_)) {
-      offer(0);
-      if (proposals.size() == count) break;
-    }
     offer(entry);
     // What won nearby may lose here by one knob alone, such as a tile's side.
     if (uses_model() && !is_over()) enter_neighbours(entry);

@@ -24,6 +24,7 @@ constexpr double kSearchEnd = 0.65;
 constexpr double kOnlyCellEnd = 0.88;
 constexpr int kSubdivisions = 2;
 constexpr size_t kStoredHints = 3;
+constexpr double kFarOctaves = 0.75;  // From here on, the lowest estimate is a better guess than a stored winner.
 constexpr size_t kHintsFromEachSide = 2;
 
 struct Lane {
@@ -45,6 +46,9 @@ std::vector<Config> stored_hints(const Session& session, const SizePoint& point)
     by_distance.emplace(distance(point, highest_corner(parse_box(session.job.problem.op.sizes, shape))), config);
   }
   std::vector<Config> hints;
+  // The first hint may be the only candidate that a short budget times.
+  if (!by_distance.empty() && by_distance.begin()->first > kFarOctaves)
+    hints = session.kernels.candidates().ranked(0, point);
   for (auto next = by_distance.begin(); next != by_distance.end() && hints.size() < kStoredHints; ++next) {
     try {
       const Config hint = session.kernels.candidates().complete(next->second);
