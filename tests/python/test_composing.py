@@ -27,3 +27,7 @@ def test_constants_that_change_shapes_must_be_named():
     assert database.operator("pool", types={"G": 2})(np.arange(4, dtype=np.float32)).tolist() == [1, 5]
     with pytest.raises(tilewright.InvalidArgument, match="several constants"):
         database.operator("pool")
+
+    torch = pytest.importorskip("torch")
+    ops = pytest.importorskip("tilewright.torch").load(database, types={"pool": {"G": 4}})
+    assert ops.pool(torch.arange(4.0)).tolist() == [6]

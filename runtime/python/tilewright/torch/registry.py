@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from tilewright.database import Database
+from tilewright.element_types import Types
 from tilewright.stored_operator import Operator
 from tilewright.torch.autograd import Recorder
 from tilewright.torch.custom_op import CustomOp, not_loaded, outline
@@ -105,6 +106,7 @@ def _edition_for(name: str, ops: Mapping[str, Operator], path: Path | None) -> E
 def load(
     database: Database | str | os.PathLike[str] | bytes,
     *,
+    types: Mapping[str, Types] | None = None,
     prefetch_const: bool = False,
     allow_untuned_sizes: bool = False,
     allow_sibling_device: bool = False,
@@ -112,6 +114,7 @@ def load(
     """Registers each of the database's operators, and returns `torch.ops.tilewright`.
 
     A call goes to the latest loaded database that is tuned for it. Load again after tuning more, or after an edit.
+    `types` chooses by an operator's name among its stored types, as it must where several constants are stored.
     `prefetch_const` promises that no kernel writes a `const` tensor while one of these calls is queued behind it.
     The allowances add to those of the `Database`.
     """
@@ -119,7 +122,10 @@ def load(
     families: dict[str, dict[str, Operator]] = defaultdict(dict)
     for name in database.operators:
         families[_written_name(name)][name] = database.operator(
-            name, allow_untuned_sizes=allow_untuned_sizes, allow_sibling_device=allow_sibling_device
+            name,
+            types=(types or {}).get(_written_name(name)),
+            allow_untuned_sizes=allow_untuned_sizes,
+            allow_sibling_device=allow_sibling_device,
         )
     for name, ops in families.items():
         edition = _edition_for(name, ops, database.path)
