@@ -3,6 +3,7 @@
 
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
+#include "compiler/planning/contraction.h"
 #include "compiler/planning/limits.h"
 #include "compiler/planning/normalize.h"
 #include "compiler/planning/rankings.h"
@@ -50,6 +51,26 @@ int reductions_read(const std::vector<Entry>& entries, size_t position) {
   });
 }
 
+// A call's 16-bit result that follows from a reduction is stored by that one's launch, where a product would otherwise
+// copy its operand in another. Exponentials are left for sweeps.
+bool is_ready_operand(const Program& program, const std::vector<Entry>& entries, size_t position,
+                      const ir::Statement& reader) {
+  const ir::Statement& definition = entries[position].statement;
+  const ir::Tensor& tensor = program.tensor(definition.target);
+  if (tensor.role != ir::Role::Let || !is_half(tensor.type) || definition.value->op == Op::Read ||
+      reductions_read(entries, position) == 0 ||
+      ir::any_node(definition.value, [](const Expr& expr) { return expr->op == Op::Exp; })) {
+    return false;
+  }
+  return ir::any_node(reader.value, [&](const Expr& expr) {
+    const auto product = expr->op == Op::Sum && reader.kind == ir::Statement::Kind::Define
+                             ? match_contraction(program, expr, reader.loops)
+                             : std::nullopt;
+    return product && std::ranges::any_of(product->operands,
+                                          [&](const Expr& operand) { return is_read_of(operand, definition.target); });
+  });
+}
+
 // The statements that read what statement `position` defines, if they can compute it themselves.
 std::optional<std::vector<size_t>> readers_to_inline(const Program& program, const std::vector<Entry>& entries,
                                                      size_t position) {
@@ -69,7 +90,8 @@ std::optional<std::vector<size_t>> readers_to_inline(const Program& program, con
       if (sources_changed || (changes_source && !sees_old_source) ||
           reads * node_count(definition.value) + node_count(statement.value) > kMaxInlinedNodes ||
           (has_reduction(statement.value) && reductions_read(entries, position) >= kMaxChainedReductions) ||
-          is_cheaper_stored(program, definition, statement)) {
+          is_cheaper_stored(program, definition, statement) ||
+          is_ready_operand(program, entries, position, statement)) {
         return std::nullopt;
       }
       // A definition in place is moved past its readers, so it stays before the first that changes a source.

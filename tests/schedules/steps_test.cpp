@@ -63,6 +63,11 @@ TEST(SmallKernels, TakeFewLaunchesByDefault) {
     EXPECT_EQ(launches_of(step), 2) << tokens;
   }
   EXPECT_EQ(launches_of({"", "add_rms_norm", {{"m", {64}}, {"n", {4096}}}}), 1);
+  const char* gated = R"(op f(x: f16[m, k], g: f16[k], w1: f16[n, k], w3: f16[n, k], w2: f16[k, n]) -> (y: f16[m, k]) {
+    let h = rms_norm(x, g, 1e-6)
+    y = matmul_nk(silu_and_mul(matmul_nk(h, w1), matmul_nk(h, w3)), w2)
+  })";
+  EXPECT_EQ(launches_of({"", gated, {{"m", {512}}, {"k", {1024}}, {"n", {1024}}}}), 3);
   EXPECT_EQ(launches_of({"", "route", {{"t", {64}}, {"e", {128}}, {"k", {8}}}}), 1);
 }
 
