@@ -69,7 +69,7 @@ std::unique_ptr<Layout> lay_out(const Problem& problem, const std::string& name,
   planning::Program& program = layout->program;
   program.merges_parameter_axes = merges_parameter_axes;
   planning::Totals totals;
-  ir::Statements statements = planning::normalize(program, sweeps ? &totals : nullptr);
+  ir::Statements statements = planning::normalize(program, sweeps ? &totals : nullptr, is_grouped);
   const bool has_chunks = sweeps && program.dense && planning::chunk_products(program, statements, totals);
   const auto block = name == "block" ? as_one_block(program, statements) : std::nullopt;
   if ((name == "block" && !block) || (sweeps && totals.empty() && !has_chunks)) return nullptr;
@@ -93,7 +93,8 @@ std::unique_ptr<Layout> lay_out(const Problem& problem, const std::string& name,
 std::unique_ptr<Layout> make_layout(const Problem& problem, const std::string& name, bool merges_parameter_axes) {
   auto layout = lay_out(problem, name, merges_parameter_axes, name == "fused");
   if (name == "fused" && !layout) return lay_out(problem, name, merges_parameter_axes, false);
-  auto fused = name == "any" ? lay_out(problem, name, merges_parameter_axes, true) : nullptr;
+  const bool may_sweep_too = name == "any" || (name == "grouped" && layout);
+  auto fused = may_sweep_too ? lay_out(problem, name, merges_parameter_axes, true) : nullptr;
   if (!fused) return layout;
   const SizePoint point = layout->program.largest_sizes();
   return std::move(best_at(*fused, point).estimate(point) < best_at(*layout, point).estimate(point) ? fused : layout);

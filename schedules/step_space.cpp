@@ -11,7 +11,6 @@
 #include "compiler/error.h"
 #include "compiler/reference/parallel.h"
 #include "schedules/families/families.h"
-#include "schedules/families/groups.h"
 
 namespace tilewright::schedules {
 namespace {
@@ -25,18 +24,6 @@ constexpr double kSettingSlack = 1.7;
 constexpr double kFamilySlack = 6;
 constexpr double kDuplicatePenalty = 0.03;
 constexpr double kNeighbourSlack = 1.5;
-
-Families serving(const planning::Program& program, const planning::Step& step) {
-  Families families;
-  if (const auto* routing = std::get_if<planning::Routing>(&step)) {
-    add_routing(program, *routing, families);
-  } else if (const auto* grouped = std::get_if<planning::GroupedProduct>(&step)) {
-    add_contraction(program, *grouped, families);
-  } else {
-    families = families_for(program, step);
-  }
-  return families;
-}
 
 struct Pattern {
   std::vector<int> positions;  // For each of a family's knobs, that of the wanted value.
@@ -138,7 +125,7 @@ std::vector<size_t> notable(const std::vector<Setting>& settings, const std::vec
 StepSpace::StepSpace(const planning::Program& program, const planning::Step& step)
     : operator_name_(program.source().name),
       step_(step),
-      families_(serving(program, step)),
+      families_(families_for(program, step)),
       members_(families_.size()) {
   for (size_t i = 0; i < families_.size(); ++i) {
     members_[i].family = families_[i].get();

@@ -7,6 +7,7 @@
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/normalize.h"
 #include "compiler/planning/sorted_rows.h"
+#include "compiler/planning/wanted_sums.h"
 
 namespace tilewright::planning {
 namespace {
@@ -44,7 +45,8 @@ class Grouper {
  public:
   explicit Grouper(Program& program) : program_(program), rows_(program), bounds_(program) {}
 
-  std::vector<Step> steps(const ir::Statements& statements, const Totals& totals) {
+  std::vector<Step> steps(ir::Statements statements, const Totals& totals) {
+    const std::vector<std::map<int, Masks>> wanted = wanted_sums(program_, statements, totals);
     for (size_t i = 0; i < statements.size();) {
       ir::Statements run;
       for (size_t next = i; next < statements.size() && statements[next].target == statements[i].target; ++next) {
@@ -52,6 +54,7 @@ class Grouper {
         run.push_back(reading_sorted_rows(statements[next]));
       }
       unsorted_.erase(program_.owner(run[0].target));
+      wanted_ = wanted[i];
       const size_t taken = add_scattered_products(rows_, run);
       if (taken == 0) totals.contains(run[0].target) ? rows_.append(statements[i]) : add(run[0]);
       i += std::max<size_t>(taken, 1);
@@ -160,7 +163,11 @@ class Grouper {
         !loops_used(product->operands[1], items).empty() || !ir::uses_index(product->operands[1], hidden->id)) {
       return nullptr;
     }
-    const Sort* sort = rows_.sort_by(items, key, groups);
+    Masks masks = wanted_[sum->id];
+    std::erase_if(masks, [&](const Expr& mask) {
+      return std::ranges::any_of(mask->free_indices, [&](int index) { return !is_loop_of(items, index); });
+    });
+    const Sort* sort = rows_.sort_by(items, key, groups, masks, false);
     if (!sort) return nullptr;
 
     Expr rows = sort->sorted(ir::substitute(product->operands[0], {{hidden->id, key}}), items);
@@ -180,30 +187,9 @@ class Grouper {
   SortedRows rows_;
   std::map<int, ir::Statement> unsorted_;  // By tensor, its definition, where that only reads sorted rows.
   Bounds bounds_;                          // Of the statement in hand,
+  std::map<int, Masks> wanted_;            // where its sums matter,
   ir::ExprMap<Expr> visited_;              // and what its parts have become.
 };
-
-// The only term of the sum over `loop` that its condition lets through, also from within further sums; or null.
-Expr selected_term(const ir::Loop& loop, const Expr& term) {
-  if (term->op == Op::Sum && !ir::uses_index(term->extent(), loop.index)) {
-    const Expr inner = selected_term(loop, term->term());
-    return inner ? ir::with_operands(term, {term->extent(), inner}) : nullptr;
-  }
-  if (term->op != Op::Where || term->operands[0]->op != Op::Equal || !is_number(term->operands[2], 0) ||
-      !has_reduction(term->operands[1])) {
-    return nullptr;
-  }
-  for (int side = 0; side < 2; ++side) {
-    const Expr& key = term->operands[0]->operands[side];
-    if (!is_index(term->operands[0]->operands[1 - side], loop.index) || ir::uses_index(key, loop.index) ||
-        has_reduction(key) || !has_data(key)) {
-      continue;
-    }
-    return choose(in_range({key}, {loop.extent}), ir::substitute(term->operands[1], {{loop.index, key}}),
-                  term->operands[2]);
-  }
-  return nullptr;
-}
 
 }  // namespace
 
@@ -221,15 +207,6 @@ bool may_have_groups(const ir::Operator& op) {
     });
   }
   return has_choice && multiplies;
-}
-
-void pick_selected_terms(ir::Statements& statements) {
-  for (ir::Statement& statement : statements) {
-    statement.value = ir::rewrite(statement.value, [](const Expr& expr) {
-      const Expr picked = expr->op == Op::Sum ? selected_term({expr->id, expr->extent()}, expr->term()) : nullptr;
-      return picked ? picked : expr;
-    });
-  }
 }
 
 std::vector<Step> group_products(Program& program, const ir::Statements& statements, const Totals& totals) {

@@ -8,8 +8,9 @@ namespace tilewright::planning {
 // False where `group_products` would plainly find nothing.
 bool may_have_groups(const ir::Operator& op);
 
-// `sum[g < e](where(g == key, f(g), 0))` becomes `f(key)`. It must precede the hoisting of `f`'s reductions.
-void pick_selected_terms(ir::Statements& statements);
+// `sum[g < e](where(g == key, f(g), 0))` becomes `f(key)`, and a `let` that is read only at keys is computed only
+// there. It must precede the hoisting of reductions.
+void pick_selected(Program& program, ir::Statements& statements);
 
 // The steps of normalised statements, among them `Routing`s and `GroupedProduct`s. None if there is no such product.
 std::vector<Step> group_products(Program& program, const ir::Statements& statements, const Totals& totals);

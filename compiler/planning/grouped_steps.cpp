@@ -99,19 +99,38 @@ std::optional<Step> SortedRows::as_grouped(Nest nest) const {
   Sort sort = *marked[0];
   if (!row.extent || !same_value(row.extent, sort.row.extent)) return std::nullopt;
   sort.row = row;
-  const ir::Loop group = program_.add_loop(sort.routing.groups + 1);
-  const Expr key = sort.sorted(sort.routing.key, sort.routing.items);
+  return over_groups(std::move(nest), sort);
+}
+
+// What follows the product reads the task's group too, and not each row's key.
+GroupedProduct SortedRows::over_groups(Nest nest, const Sort& sort) const {
+  const Routing& routing = sort.routing;
+  const ir::Loop loop = program_.add_loop(routing.groups + routing.extra_groups());
+  const Expr group = ir::index(loop.index);
+  const Expr key = sort.sorted(routing.key, routing.items);
+  const Expr is_wanted = sort.sorted(routing.is_wanted, routing.items);
   Bounds bounds(program_);
   bounds.bind(nest.rows);
-  transform(nest, [&](const Expr& root) {
+  const auto in_wanted_row = [&](const Expr& root) {
     return replace_outermost(root, [&](const Expr& expr) -> Expr {
       if (ir::is_reduction(expr->op)) return expr;
-      return expr->op == ir::Op::Read ? sort.with_group(program_, expr, key, ir::index(group.index), bounds) : nullptr;
+      return expr->op == ir::Op::Read ? sort.with_group(program_, expr, key, group, bounds) : nullptr;
     });
-  });
-  replace_reads(nest, marker, ir::index(group.index));
-  nest.rows.insert(nest.rows.begin(), group);
-  return GroupedProduct{nest, sort.routing};
+  };
+  const auto in_any_row = [&](const Expr& root) {
+    return replace_outermost(root, [&](const Expr& expr) -> Expr {
+      if (ir::is_reduction(expr->op)) return expr;
+      if (expr->op != ir::Op::Where || !implies(expr->operands[0], is_wanted)) return nullptr;
+      Masks rest = masks_of(expr->operands[0]);
+      std::erase_if(rest, [&](const Expr& mask) { return implies(is_wanted, mask); });
+      return choose(both(less(group, routing.groups + 1), all_of(rest)), in_wanted_row(expr->operands[1]),
+                    expr->operands[2]);
+    });
+  };
+  transform(nest, [&](const Expr& root) { return routing.has_unwanted() ? in_any_row(root) : in_wanted_row(root); });
+  replace_reads(nest, sort.marker, group);
+  nest.rows.insert(nest.rows.begin(), loop);
+  return {nest, routing};
 }
 
 bool SortedRows::scatter_from_source(std::vector<Step>& steps, size_t copy) const {

@@ -66,7 +66,7 @@ Expr sum_where_key_matches(SortedRows& rows, const Expr& sum, const Loops& loops
     const Expr& group = term->operands[0]->operands[1 - side];
     if (group->op != Op::Index || !is_loop_of(loops, group->id) || !loops_used(key, loops).empty() || !has_data(key))
       continue;
-    const Sort* sort = rows.sort_by(items, key, loops_used(group, loops)[0].extent);
+    const Sort* sort = rows.sort_by(items, key, loops_used(group, loops)[0].extent, {}, true);
     if (!sort) continue;
     const Expr sorted = sort->sorted(ir::substitute(term->operands[1], {{group->id, key}}), items);
     if (const auto product = product_along(rows.program(), sort->row, sorted, loops))
@@ -143,8 +143,14 @@ std::optional<Patch> patch_of(SortedRows& rows, const ir::Statement& loop, const
     turn[along->index] = ir::index(own[axis].index) - patch.offsets[axis];
     items.erase(along);
   }
-  const Expr term = ir::substitute(within_sums(loop.value, items), turn);
-  patch.sort = own.size() > 2 ? rows.sort_by(items, loop.indices[keyed], own[keyed].extent) : nullptr;
+  Expr term = ir::substitute(loop.value, turn);
+  Masks masks;
+  for (; term->op == Op::Where && is_number(term->operands[2], 0); term = Expr(term->operands[1])) {
+    if (has_reduction(term->operands[0]) || !loops_used(term->operands[0], own).empty()) return std::nullopt;
+    masks = joined(masks, masks_of(term->operands[0]));
+  }
+  term = within_sums(term, items);
+  patch.sort = own.size() > 2 ? rows.sort_by(items, loop.indices[keyed], own[keyed].extent, masks, true) : nullptr;
   if (!patch.sort) return std::nullopt;
   const auto product = product_along(program, patch.sort->row, patch.sort->sorted(term, items), own);
   if (!product) return std::nullopt;

@@ -2,12 +2,13 @@
 
 #include "compiler/planning/bounds.h"
 #include "compiler/planning/flatten_rows.h"
+#include "compiler/planning/group_products.h"
 #include "compiler/planning/merge_axes.h"
 #include "compiler/planning/rankings.h"
 
 namespace tilewright::planning {
 
-ir::Statements normalize(Program& program, Totals* totals) {
+ir::Statements normalize(Program& program, Totals* totals, bool for_groups) {
   ir::Statements statements = program.source().statements;
   for (ir::Statement& statement : statements) {
     transform(statement, [&](const ir::Expr& root) { return program.with_fixed_sizes(root); });
@@ -15,7 +16,8 @@ ir::Statements normalize(Program& program, Totals* totals) {
   widen_packed_targets(program, statements);
   simplify_loops(program, statements);
   inline_definitions(program, statements);
-  if (totals) gather_ragged_loops(program, statements);
+  if (totals || for_groups) gather_ragged_loops(program, statements);
+  if (for_groups) pick_selected(program, statements);
   for (ir::Statement& statement : statements) {
     if (statement.kind == ir::Statement::Kind::Define)
       statement.value = bounds_in(program, statement).simplify(statement.value);

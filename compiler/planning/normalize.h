@@ -8,7 +8,8 @@ namespace tilewright::planning {
 
 // The statements of the program's source, with fixed sizes as constants, after the passes below.
 // With `totals` they are made for sweeps: those are exposed, and nested reductions keep their own loops.
-ir::Statements normalize(Program& program, Totals* totals = nullptr);
+// `for_groups`, they are made for `group_products`.
+ir::Statements normalize(Program& program, Totals* totals = nullptr, bool for_groups = false);
 
 // Two threads must not write the halves of one byte, so a 4-bit target is computed in bytes and packed at the end.
 void widen_packed_targets(Program& program, ir::Statements& statements);
@@ -24,7 +25,7 @@ void drop_unread_values(const Program& program, ir::Statements& statements);
 // What a read of a definition's target gives, in range or out of it.
 ir::Expr written_out(const Program& program, const ir::Statement& definition, const ir::Expr& read, Bounds& bounds);
 
-// For sweeps, a `for` that data ends becomes a definition, where it assigns what follows from a reduction. In
+// For sweeps and groups, a `for` that data ends becomes a definition, if it assigns what follows from a reduction. In
 // `for a < b, i < length[a]: y[start[a] + i] = e`, each element of `y` looks for the last turn that writes it.
 void gather_ragged_loops(Program& program, ir::Statements& statements);
 

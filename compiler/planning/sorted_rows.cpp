@@ -25,6 +25,11 @@ Expr at(const Expr& root, const std::vector<ir::Loop>& loops, const std::vector<
 
 }  // namespace
 
+bool implies(const Expr& condition, const Expr& other) {
+  const Masks known = masks_of(condition);
+  return std::ranges::all_of(masks_of(other), [&](const Expr& mask) { return contains(known, mask); });
+}
+
 Expr groups_chosen(const Expr& key, const Expr& position, const Expr& extent, Bounds& bounds) {
   if (ir::equal(key, position)) return extent;
   const int64_t stride = slope(replaced(position, key, ir::index(kUnusedIndex)), kUnusedIndex).value_or(0);
@@ -57,14 +62,17 @@ SortedRows::SortedRows(Program& program)
     : program_(program),
       range_marker_(program.add_temporary("range", ElementType::F32, {ir::integer(0), ir::integer(0)})) {}
 
-const Sort* SortedRows::sort_by(const std::vector<ir::Loop>& items, const Expr& key, const Expr& groups) {
+const Sort* SortedRows::sort_by(const std::vector<ir::Loop>& items, const Expr& key, const Expr& groups,
+                                const Masks& masks, bool is_exact) {
   const std::vector<Expr> shape = extents_of(items);
   for (const Sort& sort : sorts_) {
     const Routing& known = sort.routing;
-    if (sort.is_current && same_values(extents_of(known.items), shape) && same_value(known.groups, groups) &&
-        ir::equal(at(key, items, indices_of(known.items)), known.key)) {
-      return &sort;
+    if (!sort.is_current || !same_values(extents_of(known.items), shape) || !same_value(known.groups, groups) ||
+        !ir::equal(at(key, items, indices_of(known.items)), known.key)) {
+      continue;
     }
+    const Expr is_wanted = at(all_of(masks), items, indices_of(known.items));
+    if (implies(is_wanted, known.is_wanted) && (!is_exact || implies(known.is_wanted, is_wanted))) return &sort;
   }
   Bounds bounds(program_);
   const auto is_length = [&](const Expr& extent) { return ir::is_size_expr(extent) && bounds.of(extent).min >= 0; };
@@ -78,13 +86,15 @@ const Sort* SortedRows::sort_by(const std::vector<ir::Loop>& items, const Expr& 
   const Routing routing{items,
                         key,
                         groups,
+                        all_of(masks),
                         add("order", {product(shape)}),
                         add("place", shape),
-                        add("start", {groups + 2}),
+                        add("start", {groups + 3}),
                         add("descents", {})};
   for (const int result : {routing.order, routing.places, routing.starts}) {
     const std::vector<Expr> anywhere(program_.tensor(result).shape.size(), key);
-    statements_.push_back({ir::Statement::Kind::Assign, result, items, anywhere, key});
+    statements_.push_back(
+        {ir::Statement::Kind::Assign, result, items, anywhere, ir::where(routing.is_wanted, key, groups)});
   }
   return &sorts_.emplace_back(Sort{routing, program_.add_loop(product(shape)), add("group", {})});
 }
@@ -130,7 +140,8 @@ void SortedRows::append(const ir::Statement& statement, bool unsorts) {
       return expr->op == Op::Read && program_.owner(expr->id) == program_.owner(statement.target);
     });
   };
-  for (Sort& sort : sorts_) sort.is_current = sort.is_current && !is_changed(sort.routing.key);
+  for (Sort& sort : sorts_)
+    sort.is_current = sort.is_current && !is_changed(sort.routing.key) && !is_changed(sort.routing.is_wanted);
   std::erase_if(current_, [&](const Stored& known) { return is_changed(known.value); });
 }
 

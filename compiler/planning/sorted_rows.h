@@ -10,9 +10,13 @@
 
 #include "compiler/planning/bounds.h"
 #include "compiler/planning/contraction.h"
+#include "compiler/planning/masks.h"
 #include "compiler/planning/steps.h"
 
 namespace tilewright::planning {
+
+// Whether each part of `other` is one of `condition`.
+bool implies(const ir::Expr& condition, const ir::Expr& other);
 
 // How many groups `key` chooses among at a position along an axis, as `key` or `key * 64 + j` does; or null. Any key
 // out of their range is then out of the axis's.
@@ -36,8 +40,9 @@ class SortedRows {
   explicit SortedRows(Program& program);
 
   Program& program() const { return program_; }
-  // Null past the limits.
-  const Sort* sort_by(const std::vector<ir::Loop>& items, const ir::Expr& key, const ir::Expr& groups);
+  // Null past the limits. Items that fail one of `masks` may be left out of their groups, or where `is_exact` must be.
+  const Sort* sort_by(const std::vector<ir::Loop>& items, const ir::Expr& key, const ir::Expr& groups,
+                      const Masks& masks, bool is_exact);
   // The sort whose places `position` reads, if it is such a read.
   const Sort* sort_placing(const ir::Expr& position) const;
   // Defines a temporary over `loops`, and reads it.
@@ -60,6 +65,7 @@ class SortedRows {
   };
 
   std::optional<Step> as_grouped(Nest nest) const;
+  GroupedProduct over_groups(Nest nest, const Sort& sort) const;
   // Makes the step that computes the sorted rows put them in their places itself.
   bool scatter_from_source(std::vector<Step>& steps, size_t copy) const;
 

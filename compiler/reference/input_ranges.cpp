@@ -41,6 +41,7 @@ struct Demands {
   Spread spread = Spread::Even;
   bool uses_bits = false;
   double most_span = INFINITY;  // Between neighbouring offsets.
+  bool are_ends = false;        // Offsets without the first, which would be 0.
 };
 
 class Analysis {
@@ -56,6 +57,7 @@ class Analysis {
     for (const ir::Statement& statement : op.statements) {
       note_reach(statement.target, statement.indices);
       for_each_node(statement, [&](const Expr& expr) {
+        if (expr->op == Op::Sum) note_ends(expr);
         if (expr->op != Op::Read) return;
         note_reach(expr->id, expr->operands);
         note_offsets(expr);
@@ -88,6 +90,7 @@ class Analysis {
     if (spread == Spread::Ascending) {
       const double total = std::floor(std::max(count - 1, 0.0) * demands.most_span / 2);
       range = {0, demands.range ? std::min(range.high, total) : std::isfinite(total) ? total : kSmallOffset, spread};
+      if (demands.are_ends) range.low = std::floor(range.high / std::max(count, 1.0));
     } else if (demands.range && count == 1 && (is_scalar || spread == Spread::Stratified)) {
       // A single small position or length would leave most of the work undone.
       range.low = (range.low + range.high) / 2;
@@ -150,7 +153,7 @@ class Analysis {
       if (is_length_) stratify(expr->id);
       return pass_to_definitions(expr->id, 0, [&](const Expr& value) { demand_range(value, low, high); });
     }
-    if (expr->operands.empty() || ir::is_arg_reduction(expr->op)) return;
+    if (expr->operands.empty() || ir::is_arg_reduction(expr->op) || ir::is_comparison(expr->op)) return;
     if (expr->op == Op::ShiftRight || expr->op == Op::ShiftLeft) {
       const double count = std::clamp(last_value(expr->operands[1]).value_or(0), 0.0, 32.0);
       const double factor = std::exp2(expr->op == Op::ShiftRight ? count : -count);
@@ -160,6 +163,7 @@ class Analysis {
     if (is_span(expr)) {
       Demands& offsets = demands_[expr->operands[0]->id];
       offsets.spread = Spread::Ascending;
+      offsets.are_ends |= expr->operands[1]->operands.size() == 1 && expr->operands[1]->operands[0]->op == Op::Sub;
       if (high != 1 + kUnknownLength) offsets.most_span = std::min(offsets.most_span, high - 1);
       return;
     }
@@ -300,6 +304,20 @@ class Analysis {
     const ir::Tensor& tensor = op_.tensors[read->id];
     if (tensor.shape.size() == 1 && is_integer(tensor.type) && adds_one(tensor.shape[0]) && adds_one(read->operands[0]))
       demands_[read->id].spread = Spread::Ascending;
+  }
+
+  // `sum[g < e](ends[g] <= i)` finds the group of a row.
+  void note_ends(const Expr& sum) {
+    const Expr& test = sum->term()->op == Op::Cast ? sum->term()->operands[0] : sum->term();
+    for (int side = 0; side < 2 && (test->op == Op::Less || test->op == Op::LessEqual); ++side) {
+      const Expr& end = test->operands[side];
+      if (end->op != Op::Read || is_float(end->type) || end->operands.size() != 1 ||
+          !is_index(end->operands[0], sum->id) || test->operands[1 - side]->op != Op::Index) {
+        continue;
+      }
+      demands_[end->id].spread = Spread::Ascending;
+      demands_[end->id].are_ends = true;
+    }
   }
 
   bool reads_offsets(const Expr& root) const {

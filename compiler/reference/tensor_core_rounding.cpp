@@ -83,8 +83,12 @@ OperandRoundings::OperandRoundings(const ir::Operator& op) : op_(op) {
 OperandRounding OperandRoundings::of(const ir::Expr& sum) const {
   const ir::Operator& op = op_;
   if (sum->op != Op::Sum || sum->type != ElementType::F32) return {};
+  // `where(key[i] == g, a * b, 0)` makes a product over the rows of a group.
+  const ir::Expr& term = sum->term();
+  const auto is_equality = [](const ir::Expr& expr) { return expr->op == Op::Equal; };
+  const bool is_of_group = term->op == Op::Where && ir::any_node(term->operands[0], is_equality);
   std::vector<Factor> factors;
-  collect_factors(op, sum->term(), false, factors);
+  collect_factors(op, is_of_group ? term->operands[1] : term, false, factors);
   const auto is_loaded = [&](const Factor& factor) {
     return loaded_type(op, factor.expr) && !is_rounded_exponential(op, factor.expr);
   };

@@ -2,6 +2,7 @@
 
 #include "compiler/planning/ranking_region.h"
 #include "compiler/planning/sequential_loop.h"
+#include "schedules/families/groups.h"
 
 namespace tilewright::schedules {
 
@@ -13,6 +14,10 @@ Families families_for(const Program& program, const Step& step) {
     add_sequential(program, *loop, families);
     add_scatter(program, *loop, families);
     add_recurrence(program, *loop, families);
+  } else if (const auto* routing = std::get_if<Routing>(&step)) {
+    add_routing(program, *routing, families);
+  } else if (const auto* grouped = std::get_if<GroupedProduct>(&step)) {
+    add_contraction(program, *grouped, families);
   } else if (const auto* sweep = std::get_if<Sweep>(&step)) {
     add_sweep(program, *sweep, families);
   } else if (const Nest& nest = std::get<Nest>(step); !rankings_of(nest).empty()) {

@@ -37,6 +37,13 @@ bool has_axis(const Expr& read, int index) {
   return std::ranges::any_of(read->operands, [&](const Expr& position) { return runs_along(position, index); });
 }
 
+// In `table[ids[i, r], j]`, summed over `r`, each result adds up rows of its own, and shares them with no other.
+bool gathers_terms(const Expr& read, const ir::Loop& axis, const std::vector<ir::Loop>& depth) {
+  return ir::any_node(read->operands, [&](const Expr& expr) {
+    return expr->op == Op::Read && ir::uses_index(expr, axis.index) && ir::uses_index(expr, depth.back().index);
+  });
+}
+
 std::optional<Product> as_product(const Program& program, const Expr& sum, const std::vector<ir::Loop>& loops) {
   Product product{.term = sum};
   for (; product.term->op == Op::Sum; product.term = Expr(product.term->term())) {
@@ -58,6 +65,7 @@ std::optional<Product> as_product(const Program& program, const Expr& sum, const
       const auto m = own_axis(reads[a], reads[b]);
       const auto n = own_axis(reads[b], reads[a]);
       if (m == loops.rend() || n == loops.rend()) continue;
+      if (gathers_terms(reads[a], *n, product.depth) || gathers_terms(reads[b], *m, product.depth)) continue;
       product.reads = {reads[a], reads[b]};
       product.axes = {*m, *n};
       return product;
@@ -113,9 +121,9 @@ class Diagnosis {
         if (!ir::uses_index(position, product_.axes[1 - side].index)) continue;
         if (ir::any_node(position, [](const Expr& expr) { return expr->op == Op::Read; })) {
           return fmt::format(
-              "{}, since {} picks a matrix for each row; sort the rows by it, and give the groups an axis "
-              "that both operands have",
-              cause, say(position));
+              "{}, since {} picks a matrix for each row; layout=grouped sorts up to {} rows among up to {} matrices, "
+              "so compare with --config layout=grouped, or bound those sizes",
+              cause, say(position), kMostRoutedRows, kMostGroups);
         }
         return fmt::format(
             "{}, through {}; split that axis in two, so that both operands have the group as a plain index", cause,

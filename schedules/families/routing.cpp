@@ -21,7 +21,7 @@ class CountingSort {
         routing_(routing),
         shape_(extents_of(routing.items)),
         count_(product(shape_)),
-        groups_(static_cast<int>(Bounds(program).most(routing.groups)) + 1),
+        groups_(static_cast<int>(Bounds(program).most(routing.groups)) + routing.extra_groups()),
         chunks_(static_cast<int>(std::clamp<int64_t>(ceil_div(Bounds(program).most(count_), kRankedChunk), 1,
                                                      std::min(kMostCounts / groups_, 32)))),
         length_(chunks_ * kRankedChunk),
@@ -78,7 +78,8 @@ class CountingSort {
     std::map<int, Expr> indices;
     for (size_t axis = 0; axis < at.size(); ++axis) indices[routing_.items[axis].index] = at[axis];
     const Expr key = ir::substitute(routing_.key, indices);
-    return choose(less(key, ir::integer(0)), routing_.groups, least(key, routing_.groups));
+    return choose(ir::substitute(routing_.is_wanted, indices),
+                  choose(less(key, ir::integer(0)), routing_.groups, least(key, routing_.groups)), routing_.groups + 1);
   }
 
   // Of `most` terms, those before `end`. A loop of fixed length has its loads overlap.
@@ -135,7 +136,7 @@ class CountingSort {
   const Routing& routing_;
   std::vector<Expr> shape_;
   Expr count_;
-  int groups_;  // At most, with that of the strays.
+  int groups_;  // At most, with the extra ones.
   int chunks_;
   int length_;  // Of a tile.
   ir::Loop tile_;

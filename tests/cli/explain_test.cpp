@@ -79,10 +79,13 @@ INSTANTIATE_TEST_SUITE_P(
     [](const auto& info) { return info.param.name; });
 
 TEST_F(Explain, NamesAMatrixThatIsChosenForEachRow) {
-  EXPECT_THAT(advice(launches_of(R"(op f(x: f16[m, k], w: f16[e, n, k], expert: i32[m]) -> (y: f16[m, n]) {
-                                      y[i, j] = sum[r < k](x[i, r] * w[expert[i], j, r]) })",
-                                 "--shape m=512,k=512,n=512,e=8")),
-              HasSubstr("`expert[i]` picks a matrix for each row"));
+  const std::string experts = R"(op f(x: f16[m, k], w: f16[e, n, k], expert: i32[m]) -> (y: f16[m, n]) {
+                                   y[i, j] = sum[r < k](x[i, r] * w[expert[i], j, r]) })";
+  EXPECT_THAT(advice(launches_of(experts, "--shape m=512,k=512,n=512,e=5000")),
+              AllOf(HasSubstr("`expert[i]` picks a matrix for each row"), HasSubstr("up to 4096 matrices")));
+  const Json cured = launches_of(experts, "--shape m=512,k=512,n=512,e=8");
+  EXPECT_TRUE(has_tensor_cores(cured));
+  EXPECT_THAT(advice(cured), Not(HasSubstr("no tensor cores")));
 }
 
 TEST_F(Explain, BlamesTheTargetTheLayoutOrTheChoiceWhereTheTextIsSound) {

@@ -228,11 +228,11 @@ void check_case(const Case& example, const Bench& bench, int limit) {
   check_configs(example, space, configs_of(example, space, limit), bench);
 }
 
-void check_fused_case(const Case& example, const Bench& bench, int limit) {
+void check_fused_case(const Case& example, const Bench& bench, int limit, const std::string& layout) {
   const Space space(problem_of(example, bench.target));
   const SizePoint point = sizes_of(example, space.problem().op, 0);
   // At these small sizes the model may prefer another layout, so the others are reached as neighbours.
-  std::vector<Config> configs = {space.complete(Config::parse("layout=fused"))};
+  std::vector<Config> configs = {space.complete(Config::parse("layout=" + layout))};
   std::mt19937_64 random(std::hash<std::string>()(example.name));
   for (Config config = configs[0]; std::ssize(configs) < limit; configs.push_back(config)) {
     for (int move = 0; move < 3; ++move) {
@@ -240,7 +240,8 @@ void check_fused_case(const Case& example, const Bench& bench, int limit) {
     }
   }
   for (const std::string& text : example.configs) {
-    if (bench.target.capability == 90) configs.push_back(space.complete(Config::parse("layout=fused," + text)));
+    if (bench.target.capability == 90)
+      configs.push_back(space.complete(Config::parse(fmt::format("layout={},{}", layout, text))));
   }
   if (limit > 1) configs.push_back(space.general());
   check_configs(example, space, configs, bench);

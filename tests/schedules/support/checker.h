@@ -36,8 +36,8 @@ std::vector<Config> configs_of(const Case& example, const Space& space, int limi
 void check_configs(const Case& example, const Space& space, const std::vector<Config>& configs, const Bench& bench);
 // Likewise for those of `configs_of`.
 void check_case(const Case& example, const Bench& bench, int limit);
-// Likewise, with configurations of the fused layout.
-void check_fused_case(const Case& example, const Bench& bench, int limit);
+// Likewise, with configurations of one layout.
+void check_fused_case(const Case& example, const Bench& bench, int limit, const std::string& layout = "fused");
 
 // Checks a random schedule of a random operator, or of its gradient.
 void check_random_case(uint64_t seed, const Bench& bench, const CaseOptions& options = {});
