@@ -104,6 +104,31 @@ std::optional<std::vector<size_t>> readers_to_inline(const Program& program, con
   return readers;
 }
 
+// Where a definition in place goes once its readers compute it themselves: past those, and past the statements that
+// follow on from them and could not otherwise compute them in turn.
+size_t place_after(const Program& program, const std::vector<Entry>& entries, size_t position,
+                   const std::vector<size_t>& readers) {
+  const Entry& moved = entries[position];
+  std::set<int> pointwise;
+  for (size_t reader : readers) {
+    const ir::Statement& statement = entries[reader].statement;
+    if (program.tensor(statement.target).role == ir::Role::Let && !has_reduction(statement.value))
+      pointwise.insert(statement.target);
+  }
+  size_t place = readers.back() + 1;
+  for (size_t i = place; i < entries.size() && !pointwise.empty(); ++i) {
+    const auto& [statement, sources] = entries[i];
+    if (sources.contains(program.owner(moved.statement.target)) ||
+        moved.sources.contains(program.owner(statement.target)))
+      break;
+    if (std::ranges::none_of(sources, [&](int source) { return pointwise.contains(source); })) continue;
+    place = i + 1;
+    if (program.tensor(statement.target).role == ir::Role::Let && !has_reduction(statement.value))
+      pointwise.insert(statement.target);
+  }
+  return place;
+}
+
 }  // namespace
 
 Expr written_out(const Program& program, const ir::Statement& definition, const Expr& read, Bounds& bounds) {
@@ -127,7 +152,8 @@ void inline_definitions(const Program& program, ir::Statements& statements) {
     for (size_t reader : readers) entries[reader] = entry_of(inlined(program, definition, entries[reader].statement));
     if (!readers.empty() && ir::reads_tensor(definition.value, definition.target)) {
       // The readers now need the old values.
-      std::rotate(entries.begin() + i, entries.begin() + i + 1, entries.begin() + readers.back() + 1);
+      std::rotate(entries.begin() + i, entries.begin() + i + 1,
+                  entries.begin() + place_after(program, entries, i, readers));
     } else {
       ++i;
     }

@@ -21,6 +21,9 @@ using ir::Op;
 
 // A smaller group cannot fill a row's vectors.
 constexpr double kLeastGroup = 16;
+// Of a row whose blocks are reduced in its own launch, by the threads of one block; and of such a block.
+constexpr double kLongestBlockedRow = 1 << 16;
+constexpr int64_t kLongestBlock = 256;
 // Of the items that several rows of one item may search between them, each for itself.
 constexpr double kMostRepeatedSearch = 4096;
 
@@ -57,7 +60,9 @@ std::optional<Region> Region::with(const ir::Statement& next) const {
   std::vector<ir::Loop> spread;
   std::ranges::copy_if(statement.loops, std::back_inserter(spread),
                        [&](const ir::Loop& loop) { return !renamed->contains(loop.index); });
-  if (!spread.empty() && (has_reduction(statement.value) || !has_rows_of_own())) return {};
+  if (!spread.empty() && !has_rows_of_own()) return {};
+  if (!spread.empty() && has_reduction(statement.value) && (scatters || !reduces_blocks_of_row(statement, spread)))
+    return {};
   if (!loops_used(store.guard, spread).empty()) return {};
 
   Region grown = *this;
@@ -67,6 +72,7 @@ std::optional<Region> Region::with(const ir::Statement& next) const {
   bool is_available = true;
   const ir::Rewriter written_out = [&](const Expr& expr) {
     if (!is_read(expr) || !writes(*program_, nest_, expr->id)) return expr;
+    if (Expr shared = grown.read_of_block(expr, phase)) return shared;
     const Store* source = store_in(nest_.phases[0], expr->id);
     if (!source) source = store_in(phase, expr->id);
     is_available = is_available && source && same_values(expr->operands, source->indices);
@@ -77,6 +83,7 @@ std::optional<Region> Region::with(const ir::Statement& next) const {
   if (!is_available || (has_reduction(statement.value) && store.value->reduction_depth > kMaxChainedReductions))
     return {};
   phase.stores.push_back(store);
+  if (!spread.empty() && has_reduction(statement.value)) grown.share(phase, store);
   if (scatters) grown.scattered_.insert(program_->owner(store.tensor));
   const auto is_scattered = [&](int tensor) { return scattered_.contains(tensor); };
   if (!scattered_.empty() && std::ranges::any_of(program_->owners_read(statement), is_scattered)) return {};
@@ -89,7 +96,8 @@ Nest Region::finish(const std::function<bool(int)>& is_needed) const {
   Nest nest = nest_;
   for (Phase& phase : nest.phases) {
     std::erase_if(phase.stores, [&](const Store& store) {
-      return program_->tensor(store.tensor).role == ir::Role::Let && !is_needed(store.tensor);
+      return program_->tensor(store.tensor).role == ir::Role::Let && !program_->is_shared(store.tensor) &&
+             !is_needed(store.tensor);
     });
   }
   std::erase_if(nest.phases, [](const Phase& phase) { return phase.stores.empty(); });
@@ -184,9 +192,54 @@ bool Region::has_rows_of_own() const {
   return !reductions.empty() && !match_contraction(*program_, reductions[0], nest_.rows);
 }
 
+// As quantising a normalised row does, to find a scale for each 128 of it.
+bool Region::reduces_blocks_of_row(const ir::Statement& statement, const std::vector<ir::Loop>& spread) const {
+  if (program_->target.is_host() || !program_->dense || spread.size() != 1 || statement.value->reduction_depth > 1)
+    return false;
+  const Expr row = row_reductions(*program_, nest_)[0]->extent();
+  const auto is_other = [&](const Expr& expr) {
+    if (!ir::is_reduction(expr->op)) return false;
+    const int64_t length = constant_of(expr->extent()).value_or(0);
+    const bool has_blocks =
+        static_cast<double>(length) >= kLeastGroup && length <= kLongestBlock &&
+        (same_value(spread[0].extent * length, row) || same_value(spread[0].extent, ceil_div(row, length)));
+    return !has_blocks || (expr->op != Op::MaxOver && expr->op != Op::MinOver);
+  };
+  return Bounds(*program_).most(std::vector{row}) <= kLongestBlockedRow && !ir::any_node(statement.value, is_other);
+}
+
+bool Region::reduces_blocks(const Phase& phase) const {
+  return phase.spread.size() == 1 && ir::any_node(expressions_of(phase), [&](const Expr& expr) {
+           return ir::is_reduction(expr->op) && ir::uses_index(expr, phase.spread[0].index);
+         });
+}
+
+// A row with a shared tensor has a whole block, whose warps then take a reduction each.
+void Region::share(Phase& phase, Store store) {
+  const ir::Tensor tensor = program_->tensor(store.tensor);
+  store.tensor = shared_copies_[store.tensor] =
+      program_->add_temporary(tensor.name, tensor.type, extents_of(phase.spread), Place::Shared);
+  store.indices = indices_of(phase.spread);
+  phase.stores.push_back(store);
+}
+
+Expr Region::read_of_block(const Expr& read, const Phase& reader) {
+  for (Phase* writer = nest_.phases.data(); writer != &reader; ++writer) {
+    const Store* source = store_in(*writer, read->id);
+    if (!source || !reduces_blocks(*writer) || scattered_.contains(program_->owner(read->id))) continue;
+    const auto is_block = [&](const Expr& at) { return is_index(at, writer->spread[0].index); };
+    const Expr block = read->operands[std::ranges::find_if(source->indices, is_block) - source->indices.begin()];
+    if (!shared_copies_.contains(read->id)) share(*writer, *source);
+    return program_->read(shared_copies_.at(read->id), {block});
+  }
+  return nullptr;
+}
+
+// What follows the reductions of a row's blocks may read them, so it joins no phase before those.
 Phase& Region::phase_over(const std::vector<ir::Loop>& spread) {
-  for (Phase& phase : nest_.phases) {
-    if (same_values(extents_of(phase.spread), extents_of(spread))) return phase;
+  for (auto phase = nest_.phases.rbegin(); phase != nest_.phases.rend(); ++phase) {
+    if (same_values(extents_of(phase->spread), extents_of(spread))) return *phase;
+    if (!spread.empty() && reduces_blocks(*phase)) break;
   }
   return nest_.phases.emplace_back(Phase{.spread = program_->loops_over(extents_of(spread))});
 }
@@ -240,7 +293,7 @@ bool Region::is_safe_in_place() const {
   for (const Expr& read : nodes_of(nest_, is_read)) sources.insert(program_->owner(read->id));
   for (const Phase& writer : nest_.phases) {
     for (const Store& store : writer.stores) {
-      if (!sources.contains(program_->owner(store.tensor))) continue;
+      if (!sources.contains(program_->owner(store.tensor)) || program_->is_shared(store.tensor)) continue;
       const auto is_target = [&](const Expr& expr) {
         return is_read(expr) && program_->owner(expr->id) == program_->owner(store.tensor);
       };
@@ -250,7 +303,9 @@ bool Region::is_safe_in_place() const {
             const bool is_own_element = &reader == &writer && use->id == store.tensor && is_read(use) &&
                                         same_values(use->operands, store.indices);
             const auto strays = [&](const Expr& expr) { return is_target(expr) && !is_in_same_row(expr, store); };
-            if (is_read(use) ? !is_own_element : ir::any_node(use, strays)) return false;
+            // Where there are shared copies, the row's threads meet between phases.
+            const bool is_earlier = !shared_copies_.empty() && &reader < &writer;
+            if (is_read(use) && !is_earlier ? !is_own_element : ir::any_node(use, strays)) return false;
           }
         }
       }

@@ -28,6 +28,11 @@ class Region {
   bool admits_scatter(const Store& store, const ir::Statement& statement) const;
   bool repeats_long_search(const ir::Statement& scatter) const;
   bool has_rows_of_own() const;
+  bool reduces_blocks_of_row(const ir::Statement& statement, const std::vector<ir::Loop>& spread) const;
+  bool reduces_blocks(const Phase& phase) const;
+  void share(Phase& phase, Store store);
+  // A read of what such a phase stores, from a copy in shared memory. Null for any other read.
+  ir::Expr read_of_block(const ir::Expr& read, const Phase& reader);
   Phase& phase_over(const std::vector<ir::Loop>& spread);
   std::optional<Renaming> match_rows(const ir::Statement& statement) const;
   std::optional<Renaming> match_rows_by_shape(const ir::Statement& statement) const;
@@ -36,6 +41,7 @@ class Region {
 
   Program* program_;
   Nest nest_;
+  std::map<int, int> shared_copies_;
   std::set<int> scattered_;  // The owners of what scatters write. Nothing in the region reads them.
 };
 

@@ -12,6 +12,8 @@ namespace {
 using ir::Op;
 
 constexpr double kSmallestF16 = 0x1p-24;
+// Each of up to 128 terms is cut off 13 bits below the largest of them, or below their sum so far.
+constexpr double kFp8SumError = 0x1p-7;
 // A kernel that loses more than this to one long running sum should have split it.
 constexpr double kMostBiasedRoundings = 8192;
 
@@ -66,7 +68,8 @@ Estimate RealSum::result(ElementType type, const SumRules& rules) const {
       magnitudes + totals_.errors > largest(type) || (operand_type == ElementType::F16 && operand_overflows_f16_);
   if (overflows) return real_estimate(value, INFINITY);
   // An operand that rounds to zero turns an infinite product into NaN.
-  if (not_finite_ != 0) return real_estimate(value, operand_type && std::isinf(value) ? INFINITY : 0);
+  if (not_finite_ != 0)
+    return real_estimate(value, is_half(operand_type.value_or(type)) && std::isinf(value) ? INFINITY : 0);
   // Negative zeros sum to either zero, depending on how the sum starts.
   if (magnitudes == 0)
     return real_estimate(value, totals_.errors + (totals_.count > 0 && std::signbit(totals_.sum) ? DBL_MIN : 0));
@@ -76,7 +79,9 @@ Estimate RealSum::result(ElementType type, const SumRules& rules) const {
   const double roundings =
       (2 * std::sqrt(count) + 4) * magnitudes + std::min(count / 2, kMostBiasedRoundings) * largest_partial_sum_;
   double error = inherited_error(rules) + roundoff(type) * roundings + count * smallest_normal(type);
-  if (operand_type) {
+  if (operand_type == ElementType::F8E4M3) {
+    error += kFp8SumError * (std::sqrt(rules.repeats * totals_.squares) + largest_partial_sum_);
+  } else if (operand_type) {
     const double likely = 6 * std::sqrt(rules.repeats * totals_.squares) + 2 * largest_partial_sum_;
     error += roundoff(*operand_type) * std::min(2 * magnitudes, likely);
     if (operand_type == ElementType::F16) error += kSmallestF16 * totals_.half_factors;

@@ -9,7 +9,7 @@
 namespace tilewright::reference {
 
 struct OperandRounding {
-  std::optional<ElementType> type;     // None where nothing may be rounded.
+  std::optional<ElementType> type;     // None where nothing may be rounded; F8E4M3 for a short sum of FP8 products.
   std::vector<ir::Expr> half_factors;  // The factors of the term itself that have 16 bits.
 };
 

@@ -74,7 +74,9 @@ std::optional<Nest> as_one_block(Program& program, const ir::Statements& stateme
 }
 
 void add_block(const Program& program, const Nest& nest, Families& families) {
-  families.push_back(std::make_unique<BlockFamily>(program, nest));
+  if (nest.rows.empty()) return families.push_back(std::make_unique<BlockFamily>(program, nest));
+  // Each row has a block, and shared tensors, of its own.
+  families.push_back(std::make_unique<TiledFamily>("rows", program, nest, true));
 }
 
 }  // namespace tilewright::schedules

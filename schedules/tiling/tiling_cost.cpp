@@ -114,6 +114,7 @@ TilingCost::TilingCost(const Program& program, const Nest& nest, const SizePoint
     pass.operations.back() = 1;
     add(pass, reduction->term(), reduction->id, 1);
   }
+  std::vector<Pass> extrema;
   for (const Phase& phase : nest.phases) {
     Pass& pass = passes_.emplace_back();
     const int loop = phase.spread.empty() ? -1 : phase.spread.back().index;
@@ -121,6 +122,16 @@ TilingCost::TilingCost(const Program& program, const Nest& nest, const SizePoint
     for (const ir::Loop& inner : joined(phase.spread, phase.serial)) {
       (inner.index == loop ? pass.length : count) *= length_of(program, bounds, inner);
       bounds.bind(inner);
+    }
+    // Where a block has the row, its lanes run along the maximum of each part of that.
+    for (const Expr& root :
+         has_shared_tensors(program, nest) && loop >= 0 ? expressions_of(phase) : std::vector<Expr>()) {
+      for (const Expr& part : outermost(root, [](const Expr& expr) { return expr->op == Op::MaxOver; })) {
+        if (!ir::uses_index(part, loop) || !counted[passes_.size()].insert(part).second) continue;
+        bounds.bind({part->id, part->extent()});
+        Pass& along = extrema.emplace_back(Pass{pass.length * length_of(program, bounds, {part->id, part->extent()})});
+        add(along, part->term(), part->id, count);
+      }
     }
     for (const Store& store : phase.stores) {
       for (const Expr& expr : joined(store.indices, {store.value, store.guard})) add(pass, expr, loop, count);
@@ -133,6 +144,7 @@ TilingCost::TilingCost(const Program& program, const Nest& nest, const SizePoint
           updates / std::min(is_scattered ? kScatteredAtomics : kNeighbouringAtomics, targets * kContendedAtomics);
     }
   }
+  passes_ = joined(std::move(passes_), extrema);
   for (const auto& [tensor, bytes] : touched) bytes_ += bytes;
   for (int cache : {1, 2}) cached_reads_[cache] = cached_reads(program, nest, cache).size();
 }

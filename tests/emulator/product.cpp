@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "compiler/reference/rounding.h"
 #include "tests/emulator/arithmetic.h"
 
 namespace tilewright::emulator {
@@ -61,10 +62,47 @@ void accumulate(const EightRows (&columns)[4], const Sum* from, Sum* to) {
   std::memcpy(to, sums, sizeof sums);
 }
 
+// The PTX ISA says only that FP8 sums are shorter than f32. As measured on Hopper, the terms and the earlier sum are
+// cut off 13 bits below the largest of them, and so is the result below its own first bit.
+EightRows short_sum(const EightRows (&terms)[kDepthBytes + 1]) {
+  using Bits = int32_t __attribute__((vector_size(sizeof(EightRows))));
+  constexpr int kDropped = 23 - 13;
+  constexpr int kInfinity = 0x7F800000;
+  Bits exponent = Bits{} + (64 << 23);
+  EightRows plain{};
+  for (const EightRows& term : terms) {
+    const Bits own = __builtin_bit_cast(Bits, term) & kInfinity;
+    exponent = own > exponent ? own : exponent;
+    plain += term;
+  }
+  const EightRows step = __builtin_bit_cast(EightRows, exponent) * 0x1p-13F;
+  const EightRows steps_in_one = 1 / step;
+  Bits steps{};
+  for (const EightRows& term : terms) steps += __builtin_convertvector(term * steps_in_one, Bits);
+  const Bits sum = __builtin_bit_cast(Bits, __builtin_convertvector(steps, EightRows) * step) >> kDropped << kDropped;
+  return __builtin_bit_cast(EightRows, exponent == kInfinity ? __builtin_bit_cast(Bits, plain) : sum);
+}
+
+// One register of sums. Its four columns start at `first`, and lie two lines apart.
+void accumulate_fp8(const EightRows (&rows)[kDepthBytes][2], int half, const float* first, const float* from,
+                    float* to) {
+  for (int q = 0; q < 4; ++q) {
+    EightRows terms[kDepthBytes + 1] = {};
+    for (int k = 0; k < kDepthBytes; ++k) terms[k] = rows[k][half] * first[2 * q * kDepthBytes + k];
+    for (int row = 0; from && row < kEight; ++row) terms[kDepthBytes][row] = from[4 * row + q];
+    const EightRows sums = short_sum(terms);
+    for (int row = 0; row < kEight; ++row) to[4 * row + q] = sums[row];
+  }
+}
+
 }  // namespace
 
 void Matrix::decode(const std::byte* chunk, int line, int depth) {
   float* to = elements_ + line * line_stride() + depth * depth_stride();
+  if (is_fp8()) {
+    const ElementType type = type_.kind == Type::Float ? ElementType::F8E4M3 : ElementType::F8E5M2;
+    return decode_as<uint8_t>(chunk, to, [type](uint8_t code) { return reference::from_narrow(type, code); });
+  }
   switch (type_.kind) {
     case Type::Int: return decode_as<int8_t>(chunk, to, std::identity());
     case Type::UInt: return decode_as<uint8_t>(chunk, to, std::identity());
@@ -115,6 +153,12 @@ void multiply(const Warp& warp, const Matrix& rows, const Matrix& columns, float
     for (int odd = 0; odd < 2; ++odd) {
       EightRows sums[2][4] = {};
       const float* first = columns.data() + (eight * kEight + odd) * line_stride;
+      for (int half = 0; rows.is_fp8() && half < 2; ++half) {
+        const int i = 4 * eight + 2 * half + odd;
+        accumulate_fp8(halves, half, first, from ? warp.lanes<float>((*from)[i].slot) : nullptr,
+                       warp.lanes<float>(to[i].slot));
+      }
+      if (rows.is_fp8()) continue;
       for (int k = 0; k < depth; ++k, first += depth_stride) {
         for (int q = 0; q < 4; ++q) {
           for (int half = 0; half < 2; ++half) sums[half][q] += halves[k][half] * first[2 * q * line_stride];

@@ -16,6 +16,7 @@ class Matrix {
 
   int lines() const { return lines_; }
   int depth() const { return kDepthBytes / type_.bytes(); }
+  bool is_fp8() const { return type_.is_float() && type_.bits == 8; }
   int line_stride() const { return is_depth_major_ ? depth() : 1; }
   int depth_stride() const { return is_depth_major_ ? 1 : lines_; }
   const float* data() const { return elements_; }

@@ -41,6 +41,8 @@ std::optional<int> as_number(const std::string& text) {
 std::optional<Type> as_type(std::string name) {
   if (name == "pred") return kBool;
   if (name.ends_with("16x2")) name.resize(name.size() - 2);
+  // As bf16 is to f16, e5m2 has the wider exponent of the two.
+  if (name == "e4m3" || name == "e5m2") return Type{name == "e4m3" ? Type::Float : Type::BFloat, 8};
   if (name == "bf16") return Type{Type::BFloat, 16};
   const size_t kind = std::string_view("sufb").find(name[0]);
   const auto bits = as_number(name.substr(1));

@@ -20,8 +20,8 @@ Shape shape_of(Instruction& ptx, int height) {
   const Shape shape{types.at(0), types.at(1), types.at(2), 2 * static_cast<int>(ptx.item_count(0))};
   const std::string name = fmt::format("m{}n{}k{}", height, shape.width, kDepthBytes / shape.rows.bytes());
   if (!ptx.has(name)) fault("the shape of these registers and types would be {}", name);
-  if (shape.sums.bits != 32 || shape.rows.bits != (shape.rows.is_float() ? 16 : 8) || shape.width > kMostColumns)
-    fault("the emulator multiplies only 16-bit floats and bytes, into 32 bits");
+  if (shape.sums.bits != 32 || shape.rows.bits > (shape.rows.is_float() ? 16 : 8) || shape.width > kMostColumns)
+    fault("the emulator multiplies only floats of 16 or 8 bits, and bytes, into 32 bits");
   return shape;
 }
 
@@ -58,8 +58,8 @@ void hold(ProductGroups& products, const Values& registers, int ProductGroups::U
   }
 }
 
-// The operands are the sums, A, B and whether to add; then, for floats, two scales and which of those in shared memory
-// are MN-major.
+// The operands are the sums, A, B and whether to add; then, for floats, two scales, and for those of 16 bits
+// which of those in shared memory are MN-major.
 void multiply_in_warpgroup(Instruction& ptx) {
   const Shape shape = shape_of(ptx, kProductRows * kWarpsInWarpgroup);
   const Values sums = ptx.all_in(0, shape.sums);
@@ -68,10 +68,12 @@ void multiply_in_warpgroup(Instruction& ptx) {
   const bool is_in_registers = ptx.item_count(1) > 1;
   const Values a = ptx.all_in(1, is_in_registers ? kU32 : kU64);
   const bool is_float = shape.rows.is_float();
-  if (ptx.operand_count() != (!is_float ? 4 : is_in_registers ? 7 : 8)) fault("wgmma has the wrong number of operands");
+  const bool may_turn = shape.rows.bits == 16;
+  if (ptx.operand_count() != (!is_float ? 4 : !may_turn ? 6 : is_in_registers ? 7 : 8))
+    fault("wgmma has the wrong number of operands");
   const float scale = is_float ? ptx.immediate(4) * ptx.immediate(5) : 1;
-  const bool a_is_depth_major = !is_float || is_in_registers || ptx.immediate(6) == 0;
-  const bool b_is_depth_major = !is_float || ptx.immediate(ptx.operand_count() - 1) == 0;
+  const bool a_is_depth_major = !may_turn || is_in_registers || ptx.immediate(6) == 0;
+  const bool b_is_depth_major = !may_turn || ptx.immediate(ptx.operand_count() - 1) == 0;
   ptx.builder.add([=, b = ptx.in(2, kU64), adds = ptx.in(3, kBool)](Warp& warp) {
     warpgroup_of(warp);
     ProductGroups& products = warp.products;

@@ -21,5 +21,17 @@ TEST_P(Types, MatchTheReferenceOnEmulatedAmpere) { check(EmulatedBench("sm_80"))
 
 INSTANTIATE_TEST_SUITE_P(Narrow, Types, testing::ValuesIn(type_cases()), testing::PrintToStringParamName());
 
+using Quantising = testing::TestWithParam<Case>;
+
+TEST_P(Quantising, IsOneLaunchWithWhatComesBeforeIt) {
+  const EmulatedBench bench("sm_90a");
+  const Space space(problem_of(GetParam(), bench.target));
+  const Config config = space.complete(Config::parse("layout=dense"));
+  EXPECT_EQ(space.explain(config, arguments_of(GetParam(), space.problem().op, 0).sizes).size(), 1);
+  check_configs(GetParam(), space, {config}, bench);
+}
+
+INSTANTIATE_TEST_SUITE_P(Narrow, Quantising, testing::ValuesIn(quantising_cases()), testing::PrintToStringParamName());
+
 }  // namespace
 }  // namespace tilewright::test_support

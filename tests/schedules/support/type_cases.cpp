@@ -75,4 +75,58 @@ const std::vector<Case>& type_cases() {
   return cases;
 }
 
+const std::vector<Case>& fp8_cases() {
+  static const std::vector<Case> cases = {
+      {"RowScales",
+       "row_scaled_matmul",
+       {{"m", {40, 3}}, {"k", {400}}, {"n", {136}}},
+       "X=f8e5m2",
+       {"swap=1,tile_m=48,tile_n=128,warpgroups=1,tile_k=256,parts=2,split=cluster"}},
+      {"BlockScales",
+       "block_scaled_matmul",
+       {{"m", {260, 9}}, {"k", {384}}, {"n", {200}}},
+       "",
+       {"swap=0,tile_m=256,tile_n=128,warpgroups=2,cluster_n=1,cluster_m=1,parts=1,split=stream,store=tma",
+        "swap=1,tile_m=16,tile_n=128,warpgroups=2,tile_k=256,parts=2,split=cluster"}},
+      {"SumsOfBlocks",
+       R"(op f(x: f8e4m3[m, 64 * g], w: f8e4m3[g * 64, n], a: bf16[g, m], b: f32[n, g]) -> (y: f32[m, n]) {
+            let p[i < m, j < n, c < g] = sum[r < 64](x[i, r + c * 64] * w[64 * c + r, j])
+            y[i, j] = sum[c < g](p[i, j, c] * a[c, i] / b[j, c]) })",
+       {{"m", {24}}, {"g", {5, 1}}, {"n", {80}}}},
+      {"QuantisedGateAndUp",
+       R"(op f(x: bf16[m, 256], g: f8e4m3[n, 8, 32], u: f8e4m3[n, 8, 32], e: u8[n, 8]) -> (y: bf16[m, n]) {
+            let q[i < m, c < 8, r < 32] = f8e4m3(x[i, 32 * c + r] * 8.0)
+            let gate[i < m, j < n] = sum[c < 8, r < 32](q[i, c, r] * g[j, c, r] * exp2(e[j, c] - 127))
+            y[i, j] = sigmoid(gate[i, j]) * sum[c < 8, r < 32](q[i, c, r] * u[j, c, r]) })",
+       {{"m", {16}}, {"n", {72}}}},
+  };
+  return cases;
+}
+
+const std::vector<Case>& quantising_cases() {
+  static const std::vector<Case> cases = {
+      {"NormByRows",
+       R"(op f(x: bf16[m, n], w: bf16[n]) -> (q: f8e4m3[m, n], s: f32[m]) {
+            let h = rms_norm(x, w, 1e-6)
+            let codes, scales = quantize_rows(h)
+            q[i, j] = codes[i, j]  s[i] = scales[i] })",
+       {{"m", {5}}, {"n", {1024}}}},
+      {"ActivationByBlocks",
+       R"(op f(x: bf16[m, n], u: bf16[m, n]) -> (q: f8e4m3[m, n], s: f32[m, (n + 127) / 128]) {
+            let h = silu_and_mul(x, u)
+            let codes, scales = quantize_blocks(h)
+            q[i, j] = codes[i, j]  s[i, b] = scales[i, b] })",
+       {{"m", {5}}, {"n", {1024}}}},
+      {"AddAndNormByBlocks",
+       R"(op f(x: bf16[m, n], r: inout bf16[m, n], w: bf16[n]) -> (q: f8e4m3[m, n], s: f32[(n + 127) / 128, m]) {
+            r[i, j] += x[i, j]
+            let scale[i < m] = rsqrt(sum[j < n](r[i, j] * r[i, j]) / n + 1e-6)
+            let h[i < m, j < n] = r[i, j] * scale[i] * w[j]
+            s[b, i] = max[j < 128](abs(h[i, b * 128 + j])) / 448.0
+            q[i, j] = h[i, j] / s[j / 128, i] })",
+       {{"m", {5}}, {"n", {1064}}}},
+  };
+  return cases;
+}
+
 }  // namespace tilewright::test_support
