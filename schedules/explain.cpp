@@ -37,6 +37,7 @@ LaunchSummary summarize(const Program& program, const Launch& launch, const Size
   LaunchSummary summary{.lines = lines_of(program, nest_in(launch)),
                         .tensor_cores = uses_tensor_cores(launch),
                         .estimate_us = estimate(program, {launch}, point)};
+  if (const auto* product = std::get_if<TiledProduct>(&launch)) summary.advice = product->advice;
   for (const Phase& phase : nest_in(launch).phases) {
     for (const Store& store : phase.stores) {
       const std::string& name = program.tensor(program.owner(store.tensor)).name;

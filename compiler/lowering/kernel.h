@@ -7,6 +7,7 @@
 
 #include "compiler/lowering/accumulator.h"
 #include "compiler/lowering/symbols.h"
+#include "compiler/packing.h"
 #include "compiler/store_route.h"
 
 namespace tilewright::tensorize {
@@ -21,6 +22,7 @@ struct TensorCoreDirectives {
   struct Copy {
     int line_axis = -1;  // The tensor's axis that its lines step along, if it has several.
     int run = 0;         // If not 0, only so many lines at a time lie together.
+    Packing packing;     // The Func reads the first element of each value's cell, and stands for the value.
   };
 
   // Stream-K: at most so many `blocks` share out the slices, and hand over sums in `records`[block, warp, float].
@@ -68,6 +70,8 @@ struct Kernel {
 };
 
 inline constexpr const char* kClusterLoop = "part";
+// Where a copy's values come from a table, its Func passes the element that it reads through a call of this name.
+inline constexpr const char* kCode = "code";
 // A Func in registers has one copy for each value of an argument with one of these names.
 inline constexpr const char* kLaneArgument = "lane";
 

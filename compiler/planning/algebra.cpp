@@ -1,6 +1,7 @@
 #include "compiler/planning/algebra.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "compiler/ir/integers.h"
 #include "compiler/ir/walk.h"
@@ -76,6 +77,13 @@ Expr folded(const Expr& expr) {
   // A sum over a group of one would hide the sum within it.
   if (expr->op == Op::Sum && is_number(expr->extent(), 1) && has_reduction(expr->term()))
     return ir::rewrite(ir::substitute(expr->term(), {{expr->id, ir::integer(0)}}), folded);
+  // `prod[c < a](16)` is a shift, and needs no table.
+  const int64_t base =
+      expr->op == Op::Product && expr->type == ElementType::I64 ? constant_of(expr->term()).value_or(0) : 0;
+  if (base > 0 && std::has_single_bit<uint64_t>(base)) {
+    const Expr count = least(greatest(expr->extent(), ir::integer(0)), ir::integer(64));
+    return folded(ir::binary(Op::ShiftLeft, ir::integer(1), count * std::countr_zero<uint64_t>(base)));
+  }
   if (expr->op >= Op::Add && expr->op <= Op::Or) return folded_binary(expr, operands[0], operands[1]);
   return ir::is_bitwise(expr->op) ? folded_bits(expr, operands[0], operands[1]) : expr;
 }

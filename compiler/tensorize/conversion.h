@@ -1,14 +1,32 @@
-// Integer weights become 16-bit operands two at a time, without a conversion instruction: put in the mantissa of a
-// suitable power of two, an integer is that number plus itself.
+// Codes become 16-bit operands two at a time, mostly without a conversion instruction: put in the mantissa of a
+// suitable power of two, an integer is that number plus itself, and a narrow float is a wider one with a larger bias.
 #pragma once
 
 #include "compiler/tensorize/tile_program.h"
 
 namespace tilewright::tensorize {
 
-// `operand` evaluated on the two integers that lie `shift` bits up in each half of `word`, as a packed pair.
-// `sides` has the f32 value of each other tile that it calls.
-Expr convert_pair(const TileProgram& program, const Mma::Operand& operand, const Expr& word, int shift,
-                  const std::map<std::string, Expr>& sides);
+// A code in a register.
+struct Code {
+  Expr word;
+  // Its first bit, in each of a row's four threads. They differ by whole bytes.
+  std::array<int, 4> bit{};
+};
+
+// Two neighbours along k.
+struct CodePair {
+  std::array<Code, 2> codes;
+  // The f32 value, for either of them, of a call to another tile.
+  std::function<Expr(const Expr& call, int which)> side;
+  Expr table;  // Each thread's entry, where the codes have a table.
+};
+
+// `operand` evaluated on them, as a packed pair.
+Expr convert_pair(const TileProgram& program, const Mma::Operand& operand, const CodePair& pair);
+
+// `values[index]`
+Expr looked_up(std::span<const int> values, const Expr& index);
+// With `replace` applied to the outermost calls of tiles.
+Expr with_tile_calls(const Expr& expr, const std::function<Expr(const Expr&)>& replace);
 
 }  // namespace tilewright::tensorize

@@ -1,27 +1,11 @@
 #include "compiler/tensorize/fragments.h"
 
-#include "compiler/lowering/bits.h"
 #include "compiler/tensorize/conversion.h"
 #include "compiler/tensorize/cursor.h"
+#include "compiler/tensorize/unpacking.h"
 
 namespace tilewright::tensorize {
 namespace {
-
-using Halide::cast;
-
-Expr load_shared(Type type, const Expr& byte) { return load(type, kRings, quotient(byte, type.bytes())); }
-
-// A scale or a zero point, as f32.
-Expr load_side(const SharedTile& tile, int line, const Expr& row) {
-  const Target gpu{80};
-  const Expr unit =
-      load_shared(stored_type(tile.type, gpu), tile.byte(slot_of(tile), line, quotient(row * bits_of(tile.type), 8)));
-  if (!is_packed(tile.type))
-    return is_narrow_float(tile.type) ? from_narrow_float(tile.type, unit, gpu) : cast<float>(unit);
-  const Expr nibble = cast<int>((cast<uint32_t>(unit) >> cast<uint32_t>(remainder(row, 2) * 4)) & 15);
-  if (is_float(tile.type)) return from_narrow_float(tile.type, nibble, gpu);
-  return cast<float>(tile.type == ElementType::I4 ? (nibble ^ 8) - 8 : nibble);
-}
 
 // The registers that hold a tile's elements.
 Type register_type(const RegisterTile& tile) { return tile.type.bits() == 16 ? Halide::UInt(32) : tile.type; }
@@ -58,7 +42,9 @@ Fragments::Fragments(const TileProgram& program)
       pair_(remainder(lane_, 4)) {
   for_each_operation<Mma>(program.body, [&](const Mma& mma) {
     const Mma::Operand& rows = mma.products[0].rows;
-    if (!rows.is_depth_major) rows_per_unit_ = 16 / bits_of(program.shared(rows.tile).type);
+    if (rows.is_depth_major) return;
+    rows_in_load_ = rows_in_load(program.shared(rows.tile), program.fragments());
+    row_order_ = row_order(program.shared(rows.tile));
   });
 }
 
@@ -67,13 +53,18 @@ Expr Fragments::position(const Expr& fragment) const {
   return (quotient(warp_, 4) * program_.fragments() + fragment) * 4 + remainder(warp_, 4);
 }
 
-// Integers that lie side by side in memory arrive in the same thread, so the rows are dealt out to suit them.
+// Codes that lie side by side in memory arrive in the same thread, so the rows are dealt out to suit them.
 Expr Fragments::row(const Expr& fragment, const Expr& lower) const {
   const Expr at = position(fragment);
-  if (rows_per_unit_ == 1) return at * 16 + lower * 8 + group_;
-  if (rows_per_unit_ == 2) return at * 16 + group_ * 2 + lower;
-  return quotient(at, 2) * 32 + group_ * 4 + remainder(at, 2) * 2 + lower;
+  if (rows_in_load_ == 1) return at * 16 + lower * 8 + group_;
+  const int sharers = rows_in_load_ / 2;
+  const Expr stored = (quotient(at, sharers) * 8 + group_) * rows_in_load_ + remainder(at, sharers) * 2 + lower;
+  if (std::ranges::is_sorted(row_order_)) return stored;
+  const int period = static_cast<int>(row_order_.size());
+  return quotient(stored, period) * period + looked_up(row_order_, remainder(stored, period));
 }
+
+bool Fragments::rows_are_paired() const { return rows_in_load_ > 1 && std::ranges::is_sorted(row_order_); }
 
 Stmt Fragments::with_registers(const Stmt& body) const {
   Stmt result = body;
@@ -128,87 +119,17 @@ std::vector<Expr> Fragments::load_transposed_bytes(Sequence& sequence, const Sha
   return registers;
 }
 
-// In the order of the operand registers: upper and lower row at k, then both at k + 8.
-std::vector<Fragments::Codes> Fragments::load_codes(Sequence& sequence, const Mma::Operand& operand, int fragment,
-                                                    int first, int count, std::vector<Expr>& words) const {
-  const SharedTile& tile = program_.shared(operand.tile);
-  const Expr slot = slot_of(tile);
-  const int bits = bits_of(tile.type);
-  std::vector<Codes> codes;
-  if (operand.is_depth_major) {
-    for (int k = first; k < first + count; k += 8) {
-      for (int lower = 0; lower < 2; ++lower) {
-        const Expr at = tile.byte(slot, row(fragment, lower), k * bits / 8 + pair_ * (bits / 4));
-        const Expr unit = cast<uint32_t>(load_shared(Halide::UInt(2 * bits), at));
-        codes.push_back({sequence.let("codes", bits == 4 ? unit * 0x1001 : isa::permute_bytes(unit, 0, 0x4140)), 0});
-      }
-    }
-    return codes;
-  }
-  // Nibbles come for two fragments at once.
-  const bool has_both = bits == 4 && program_.fragments() % 2 == 0;
-  if (!has_both || fragment % 2 == 0) {
-    words.clear();
-    const Expr column = quotient(position(fragment), 8 / bits) * 16;
-    for (int k = first; k < first + count; k += 32) {
-      const Expr matrices = sequence.let(
-          "matrices", isa::load_matrices(shared_address(tile.byte(slot, lane_, column) + k * tile.line_bytes()), true));
-      for (int i = 0; i < 4; ++i) words.push_back(lane_of(matrices, i));
-    }
-  }
-  for (const Expr& word : words) {
-    const Expr own = bits == 4 && !has_both
-                         ? sequence.let("codes", word >> cast<uint32_t>(remainder(position(fragment), 2) * 8))
-                         : word;
-    for (int lower = 0; lower < 2; ++lower) codes.push_back({own, (has_both ? fragment % 2 * 8 : 0) + lower * bits});
-  }
-  return codes;
-}
-
 std::vector<std::vector<Expr>> Fragments::load_rows(Sequence& sequence, const Mma::Operand& operand, int first,
                                                     int count) const {
   const SharedTile* tile = program_.find_shared(operand.tile);
-  if (tile && !is_half(tile->type) && !is_integer(program_.directives.operand_type))
-    return load_converted(sequence, operand, first, count);
+  if (tile && tile->packing.coding != Packing::Whole) {
+    if (first == 0) loaded_.erase(tile->name);
+    return unpack_rows(sequence, program_, *this, operand, first, count, loaded_[tile->name]);
+  }
   std::vector<std::vector<Expr>> registers(program_.fragments());
   for (int fragment = 0; fragment < program_.fragments(); ++fragment) {
     for (int k = first; k < first + count; k += program_.fragment_depth())
       std::ranges::copy(load_unconverted(sequence, operand, fragment, k), std::back_inserter(registers[fragment]));
-  }
-  return registers;
-}
-
-// All loads come before any conversion, so that their latencies overlap.
-std::vector<std::vector<Expr>> Fragments::load_converted(Sequence& sequence, const Mma::Operand& operand, int first,
-                                                         int count) const {
-  const std::vector<Expr> calls = tile_calls({operand.value});
-  std::map<std::tuple<std::string, int, int, int>, Expr> sides;
-  const auto sides_at = [&](int fragment, int i) {
-    std::map<std::string, Expr> values;
-    for (const Expr& call : calls) {
-      const SharedTile& side = program_.shared(*tile_called(call));
-      if (side.is_operand) continue;
-      const Expr at = hi::substitute(kDepth, first + i / 2 * 8, call.as<hi::Call>()->args[0]);
-      const int line = static_cast<int>(*hi::as_const_int(hi::simplify(at)));
-      Expr& value = sides[{side.name, line, fragment, i % 2}];
-      if (!value.defined()) value = sequence.let("side", load_side(side, line, row(fragment, i % 2)));
-      values[side.name] = value;
-    }
-    return values;
-  };
-  std::vector<std::vector<Codes>> codes;
-  std::vector<Expr> words;
-  for (int fragment = 0; fragment < program_.fragments(); ++fragment) {
-    codes.push_back(load_codes(sequence, operand, fragment, first, count, words));
-    for (int i = 0; i < count / 4; ++i) sides_at(fragment, i);
-  }
-  std::vector<std::vector<Expr>> registers(program_.fragments());
-  for (int fragment = 0; fragment < program_.fragments(); ++fragment) {
-    for (int i = 0; i < count / 4; ++i) {
-      const auto& [word, shift] = codes[fragment][i];
-      registers[fragment].push_back(
-          sequence.let("operand", convert_pair(program_, operand, word, shift, sides_at(fragment, i))));
-    }
   }
   return registers;
 }

@@ -19,6 +19,9 @@ Expr lane_of(const Expr& vector, int lane);
 // Of a tile in its ring, for the threads that read it.
 Expr slot_of(const SharedTile& tile, bool is_earlier = false);
 
+// The variables that hold some expressions.
+using NamedValues = std::map<Expr, Expr, hi::IRDeepCompare>;
+
 class Fragments {
  public:
   explicit Fragments(const TileProgram& program);
@@ -29,7 +32,7 @@ class Fragments {
   Expr column(const Expr& eight) const { return eight * 8 + pair_ * 2; }
   Expr first_column() const { return pair_ * 2; }
   // Whether a thread's two rows are neighbours.
-  bool rows_are_paired() const { return rows_per_unit_ > 1; }
+  bool rows_are_paired() const;
   Expr is_first_of_row() const { return pair_ == 0; }
 
   // Each tile's registers hold one fragment after another: four elements for each eight columns, or the two rows'.
@@ -37,28 +40,21 @@ class Fragments {
   Expr all_of(const std::string& tile) const;
   Stmt set_all(const std::string& tile, const Expr& registers) const;
 
-  // For each fragment, four registers for each instruction's depth of k from `first` on.
+  // For each fragment, four registers for each instruction's depth of k from `first` on. A slice's calls start at 0,
+  // and share a sequence.
   std::vector<std::vector<Expr>> load_rows(Sequence& sequence, const Mma::Operand& operand, int first, int count) const;
 
  private:
-  // Two integers, `shift` bits up in each half of a word.
-  struct Codes {
-    Expr word;
-    int shift;
-  };
-
   // Those four registers, from a tile of the type in which the operands meet.
   std::vector<Expr> load_unconverted(Sequence& sequence, const Mma::Operand& operand, int fragment, int k) const;
   std::vector<Expr> load_transposed_bytes(Sequence& sequence, const SharedTile& tile, int fragment, int k) const;
-  std::vector<Codes> load_codes(Sequence& sequence, const Mma::Operand& operand, int fragment, int first, int count,
-                                std::vector<Expr>& words) const;
-  std::vector<std::vector<Expr>> load_converted(Sequence& sequence, const Mma::Operand& operand, int first,
-                                                int count) const;
 
   const TileProgram& program_;
   // Where the tensor cores read the rows from shared memory, a warpgroup's fragments make up blocks of 64 rows.
   bool rows_from_shared_;
-  int rows_per_unit_ = 1;  // In the 16-bit units that a transposing ldmatrix moves.
+  int rows_in_load_ = 1;
+  std::vector<int> row_order_ = {0};
+  mutable std::map<std::string, NamedValues> loaded_;  // For each tile of codes, in the present slice.
   Expr warp_;
   Expr lane_;
   Expr group_;

@@ -13,6 +13,33 @@ bool is_at(const Expr& position, const char* name) {
   return position.as<hi::Variable>() && position.as<hi::Variable>()->name == name;
 }
 
+// Parts a table from the element that it is looked up by.
+class CodeFinder : public hi::IRMutator {
+ public:
+  Expr element;
+
+ private:
+  using IRMutator::visit;
+
+  Expr visit(const Call* op) override {
+    if (op->name != kCode) return IRMutator::visit(op);
+    element = op->args[0];
+    return variable(kCode);
+  }
+};
+
+// From the values of a copy's Func to its tensor's elements.
+void count_elements(SharedTile& tile) {
+  tile.lines = tile.packing.lines(tile.lines);
+  tile.length = tile.packing.length(tile.length);
+  if (!tile.packing.is_along_line) {
+    Expr& line = tile.origin[tile.line_axis];
+    line = hi::simplify(hi::substitute(kRow, 0, line)) + variable(kRow);
+  }
+  tile.is_widened = tile.row_bytes() < kVectorBytes;
+  if (tile.is_widened) tile.length = kVectorBytes / unit_bytes(tile.type);
+}
+
 class Lifter : public NestReader {
  public:
   Lifter(const Kernel& kernel, const Environment& env, const Symbols& symbols, TileProgram& program)
@@ -53,7 +80,7 @@ class Lifter : public NestReader {
       const Definition& source = lifter_.sources_.at(op->name);
       std::vector<Expr> position;
       for (size_t axis = 0; axis < op->args.size(); ++axis) {
-        const Expr offset = hi::simplify(op->args[axis] - source.origin[axis]);
+        const Expr offset = hi::simplify(mutate(op->args[axis]) - source.origin[axis]);
         if (axis < 2) position.push_back(offset);
         if (axis >= 2 && !hi::is_const_zero(offset)) refuse(reader_.func, "reads of this task's and slice's tiles");
       }
@@ -145,11 +172,17 @@ class Lifter : public NestReader {
         }
         value = Expr(guarded->args[1]);
       }
+      if (tile.packing.coding == Packing::Table) {
+        CodeFinder finder;
+        tile.table = shared_once(finder.mutate(value));
+        value = finder.element;
+      }
       const Access read = reads_in(value).at(0);
       tile.tensor = symbols_.tensor_named(read.tensor);
       tile.type = symbols_.program().tensor(tile.tensor).type;
       for (const Expr& coordinate : read.coordinates)
         tile.origin.push_back(hi::simplify(hi::substitute(kColumn, 0, shared_once(coordinate))));
+      count_elements(tile);
     } else {
       if (tile.lines > 1 || value.type().bits() != 32) refuse(tile.name, "a copy, or one line of 32-bit values");
       tile.type = value.type().is_float() ? ElementType::F32 : ElementType::I32;

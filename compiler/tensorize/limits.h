@@ -50,7 +50,7 @@ constexpr int fragment_depth(ElementType operands) { return 256 / bits_of(operan
 
 // Whether a tile must be converted, or turned, before tensor cores can take it.
 constexpr bool passes_through_registers(ElementType tile, bool is_depth_major, ElementType operands) {
-  return is_integer(tile) && !(is_integer(operands) && is_depth_major);
+  return is_half(operands) ? !is_half(tile) : bits_of(tile) <= 8 && !is_depth_major;
 }
 
 // Of the `depth` instructions along a tile, those whose operands are converted between two waits, for a warp with so

@@ -65,9 +65,12 @@ Expr SharedTile::byte(const Expr& slot, const Expr& line, const Expr& byte_in_ro
   return slot * stage_bytes() + (offset + quotient(byte_in_row, width) * box_bytes() + line * width + within);
 }
 
+Expr SharedTile::skipped_bytes() const { return is_widened ? remainder(origin.back(), length) * unit_bytes(type) : 0; }
+
 std::vector<Expr> SharedTile::coordinates(const Expr& line, const Expr& byte_in_row) const {
   std::vector<Expr> all;
   for (const Expr& coordinate : origin) all.push_back(hi::substitute(kRow, line, coordinate));
+  if (is_widened) all.back() = quotient(all.back(), length) * length;
   all.back() += byte_in_row / unit_bytes(type);
   return all;
 }

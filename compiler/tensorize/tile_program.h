@@ -34,6 +34,9 @@ struct SharedTile : TensorCoreDirectives::Copy {
   // Where `has_twin` is defined and true, the tile comes from the same place in the tensor `twin`.
   Expr has_twin;
   int twin = -1;
+  // The copy engine fetches no less than a vector, so a shorter line lies somewhere within one.
+  bool is_widened = false;
+  Expr table;  // For Packing::Table: a value, from the variable kCode.
   // Any other tile is one line, whose element kColumn the loading threads compute.
   Expr value;
 
@@ -52,7 +55,9 @@ struct SharedTile : TensorCoreDirectives::Copy {
   int stage_bytes() const { return padded_stage(boxes() * box_bytes()); }
   // Where a byte of a line lies in shared memory.
   Expr byte(const Expr& slot, const Expr& line, const Expr& byte_in_row) const;
-  // Where it lies in the tensor.
+  // That come before the tile's own in each line.
+  Expr skipped_bytes() const;
+  // Where a byte of a line lies in the tensor.
   std::vector<Expr> coordinates(const Expr& line, const Expr& byte_in_row) const;
   // `copy` of this tile, from whichever tensor holds it.
   Stmt from_either(const std::function<Stmt(const SharedTile&)>& copy) const;

@@ -3,9 +3,9 @@
 #include "compiler/ir/signature.h"
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
-#include "compiler/planning/groups.h"
 #include "compiler/planning/layout.h"
 #include "compiler/tensorize/limits.h"
+#include "schedules/product/coded_operand.h"
 
 namespace tilewright::schedules {
 namespace {
@@ -17,10 +17,9 @@ using tensorize::kMaxTmaRank;
 using tensorize::kTmaAlignmentBits;
 
 constexpr int64_t kDeepestTile = 256;
-constexpr size_t kMaxConversionNodes = 40;
 constexpr double kMaxCopiedElements = 0x1p31;
 
-class Preparer {
+class Preparer : TileSource {
  public:
   Preparer(Program& program, PreparedProduct& out, bool may_convert)
       : program_(program), out_(out), rows_(out.work.nest.rows), may_convert_(may_convert) {}
@@ -47,7 +46,7 @@ class Preparer {
                                return tile.side != side_ && is_converted(program_, out_.work, tile);
                              });
     if (is_integer(product_->type)) return from_bytes(operand, may_convert);
-    if (Expr converted = may_convert ? from_integers(operand) : nullptr) return converted;
+    if (Expr converted = may_convert ? from_codes() : nullptr) return converted;
     return copied(operand, product_->type, 1);
   }
 
@@ -59,62 +58,109 @@ class Preparer {
     return copied(operand, type, 1, !may_convert);
   }
 
-  // A tensor map cannot describe an empty tensor, so an axis may be empty only where there is nothing to multiply.
-  bool has_elements(const Expr& extent, int group) const {
-    return Bounds(program_).of(extent).min > 0 || same_value(extent, ceil_div(product_->depth.extent, group)) ||
-           std::ranges::any_of(rows_, [&](const ir::Loop& row) { return same_value(extent, row.extent); });
+  Expr from_codes() {
+    const PreparedProduct before = out_;
+    Refusals advice;
+    Expr operand = as_coded_operand(program_, *product_, side_, *this, advice);
+    if (!operand) out_ = before;
+    out_.work.advice = joined(out_.work.advice, advice);
+    return operand;
   }
 
-  // `group` is 0 for a read that does not depend on k.
-  bool add_tile(const Expr& read, int group) {
-    const ir::Tensor& tensor = program_.tensor(read->id);
-    const int rank = static_cast<int>(read->operands.size());
-    if (rank > kMaxTmaRank || bits_of(tensor.type) > 32 || has_reduction(read) ||
-        writes(program_, out_.work.nest, read->id))
-      return false;
-    TileRead tile{read, side_, -1, -1, std::max(group, 1)};
+  // A tensor map cannot describe an empty tensor, so an axis may be empty only where there is nothing to multiply.
+  bool has_elements(const Expr& extent, const TileRead& tile) const {
+    const auto covers = [&](const Expr& length) {
+      return same_value(extent, length) ||
+             same_value(extent, ceil_div(length, tile.packing.period()) * tile.packing.elements);
+    };
+    return Bounds(program_).of(extent).min > 0 || covers(ceil_div(product_->depth.extent, tile.group)) ||
+           std::ranges::any_of(rows_, [&](const ir::Loop& row) { return covers(row.extent); });
+  }
+
+  // Whether the tile's position on an axis of its tensor follows k.
+  bool runs_along_depth(const TileRead& tile, int tensor_axis) const {
+    const ir::Tensor& tensor = program_.tensor(tile.read->id);
+    const Expr& position = tile.read->operands[tensor_axis];
+    if (tile.choice) return ir::equal(position, tile.choice);
+    const Expr step = tensor_axis == tile.packed_axis
+                          ? ir::index(depth()) / tile.packing.period() * tile.packing.elements
+                          : ir::index(depth()) / tile.group;
+    if (tile.group > 1) return same_value(position, step);
+    // Past the end of k the tile must be zeros, which holds only past the end of the tensor, unless it is finite and
+    // meets the other operand's zeros. A slice of whole tiles has no such end.
+    const Expr start = ir::rewrite(ir::substitute(position, {{depth(), ir::integer(0)}}), folded);
+    const Expr& length = product_->depth.extent;
+    const Packing::Coding coding = tile.packing.coding;
+    const bool is_finite = coding != Packing::Whole && coding != Packing::E4M3 && coding != Packing::E5M2;
+    const Expr end = ir::rewrite(ir::substitute(position, {{depth(), length}}), folded);
+    const bool ends_with_k =
+        is_finite || same_value(tensor.shape[tensor_axis], end) || constant_of(length).value_or(1) % kDeepestTile == 0;
+    return ends_with_k && (is_number(start, 0) || (constant_of(start) && is_half(tensor.type))) &&
+           same_value(position, step + start);
+  }
+
+  // Finds the tensor's axes that the tile runs along.
+  bool find_axes(TileRead& tile) const {
+    const ir::Tensor& tensor = program_.tensor(tile.read->id);
+    const int rank = static_cast<int>(tensor.shape.size());
     for (int i = 0; i < rank; ++i) {
-      const Expr& position = read->operands[i];
-      if (!has_elements(tensor.shape[i], tile.group)) return false;
-      const bool uses_axis = ir::uses_index(position, axis());
+      const Expr& position = tile.read->operands[i];
+      if (!has_elements(tensor.shape[i], tile)) return false;
       if (ir::uses_index(position, depth())) {
-        // Past the end of k the tile must be zeros, which holds only past the end of the tensor. A slice of whole tiles
-        // has no such end.
-        const Expr start =
-            group > 1 ? ir::integer(0) : ir::rewrite(ir::substitute(position, {{depth(), ir::integer(0)}}), folded);
-        const Expr& length = product_->depth.extent;
-        const bool ends_with_k = group > 1 || same_value(tensor.shape[i], start + length) ||
-                                 constant_of(length).value_or(1) % kDeepestTile == 0;
-        if (tile.depth_axis >= 0 || !ends_with_k ||
-            (!is_number(start, 0) && (!constant_of(start) || bits_of(tensor.type) != 16)) ||
-            !same_value(position, ir::index(depth()) / tile.group + start))
-          return false;
+        if (tile.depth_axis >= 0 || !runs_along_depth(tile, i)) return false;
         tile.depth_axis = i;
-      } else if (uses_axis) {
-        if (tile.axis >= 0 || slope(position, axis()) != 1) return false;
+      } else if (ir::uses_index(position, axis())) {
+        if (tile.axis >= 0 || (i != tile.packed_axis && slope(position, axis()) != 1)) return false;
         tile.axis = i;
       }
     }
-    const bool runs_along_memory = tile.axis == rank - 1 || (tile.depth_axis == rank - 1 && group == 1);
-    if (tile.axis < 0 || !runs_along_memory) return false;
+    // A box of a side may start anywhere within a vector, but not within a byte.
+    const bool starts_anywhere = !is_per_element(tile) && (is_depth_major(tile) || tile.packing.period() > 1);
+    return std::max(tile.axis, tile.depth_axis) == rank - 1 && !(starts_anywhere && is_packed(tensor.type));
+  }
+
+  bool add_tiles(const std::vector<TileRead>& tiles) override {
+    const TiledProduct before = out_.work;
+    if (std::ranges::all_of(tiles, [&](const TileRead& tile) { return add_tile(tile); })) return true;
+    out_.work = before;
+    return false;
+  }
+
+  // `group` is 0 for a read that does not depend on k.
+  bool add_tile(const Expr& read, int group) { return add_tile({.read = read, .side = side_, .group = group}); }
+
+  bool add_tile(TileRead tile) {
+    const Expr& read = tile.read;
+    const ir::Tensor& tensor = program_.tensor(read->id);
+    tile.group = std::max(tile.group, 1);
+    if (tensor.shape.size() > kMaxTmaRank || bits_of(tensor.type) > 32 || has_reduction(read) ||
+        writes(program_, out_.work.nest, read->id) || !find_axes(tile))
+      return false;
 
     const int grain = kTmaAlignmentBits / bits_of(tensor.type);
     std::vector<int64_t> multiples = out_.work.size_multiples;
-    const Expr start = ir::rewrite(
-        ir::substitute(read->operands.back(), {{axis(), ir::integer(0)}, {depth(), ir::integer(0)}}), folded);
+    const Expr origin = ir::substitute(read->operands.back(), {{axis(), ir::integer(0)}, {depth(), ir::integer(0)}});
+    const Expr start = tile.choice && is_depth_major(tile) ? ir::integer(0) : ir::rewrite(origin, folded);
     const bool is_padded = program_.storage(read->id).row_multiple % grain == 0;
     if (!ir::is_size_expr(start) || !assume_multiple(program_, start, grain, multiples) ||
         (!is_padded && !assume_multiple(program_, tensor.shape.back(), grain, multiples))) {
       return false;
     }
+    // Copying a few scales costs less than serving fewer sizes.
+    if (tile.group > 1 && is_depth_major(tile) && multiples != out_.work.size_multiples) return false;
     out_.work.size_multiples = multiples;
-    if (std::ranges::none_of(out_.work.tiles, [&](const TileRead& known) { return ir::equal(known.read, read); }))
-      out_.work.tiles.push_back(tile);
+    // A read stands for its tile's values, so it has only one.
+    for (const TileRead& known : out_.work.tiles) {
+      if (ir::equal(known.read, read)) return known.packing == tile.packing && known.table == tile.table;
+    }
+    out_.work.tiles.push_back(tile);
     return true;
   }
 
   // Computes `value` into the workspace, and reads it from there.
-  Expr copied(const Expr& value, ElementType type, int group, bool needs_depth_last = false) {
+  Expr copied(const Expr& value, ElementType type, int group) override { return copied(value, type, group, false); }
+
+  Expr copied(const Expr& value, ElementType type, int group, bool needs_depth_last) {
     std::vector<ir::Loop> loops = loops_used(value, rows_);
     std::erase_if(loops, [&](const ir::Loop& row) { return row.index == axis(); });
     std::vector<Expr> indices = indices_of(loops);
@@ -140,60 +186,6 @@ class Preparer {
     return add_tile(read, group) ? read : nullptr;
   }
 
-  // How many values of k share the value of `expr`: 0 for all of them.
-  std::optional<int> group_of(const Expr& expr) const {
-    int64_t group = 0;
-    const Expr rest = replace_outermost(expr, [&](const Expr& e) -> Expr {
-      const std::optional<int64_t> length = group_length(e, depth());
-      if (!length || *length % tensorize::fragment_depth(product_->type) != 0 || (group != 0 && group != *length))
-        return nullptr;
-      group = *length;
-      return ir::integer(0);
-    });
-    return ir::uses_index(rest, depth()) ? std::nullopt : std::optional<int>(group);
-  }
-
-  // The operand as f32 arithmetic on tiles, if it is sums and products of one tile of integers and of values that
-  // change slowly along k.
-  Expr from_integers(const Expr& operand) {
-    std::vector<Expr> codes = outermost(operand, [&](const Expr& e) { return e->op == Op::Read && !group_of(e); });
-    if (codes.size() != 1 || node_count(operand) > kMaxConversionNodes) return nullptr;
-    const ElementType type = program_.tensor(codes[0]->id).type;
-    Bounds bounds(program_);
-    const std::function<bool(const Expr&)> is_simple = [&](const Expr& e) {
-      const bool is_exact =
-          e->type == ElementType::F32 || (e->type == ElementType::I64 && bounds.of(e).within({-(1 << 24), 1 << 24}));
-      if (!is_exact || ir::equal(e, codes[0]) || group_of(e)) return is_exact;
-      const bool keeps_value =
-          e->op == Op::Cast &&
-          (e->cast_type == ElementType::F32 ||
-           (e->cast_type == product_->type && (e == operand || ir::equal(e->operands[0], codes[0]))));
-      return (keeps_value || (e->op >= Op::Add && e->op <= Op::Mul)) && std::ranges::all_of(e->operands, is_simple);
-    };
-    if (!is_integer(type) || bits_of(type) > 8 || !is_simple(operand) || !add_tile(codes[0], 1)) return nullptr;
-
-    bool failed = false;
-    const std::function<Expr(const Expr&)> in_floats = [&](const Expr& e) -> Expr {
-      if (e->op == Op::Real || e->op == Op::Integer)
-        return e->op == Op::Real ? e : ir::number(e->integer, ElementType::F32);
-      const bool widens =
-          e->op == Op::Cast && e->cast_type == ElementType::F32 && e->operands[0]->type == ElementType::I64;
-      const auto group = group_of(e);
-      if (ir::equal(e, codes[0])) return ir::cast(ElementType::F32, e);
-      if (e->op == Op::Cast && (widens || !group)) return in_floats(e->operands[0]);
-      if (!group) return ir::binary(e->op, in_floats(e->operands[0]), in_floats(e->operands[1]));
-      if (e->op == Op::Read && program_.tensor(e->id).type != ElementType::Bool && add_tile(e, *group))
-        return ir::cast(ElementType::F32, e);
-      const bool fits_half = half_type_of(program_, e) == product_->type ||
-                             (e->type == ElementType::I64 && bounds.of(e).within({-256, 256}));
-      const Expr copy = copied(e, fits_half ? product_->type : ElementType::F32, *group);
-      failed = failed || !copy;
-      return copy ? copy : ir::real(0, ElementType::F32);
-    };
-    const Expr converted = in_floats(operand);
-    return failed ? nullptr : converted;
-  }
-
   Program& program_;
   PreparedProduct& out_;
   std::vector<ir::Loop> rows_;
@@ -203,14 +195,17 @@ class Preparer {
   int side_ = 0;
 };
 
-// Converted integers that lie across k decide which rows a thread holds, so two products must agree on that.
+// Codes that lie across k decide which rows a thread holds, so two products must agree on that.
 bool rows_agree(const Program& program, const TiledProduct& work) {
-  std::array<std::set<int>, 2> widths;
+  std::array<std::set<std::vector<int>>, 2> layouts;
   for (const TileRead& tile : work.tiles) {
+    if (!is_per_element(tile)) continue;
+    const ElementType type = program.tensor(tile.read->id).type;
     const bool decides = is_converted(program, work, tile) && !is_depth_major(tile);
-    if (is_per_element(tile)) widths[tile.side].insert(decides ? bits_of(program.tensor(tile.read->id).type) : 0);
+    layouts[tile.side].insert(decides ? joined({bits_of(type), tile.packing.pitch(type)}, tile.packing.places)
+                                      : std::vector<int>());
   }
-  return widths[0].size() == 1 && widths[1].size() == 1;
+  return layouts[0].size() == 1 && layouts[1].size() == 1;
 }
 
 }  // namespace

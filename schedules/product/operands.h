@@ -1,5 +1,5 @@
 // Brings a product's operands into forms that tensor cores can be fed from: a tile as it lies in memory, or a
-// tile of small integers with scales and zero points. Anything else is first computed into the workspace.
+// tile of codes with scales and zero points. Anything else is first computed into the workspace.
 #pragma once
 
 #include "schedules/product/product.h"
@@ -14,9 +14,11 @@ struct PreparedProduct {
 
 std::optional<PreparedProduct> prepare_product(planning::Program& program, const planning::Nest& nest);
 
-// Whether a tile holds integers that become the operand in registers: as 16-bit floats, or as bytes along k.
+// Whether a tile holds codes that become the operand in registers: as 16-bit floats, or as bytes along k.
 bool is_converted(const planning::Program& program, const TiledProduct& work, const TileRead& tile);
-inline bool is_per_element(const TileRead& tile) { return tile.depth_axis >= 0 && tile.group == 1; }
+inline bool is_per_element(const TileRead& tile) {
+  return tile.axis >= 0 && tile.depth_axis >= 0 && tile.group == 1 && !tile.choice;
+}
 inline bool is_depth_major(const TileRead& tile) { return tile.depth_axis > tile.axis; }
 
 }  // namespace tilewright::schedules

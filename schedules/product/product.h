@@ -1,6 +1,8 @@
 // A matrix product on tensor cores, and its schedule.
 #pragma once
 
+#include "compiler/packing.h"
+#include "compiler/planning/advice.h"
 #include "compiler/planning/contraction.h"
 #include "compiler/planning/nest.h"
 #include "compiler/store_route.h"
@@ -42,10 +44,19 @@ struct ProductTiling {
 struct TileRead {
   ir::Expr read;
   int side = 0;         // 0 for m, 1 for n.
-  int axis = 0;         // Of the tensor: the one that runs along its side,
+  int axis = -1;        // Of the tensor: the one that runs along its side,
   int depth_axis = -1;  // and the one along k, if any.
   int group = 1;        // How many values of k share an element.
   int twin = -1;        // A tensor that stands for the one read, where the groups' rows are in place.
+
+  Packing packing;       // `read` is of the first element of a value's cell,
+  int packed_axis = -1;  // along this axis of the tensor.
+  ir::Loop code;
+  ir::Expr table;  // Of `code`, for Packing::Table.
+  // Another tile's read, where that chooses the place along `depth_axis`. The tile then has so many places from 0 on,
+  // of which the last lies outside the tensor.
+  ir::Expr choice;
+  int choices = 0;
 };
 
 // Data cuts m or k into groups, and a task has only the rows or the terms of one.
@@ -75,6 +86,7 @@ struct TiledProduct {
   ProductTiling tiling;
   std::vector<int64_t> size_multiples;
   std::optional<ProductGroups> groups;
+  planning::Refusals advice;  // On its operands.
 
   bool has_grouped_rows() const { return groups && !groups->cut_depth; }
   bool has_grouped_depth() const { return groups && groups->cut_depth; }

@@ -107,8 +107,11 @@ double ProductModel::multiplying(const ProductTiling& tiling, const Grid& grid) 
                                                            : constants_.fragment_conversion_cycles;
   for (const Tile& tile : tiles_) {
     if (tile.side != converted_side_) continue;
-    const double converting = tile.is_depth_major ? constants_.depth_major_fragment_conversion_cycles : across;
-    conversion += fragments * (tile.is_operand ? converting : constants_.fragment_scaling_cycles);
+    const bool transposes = !tile.is_depth_major && tile.packing.pitch(tile.type) > 0;
+    const double converting = transposes ? across : constants_.depth_major_fragment_conversion_cycles;
+    // A chosen scale is loaded for each of a thread's eight elements.
+    conversion +=
+        fragments * (tile.is_operand ? converting : constants_.fragment_scaling_cycles * (tile.choice ? 8 : 1));
   }
   // A lone warpgroup cannot hide its own waits.
   const double exposed =
@@ -150,9 +153,9 @@ double ProductModel::copying(const ProductTiling& tiling, const Extents& extents
     const double length = tiling.tile(tile.side);
     const bool runs_into_next_group = tile.side == 0 && work_.has_grouped_rows();
     const double zero_lines = runs_into_next_group ? 0 : std::max(length - extents.sides[tile.side], 0.0);
-    const double lines = !tile.is_operand      ? 0
-                         : tile.is_depth_major ? length + constants_.zero_line_factor * zero_lines
-                                               : tiling.tile_k;
+    const double lines =
+        !tile.is_operand ? 0
+                         : tile.lines(tiling) + (tile.is_depth_major ? constants_.zero_line_factor * zero_lines : 0);
     cycles += boxes * (constants_.box_cycles + constants_.line_cycles * lines / tiling.cluster(1 - tile.side));
   }
   return grid.waves * grid.slices * cycles / Machine(program_.target).cycles_per_microsecond;

@@ -15,6 +15,7 @@ using Halide::Expr;
 using Halide::Func;
 using Halide::Var;
 using lowering::Values;
+namespace hi = Halide::Internal;
 
 // Tiles are taken in bands about this many elements wide.
 constexpr int kBandWidth = 2048;
@@ -23,6 +24,13 @@ constexpr int kBandWidth = 2048;
 Expr either(const Expr& condition, const Expr& value, const Expr& otherwise) {
   using Halide::Internal::Call;
   return Call::make(value.type(), Call::if_then_else, {condition, value, otherwise}, Call::PureIntrinsic);
+}
+
+// Codes are scaled and shifted in packed 16-bit arithmetic, which chooses for itself what to fuse.
+Expr unfused(Values& values, const ir::Expr& operand) {
+  if (operand->op < ir::Op::Add || operand->op > ir::Op::Mul) return values(operand);
+  return values.arithmetic().binary(operand->op, unfused(values, operand->operands[0]),
+                                    unfused(values, operand->operands[1]));
 }
 
 class ProductFuncs {
@@ -95,17 +103,19 @@ class ProductFuncs {
   }
 
   // A Func of a line and a place in it, then of the slice, the part and the batches.
-  Expr staged(const TileRead& tile) {
+  // `place` is the present term's along the tile's depth.
+  Expr staged(const TileRead& tile, const Expr& place) {
     const Var& side = vars_[tile.side == tiling_.swap ? 0 : 1];
     const Var depth("depth");
     const Var slice("slice");
     const Var part("part");
     Values values = values_.fresh();
     const Expr term = (first_slice(part) + slice) * tiling_.tile_k + depth * tile.group;
+    if (tile.choice) values.define(tile.choice, depth);
     values.bind(product_.depth, work_.has_grouped_depth() ? first_ + term : term,
                 int64_t{tiling_.tile_k} * tiling_.parts);
     std::vector<Var> arguments = {depth, side, slice, part};
-    std::vector<Expr> at = {tile.depth_axis < 0 ? 0 : depth_[0] / tile.group, side, depth_[1], depth_[2]};
+    std::vector<Expr> at = {place, tile.axis < 0 ? 0 : Expr(side), depth_[1], depth_[2]};
     if (is_depth_major(tile)) {
       std::swap(arguments[0], arguments[1]);
       std::swap(at[0], at[1]);
@@ -116,13 +126,16 @@ class ProductFuncs {
     Func& copy = copies_.emplace_back(lowering::named_func("tile" + std::to_string(copies_.size())));
     const auto element_of = [&](int tensor) {
       const ir::Expr read = symbols_.program().read(tensor, tile.read->operands);
-      return Halide::cast(sum_type(), copied_element(symbols_, values, read, line_axis));
+      const Expr element = copied_element(symbols_, values, read, line_axis);
+      if (!tile.table) return Halide::cast(tile.axis < 0 ? Halide::Int(32) : sum_type(), element);
+      values.bind(tile.code, hi::Call::make(Halide::Int(32), lowering::kCode, {element}, hi::Call::PureExtern));
+      return values(tile.table);
     };
     Expr element = element_of(tile.read->id);
     if (tile.twin >= 0) element = either(is_moved_, element, element_of(tile.twin));
     if (work_.has_grouped_depth()) element = either(term < length_, element, Halide::Internal::make_zero(sum_type()));
     copy(arguments) = element;
-    kernel_.tensor_cores->copies[copy.name()] = {line_axis};
+    kernel_.tensor_cores->copies[copy.name()] = {.line_axis = line_axis, .packing = tile.packing};
     return copy(at);
   }
 
@@ -130,15 +143,25 @@ class ProductFuncs {
     depth_ = lowering::named_domain(
         {{"depth", tiling_.tile_k}, {"slice", 2}, {lowering::kClusterLoop, work_.part ? 1 : tiling_.parts}});
     Values values = values_.fresh();
-    for (const TileRead& tile : work_.tiles)
-      values.define(sum_type().is_float() ? ir::cast(ElementType::F32, tile.read) : tile.read, staged(tile));
+    ir::ExprMap<Expr> elements;
+    for (const TileRead& tile : work_.tiles) {
+      Expr place = tile.depth_axis < 0 ? 0 : depth_[0] / tile.group;
+      if (tile.choice) {
+        // Halide finds the bounds only from the clamp, which LLVM then drops.
+        const Expr unsigned_place = Halide::min(Halide::cast<uint32_t>(elements.at(tile.choice)), tile.choices - 1);
+        place = Halide::clamp(Halide::cast<int>(unsigned_place), 0, tile.choices - 1);
+      }
+      const Expr& element = elements[tile.read] = staged(tile, place);
+      values.define(sum_type().is_float() ? ir::cast(ElementType::F32, tile.read) : tile.read, element);
+    }
 
     const size_t count = work_.products.size();
     sums_(vars_) = Halide::Tuple(std::vector<Expr>(count, Halide::Internal::make_zero(sum_type())));
     std::vector<Expr> updates;
     for (size_t i = 0; i < count; ++i) {
       const auto& operands = work_.products[i].operands;
-      updates.push_back(add_product(sum(i), values(operands[tiling_.swap]), values(operands[1 - tiling_.swap])));
+      updates.push_back(
+          add_product(sum(i), unfused(values, operands[tiling_.swap]), values(operands[1 - tiling_.swap])));
     }
     sums_(vars_) = Halide::Tuple(updates);
     lowering::set_loop_extent(kernel_, sums_, 0, depth_[1],

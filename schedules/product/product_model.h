@@ -26,15 +26,21 @@ class ProductModel {
   int most_blocks(const ProductTiling& tiling) const;
 
  private:
-  struct Tile {
-    int side;
-    int bits;
-    int group;  // 0 for all of k.
+  struct Tile : TileRead {
+    ElementType type;
     bool is_depth_major;
     bool is_operand;
 
+    // Its values along its side and along k.
+    int across(const ProductTiling& tiling) const { return axis < 0 ? 1 : tiling.tile(side); }
+    int deep(const ProductTiling& tiling) const {
+      return choice ? choices : depth_axis < 0 ? 1 : std::max(tiling.tile_k / group, 1);
+    }
+    int lines(const ProductTiling& tiling) const {
+      return packing.lines(is_depth_major ? across(tiling) : deep(tiling));
+    }
     int row_bytes(const ProductTiling& tiling) const {
-      return (is_depth_major ? tiling.tile_k : tiling.tile(side)) * bits / 8;
+      return packing.length(is_depth_major ? deep(tiling) : across(tiling)) * bits_of(type) / 8;
     }
   };
 
@@ -45,6 +51,7 @@ class ProductModel {
     double deviation = 0;  // Of the length of m, among groups.
   };
 
+  const char* objection_to_tile(const Tile& tile, const ProductTiling& tiling) const;
   const char* objection_to_grid(const ProductTiling& tiling) const;
   // The instructions along one tile's k.
   int depth_of(const ProductTiling& tiling) const;

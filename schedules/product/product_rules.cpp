@@ -12,11 +12,12 @@ namespace tilewright::schedules {
 
 using namespace planning;
 
+constexpr int kVectorBytes = tensorize::kTmaAlignmentBits / 8;
+
 ProductModel::ProductModel(const Program& program, const TiledProduct& work, const ProductConstants& constants)
     : program_(program), work_(work), constants_(constants), largest_(extents_at(program.largest_sizes())) {
   for (const TileRead& tile : work.tiles) {
-    tiles_.push_back({tile.side, bits_of(program.tensor(tile.read->id).type), tile.depth_axis < 0 ? 0 : tile.group,
-                      is_depth_major(tile), is_per_element(tile)});
+    tiles_.push_back({tile, program.tensor(tile.read->id).type, is_depth_major(tile), is_per_element(tile)});
     operands_[tile.side] += is_per_element(tile) ? 1 : 0;
     if (is_converted(program, work, tile)) converted_side_ = tile.side;
   }
@@ -85,8 +86,8 @@ int ProductModel::depth_of(const ProductTiling& tiling) const {
 int ProductModel::stage_bytes(const ProductTiling& tiling, int side) const {
   int bytes = 0;
   for (const Tile& tile : tiles_) {
-    const int depth = tile.group == 0 ? 1 : std::max(tiling.tile_k / tile.group, 1);
-    if (tile.side == side) bytes += ceil_div(tiling.tile(side) * depth * tile.bits / 8, 128) * 128;
+    const int row = std::max(tile.row_bytes(tiling), kVectorBytes);
+    if (tile.side == side) bytes += tensorize::padded_stage(tile.lines(tiling) * row);
   }
   return bytes;
 }
@@ -125,10 +126,7 @@ const char* ProductModel::objection_to_shape(const ProductTiling& tiling) const 
     return "the assembler needs one instruction's registers to fit those of the launch";
   }
   for (const Tile& tile : tiles_) {
-    if (tile.is_operand && !tile.is_depth_major && tiling.tile(tile.side) % 32 != 0)
-      return "an operand that is contiguous across k comes 32 at a time";
-    if (tile.group > 1 && tile.group % tiling.tile_k != 0 && tiling.tile_k % tile.group != 0)
-      return "tile_k and the scales' group must divide one another";
+    if (const char* reason = objection_to_tile(tile, tiling)) return reason;
   }
   if (depth_of(tiling) > 4 && tiling.tile_k >= 2 * largest_.depth) return "the tile is deeper than the product";
   if (tiling.stages > 4 && tiling.stages * tiling.tile_k > 2 * largest_.depth)
@@ -136,6 +134,22 @@ const char* ProductModel::objection_to_shape(const ProductTiling& tiling) const 
   return shared_bytes(tiling) > Machine(program_.target).shared_bytes
              ? "the ring and the results do not fit shared memory"
              : nullptr;
+}
+
+const char* ProductModel::objection_to_tile(const Tile& tile, const ProductTiling& tiling) const {
+  if (tile.is_operand && !tile.is_depth_major && tiling.tile(tile.side) % 32 != 0)
+    return "an operand that is contiguous across k comes 32 at a time";
+  if (tile.group > 1 && tile.group % tiling.tile_k != 0 && tiling.tile_k % tile.group != 0)
+    return "tile_k and the scales' group must divide one another";
+  const int packed = tile.packed_axis == tile.axis ? tile.across(tiling) : tile.deep(tiling);
+  const int period = tile.packing.period();
+  if (packed % period != 0 && !(tile.packing.is_shared() && period % packed == 0 && !tile.is_operand))
+    return "a tile takes whole words of codes, and whole blocks of a scale or an even share of one";
+  const int row = tile.row_bytes(tiling);
+  if (tile.is_operand ? row % 32 != 0 || tile.lines(tiling) % 8 != 0
+                      : row % kVectorBytes != 0 && kVectorBytes % row != 0)
+    return "the tile's codes or scales do not fill the copy engine's lines";
+  return nullptr;
 }
 
 const char* ProductModel::objection_to_grid(const ProductTiling& tiling) const {
@@ -157,6 +171,13 @@ const char* ProductModel::objection_to_grid(const ProductTiling& tiling) const {
   for (int side = 0; side < 2 && tiling.stores_by_tma(); ++side) {
     if (stored_slices_[side] % (tiling.tile(side) * tiling.cluster(side)) != 0)
       return "TMA stores a slice only in whole tiles";
+  }
+  for (const Tile& tile : tiles_) {
+    if (!tile.is_operand || tile.side != converted_side_) continue;
+    if (tile.lines(tiling) % (8 * tiling.cluster(1 - tile.side)) != 0)
+      return "the codes have too few lines to multicast";
+    const bool keeps_rows = tile.is_depth_major || (bits_of(tile.type) == 8 && tile.packing.period() == 1);
+    if (tiling.stores_by_tma() && !keeps_rows) return "these codes deal the rows out in an order that TMA cannot store";
   }
   if (tiling.warm > 1 && tiling.tile_m > 128) return "only a skinny product gains from so warm a cache";
   if (tiling.lead > 0 && tiling.warm == 0) return "a kernel that does not warm the cache admits the next one at once";
