@@ -36,20 +36,66 @@ constexpr size_t kFewestCandidates = 2 * kShortList;
 constexpr size_t kStepsOfAllCandidates = 3 * kMostCandidates;
 constexpr size_t kMostStepsWithNeighbours = 8;
 
+// Steps with one setting and about one estimate, such as the layers of a stack or the chunks of a product, are varied
+// together. A change to one of many would be lost in the noise.
+constexpr size_t kFewestTwins = 3;
+constexpr double kTwinSlack = 1.06;
+// Of the average step's time. No change to a step under this could be measured.
+constexpr double kNegligibleShare = 0.01;
+
+using Twins = std::vector<size_t>;
+
+bool have_same_knobs(const Family& a, const Family& b) {
+  return a.name() == b.name() && std::ranges::equal(a.choices(), b.choices(), [](const auto& x, const auto& y) {
+           return x.knob == y.knob && x.values == y.values;
+         });
+}
+
+// The twins of each of `steps` that matters, and is no twin of an earlier one. It stands first among them.
+std::vector<Twins> twins_of(const Schedule& base, const std::vector<size_t>& steps, const SizePoint& point) {
+  const auto estimate = [&](size_t step) { return base.layout->steps[step].estimate(base.choices[step], point); };
+  std::vector<Twins> all;
+  std::vector<bool> is_taken(base.choices.size());
+  for (size_t step : steps) {
+    if (is_taken[step]) continue;
+    Twins& twins = all.emplace_back(1, step);
+    for (size_t other = 0; other < base.choices.size(); ++other) {
+      if (other == step || is_taken[other] || base.choices[other].setting != base.choices[step].setting) continue;
+      const double ratio = estimate(other) / estimate(step);
+      if (std::max(ratio, 1 / ratio) < kTwinSlack &&
+          have_same_knobs(*base.choices[step].family, *base.choices[other].family))
+        twins.push_back(other);
+    }
+    if (twins.size() < kFewestTwins) twins.resize(1);
+    for (size_t twin : twins) is_taken[twin] = true;
+  }
+  const double negligible = kNegligibleShare * base.estimate(point) / static_cast<double>(base.choices.size());
+  std::erase_if(all, [&](const Twins& twins) { return estimate(twins[0]) < negligible; });
+  return all;
+}
+
 // A schedule with one choice changed.
 struct Variation {
   double microseconds;
   const Schedule* base;
-  size_t step;
-  const StepSpace::Choice* choice;  // Null for no change.
+  std::shared_ptr<const Twins> steps;
+  const StepSpace::Choice* choice;  // Of the first step; null for no change.
 
-  Config config() const { return choice ? base->with(step, *choice).config() : base->config(); }
+  Schedule schedule() const {
+    if (!choice) return *base;
+    Schedule changed = base->with(steps->front(), *choice);
+    if (choice->family != base->choices[steps->front()].family) return changed;
+    for (size_t twin : *steps) {
+      if (!changed.choices[twin].family->objection(choice->setting)) changed.choices[twin].setting = choice->setting;
+    }
+    return changed;
+  }
 };
 
 std::vector<Config> best_configs(std::vector<Variation> variations, size_t most) {
   std::ranges::stable_sort(variations, {}, &Variation::microseconds);
   std::vector<Config> configs;
-  for (size_t i = 0; i < std::min(variations.size(), most); ++i) configs.push_back(variations[i].config());
+  for (size_t i = 0; i < std::min(variations.size(), most); ++i) configs.push_back(variations[i].schedule().config());
   return configs;
 }
 
@@ -57,15 +103,18 @@ std::vector<Config> best_configs(std::vector<Variation> variations, size_t most)
 void add_candidates(const Schedule& best, const SizePoint& point, std::vector<Variation>& found) {
   const std::deque<StepSpace>& steps = best.layout->steps;
   const double total = best.estimate(point);
-  found.push_back({total, &best, 0, nullptr});
+  found.push_back({total, &best, nullptr, nullptr});
   if (steps.empty()) return;
   const size_t count = std::clamp(kStepsOfAllCandidates / steps.size(), kFewestCandidates, kMostCandidates);
-  const size_t share = std::max<size_t>(count / steps.size(), 2);
-  for (size_t step : best.slowest_steps(count, point)) {
+  const std::vector<Twins> groups = twins_of(best, best.slowest_steps(count, point), point);
+  const size_t share = std::max<size_t>(count / std::max<size_t>(groups.size(), 1), 2);
+  for (const Twins& group : groups) {
+    const auto twins = std::make_shared<const Twins>(group);
+    const size_t step = group.front();
     const double own = steps[step].estimate(best.choices[step], point);
     const std::span shortlist = steps[step].shortlist(point);
     for (const auto& [choice, time] : shortlist.first(std::min(shortlist.size(), share))) {
-      if (choice != best.choices[step]) found.push_back({total + (time - own), &best, step, &choice});
+      if (choice != best.choices[step]) found.push_back({total + (time - own), &best, twins, &choice});
     }
   }
 }
@@ -214,9 +263,11 @@ std::vector<Config> Space::neighbours(const Config& config, const SizePoint& poi
   const Schedule centre = steps_->find(config);
   std::deque<StepSpace::Choice> choices;
   std::vector<Variation> found;
-  for (size_t step : centre.slowest_steps(kMostStepsWithNeighbours, point)) {
+  for (const Twins& group : twins_of(centre, centre.slowest_steps(kMostStepsWithNeighbours, point), point)) {
+    const auto twins = std::make_shared<const Twins>(group);
+    const size_t step = group.front();
     for (const StepSpace::Choice& choice : centre.layout->steps[step].neighbours(centre.choices[step], point)) {
-      found.push_back({centre.with(step, choice).estimate(point), &centre, step, &choices.emplace_back(choice)});
+      found.push_back({centre.with(step, choice).estimate(point), &centre, twins, &choices.emplace_back(choice)});
     }
   }
   return best_configs(std::move(found), SIZE_MAX);
