@@ -40,9 +40,6 @@ bool fuses(const planning::Program& program, Op op, const ir::Expr& product, con
   const auto reads = [&](const ir::Expr& expr, const auto& is_wanted) {
     return expr->op == Op::Read && is_wanted(program.tensor(expr->id));
   };
-  // Small integers are scaled and shifted in packed 16-bit arithmetic on their way to tensor cores.
-  const auto is_code = [](const ir::Tensor& tensor) { return is_integer(tensor.type) && bits_of(tensor.type) <= 8; };
-  if (ir::any_node(product, [&](const ir::Expr& expr) { return reads(expr, is_code); })) return false;
   if (op == Op::Sub || other->op == Op::Neg) return other->op == Op::Real;
   const auto is_computed = [](const ir::Tensor& tensor) {
     return tensor.role == ir::Role::Let || tensor.role == ir::Role::Output;

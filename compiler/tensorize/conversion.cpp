@@ -177,8 +177,12 @@ class Converter {
       factors[which] = std::ldexp(1.0F, -to);
       biases[which] = strict(Call::strict_sub, side(offset, which), static_cast<float>((1U << (mantissa - to)) + sign));
     }
+    // An instruction takes one constant, and the assembler would set a register to the other each time. So the bias
+    // gets a zero that it cannot see through.
+    const bool has_two_constants = raised[0] != raised[1] && tile_calls({offset}).empty();
+    const Expr zero = has_two_constants ? cast<uint32_t>(variable(kWarpNumber)) >> 16 : Expr(0U);
     return fma(masked(in_halves(raised), Expr(mask), Expr(flip)), pack(factors[0], factors[1]),
-               pack(biases[0], biases[1]));
+               pack(biases[0], biases[1]) + zero);
   }
 
   // With its sign spread over the byte above, one shift puts all of a code in place.

@@ -101,7 +101,9 @@ class Rewriter {
     if (e->op == Op::Cast && e->cast_type == ElementType::F32 && is_read(e->operands[0])) return true;
     if (!is_exact(e) || !std::ranges::all_of(e->operands, is_exact)) return false;
     if (e->op != Op::Cast) return (e->op >= Op::Add && e->op <= Op::Mul) || e->op == Op::Neg;
-    const Expr& source = e->operands[0];
+    const Expr& rounded = e->operands[0];
+    const Expr& source =
+        rounded->op == Op::Cast && rounded->cast_type == ElementType::F32 ? rounded->operands[0] : rounded;
     const bool is_small = source->type == ElementType::I64
                               ? bounds_.of(source).within({-256, 256})
                               : is_read(source) && is_narrow_float(program_.tensor(source->id).type);

@@ -65,7 +65,8 @@ void expect_finite_differences(const ir::Operator& op, Arguments call) {
 
 TEST(Gradient, MatchesFiniteDifferencesOnBuiltins) {
   for (const std::string& name : builtin_names()) {
-    if (name == "delay_line" || name == "codebook_argmax_embed" || name == "sample") continue;
+    if (name == "delay_line" || name == "codebook_argmax_embed" || name == "sample" || name == "gptq_sort") continue;
+    if (name.starts_with("quantize_")) continue;  // Differences see the steps of their rounding.
     TypeBindings types;
     for (const auto& [parameter, type] : load_operator(name).type_arguments) types[parameter] = ElementType::F64;
     const ir::Operator op = load_operator(name, types);

@@ -1,4 +1,4 @@
-"""int8 layers in models. Runs on the CPU, and again on a GPU where there is one."""
+"""Quantised layers in models. Runs on the CPU, and again on a GPU where there is one."""
 
 import copy
 
@@ -181,3 +181,26 @@ def test_gpt2_runs_as_int8_and_survives_saving(device, tmp_path):
         model.save_pretrained(tmp_path)
         restored = twt.restore_linears(transformers.GPT2LMHeadModel.from_pretrained(tmp_path).to(device), tmp_path)
         assert torch.equal(restored(tokens).logits, logits)
+
+
+@pytest.mark.parametrize(("weights", "error"), [("int4", 1 / 14), ("fp8", 1 / 28)])
+def test_other_formats_stay_close_run_and_are_restored(weights, error, tuned, device):
+    original = nn.Sequential(nn.Linear(136, 7))
+    (problem,) = twt.linear_problems(original, 3, weights=weights)
+    twt.load(tuned(problem, device=device, options=["--no-fallback"]))
+    model = twt.swap_linears(copy.deepcopy(original), weights=weights)
+    assert twt.linear_problems(model, 3) == [problem]
+    assert model[0].qweight.numel() == 136 * (4 if weights == "int4" else 7)
+    assert (model[0].weight - original[0].weight).abs().max() <= original[0].weight.abs().max() * error * 1.001
+
+    x = torch.randn(3, 136)
+    with torch.no_grad():
+        torch.testing.assert_close(model(x), nn.functional.linear(x, model[0].weight, original[0].bias))
+        restored = twt.restore_linears(nn.Sequential(nn.Linear(136, 7)), model.state_dict())
+        assert torch.equal(restored(x), model(x))
+    assert model.half()[0].qweight.dtype == torch.uint8
+
+
+def test_an_unknown_format_is_refused():
+    with pytest.raises(tilewright.InvalidArgument, match="'int8', 'int4', 'fp8'"):
+        twt.swap_linears(nn.ReLU(), weights="int3")

@@ -2,9 +2,10 @@
 
 from tilewright.torch.attention import attention_problem, scaled_dot_product_attention
 from tilewright.torch.functional import reduce_by_key, silu_and_mul
-from tilewright.torch.linear import QuantizedLinear, quantize
+from tilewright.torch.linear import QuantizedLinear
 from tilewright.torch.registry import load, operator
 from tilewright.torch.swapping import linear_problems, restore_linears, swap_linears
+from tilewright.torch.weight_formats import quantize
 
 __all__ = [
     "QuantizedLinear",

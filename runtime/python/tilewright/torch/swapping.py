@@ -1,4 +1,4 @@
-"""Puts int8 linear layers into a model."""
+"""Puts quantised linear layers into a model."""
 
 import os
 import warnings
@@ -12,6 +12,7 @@ from torch import nn
 from tilewright.element_types import element_type_of
 from tilewright.errors import InvalidArgument, NotFound, SlowPathWarning
 from tilewright.torch.linear import QuantizedLinear
+from tilewright.torch.weight_formats import format_named, format_stored
 from tilewright.tuning import Problem
 
 # Takes a layer's name in the model, and the layer.
@@ -62,14 +63,18 @@ def _linears(model: nn.Module, include: Filter | None) -> Iterator[tuple[str, nn
 
 
 def linear_problems(
-    model: nn.Module, rows: int | tuple[int, int] = (1, 128), include: Filter | None = None
+    model: nn.Module, rows: int | tuple[int, int] = (1, 128), include: Filter | None = None, weights: str = "int8"
 ) -> list[Problem]:
     """What to tune for the layers that `swap_linears` replaces or has replaced. `rows` is batch × sequence length."""
-    layers = [(layer, layer.weight.dtype) for _, layer, objection in _linears(model, include) if not objection]
-    swapped = [(layer, layer.scale.dtype) for layer in model.modules() if isinstance(layer, QuantizedLinear)]
-    distinct = dict.fromkeys((layer.in_features, layer.out_features, dtype) for layer, dtype in [*layers, *swapped])
+    format_named(weights)
+    layers = [(layer, layer.weight.dtype, weights) for _, layer, objection in _linears(model, include) if not objection]
+    swapped = [(own, own.scale.dtype, own.weights) for own in model.modules() if isinstance(own, QuantizedLinear)]
+    distinct = dict.fromkeys(
+        (own.in_features, own.out_features, dtype, name) for own, dtype, name in [*layers, *swapped]
+    )
     return [
-        Problem("quant_matmul", {"m": rows, "k": k, "n": n}, {"T": element_type_of(dtype)}) for k, n, dtype in distinct
+        Problem(format_named(name).operator, {"m": rows, "k": k, "n": n}, {"T": element_type_of(dtype)})
+        for k, n, dtype, name in distinct
     ]
 
 
@@ -91,11 +96,13 @@ def _replace(model: nn.Module, names: list[str], make: Callable[[str], Quantized
     return model
 
 
-def swap_linears(model: nn.Module, include: Filter | None = None) -> nn.Module:
+def swap_linears(model: nn.Module, include: Filter | None = None, weights: str = "int8") -> nn.Module:
     """Replaces each linear layer in place, and returns the model. A layer that is used twice stays shared.
 
-    A warning names those that are left alone, because a replacement might compute something else.
+    `weights` is "int8", "int4" or "fp8". A warning names the layers that are left alone, because a replacement might
+    compute something else.
     """
+    format_named(weights)
     names_by_objection = defaultdict(list)
     for name, _, objection in _linears(model, include):
         names_by_objection[objection].append(name)
@@ -103,7 +110,9 @@ def swap_linears(model: nn.Module, include: Filter | None = None) -> nn.Module:
     if names_by_objection:
         lines = [f"\n  {', '.join(n or 'the model' for n in left)}: {why}" for why, left in names_by_objection.items()]
         warnings.warn(f"swap_linears leaves these layers alone:{''.join(lines)}", SlowPathWarning, stacklevel=2)
-    return _replace(model, names, lambda name: QuantizedLinear.from_linear(_as_linear(model.get_submodule(name))))
+    return _replace(
+        model, names, lambda name: QuantizedLinear.from_linear(_as_linear(model.get_submodule(name)), weights)
+    )
 
 
 def _read_checkpoint(place: Path) -> dict[str, torch.Tensor]:
@@ -116,14 +125,16 @@ def _read_checkpoint(place: Path) -> dict[str, torch.Tensor]:
 
 
 def restore_linears(model: nn.Module, checkpoint: Mapping[str, torch.Tensor] | str | os.PathLike[str]) -> nn.Module:
-    """Gives a model the int8 layers that a swapped one was saved with, and returns it. It loads nothing else.
+    """Gives a model the layers that a swapped one was saved with, and returns it. It loads nothing else.
 
     `checkpoint` is a state dict, a .safetensors file, or a folder of them as `save_pretrained` writes.
     """
     state = checkpoint if isinstance(checkpoint, Mapping) else _read_checkpoint(Path(checkpoint))
     stored = [key.removesuffix("qweight") for key in state if key.rpartition(".")[2] == "qweight"]
     if not stored:
-        raise InvalidArgument("the checkpoint has no int8 layers; save the model after swap_linears")
+        raise InvalidArgument(
+            "the checkpoint has no int8 layers, nor int4 or FP8 ones; save the model after swap_linears"
+        )
 
     # A layer that is used twice may have been saved under any one of its names.
     layers = {name: (layer, id(model.get_submodule(name))) for name, layer, why in _linears(model, None) if not why}
@@ -139,8 +150,9 @@ def restore_linears(model: nn.Module, checkpoint: Mapping[str, torch.Tensor] | s
 
 def _restored(linear: nn.Linear, state: Mapping[str, torch.Tensor], prefix: str) -> QuantizedLinear:
     weight = linear.weight
+    weights = format_stored(state[prefix + "qweight"], state.get(prefix + "scale"))
     layer = QuantizedLinear(
-        linear.in_features, linear.out_features, linear.bias is not None, weight.device, weight.dtype
+        linear.in_features, linear.out_features, linear.bias is not None, weight.device, weight.dtype, weights
     )
     try:
         layer.load_state_dict(
