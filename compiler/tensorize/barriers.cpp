@@ -9,12 +9,19 @@ Barriers::Barriers(const TileProgram& program, SharedMemory& shared)
   offset_ = shared.reserve("barriers", (firsts_.back() + (clears_lines_ ? 1 : 0)) * isa::kMbarrierBytes);
 }
 
+bool Barriers::counts_lanes(int ring) const {
+  const auto is_computed = [&](const std::string& tile) { return program_.shared(tile).value.defined(); };
+  return std::ranges::any_of(program_.rings[ring].tiles, is_computed);
+}
+
 Stmt Barriers::set_up() const {
-  const int readers = kWarpsInGroup * program_.warpgroups * program_.multicast.blocks;
+  const int blocks = program_.multicast.blocks;
   Sequence sequence;
   for (int ring = 0; ring < std::ssize(program_.rings); ++ring) {
+    const int lanes = counts_lanes(ring) ? kWarpSize : 1;
+    const int readers = kWarpsInGroup * program_.warpgroups * (lanes + blocks - 1);
     for (int slot = 0; slot < program_.rings[ring].stages; ++slot)
-      sequence << isa::mbarrier_init(full(ring, slot), 1) << isa::mbarrier_init(empty(ring, slot), readers);
+      sequence << isa::mbarrier_init(full(ring, slot), lanes) << isa::mbarrier_init(empty(ring, slot), readers);
   }
   if (clears_lines_) sequence << isa::mbarrier_init(landed(), 1);
   return (sequence << isa::publish_mbarriers()).done();
@@ -23,9 +30,13 @@ Stmt Barriers::set_up() const {
 Stmt Barriers::release(int ring, const Expr& slot, const Expr& condition) const {
   const Expr lane = lane_number();
   const int blocks = program_.multicast.blocks;
-  if (blocks == 1) return when(lane == 0 && condition, isa::mbarrier_arrive(empty(ring, slot)));
+  const Stmt here = isa::mbarrier_arrive(empty(ring, slot));
+  if (blocks == 1) return when(counts_lanes(ring) ? condition : lane == 0 && condition, here);
   const Expr barrier = address_in_cluster(empty(ring, slot), variable(program_.parts.loop) * blocks + lane);
-  return when(lane < blocks && condition, isa::mbarrier_arrive_in_cluster(barrier));
+  const Stmt everywhere = isa::mbarrier_arrive_in_cluster(barrier);
+  if (!counts_lanes(ring)) return when(lane < blocks && condition, everywhere);
+  const Expr is_for_other = lane < blocks && lane != variable(program_.multicast.loop);
+  return when(condition, hi::Block::make(here, when(is_for_other, everywhere)));
 }
 
 }  // namespace tilewright::tensorize

@@ -14,6 +14,10 @@ class Barriers {
   // For copies that the loading warp awaits itself.
   Expr landed() const { return at(firsts_.back()); }
 
+  // Where plain stores fill part of a slot, each lane arrives for its own accesses. One lane could do so for its warp,
+  // but compute-sanitizer does not follow that.
+  bool counts_lanes(int ring) const;
+
   // For one thread.
   Stmt set_up() const;
   // For each multiplying warp.

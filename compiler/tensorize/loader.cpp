@@ -106,6 +106,7 @@ class Loader {
     sequence << await_empty(ring);
     if (!is_warp_) return (sequence << arrive << copies.done()).done();
     sequence << sync_warp() << copies.done() << computations.done() << sync_warp() << arrive;
+    if (barriers_.counts_lanes(ring)) sequence << when(!isa::is_elected(), isa::mbarrier_arrive(full));
     if (hi::is_const_one(is_whole)) return sequence.done();
     const Expr parity = load(Halide::Int(32), kLandedParity, 0);
     const Stmt finish =

@@ -45,6 +45,8 @@ constexpr double kIdleBytes = 8 << 20;
 // The share of their time for which the last tasks leave device memory idle, where their lengths differ.
 constexpr double kIdleInLastTasks = 0.5;
 constexpr double kUnluckyBand = 0.15;
+// At the start all blocks fill their rings at once. This share of that time delays the first slices.
+constexpr double kFillingShare = 0.1;
 // A task costs as much as this many keys more.
 constexpr double kKeysOfOverhead = 200;
 
@@ -211,7 +213,9 @@ std::function<double(const SweepTiling&)> SweepModel::cost_at(const SizePoint& p
     const double idle =
         std::abs(kIdleBytes - hinted) / machine.bytes_per_microsecond * (hinted > kIdleBytes ? 0.1 : 0.3);
     const double tail = has_lengths_ ? last * kIdleInLastTasks : 0;
-    return machine.launch * (tiling.parts > 1 ? 2 : 1) + idle + tail +
+    const double filling = kFillingShare * 2 * std::min(tasks, blocks) * tiling.stages * tiling.tile_n * keyed_width_ /
+                           machine.cache_bytes_per_microsecond;
+    return filling + machine.launch * (tiling.parts > 1 ? 2 : 1) + idle + tail +
            soft_maximum({std::max(busiest, longest), moving});
   };
 }
