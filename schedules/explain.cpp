@@ -20,8 +20,15 @@ const Nest& nest_in(const Launch& launch) {
 bool uses_tensor_cores(const Launch& launch) { return !std::holds_alternative<TiledNest>(launch); }
 
 // For a launch that only prepares what tensor cores will read.
-std::string advice_on_copy(const Program& program, const Nest& copy) {
+std::string advice_on_copy(const Program& program, const Step& step, const Nest& copy) {
   const ir::Expr& value = copy.phases[0].stores[0].value;
+  const auto* grouped = std::get_if<GroupedProduct>(&step);
+  if (grouped && grouped->routing && ir::reads_tensor(value, grouped->routing->order)) {
+    const bool may_skip = copy.phases[0].stores[0].guard->op != ir::Op::Integer;
+    return fmt::format(
+        "{}an operand is copied first, into the order of its groups: {}", at_line(grouped->routing->key),
+        may_skip ? "a call whose rows are in that order already skips this" : "that is usual, and needs no change");
+  }
   const bool is_plain = value->op == ir::Op::Read && std::ranges::all_of(value->operands, [](const ir::Expr& at) {
                           return at->op == ir::Op::Index;
                         });
@@ -80,7 +87,7 @@ std::vector<LaunchSummary> explain(const Schedule& schedule, const SizePoint& po
       if (summary.lines.empty()) summary.lines = lines_of(program, as_nest(steps[step]));
       if (first_product != launches.end() && launch < first_product &&
           summary.writes == std::vector<std::string>{"operand"}) {
-        summary.advice = {advice_on_copy(program, nest_in(*launch))};
+        summary.advice = {advice_on_copy(program, steps[step], nest_in(*launch))};
       }
     }
     const std::span own = std::span(summaries).last(launches.size());

@@ -5,6 +5,7 @@
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
 #include "compiler/planning/contraction.h"
+#include "compiler/planning/group_products.h"
 #include "compiler/planning/normalize.h"
 #include "compiler/planning/scores.h"
 #include "compiler/planning/sweep.h"
@@ -22,7 +23,8 @@ constexpr int64_t kMostKeysInPage = 256;
 
 class Exposer {
  public:
-  Exposer(Program& program, const ir::Statements& statements) : program_(program) {
+  Exposer(Program& program, const ir::Statements& statements, bool spares_groups)
+      : program_(program), spares_groups_(spares_groups) {
     for (size_t i = 0; i < statements.size(); ++i) {
       last_writes_[program.owner(statements[i].target)] = i;
       ++writes_[program.owner(statements[i].target)];
@@ -125,7 +127,7 @@ class Exposer {
       return count ? ir::cast(ElementType::I64, count) : nullptr;
     }
     const auto matched = match_total(program_, lets_, reduction, loops);
-    if (!matched) return nullptr;
+    if (!matched || (spares_groups_ && has_weights_for_each_row(*matched))) return nullptr;
     swept_.insert(matched->lets.begin(), matched->lets.end());
     for (int let : matched->lets) most_spared_ = std::max(most_spared_, elements_of(let));
     const auto inside_as_total = [&](const Window& window, const std::vector<ir::Loop>& over) -> Expr {
@@ -137,6 +139,19 @@ class Exposer {
     const auto on_keys = window_on_keys(program_, matched->reduction, matched->loops);
     const Expr total = on_keys ? inside_as_total(*on_keys, matched->loops) : nullptr;
     return ir::substitute(total ? total : stored(*matched), matched->origins);
+  }
+
+  // No two rows of its sweep could share a tile.
+  bool has_weights_for_each_row(const MatchedTotal& total) const {
+    const Expr& reduction = total.reduction;
+    const auto loops = joined(total.loops, {{reduction->id, reduction->extent()}});
+    const auto chooses = [&](const Expr& expr) { return expr->op == Op::Read && !ir::uses_index(expr, reduction->id); };
+    const auto is_chosen = [&](const Expr& expr) {
+      return expr->op == Op::Read && ir::any_node(expr->operands, chooses);
+    };
+    return ir::any_node(reduction->term(), [&](const Expr& score) {
+      return score->op == Op::Sum && ir::any_node(score, is_chosen) && !match_contraction(program_, score, loops);
+    });
   }
 
   Expr stored(const MatchedTotal& total) {
@@ -166,6 +181,7 @@ class Exposer {
   }
 
   Program& program_;
+  bool spares_groups_;
   std::map<int, size_t> last_writes_;
   std::map<int, int> writes_;
   std::map<int, int> narrowed_;
@@ -176,12 +192,18 @@ class Exposer {
   ir::Statements out_;
 };
 
-}  // namespace
-
-Totals expose_totals(Program& program, ir::Statements& statements) {
-  Exposer exposer(program, statements);
+Totals exposed(Program& program, ir::Statements& statements, bool spares_groups) {
+  Exposer exposer(program, statements, spares_groups);
   for (size_t i = 0; i < statements.size(); ++i) exposer.add(statements[i], i);
   return exposer.finish(statements);
+}
+
+}  // namespace
+
+Totals expose_totals(Program& program, ir::Statements& statements) { return exposed(program, statements, false); }
+
+Totals expose_totals_beside_groups(Program& program, ir::Statements& statements) {
+  return exposed(program, statements, true);
 }
 
 }  // namespace tilewright::planning

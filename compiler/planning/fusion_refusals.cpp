@@ -121,7 +121,11 @@ std::string reason_between(const Program& program, const Nest& writer, const Sto
       line_text(reads[0]), kMaxFusedStatements, kMaxFusedNodes, kMaxChainedReductions);
 }
 
-// Empty where no later step reads the tensor.
+bool is_about_groups(const Step& step) {
+  return std::holds_alternative<Routing>(step) || std::holds_alternative<GroupedProduct>(step);
+}
+
+// Empty where no later step reads the tensor, or nothing could be changed.
 std::string reason_to_store(const Program& program, const std::vector<Step>& steps, size_t writer, const Store& store) {
   const auto is_read = [&](const Expr& expr) {
     return expr->op == Op::Read && program.owner(expr->id) == program.owner(store.tensor);
@@ -130,6 +134,15 @@ std::string reason_to_store(const Program& program, const std::vector<Step>& ste
     const Nest reader = as_nest(steps[later]);
     const std::vector<Expr> reads = nodes_of(reader, is_read);
     if (reads.empty()) continue;
+    if (is_about_groups(steps[writer]) || is_about_groups(steps[later])) {
+      const bool is_wide = std::holds_alternative<GroupedProduct>(steps[writer]) &&
+                           program.tensor(store.tensor).type == ElementType::F32;
+      return is_wide ? fmt::format(
+                           "{} needs its rows in another order, and reads them in 32 bits; a cast to 16 bits around "
+                           "the product halves that traffic",
+                           line_text(reads[0]))
+                     : "";
+    }
     if (std::holds_alternative<Nest>(steps[writer]) && std::holds_alternative<Nest>(steps[later])) {
       return reason_between(program, std::get<Nest>(steps[writer]), store, reader, reads);
     }

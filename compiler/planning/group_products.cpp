@@ -137,8 +137,12 @@ class Grouper {
 
   Expr routed(const Expr& sum, const Loops& loops) {
     if (sum->op != Op::Sum || match_contraction(program_, sum, loops)) return sum;
-    for (const Expr& read : outermost(sum->term(), is_read)) {
-      for (size_t axis = 0; axis < read->operands.size() && ir::uses_index(read, sum->id); ++axis) {
+    std::vector<Expr> reads;
+    ir::for_each_node(sum->term(), [&](const Expr& expr) {
+      if (is_read(expr) && ir::uses_index(expr, sum->id)) reads.push_back(expr);
+    });
+    for (const Expr& read : reads) {
+      for (size_t axis = 0; axis < read->operands.size(); ++axis) {
         const Expr& position = read->operands[axis];
         for (const Expr& key : joined(outermost(position, is_read), {position})) {
           if (!has_data(key) || ir::uses_index(key, sum->id)) continue;
@@ -172,7 +176,9 @@ class Grouper {
 
     Expr rows = sort->sorted(ir::substitute(product->operands[0], {{hidden->id, key}}), items);
     const ElementType type = is_integer(product->type) ? *byte_type_of(program_, product->operands[0]) : product->type;
-    if (rows_.reads_stored(rows) && !(is_read(rows) && program_.tensor(rows->id).type == type))
+    // An operand of 8-bit floats holds its scales too.
+    if (!is_narrow_float(type) && rows_.reads_stored(rows) &&
+        !(is_read(rows) && program_.tensor(rows->id).type == type))
       rows =
           rows_.stored("operand", rows, joined(joined({sort->row}, loops_used(rows, others)), {product->depth}), type);
     const Expr chosen = ir::substitute(product->operands[1], {{hidden->id, program_.read(sort->marker, {})}});

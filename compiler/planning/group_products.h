@@ -12,6 +12,9 @@ bool may_have_groups(const ir::Operator& op);
 // there. It must precede the hoisting of reductions.
 void pick_selected(Program& program, ir::Statements& statements);
 
+// As `expose_totals`, but for those whose scores have other weights in each row.
+Totals expose_totals_beside_groups(Program& program, ir::Statements& statements);
+
 // The steps of normalised statements, among them `Routing`s and `GroupedProduct`s. None if there is no such product.
 std::vector<Step> group_products(Program& program, const ir::Statements& statements, const Totals& totals);
 

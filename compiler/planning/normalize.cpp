@@ -31,7 +31,7 @@ ir::Statements normalize(Program& program, Totals* totals, bool for_groups) {
   }
   hoist_reductions(program, statements);
   inline_definitions(program, statements);
-  if (totals) *totals = expose_totals(program, statements);
+  if (totals) *totals = (for_groups ? expose_totals_beside_groups : expose_totals)(program, statements);
   cut_long_definitions(program, statements);
   buffer_in_place_definitions(program, statements);
   return statements;

@@ -1,4 +1,4 @@
-// Sorts rows into groups, by counting: in one launch where one block holds them all, and otherwise in two.
+// Sorts rows into groups, by counting: in one launch where one block holds them all, and otherwise in two or three.
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
 #include "schedules/common/machine.h"
@@ -11,8 +11,11 @@ namespace {
 using namespace planning;
 using ir::Expr;
 
-constexpr int kMostCounts = 17 * 1024;  // In a block's table.
-constexpr int kRun = 32;                // Sums of so many terms are unrolled.
+// A block has a count for each chunk and group, two words for each item, and three for each group.
+constexpr int kSharedWords = 23 * 1024;
+// Each block adds up the counts of so many tiles for itself, to save a launch.
+constexpr int kMostTilesAdded = 128;
+constexpr int kRun = 32;  // Sums of so many terms are unrolled.
 
 class CountingSort {
  public:
@@ -22,8 +25,9 @@ class CountingSort {
         shape_(extents_of(routing.items)),
         count_(product(shape_)),
         groups_(static_cast<int>(Bounds(program).most(routing.groups)) + routing.extra_groups()),
-        chunks_(static_cast<int>(std::clamp<int64_t>(ceil_div(Bounds(program).most(count_), kRankedChunk), 1,
-                                                     std::min(kMostCounts / groups_, 32)))),
+        chunks_(static_cast<int>(
+            std::clamp<int64_t>(ceil_div(Bounds(program).most(count_), kRankedChunk), 1,
+                                std::min((kSharedWords - 3 * groups_) / (groups_ + 2 * kRankedChunk), 32)))),
         length_(chunks_ * kRankedChunk),
         tile_(program.add_loop(ceil_div(count_, length_))) {}
 
@@ -55,14 +59,17 @@ class CountingSort {
     const Expr at = ir::index(column.index);
     phases.back().stores.push_back({ranks, {item}, ranked.rank(own)});
     phases.push_back({.spread = {column}, .stores = {{counts, {ir::index(tile_.index), at}, count_in_tile(at)}}});
+    Launches all = {launch(phases)};
+    const int running = Bounds(program_).most(tile_.extent) > kMostTilesAdded ? add_up(counts, all) : -1;
     const auto in_tiles_before = [&](const Expr& end, const Expr& group) {
+      if (running >= 0) return program_.read(running, {end - 1, group});
       return sum_below(tile_.extent, end, [&](const Expr& tile) { return program_.read(counts, {tile, group}); });
     };
-    return {launch(phases),
-            launch(place([&](const Expr& group) { return in_tiles_before(tile_.extent, group); },
-                         [&](const Expr& group) { return in_tiles_before(ir::index(tile_.index), group); },
-                         [&](const Expr& in_tile) { return group_of(item_at(in_tile)); },
-                         [&](const Expr& in_tile) { return program_.read(ranks, {item_at(in_tile)}); }))};
+    all.push_back(launch(place([&](const Expr& group) { return in_tiles_before(tile_.extent, group); },
+                               [&](const Expr& group) { return in_tiles_before(ir::index(tile_.index), group); },
+                               [&](const Expr& in_tile) { return group_of(item_at(in_tile)); },
+                               [&](const Expr& in_tile) { return program_.read(ranks, {item_at(in_tile)}); })));
+    return all;
   }
 
  private:
@@ -87,6 +94,19 @@ class CountingSort {
     const ir::Loop terms = program_.add_loop(most);
     const Expr at = ir::index(terms.index);
     return ir::reduce(ir::Op::Sum, terms.index, most, choose(less(at, end), term(at), ir::integer(0)));
+  }
+
+  // The running sums of each group's counts, over the tiles.
+  int add_up(int counts, Launches& launches) {
+    const std::vector<ir::Loop> loops = program_.loops_over(program_.tensor(counts).shape);
+    const int running = program_.add_temporary("count", ElementType::I32, extents_of(loops));
+    const std::vector<Expr> at = indices_of(loops);
+    const Expr so_far =
+        choose(equals(at[0], ir::integer(0)), ir::integer(0), carry(ElementType::I64)) + program_.read(counts, at);
+    launches.push_back(
+        TiledNest{{{loops[1]}, {{.serial = {loops[0]}, .stores = {{running, at, so_far}}, .carried = so_far}}},
+                  {.lanes = 32, .threads = 32, .depth = 32}});
+    return running;
   }
 
   // An item goes after the groups before its own, and after the members of that in earlier tiles and in this one.

@@ -166,6 +166,22 @@ TEST(Exam, AllowsForEqualRoundingsWhereATableRepeatsAPage) {
   EXPECT_EQ(strength_of(exam.expectation).blind_spot, "");
 }
 
+TEST(Exam, JudgesALayerOfExpertsAndItsGradientWithinItsWork) {
+  const ir::Operator layer = checked(R"(
+    op f(x: bf16[t, h], w1: bf16[e, 2 * f, h], w2: bf16[e, h, f], ids: i32[t, k], p: f32[t, k]) -> (y: bf16[t, h]) {
+      let gate[i < t, r < k, j < f] = sum[c < h](x[i, c] * w1[ids[i, r], j, c])
+      let up[i < t, r < k, j < f] = sum[c < h](x[i, c] * w1[ids[i, r], f + j, c])
+      let a[i < t, r < k, j < f] = bf16(gate[i, r, j] * sigmoid(gate[i, r, j]) * up[i, r, j])
+      y[i, c] = sum[r < k](p[i, r] * sum[j < f](a[i, r, j] * w2[ids[i, r], c, j]))
+    })");
+  for (const ir::Operator& op : {layer, gradient::differentiate(layer)}) {
+    const Arguments call = call_with(op, {1024, 64, 64, 32, 2});
+    const Exam exam = set_exam(op, call, {.max_elements = 64, .seed = 1, .most_work = 1 << 25}, true);
+    EXPECT_TRUE(exam.is_complete());
+    EXPECT_EQ(strength_of(exam.expectation).blind_spot, "");
+  }
+}
+
 TEST(Exam, GivesUpWithinItsWorkAndSaysSo) {
   const ir::Operator op =
       checked("op f() -> (y: f32[]) { y[] = sum[i < 2000000000, j < 2000000000](sin(1.0 * i * j)) }");

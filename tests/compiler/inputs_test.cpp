@@ -96,6 +96,18 @@ TEST(RandomInputs, RunOffsetsFromOneEndToTheOther) {
   }
 }
 
+TEST(RandomInputs, GiveEveryGroupOfEndsItsRows) {
+  for (const std::string body :
+       {"let g[i < n] = sum[a < e](ends[a] <= i) y[i] = x[i] * w[g[i]]",
+        "for g < e, i < ends[g] - ends[g - 1]: y[ends[g - 1] + i] = x[ends[g - 1] + i] * w[g]"}) {
+    const Values ends =
+        drawn("op f(x: f32[n], w: f32[e], ends: i32[e]) -> (y: f32[n]) { " + body + " }", "ends", {5000, 8});
+    EXPECT_TRUE(std::ranges::is_sorted(ends)) << body;
+    EXPECT_EQ(ends.front(), 625) << body;
+    EXPECT_EQ(ends.back(), 5000) << body;
+  }
+}
+
 TEST(RandomInputs, SpreadSlotsOverAllPages) {
   const Values slots =
       drawn("op f(cache: f32[pages, 16], slot: i32[n]) -> (y: f32[n]) { y[i] = cache[slot[i] / 16, slot[i] % 16] }",
