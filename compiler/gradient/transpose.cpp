@@ -69,9 +69,11 @@ class Transposer {
     for (const ir::Loop& loop : Context(scatter_.loops)) {
       if (!ir::uses_index(index, loop.index)) continue;
       is_known = false;
-      if (Solution solution;
-          solve(index, wanted, loop.index, solution) || solve_groups(index, element_[axis], loop, solution = {})) {
-        adopt(solution, element_[axis]);
+      Solution direct;
+      Solution by_groups;
+      const bool is_direct = solve(index, wanted, loop.index, direct);
+      if (is_direct || solve_groups(index, element_[axis], loop, by_groups)) {
+        adopt(is_direct ? direct : by_groups, element_[axis]);
         return true;
       }
     }

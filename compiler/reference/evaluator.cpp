@@ -40,7 +40,8 @@ Evaluator::Evaluator(const Program& program)
       last_positions_(program.read_count) {}
 
 void Evaluator::report_work() {
-  if ((program_.work += work_ - std::exchange(reported_, work_)) > program_.work_limit) throw OutOfWork();
+  const int64_t total = program_.work += work_ - std::exchange(reported_, work_);
+  if (total > program_.work_limit) throw OutOfWork();
 }
 
 Estimate Evaluator::element(const Version& version, int64_t position) {

@@ -68,6 +68,8 @@ RowId tune(const Job& job, const Workshop& workshop) {
   session.kernels.request(session.general);
   Fallback fallback(session);
   explore(session, [&] {
+    // The reference works while the first kernels compile.
+    if (session.standings(session.cells.back()).empty()) session.referee.prepare(session.cells.back().point);
     // This check can be slow. Made first, it comes out of the search's share of the budget, not on top.
     holds_without_preconditions(session, session.kernels, session.general, job.problem.sizes);
     fallback.request();
