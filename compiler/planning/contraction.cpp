@@ -5,6 +5,7 @@
 #include "compiler/ir/signature.h"
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
+#include "compiler/planning/fp8_products.h"
 
 namespace tilewright::planning {
 namespace {
@@ -61,6 +62,13 @@ std::optional<Contraction> split_factors(const Program& program, const std::vect
       has_reduction(found.factor)) {
     return std::nullopt;
   }
+  const auto is_scaled_fp8 = [&](const Expr& operand) {
+    return as_scaled_fp8(program, operand, depth.index).has_value();
+  };
+  if (std::ranges::all_of(found.operands, is_scaled_fp8)) {
+    found.type = ElementType::F8E4M3;
+    return found;
+  }
   const auto first = half_type_of(program, found.operands[0]);
   const auto second = half_type_of(program, found.operands[1]);
   if (!first && !second) return as_bytes(program, found);
@@ -89,8 +97,8 @@ std::optional<ElementType> byte_type_of(const Program& program, const Expr& expr
 std::optional<Contraction> match_contraction(const Program& program, const Expr& sum,
                                              const std::vector<ir::Loop>& rows) {
   if (sum->op != Op::Sum || sum->type == ElementType::F64 || !ir::is_size_expr(sum->extent())) return std::nullopt;
-  std::vector<Expr> factors;
-  collect_factors(program, sum->term(), sum->id, factors);
+  std::vector<Expr> factors = fp8_factors(program, sum->term()).value_or(std::vector<Expr>());
+  if (factors.empty()) collect_factors(program, sum->term(), sum->id, factors);
   for (size_t n = rows.size(); n-- > 1;) {
     for (size_t m = n; m-- > 0;) {
       if (auto found = split_factors(program, factors, {sum->id, sum->extent()}, {rows[m], rows[n]})) return found;

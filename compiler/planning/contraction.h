@@ -1,4 +1,4 @@
-// Recognises a matrix product in a sum, of 16-bit floats or of 8-bit integers.
+// Recognises a matrix product in a sum, of 16-bit floats, 8-bit floats or 8-bit integers.
 #pragma once
 
 #include <array>
@@ -14,7 +14,8 @@ struct Contraction {
   std::array<ir::Loop, 2> axes;      // m and n: two of the rows, in their order.
   std::array<ir::Expr, 2> operands;  // Each uses its own axis and not the other one.
   ir::Expr factor;                   // Does not depend on `depth`.
-  ElementType type;                  // The 16-bit type in which the operands meet, or I8 for bytes of either sign.
+  // The 16-bit type in which the operands meet, I8 for bytes of either sign, or F8E4M3 for either 8-bit float.
+  ElementType type;
 };
 
 std::optional<Contraction> match_contraction(const Program& program, const ir::Expr& sum,

@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <set>
 
+#include "compiler/ir/narrow_floats.h"
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
 #include "compiler/planning/contraction.h"
+#include "compiler/planning/fp8_products.h"
 #include "compiler/planning/limits.h"
 #include "compiler/planning/normalize.h"
 #include "compiler/planning/rankings.h"
@@ -51,12 +53,17 @@ int reductions_read(const std::vector<Entry>& entries, size_t position) {
   });
 }
 
-// A call's 16-bit result that follows from a reduction is stored by that one's launch, where a product would otherwise
-// copy its operand in another. Exponentials are left for sweeps.
+// A call's 16-bit or 8-bit result that follows from a reduction is stored by that one's launch, where a product would
+// otherwise copy its operand in another. Exponentials are left for sweeps.
 bool is_ready_operand(const Program& program, const std::vector<Entry>& entries, size_t position,
                       const ir::Statement& reader) {
   const ir::Statement& definition = entries[position].statement;
   const ir::Tensor& tensor = program.tensor(definition.target);
+  if (ir::is_fp8(tensor.type) && definition.value->op != Op::Read && reductions_read(entries, position) > 0) {
+    return ir::any_node(reader.value, [&](const Expr& expr) {
+      return expr->op == Op::Sum && fp8_factors(program, expr->term()) && ir::reads_tensor(expr, definition.target);
+    });
+  }
   if (tensor.role != ir::Role::Let || !is_half(tensor.type) || definition.value->op == Op::Read ||
       reductions_read(entries, position) == 0 ||
       ir::any_node(definition.value, [](const Expr& expr) { return expr->op == Op::Exp; })) {

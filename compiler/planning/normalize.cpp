@@ -2,6 +2,7 @@
 
 #include "compiler/planning/bounds.h"
 #include "compiler/planning/flatten_rows.h"
+#include "compiler/planning/fp8_products.h"
 #include "compiler/planning/group_products.h"
 #include "compiler/planning/merge_axes.h"
 #include "compiler/planning/rankings.h"
@@ -14,6 +15,7 @@ ir::Statements normalize(Program& program, Totals* totals, bool for_groups) {
     transform(statement, [&](const ir::Expr& root) { return program.with_fixed_sizes(root); });
   }
   widen_packed_targets(program, statements);
+  narrow_fp8_lets(program, statements);
   simplify_loops(program, statements);
   inline_definitions(program, statements);
   if (totals || for_groups) gather_ragged_loops(program, statements);
@@ -25,6 +27,7 @@ ir::Statements normalize(Program& program, Totals* totals, bool for_groups) {
   expose_rankings(program, statements);
   scan_running_sums(program, statements);
   if (!totals) {
+    join_blocked_sums(program, statements);
     merge_nested_reductions(program, statements);
     flatten_convolutions(program, statements);
     flatten_row_reductions(program, statements);

@@ -1,5 +1,7 @@
 #include "compiler/reference/tensor_core_rounding.h"
 
+#include "compiler/ir/narrow_floats.h"
+
 #include <algorithm>
 
 namespace tilewright::reference {
@@ -23,7 +25,7 @@ void collect_factors(const ir::Operator& op, const ir::Expr& expr, bool is_in_le
     collect_factors(op, expr->operands[0], is_in_let, factors);
     if (expr->op == Op::Div) factors.push_back({expr, is_in_let});
   } else if (expr->op == Op::Read && op.tensors[expr->id].role == ir::Role::Let &&
-             !is_half(op.tensors[expr->id].type)) {
+             !ir::is_short_float(op.tensors[expr->id].type)) {
     const auto definition = std::ranges::find(op.statements, expr->id, &ir::Statement::target);
     if (definition->kind != ir::Statement::Kind::Define) return factors.push_back({expr, is_in_let});
     collect_factors(op, definition->value, true, factors);
@@ -38,6 +40,13 @@ std::optional<ElementType> loaded_type(const ir::Operator& op, const ir::Expr& e
   if (expr->op != Op::Cast) return std::nullopt;
   if (bits_of(expr->cast_type) <= 16) return expr->cast_type;
   return is_float(expr->operands[0]->type) ? std::nullopt : loaded_type(op, expr->operands[0]);
+}
+
+bool is_fp8_value(const ir::Operator& op, const ir::Expr& expr) {
+  std::vector<Factor> masked;
+  if (expr->op == Op::Where) collect_factors(op, expr->operands[1], false, masked);
+  return ir::is_fp8(loaded_type(op, expr).value_or(ElementType::F32)) ||
+         std::ranges::any_of(masked, [&](const Factor& factor) { return is_fp8_value(op, factor.expr); });
 }
 
 // Visits what `expr` is computed from, through `let`s, as far as reductions and values that have been rounded.
@@ -89,6 +98,8 @@ OperandRounding OperandRoundings::of(const ir::Expr& sum) const {
   const bool is_of_group = term->op == Op::Where && ir::any_node(term->operands[0], is_equality);
   std::vector<Factor> factors;
   collect_factors(op, is_of_group ? term->operands[1] : term, false, factors);
+  if (std::ranges::count_if(factors, [&](const Factor& factor) { return is_fp8_value(op, factor.expr); }) > 1)
+    return {ElementType::F8E4M3, {}};
   const auto is_loaded = [&](const Factor& factor) {
     return loaded_type(op, factor.expr) && !is_rounded_exponential(op, factor.expr);
   };

@@ -1,6 +1,7 @@
 // A block before Hopper, whose threads all load and all multiply.
 #include "compiler/tensorize/blocks.h"
 #include "compiler/tensorize/cursor.h"
+#include "compiler/tensorize/widened_fp8.h"
 
 namespace tilewright::tensorize {
 namespace {
@@ -18,8 +19,9 @@ class AmpereMultipliers : public Multipliers {
         const Type all = fragments_.all_of(product.sums).type();
         if (mma->overwrites) sequence << fragments_.set_all(product.sums, hi::make_zero(all));
       }
-      for (int first = 0; first < mma->depth; first += chunk_depth()) {
-        for (const Mma::Product& product : mma->products) multiply(sequence, product, first);
+      for (int first = mma->first - mma->first % chunk_depth(); first < mma->first + mma->depth;
+           first += chunk_depth()) {
+        for (const Mma::Product& product : mma->products) multiply(sequence, *mma, product, first);
       }
     } else if (const Loop* loop = operation.as<Loop>()) {
       sequence << run(*loop);
@@ -103,11 +105,18 @@ class AmpereMultipliers : public Multipliers {
     return sequence.done();
   }
 
-  void multiply(Sequence& sequence, const Mma::Product& product, int first) {
+  // The registers of each instruction that 32 bytes of an operand go into.
+  std::vector<Expr> prepared(Sequence& sequence, const Mma::Operand& operand, const Expr& registers) const {
+    if (!is_narrow_float(program_.directives.operand_type)) return {registers};
+    const auto [even, odd] = widened_fp8(sequence, program_.shared(operand.tile).type, registers);
+    return {even, odd};
+  }
+
+  void multiply(Sequence& sequence, const Mma& mma, const Mma::Product& product, int first) {
     const Expr lane = lane_number();
     const Expr eight = variable("eight");
     const int width = program_.registers.at(product.sums).columns;
-    const auto rows = fragments_.load_rows(sequence, product.rows, first, chunk_depth());
+    const auto rows = fragments_.load_rows(sequence, product.rows, first, chunk_depth(), mma.fragment);
     const SharedTile& tile = program_.shared(product.columns.tile);
     const Expr slot = slot_of(tile);
     const Expr at = product.columns.is_depth_major ? tile.byte(slot, eight * 8 + remainder(lane, 8),
@@ -115,13 +124,21 @@ class AmpereMultipliers : public Multipliers {
                                                    : tile.byte(slot, first + lane, eight * 16);
     Sequence body;
     const Expr columns = body.let("columns", isa::load_matrices(shared_address(at), !product.columns.is_depth_major));
+    const isa::Shape shape = is_narrow_float(program_.directives.operand_type) ? isa::Shape{8, 16, "f32", "f16.f16"}
+                                                                               : shape_of(program_, product, 8);
     for (int half = 0; half < 2; ++half) {
+      const int k = first + half * program_.fragment_depth();
+      if (k < mma.first || k >= mma.first + mma.depth) continue;
+      const auto right = prepared(body, product.columns, hi::Shuffle::make_slice(columns, 2 * half, 1, 2));
       for (int fragment = 0; fragment < program_.fragments(); ++fragment) {
-        const Expr index = run_of(fragment * (width / 2) + eight * 4, 4);
-        const Expr operand = hi::Shuffle::make_slice(hi::Shuffle::make_concat(rows[fragment]), 4 * half, 1, 4);
-        const Expr sums = isa::mma(shape_of(program_, product, 8), load(program_.sum_type(), product.sums, index),
-                                   operand, hi::Shuffle::make_slice(columns, 2 * half, 1, 2));
-        body << store(product.sums, sums, index);
+        if (!mma.takes(fragment)) continue;
+        const Expr index = run_of((mma.fragment == fragment ? 0 : fragment) * (width / 2) + eight * 4, 4);
+        const auto left = prepared(sequence, product.rows,
+                                   hi::Shuffle::make_slice(hi::Shuffle::make_concat(rows[fragment]), 4 * half, 1, 4));
+        for (size_t i = 0; i < left.size(); ++i) {
+          const Expr sums = isa::mma(shape, load(program_.sum_type(), product.sums, index), left[i], right[i]);
+          body << store(product.sums, sums, index);
+        }
       }
     }
     sequence << repeat("eight", width / 8, body.done(), hi::ForType::Unrolled);

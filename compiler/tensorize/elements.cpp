@@ -77,8 +77,8 @@ Elements::Inputs Elements::inputs_of(const std::vector<Expr>& values, const Run&
     if (const SharedTile* vector = program_.find_shared(name)) {
       const Expr first = quotient(vector->byte(slot_of(*vector), 0, 0), type.bytes()) + run.column;
       inputs[name] = load(type, kRings, run_of(first, run.width), run.width);
-    } else if (const int columns = program_.registers.at(name).columns; columns > 0) {
-      inputs[name] = load(type, name, fragment * (columns / 2) + index);
+    } else if (const RegisterTile& tile = program_.registers.at(name); tile.columns > 0) {
+      inputs[name] = load(type, name, tile.is_of_one_fragment ? index : fragment * (tile.columns / 2) + index);
     } else {
       const Expr own = load(type, name, fragment * 2 + lower);
       inputs[name] = run.width == 1 ? own : hi::Broadcast::make(own, run.width);
@@ -119,11 +119,11 @@ Stmt Elements::assign(const Place& place, const std::vector<std::string>& target
   return s;
 }
 
-Stmt Elements::map_all(const std::vector<std::string>& targets, const std::vector<Expr>& values) const {
+Stmt Elements::map_all(const std::vector<std::string>& targets, const std::vector<Expr>& values, int only) const {
   if (tile_called(values[0]) == targets[0]) return hi::Evaluate::make(0);
   const int columns = program_.registers.at(targets[0]).columns;
   if (columns == 0) return for_rows(assign(row(variable(kOwnRow), values), targets, values, variable(kOwnRow)));
-  const Expr fragment = variable("fragment");
+  const Expr fragment = only == kAllFragments ? variable("fragment") : only;
   const Expr own = variable("pair");
   std::vector<Expr> quicker;
   for (const Expr& value : values) {
@@ -131,7 +131,8 @@ Stmt Elements::map_all(const std::vector<std::string>& targets, const std::vecto
         hi::substitute(kDistance, own / 2 * 8 + element(), CompareDistances(fragments_.first_column()).mutate(value)));
   }
   const Stmt body = assign(pair(fragment, own, false, values), targets, quicker, fragment * (columns / 2) + own * 2);
-  return repeat("fragment", program_.fragments(), repeat("pair", columns / 4, body, kUnrolled), kUnrolled);
+  const Stmt pairs = repeat("pair", columns / 4, body, kUnrolled);
+  return only == kAllFragments ? repeat("fragment", program_.fragments(), pairs, kUnrolled) : pairs;
 }
 
 // A warp takes the fast path for its whole tile or not at all.
@@ -158,7 +159,8 @@ Stmt Elements::map(const Map& op) const {
   }
   const Expr value = hi::substitute_in_all_lets(op.values[0]);
   const auto* call = value.as<hi::Call>();
-  return call && call->name == kFastPath ? map_either(op.targets[0], *call) : map_all(op.targets, op.values);
+  return call && call->name == kFastPath ? map_either(op.targets[0], *call)
+                                         : map_all(op.targets, op.values, op.fragment);
 }
 
 Stmt Elements::reduce(const Reduce& op) const {

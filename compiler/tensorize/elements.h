@@ -46,7 +46,8 @@ class Elements {
   // Evaluates all values at a place before it sets any target, from its element `first` on.
   Stmt assign(const Place& place, const std::vector<std::string>& targets, const std::vector<Expr>& values,
               const Expr& first) const;
-  Stmt map_all(const std::vector<std::string>& targets, const std::vector<Expr>& values) const;
+  Stmt map_all(const std::vector<std::string>& targets, const std::vector<Expr>& values,
+               int only = kAllFragments) const;
   Stmt map_either(const std::string& target, const hi::Call& paths) const;
   Stmt for_rows(const Stmt& body) const;
 

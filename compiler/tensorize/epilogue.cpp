@@ -61,6 +61,8 @@ Stmt Epilogue::prefetch() const {
   for (const Expr& value : values_) {
     for (const Access& read : reads_in(hi::substitute_in_all_lets(value))) {
       const int tensor = symbols_.tensor_named(read.tensor);
+      if (read.coordinates.empty())
+        sequence << when(thread_number() == 0, prefetch_to_cache(symbols_.memory(tensor), Expr(int64_t{0})));
       bool is_known = read.coordinates.size() == 1 && tile_calls(read.coordinates).empty();
       for_each_operation<Define>(program_.body, [&](const Define& later) {
         is_known = is_known && !hi::expr_uses_var(read.coordinates[0], later.name);

@@ -26,6 +26,8 @@ Expr slot_of(const SharedTile& tile, bool is_earlier) {
 isa::Shape shape_of(const TileProgram& program, const Mma::Product& product, int columns) {
   const bool is_float = program.sum_type().is_float();
   const auto name = [&](const Mma::Operand& operand) -> std::string {
+    if (is_narrow_float(program.directives.operand_type))
+      return program.shared(operand.tile).type == ElementType::F8E4M3 ? "e4m3" : "e5m2";
     if (is_float) return std::string(name_of(program.directives.operand_type));
     return program.shared(operand.tile).type == ElementType::I8 ? "s8" : "u8";
   };
@@ -120,7 +122,7 @@ std::vector<Expr> Fragments::load_transposed_bytes(Sequence& sequence, const Sha
 }
 
 std::vector<std::vector<Expr>> Fragments::load_rows(Sequence& sequence, const Mma::Operand& operand, int first,
-                                                    int count) const {
+                                                    int count, int only) const {
   const SharedTile* tile = program_.find_shared(operand.tile);
   if (tile && tile->packing.coding != Packing::Whole) {
     if (first == 0) loaded_.erase(tile->name);
@@ -128,6 +130,7 @@ std::vector<std::vector<Expr>> Fragments::load_rows(Sequence& sequence, const Mm
   }
   std::vector<std::vector<Expr>> registers(program_.fragments());
   for (int fragment = 0; fragment < program_.fragments(); ++fragment) {
+    if (only != kAllFragments && fragment != only) continue;
     for (int k = first; k < first + count; k += program_.fragment_depth())
       std::ranges::copy(load_unconverted(sequence, operand, fragment, k), std::back_inserter(registers[fragment]));
   }

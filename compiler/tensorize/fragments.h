@@ -40,9 +40,11 @@ class Fragments {
   Expr all_of(const std::string& tile) const;
   Stmt set_all(const std::string& tile, const Expr& registers) const;
 
-  // For each fragment, four registers for each instruction's depth of k from `first` on. A slice's calls start at 0,
+  // For each fragment, four registers for each instruction's depth of k from `first` on. With `only`, the
+  // other fragments get none. A slice's calls start at 0,
   // and share a sequence.
-  std::vector<std::vector<Expr>> load_rows(Sequence& sequence, const Mma::Operand& operand, int first, int count) const;
+  std::vector<std::vector<Expr>> load_rows(Sequence& sequence, const Mma::Operand& operand, int first, int count,
+                                           int only = kAllFragments) const;
 
  private:
   // Those four registers, from a tile of the type in which the operands meet.

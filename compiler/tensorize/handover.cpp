@@ -16,8 +16,10 @@ Stmt for_each_vector(const TileProgram& program,
   const Expr vector = variable("vector");
   Sequence sequence;
   int first = 0;
-  for (const auto& [name, tile] : program.registers) {
-    const int vectors = program.elements(tile) / kVector;
+  std::set<std::string> sums;
+  for_each_operation<Store>(program.body, [&](const Store& store) { sums.merge(uses_of(store).reads); });
+  for (const std::string& name : sums) {
+    const int vectors = program.elements(program.registers.at(name)) / kVector;
     sequence << repeat("vector", vectors, body(name, run_of(vector * kVector, kVector), first + vector),
                        hi::ForType::Unrolled);
     first += vectors;

@@ -89,30 +89,32 @@ class HopperMultipliers : public Multipliers {
     for (const Mma::Product& product : mma.products) {
       const std::string& tile = product.rows.tile;
       if ((converts_ || !program_.find_shared(tile)) && !in_registers.contains(tile))
-        in_registers[tile] = fragments_.load_rows(sequence, product.rows, mma.first, mma.depth);
-      if (mma.overwrites && mma.only_first_of.empty())
+        in_registers[tile] = fragments_.load_rows(sequence, product.rows, mma.first, mma.depth, mma.fragment);
+      if (mma.overwrites && mma.only_first_of.empty() && mma.fragment == kAllFragments)
         sequence << fragments_.set_all(product.sums, isa::arbitrary(fragments_.all_of(product.sums).type()));
     }
     for (auto& [tile, fragments] : in_registers) {
       for (std::vector<Expr>& registers : fragments) {
+        if (registers.empty()) continue;
         const Expr all = hi::Shuffle::make_concat(registers);
         registers = {sequence.let("operands", converts_ ? isa::pinned(all) : all)};
       }
     }
     sequence << isa::begin_wgmmas();
     for (int k = mma.first; k < mma.first + mma.depth; k += deep) {
-      const bool overwrites = mma.overwrites && k == 0;
+      const bool overwrites = mma.overwrites && k == mma.first;
       const Expr adds = !overwrites ? 1 : mma.only_first_of.empty() ? 0 : variable(mma.only_first_of);
       for (const Mma::Product& product : mma.products) {
         const int columns = program_.registers.at(product.sums).columns;
         for (int fragment = 0; fragment < program_.fragments(); ++fragment) {
+          if (!mma.takes(fragment)) continue;
           std::variant<Expr, isa::Matrix> rows;
           if (const auto held = in_registers.find(product.rows.tile); held != in_registers.end()) {
             rows = hi::Shuffle::make_slice(held->second[fragment][0], (k - mma.first) / deep * 4, 1, 4);
           } else {
             rows = matrix(mma, product.rows, (warpgroup() * program_.fragments() + fragment) * kWarpgroupRows, k);
           }
-          const Expr index = run_of(fragment * columns / 2, columns / 2);
+          const Expr index = run_of(mma.fragment == fragment ? 0 : fragment * columns / 2, columns / 2);
           const Expr sums =
               isa::wgmma(shape_of(program_, product, columns), load(program_.sum_type(), product.sums, index), rows,
                          matrix(mma, product.columns, 0, k), adds);

@@ -180,10 +180,10 @@ Expr wgmma(const Shape& shape, const Expr& sums, const std::variant<Expr, Matrix
   operands.list(sums);
   const std::string a = shared_rows ? operands.one(descriptor(*shared_rows)) : operands.list(std::get<Expr>(rows));
   const std::string b = operands.one(descriptor(columns));
-  // Floats have a sign for each operand, and then whether each matrix is transposed.
+  // Floats have a sign for each operand, and those of 16 bits then whether each matrix is transposed.
   const auto transposed = [](const Matrix* matrix) { return !matrix ? "" : matrix->is_depth_major ? ", 0" : ", 1"; };
-  const std::string options =
-      sums.type().is_float() ? fmt::format(", 1, 1{}{}", transposed(shared_rows), transposed(&columns)) : "";
+  std::string options = sums.type().is_float() ? ", 1, 1" : "";
+  if (shape.depth == 16) options += fmt::format("{}{}", transposed(shared_rows), transposed(&columns));
   const std::string text = fmt::format(
       "{{ .reg .pred adds; setp.ne.b32 adds, {}, 0; wgmma.mma_async.sync.aligned.m64n{}k{}.{}.{} {}, {}, {}, adds{}; "
       "}}",

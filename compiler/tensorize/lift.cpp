@@ -227,7 +227,8 @@ class Lifter : public NestReader {
       if (!term || tile_called(sum->args[0]) != sums) refuse(definition.func, "a sum of products");
       mma.products.push_back(
           {sums, operand(definition.func, term->args[0], kRow), operand(definition.func, term->args[1], kColumn)});
-      if (!program_.find_shared(tile_called(term->args[1]).value_or("")))
+      const bool may_be_scaled = is_narrow_float(program_.directives.operand_type);
+      if (!may_be_scaled && !program_.find_shared(tile_called(term->args[1]).value_or("")))
         refuse(definition.func, "its columns in shared memory");
     }
     out_->emplace_back(std::move(mma));

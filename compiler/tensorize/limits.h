@@ -48,6 +48,9 @@ constexpr int resident_blocks(int warpgroups, int registers, int shared_bytes) {
 // How much of k one instruction multiplies: 32 bytes of the type in which the operands meet.
 constexpr int fragment_depth(ElementType operands) { return 256 / bits_of(operands); }
 
+// Hopper keeps only 13 bits of fraction in a sum of 8-bit floats, so no more terms than this go into one.
+inline constexpr int kLongestFp8Sum = 128;
+
 // Whether a tile must be converted, or turned, before tensor cores can take it.
 constexpr bool passes_through_registers(ElementType tile, bool is_depth_major, ElementType operands) {
   return is_half(operands) ? !is_half(tile) : bits_of(tile) <= 8 && !is_depth_major;

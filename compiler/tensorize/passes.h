@@ -11,6 +11,9 @@ void check_directives(const Environment& env);
 // Makes an operation of each definition in Halide's loop nest, by its structure. Throws for a nest of any other shape.
 TileProgram lift(const Stmt& s, const Kernel& kernel, const Environment& env, const Symbols& symbols);
 
+// Cuts a product of 8-bit floats into short sums, and adds each, times its scales, to the whole.
+void promote_sums(TileProgram& program);
+
 // A product that follows the clearing of its sums overwrites them instead.
 void overwrite_cleared_sums(TileProgram& program);
 

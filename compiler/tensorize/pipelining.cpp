@@ -128,7 +128,8 @@ void order_operations(TileProgram& program) {
 }
 
 void cut_converted_products(TileProgram& program) {
-  if (program.converts()) for_each_operation<Loop>(program.body, [&](Loop& loop) { cut_in(program, loop.body); });
+  if (program.converts() && !is_narrow_float(program.directives.operand_type))
+    for_each_operation<Loop>(program.body, [&](Loop& loop) { cut_in(program, loop.body); });
 }
 
 void overlap_slices(TileProgram& program) {

@@ -47,12 +47,14 @@ class Printer {
   }
   void operator()(const Mma& op) {
     for (const Mma::Product& product : op.products) {
-      line("mma {} {} {} x {}, depth {}..{}{}", product.sums,
+      line("mma {} {} {} x {}, depth {}..{}{}{}", product.sums,
            op.overwrites ? op.only_first_of.empty() ? "=" : "=, then +=" : "+=", product.rows.tile,
-           product.columns.tile, op.first, op.first + op.depth, lateness(op.is_late));
+           product.columns.tile, op.first, op.first + op.depth, part(op.fragment), lateness(op.is_late));
     }
   }
-  void operator()(const Map& op) { line("map {} = {}", fmt::join(op.targets, ", "), text_of(op.values)); }
+  void operator()(const Map& op) {
+    line("map {} = {}{}", fmt::join(op.targets, ", "), text_of(op.values), part(op.fragment));
+  }
   void operator()(const Reduce& op) { line("reduce {} = {}", fmt::join(op.targets, ", "), text_of(op.updates)); }
   void operator()(const Combine& op) { line("combine {}", fmt::join(op.targets, ", ")); }
   void operator()(const Wait& op) { line("wait until {} run", op.pending); }
@@ -71,6 +73,9 @@ class Printer {
   }
 
  private:
+  static std::string part(int fragment) {
+    return fragment == kAllFragments ? "" : fmt::format(", fragment {}", fragment);
+  }
   static const char* lateness(bool is_late) { return is_late ? ", of the slice before" : ""; }
 
   template <typename... Arguments>

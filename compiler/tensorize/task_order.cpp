@@ -17,10 +17,13 @@ class WithLargestReads : public hi::IRMutator {
 void TaskOrder::stream(TileProgram& program) {
   for_each_operation<Loop>(program.body, [&](Loop& loop) {
     program.streamed_slices = std::exchange(loop.count, variable("slices"));
-    for (SharedTile& tile : program.tiles) {
-      for (Expr& coordinate : tile.origin)
-        coordinate = hi::substitute(loop.slice, variable("first_slice") + variable(loop.slice), coordinate);
-    }
+    const auto shift = [&](Expr& expr) {
+      expr = hi::substitute(loop.slice, variable("first_slice") + variable(loop.slice), expr);
+    };
+    for (SharedTile& tile : program.tiles) std::ranges::for_each(tile.origin, shift);
+    for_each_operation<Mma>(loop.body, [&](Mma& mma) {
+      for (Mma::Product& product : mma.products) shift(product.rows.value), shift(product.columns.value);
+    });
   });
 }
 

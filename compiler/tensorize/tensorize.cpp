@@ -34,6 +34,7 @@ void tensorize(const Stmt& s, const Kernel& kernel, const Environment& env, Symb
   out.tiles = made;
   TileProgram& program = *made;
   if (program.directives.stream) TaskOrder::stream(program);
+  promote_sums(program);
   overwrite_cleared_sums(program);
   order_operations(program);
   form_rings(program);

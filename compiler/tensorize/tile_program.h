@@ -75,8 +75,11 @@ struct Ring {
 // Laid out as the tensor cores' results are. One of 16-bit floats is packed in pairs, which makes it an operand.
 struct RegisterTile {
   Type type;
-  int columns = 0;  // 0 for one value a row, which the row's four threads all hold.
+  int columns = 0;                  // 0 for one value a row, which the row's four threads all hold.
+  bool is_of_one_fragment = false;  // All fragments use the same registers.
 };
+
+inline constexpr int kAllFragments = -1;
 
 Expr add_sums(const Expr& a, const Expr& b);
 
@@ -128,17 +131,21 @@ struct Mma {
   std::vector<Product> products;
   int first = 0;  // The part of the operands' depth that it takes.
   int depth = 0;
+  int fragment = kAllFragments;
   bool overwrites = false;
   std::string only_first_of;  // A loop, in whose later slices it adds after all.
   bool lags = false;          // It may run on into the next slice.
   bool is_late = false;       // It belongs to the slice before the loop's present one,
   std::set<int> earlier;      // and these rings have moved on since.
+
+  bool takes(int own) const { return fragment == kAllFragments || fragment == own; }
 };
 
-// Sets every element of its targets. An undefined value leaves them arbitrary.
+// Sets every element of its targets, or of one fragment. An undefined value leaves them arbitrary.
 struct Map {
   std::vector<std::string> targets;
   std::vector<Expr> values;
+  int fragment = kAllFragments;
 };
 
 // Each thread updates its rows' values with each of its columns, in ascending order.
@@ -238,7 +245,9 @@ struct TileProgram {
   int fragments() const { return rows / (kWarpgroupRows * warpgroups); }
   int cluster() const { return parts.blocks * multicast.blocks; }
   // A thread's share of a register tile, in elements.
-  int elements(const RegisterTile& tile) const { return fragments() * (tile.columns == 0 ? 2 : tile.columns / 2); }
+  int elements(const RegisterTile& tile) const {
+    return (tile.is_of_one_fragment ? 1 : fragments()) * (tile.columns == 0 ? 2 : tile.columns / 2);
+  }
   // Whether operands pass from shared memory through registers, although the tensor cores could read them there.
   bool converts() const;
   int fragment_depth() const { return tensorize::fragment_depth(directives.operand_type); }

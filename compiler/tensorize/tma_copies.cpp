@@ -72,7 +72,9 @@ int TmaCopies::bytes_of(const Ring& ring) const {
 Expr TmaCopies::is_read_once(const SharedTile& tile) const {
   const Expr& own = program_.extents[tile.feeds_rows ? 0 : 1];
   const Expr& across = program_.extents[tile.feeds_rows ? 1 : 0];
-  const Expr has_one_user = across <= (tile.feeds_rows ? program_.registers.begin()->second.columns : program_.rows);
+  int columns = 0;
+  for (const auto& [name, held] : program_.registers) columns = std::max(columns, held.columns);
+  const Expr has_one_user = across <= (tile.feeds_rows ? columns : program_.rows);
   return has_one_user || (across <= kSkinnyExtent && across < own);
 }
 

@@ -61,7 +61,8 @@ class ContractionFamily : public FamilyOf<Tiles> {
         model_(program_, prepared_.work) {
     const std::vector<int> sides = {8, 16, 24, 32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192, 208, 224, 256};
     // A tile is at least 128 bytes deep.
-    const auto depths = is_integer(prepared_.work.products[0].type) ? std::vector{128, 256} : std::vector{64, 128, 256};
+    const auto depths =
+        bits_of(prepared_.work.products[0].type) == 8 ? std::vector{128, 256} : std::vector{64, 128, 256};
     knobs_ = {{"swap", &Tiles::swap, {0, 1}, {}, true},
               {"tile_m", &Tiles::tile_m, sides},
               {"tile_n", &Tiles::tile_n, sides},
@@ -88,7 +89,8 @@ class ContractionFamily : public FamilyOf<Tiles> {
     knobs_.push_back({"cluster_n", &Tiles::cluster_n, {1, 2, 4}});
     knobs_.push_back({"warm", &Tiles::warm, {0, 1, 2}, {}, true});
     knobs_.push_back({"lead", &Tiles::lead, {0, 1}, {}, true});
-    if (model_.converted_side() >= 0) knobs_.push_back({"overlap", &Tiles::overlap, {0, 1}, {}, true});
+    if (model_.converted_side() >= 0 && !is_narrow_float(prepared_.work.products[0].type))
+      knobs_.push_back({"overlap", &Tiles::overlap, {0, 1}, {}, true});
     knobs_.push_back({.name = "evict", .field = &Tiles::evict, .values = {0, 1}, .is_tweak = true});
   }
 

@@ -6,6 +6,7 @@
 #include "compiler/ir/signature.h"
 #include "compiler/planning/bounds.h"
 #include "compiler/planning/contraction.h"
+#include "compiler/planning/fp8_products.h"
 #include "schedules/families/families.h"
 
 namespace tilewright::schedules {
@@ -140,6 +141,18 @@ class Diagnosis {
            "b^2";
   }
 
+  std::string of_scales(const std::vector<Expr>& factors) const {
+    const int depth = product_.depth.back().index;
+    for (const Expr& factor : factors) {
+      if (is_same_within_blocks(factor, depth) || as_scaled_fp8(program_, factor, depth)) continue;
+      return fmt::format(
+          "{} changes within a block of the sum; scale 8-bit floats by blocks of a multiple of {}, or round one "
+          "operand with its scale to `bf16(...)`",
+          say(factor), kShortestScaledBlock);
+    }
+    return "";
+  }
+
   std::string of_types() const {
     const auto& [first, second] = product_.reads;
     if (product_.term->type == ElementType::F64)
@@ -154,6 +167,7 @@ class Diagnosis {
                  ? ""
                  : "the sum could overflow 32 bits; split k into parts of at most 32,768, and add their sums";
     }
+    if (const auto factors = fp8_factors(program_, product_.term)) return of_scales(*factors);
     std::array<std::optional<ElementType>, 2> halves;
     for (int side = 0; side < 2; ++side) {
       std::vector<Expr> factors = factors_of(product_.term);

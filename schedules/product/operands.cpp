@@ -3,6 +3,7 @@
 #include "compiler/ir/signature.h"
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
+#include "compiler/planning/fp8_products.h"
 #include "compiler/planning/layout.h"
 #include "compiler/tensorize/limits.h"
 #include "schedules/product/coded_operand.h"
@@ -45,17 +46,29 @@ class Preparer : TileSource {
     const bool may_convert = may_convert_ && std::ranges::none_of(out_.work.tiles, [&](const TileRead& tile) {
                                return tile.side != side_ && is_converted(program_, out_.work, tile);
                              });
-    if (is_integer(product_->type)) return from_bytes(operand, may_convert);
+    if (is_integer(product_->type)) return from_bytes(operand, *byte_type_of(program_, operand), may_convert);
+    if (is_narrow_float(product_->type)) return from_fp8(*as_scaled_fp8(program_, operand, depth()), may_convert);
     if (Expr converted = may_convert ? from_codes() : nullptr) return converted;
     return copied(operand, product_->type, 1);
   }
 
   // Tensor cores read bytes from shared memory only where they run along k.
-  Expr from_bytes(const Expr& operand, bool may_convert) {
-    const ElementType type = *byte_type_of(program_, operand);
+  Expr from_bytes(const Expr& operand, ElementType type, bool may_convert) {
     const bool is_stored = operand->op == Op::Read && program_.tensor(operand->id).type == type;
     if (is_stored && (may_convert || is_contiguous(program_, operand, depth())) && add_tile(operand, 1)) return operand;
     return copied(operand, type, 1, !may_convert);
+  }
+
+  // The multiplying threads read the scales themselves, wherever they lie.
+  Expr from_fp8(const ScaledFp8& operand, bool may_convert) {
+    Expr read = from_bytes(operand.value, operand.type, may_convert);
+    if (!read || is_number(operand.scale, 1)) return read;
+    const auto changes = [&](const Expr& e) { return e->op == Op::Read && writes(program_, out_.work.nest, e->id); };
+    if (ir::any_node(operand.scale, changes)) return nullptr;
+    // Past the end of k a scale need not be finite.
+    const Expr& length = product_->depth.extent;
+    if (constant_of(length).value_or(1) % kDeepestTile == 0) return read * operand.scale;
+    return read * choose(less(ir::index(depth()), length), operand.scale, ir::real(0, ElementType::F32));
   }
 
   Expr from_codes() {

@@ -103,8 +103,8 @@ double ProductModel::multiplying(const ProductTiling& tiling, const Grid& grid) 
                        instructions * tiling.columns() * kInstructionDepthBytes) /
                       constants_.shared_bytes_per_cycle;
   double conversion = 0;
-  const double across = is_integer(work_.products[0].type) ? constants_.fragment_transposing_cycles
-                                                           : constants_.fragment_conversion_cycles;
+  const double across = bits_of(work_.products[0].type) == 8 ? constants_.fragment_transposing_cycles
+                                                             : constants_.fragment_conversion_cycles;
   for (const Tile& tile : tiles_) {
     if (tile.side != converted_side_) continue;
     const bool transposes = !tile.is_depth_major && tile.packing.pitch(tile.type) > 0;
@@ -117,7 +117,9 @@ double ProductModel::multiplying(const ProductTiling& tiling, const Grid& grid) 
   const double exposed =
       conversion == 0 || tiling.overlap ? conversion : constants_.serial_conversion_factor * conversion + tiling.tile_k;
   const double waits = constants_.slice_wait_cycles + constants_.conversion_wait_share * exposed;
-  const double slice = std::max(tensor, feed) + conversion + waits / (tiling.warpgroups * grid.together);
+  // While one warpgroup promotes its sums, the tensor cores work only if there is another.
+  const double promoting = promotion_ ? (tensor / tiling.warpgroups + promotion_->cycles(tiling)) / grid.together : 0;
+  const double slice = std::max({tensor, feed, promoting}) + conversion + waits / (tiling.warpgroups * grid.together);
   return grid.waves * grid.slices * slice / Machine(program_.target).cycles_per_microsecond;
 }
 

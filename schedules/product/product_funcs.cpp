@@ -139,6 +139,19 @@ class ProductFuncs {
     return copy(at);
   }
 
+  // Each index is rounded down as far as the scales allow, which shows where they are the same.
+  void bind_for_scales(Values& values) const {
+    const Promotion promotion(work_);
+    const Expr run = depth_[0] / promotion.length() * promotion.length();
+    values.bind(product_.depth, (first_slice(depth_[2]) + depth_[1]) * tiling_.tile_k + run,
+                int64_t{tiling_.tile_k} * (tiling_.parts + 1));
+    for (int side = 0; side < 2; ++side) {
+      const int axis = product_.axes[side].index;
+      const int tile = tiling_.tile(side);
+      if (promotion.is_uniform(tiling_, side)) values.rebind(axis, values.index(axis) / tile * tile);
+    }
+  }
+
   void define_sums() {
     depth_ = lowering::named_domain(
         {{"depth", tiling_.tile_k}, {"slice", 2}, {lowering::kClusterLoop, work_.part ? 1 : tiling_.parts}});
@@ -155,6 +168,7 @@ class ProductFuncs {
       values.define(sum_type().is_float() ? ir::cast(ElementType::F32, tile.read) : tile.read, element);
     }
 
+    if (is_narrow_float(product_.type)) bind_for_scales(values);
     const size_t count = work_.products.size();
     sums_(vars_) = Halide::Tuple(std::vector<Expr>(count, Halide::Internal::make_zero(sum_type())));
     std::vector<Expr> updates;
@@ -218,7 +232,9 @@ class ProductFuncs {
     }
 
     sums_.compute_at(root, in_cluster).store_in(Halide::MemoryType::Register);
-    if (is_hopper() && (tiling_.overlap || ProductModel(symbols_.program(), work_).converted_side() < 0)) sums_.async();
+    if (is_hopper() && !is_narrow_float(product_.type) &&
+        (tiling_.overlap || ProductModel(symbols_.program(), work_).converted_side() < 0))
+      sums_.async();
     on_warpgroups(sums_, depth_, tiling_.rows(), tiling_.warpgroups).gpu_blocks(depth_[2]);
     for (Func& copy : copies_) {
       copy.compute_at(sums_, depth_[1])

@@ -3,6 +3,7 @@
 
 #include "schedules/product/cost_constants.h"
 #include "schedules/product/operands.h"
+#include "schedules/product/promotion.h"
 
 namespace tilewright::schedules {
 
@@ -73,6 +74,7 @@ class ProductModel {
   const planning::Program& program_;
   const TiledProduct& work_;
   ProductConstants constants_;
+  std::optional<Promotion> promotion_;  // Of 8-bit floats.
   std::vector<Tile> tiles_;
   Extents largest_;
   std::array<int, 2> operands_{};

@@ -21,6 +21,7 @@ ProductModel::ProductModel(const Program& program, const TiledProduct& work, con
     operands_[tile.side] += is_per_element(tile) ? 1 : 0;
     if (is_converted(program, work, tile)) converted_side_ = tile.side;
   }
+  if (is_narrow_float(work.products[0].type)) promotion_.emplace(work);
   const std::vector<Store>& stores = work.nest.phases[0].stores;
   ir::ExprSet counted(work.sums.begin(), work.sums.end());
   for (const Store& store : stores) {
@@ -73,6 +74,10 @@ int ProductModel::registers(const ProductTiling& tiling) const {
   const int slots = tiling.rows() / (64 * tiling.warpgroups);
   const int held = tiling.store == kDeferred ? slots * tiling.columns() / 4 + 8 : 0;
   const int results = sum_registers(tiling) + held + (tiling.split == ProductTiling::Streamed ? 16 : 0);
+  if (promotion_) {
+    const int operands = program_.target.capability < 90 ? 88 : converted_side_ >= 0 ? 48 : 24;
+    return results + promotion_->registers(tiling) + operands;
+  }
   if (program_.target.capability < 90) return results + 8 * slots * operands_[tiling.swap] + 64;
   if (converted_side_ < 0) return results + 32;
   const int chunk = tensorize::chunk_length(depth_of(tiling), slots * operands_[tiling.swap], tiling.overlap != 0);

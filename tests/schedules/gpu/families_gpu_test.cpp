@@ -27,6 +27,9 @@ TEST_P(GpuSchedules, MatchTheReferenceAsAmpereCode) {
 
 INSTANTIATE_TEST_SUITE_P(General, GpuSchedules, testing::ValuesIn(general_cases()), testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Types, GpuSchedules, testing::ValuesIn(type_cases()), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Fp8, GpuSchedules, testing::ValuesIn(fp8_cases()), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Quantising, GpuSchedules, testing::ValuesIn(quantising_cases()),
+                         testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Products, GpuSchedules, testing::ValuesIn(product_cases()), testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Calls, GpuSchedules, testing::ValuesIn(call_cases()), testing::PrintToStringParamName());
 

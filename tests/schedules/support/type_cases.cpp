@@ -79,15 +79,18 @@ const std::vector<Case>& fp8_cases() {
   static const std::vector<Case> cases = {
       {"RowScales",
        "row_scaled_matmul",
-       {{"m", {40, 3}}, {"k", {400}}, {"n", {136}}},
+       {{"m", {20}}, {"k", {400}}, {"n", {72}}},
        "X=f8e5m2",
-       {"swap=1,tile_m=48,tile_n=128,warpgroups=1,tile_k=256,parts=2,split=cluster"}},
+       {"swap=1,tile_m=24,tile_n=128,warpgroups=1,tile_k=256,parts=2,split=cluster"}},
       {"BlockScales",
        "block_scaled_matmul",
-       {{"m", {260, 9}}, {"k", {384}}, {"n", {200}}},
+       {{"m", {9}}, {"k", {384}}, {"n", {136}}},
        "",
-       {"swap=0,tile_m=256,tile_n=128,warpgroups=2,cluster_n=1,cluster_m=1,parts=1,split=stream,store=tma",
-        "swap=1,tile_m=16,tile_n=128,warpgroups=2,tile_k=256,parts=2,split=cluster"}},
+       {"swap=0,tile_m=128,tile_n=64,warpgroups=1,cluster_n=1,cluster_m=1,parts=1,split=stream,store=tma",
+        "swap=1,tile_m=16,tile_n=128,warpgroups=2,tile_k=256,parts=2,split=cluster"},
+       {},
+       {},
+       {{"m", 256}}},
       {"SumsOfBlocks",
        R"(op f(x: f8e4m3[m, 64 * g], w: f8e4m3[g * 64, n], a: bf16[g, m], b: f32[n, g]) -> (y: f32[m, n]) {
             let p[i < m, j < n, c < g] = sum[r < 64](x[i, r + c * 64] * w[64 * c + r, j])

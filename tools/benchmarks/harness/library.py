@@ -23,6 +23,7 @@ _DL_TYPES = {
     torch.float64: (2, 64),
     torch.bfloat16: (4, 16),
     torch.bool: (6, 8),
+    torch.float8_e4m3fn: (10, 8),
 }
 _TORCH_TYPES = {code: dtype for dtype, code in _DL_TYPES.items()}
 
