@@ -64,9 +64,6 @@ class HopperMultipliers : public Multipliers {
   }
 
   void add_release(Sequence& sequence, const Release& op) const {
-    const auto is_computed = [&](const std::string& tile) { return program_.shared(tile).value.defined(); };
-    // One lane releases what all have read.
-    if (std::ranges::any_of(program_.rings[op.ring].tiles, is_computed)) sequence << sync_warp();
     const RingCursor cursor = cursor_of(op.ring);
     sequence << barriers_.release(op.ring, op.is_earlier ? cursor.earlier() : cursor.slot(),
                                   op.unless_first_of.empty() ? hi::const_true() : variable(op.unless_first_of) > 0);

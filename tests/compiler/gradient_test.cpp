@@ -92,8 +92,7 @@ TEST(Gradient, MatchesFiniteDifferencesOnEachKindOfIndexAndOperation) {
            "let t[i < n] = x[i]; for i < n: t[g[i]] += w[i]; y[i] = t[i] * t[i]",
            "y[i] = x[i / (n / 3)] * w[i % n] + x[i / (n / 9)]",
            "y[i] = sum[r < n](x[g[i]] * w[r]) + sum[r < i](x[i * 3 / n] * w[r])",
-           "let t[i < n] = sqrt(x[i]); y[i] = where(x[i] > 0, t[i], 0.5) + sum[r < n](where(x[r] > 0, t[r] * w[i], "
-           "0.0))",
+           "let t[i < n] = sqrt(x[i]); y[i] = where(x[i] > 0, t[i], 1) + sum[r < n](where(x[r] > 0, t[r] * w[i], 0))",
            "let c[i < n] = 1.0; for i < n: c[i] = c[i - 1] + 1; y[i] = x[i] * c[i]",
        }) {
     const ir::Operator op = checked(std::string("op f(x: f64[n], w: f64[n], g: i32[n]) -> (y: f64[n]) {") + body + "}");

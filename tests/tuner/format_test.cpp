@@ -17,6 +17,9 @@ namespace {
 
 const std::string kFixture = FIXTURES "/format1.db";
 
+// That creates or migrates the file.
+void open_for_writing(const std::string& path) { const tuner::Store store(path); }
+
 TEST(Format1, IsListedAndMerged) {
   for (const auto& [fixture, winner_count] : {std::pair(kFixture, 1), {FIXTURES "/format1_gpu.db", 3}}) {
     const Scratch folder;
@@ -53,12 +56,12 @@ TEST(Format1, IsReadAsItIsAndMigratesWhole) {
     EXPECT_EQ(count(old, "results WHERE judged ISNULL"), count(old, "trials"));
     EXPECT_THAT(rows(old, "PRAGMA user_version"), testing::ElementsAre("1"));
 
-    tuner::Store{old};
+    open_for_writing(old);
     EXPECT_THAT(rows(old, "PRAGMA user_version"), testing::ElementsAre("2"));
     EXPECT_TRUE(contents(old) == before);
     EXPECT_TRUE(report() == page);
     EXPECT_THAT(rows(old, "SELECT DISTINCT revision FROM tunings"), testing::ElementsAre(revision));
-    tuner::Store{folder / "new.db"};
+    open_for_writing(folder / "new.db");
     EXPECT_THAT(before, testing::IsSupersetOf(contents(folder / "new.db")));
   }
 }
@@ -89,7 +92,7 @@ TEST(Format1, RunsBeforeAndAfterItsMigration) {
 #endif
   const Scratch folder;
   std::filesystem::copy_file(kFixture, folder / "migrated.db");
-  tuner::Store{folder / "migrated.db"};
+  open_for_writing(folder / "migrated.db");
   for (const std::string& path : {kFixture, folder / "migrated.db"}) {
     runtime::Operator cap(std::make_shared<runtime::Database>(path), "cap", "", {.allow_sibling_device = true});
     std::vector<int32_t> x = {-5, 0, 9};
