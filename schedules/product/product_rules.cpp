@@ -151,8 +151,10 @@ const char* ProductModel::objection_to_tile(const Tile& tile, const ProductTilin
   if (packed % period != 0 && !(tile.packing.is_shared() && period % packed == 0 && !tile.is_operand))
     return "a tile takes whole words of codes, and whole blocks of a scale or an even share of one";
   const int row = tile.row_bytes(tiling);
-  if (tile.is_operand ? row % 32 != 0 || tile.lines(tiling) % 8 != 0
-                      : row % kVectorBytes != 0 && kVectorBytes % row != 0)
+  // The tiles after an operand's must start where a swizzle does.
+  const int lines = tile.lines(tiling);
+  const bool keeps_swizzles = row % 32 == 0 && lines % 8 == 0 && lines * row % (8 * tensorize::kWidestSwizzle) == 0;
+  if (tile.is_operand ? !keeps_swizzles : row % kVectorBytes != 0 && kVectorBytes % row != 0)
     return "the tile's codes or scales do not fill the copy engine's lines";
   return nullptr;
 }

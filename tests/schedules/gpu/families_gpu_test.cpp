@@ -1,6 +1,7 @@
 #include "tests/schedules/support/checker.h"
 #include "tests/schedules/support/step_cases.h"
 #include "tests/schedules/support/type_cases.h"
+#include "tests/schedules/support/unpacking_cases.h"
 
 namespace tilewright::test_support {
 namespace {
@@ -29,6 +30,8 @@ INSTANTIATE_TEST_SUITE_P(General, GpuSchedules, testing::ValuesIn(general_cases(
 INSTANTIATE_TEST_SUITE_P(Types, GpuSchedules, testing::ValuesIn(type_cases()), testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Fp8, GpuSchedules, testing::ValuesIn(fp8_cases()), testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Quantising, GpuSchedules, testing::ValuesIn(quantising_cases()),
+                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Unpacking, GpuSchedules, testing::ValuesIn(unpacking_cases()),
                          testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Products, GpuSchedules, testing::ValuesIn(product_cases()), testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Calls, GpuSchedules, testing::ValuesIn(call_cases()), testing::PrintToStringParamName());
