@@ -48,6 +48,16 @@ TEST(NarrowFloats, RoundToTheNearestEvenAtEveryValueAndSaturate) {
   }
 }
 
+TEST(Fp8Products, MayBeSummedShortButMayNotLoseAnInstruction) {
+  const auto bound = [](ElementType type) {
+    const ir::Operator op =
+        checked("op f<W = f16>(x: f8e4m3[k], w: W[k]) -> (y: f32[]) { y[] = sum[r < k](x[r] * w[r]) }", {{"W", type}});
+    return expect(op, call_with(op, {1024}, {{"x", Values(1024, 1)}, {"w", Values(1024, 1)}}))[0].elements[0].bound;
+  };
+  EXPECT_NEAR(bound(F8E5M2) - bound(F16), 0x1p-7 * (32 + 1024), 1e-9);
+  EXPECT_LT(bound(F8E5M2), 32);
+}
+
 TEST(Tf32, KeepsTenBitsAndRoundsTiesToEven) {
   EXPECT_THAT(result_of(vector_operator("f32[n]", "y[i] = tf32(x[i])"), "y", {4},
                         {{"x", {1 + 0x1p-11, 1 + 0x3p-11, -1 - 0x1p-11 - 0x1p-23, 0x3p-137}}}),

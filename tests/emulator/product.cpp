@@ -62,8 +62,8 @@ void accumulate(const EightRows (&columns)[4], const Sum* from, Sum* to) {
   std::memcpy(to, sums, sizeof sums);
 }
 
-// The PTX ISA says only that FP8 sums are shorter than f32. As measured on Hopper, the terms and the earlier sum are
-// cut off 13 bits below the largest of them, and so is the result below its own first bit.
+// The PTX ISA says only that FP8 sums are shorter than f32. By published measurements, the terms and the earlier sum
+// are cut off 13 bits below the largest of them, and so is the result below its own first bit.
 EightRows short_sum(const EightRows (&terms)[kDepthBytes + 1]) {
   using Bits = int32_t __attribute__((vector_size(sizeof(EightRows))));
   constexpr int kDropped = 23 - 13;
