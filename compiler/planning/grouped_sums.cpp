@@ -25,7 +25,10 @@ Expr within_sums(Expr term, Loops& loops) {
 
 std::optional<Contraction> product_along(const Program& program, const ir::Loop& row, const Expr& term,
                                          const Loops& loops) {
-  const auto product = match_contraction(program, ir::reduce(Op::Sum, row.index, row.extent, term), loops);
+  const Expr sum = ir::reduce(Op::Sum, row.index, row.extent, term);
+  auto product = match_contraction(program, sum, loops);
+  // A row's own weight joins the first operand, which must not be the only one of 16 bits.
+  if (!product) product = match_contraction(program, sum, {loops.rbegin(), loops.rend()});
   return product && is_half(product->type) ? product : std::nullopt;
 }
 

@@ -101,6 +101,9 @@ class ContractionFamily : public FamilyOf<Tiles> {
     if (!prepared_.work.has_grouped_rows()) return;
     std::ranges::find(knobs_, "parts", &Knob<Tiles>::name)->values = {1};
     std::ranges::find(knobs_, "store", &Knob<Tiles>::name)->labels[kByTma] = "staged";
+    // Stream-K needs tasks of one length.
+    const auto split = std::ranges::find(knobs_, "split", &Knob<Tiles>::name);
+    if (split != knobs_.end() && !is_number(prepared_.work.groups->is_wanted, 1)) split->values = {Tiles::InCluster};
   }
 
   const char* object_to(const Tiles& tiling) const override { return model_.objection(tiling); }

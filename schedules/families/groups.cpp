@@ -55,6 +55,8 @@ std::optional<PreparedProduct> prepare_product(Program& program, const GroupedPr
     work.groups = {.cut_depth = true, .count = count, .first = grouped.first, .length = grouped.length};
   } else {
     work.groups = {.count = grouped.routing->groups, .group = grouped.nest.rows[0]};
+    if (grouped.routing->has_unwanted())
+      work.groups->is_wanted = less(ir::index(work.groups->group.index), grouped.routing->groups + 1);
   }
   for (TiledNest& copy : prepared->before) {
     if (grouped.routing) skip_where_in_place(program, *grouped.routing, copy, work);

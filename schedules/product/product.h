@@ -74,6 +74,7 @@ struct ProductGroups {
   ir::Loop member;
   ir::Expr group_of_tile;
   ir::Expr live_tiles;
+  ir::Expr is_wanted = ir::boolean(true);  // Of `group`. Where it is not, the sums are left at zero.
 };
 
 struct TiledProduct {

@@ -178,8 +178,10 @@ class ProductFuncs {
           add_product(sum(i), unfused(values, operands[tiling_.swap]), values(operands[1 - tiling_.swap])));
     }
     sums_(vars_) = Halide::Tuple(updates);
-    lowering::set_loop_extent(kernel_, sums_, 0, depth_[1],
-                              Halide::min(slices_in_part(), tiles() - first_slice(depth_[2])));
+    Expr slices = Halide::min(slices_in_part(), tiles() - first_slice(depth_[2]));
+    if (work_.groups && !is_number(work_.groups->is_wanted, 1))
+      slices = slices * Halide::cast<int>(values_(work_.groups->is_wanted));
+    lowering::set_loop_extent(kernel_, sums_, 0, depth_[1], slices);
   }
 
   Expr sum(size_t which) const {

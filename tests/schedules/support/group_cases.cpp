@@ -85,6 +85,15 @@ const std::vector<Case>& group_cases() {
        "",
        {},
        {{"key", repeating({2, 0, -1, 0})}}},
+      {"Fp8InBlocksWhereWanted",
+       R"(op f(x: f8e4m3[m, k], xs: f32[m, k / 128], w: const f8e4m3[e, n, k], ws: const f32[e, n / 128, k / 128],
+               key: i32[m]) -> (y: bf16[m, n]) {
+         let z[i < m, j < n] = sum[r < k](x[i, r] * xs[i, r / 128] * w[key[i], j, r] * ws[key[i], j / 128, r / 128])
+         y[i, j] = where(key[i] >= 0, z[i, j], 1.0) })",
+       {{"m", {70}}, {"k", {256}}, {"n", {128}}, {"e", {3}}},
+       "",
+       {},
+       {{"key", repeating({2, 0, -1, 0, 3})}}},
       {"BytesFlattenedInPlace",
        R"(op f(x: i8[m, k], w: i8[e * n, k], s: f32[e, n], key: i32[m], y: inout f32[m, n]) {
          y[i, j] += sum[r < k](x[i, r] * w[key[i] * n + j, r]) * s[key[i], j] })",
