@@ -42,10 +42,10 @@ class Rewriter {
       : program_(program), product_(product), side_(side), source_(source), advice_(advice), bounds_(program) {}
 
   Expr rewrite(const Expr& operand) {
-    // Nothing wider than a code is packed, and no advice is due for it.
+    // Nothing wider than a code is packed, nor is the index of a gathered row. No advice is due for those.
     const auto is_code = [&](const Expr& word) {
       const ElementType type = program_.tensor(word->id).type;
-      return is_integer(type) || is_narrow_float(type);
+      return (is_integer(type) || is_narrow_float(type)) && ir::uses_index(word, depth());
     };
     if (node_count(operand) > kMaxWrittenNodes || std::ranges::none_of(words_in(operand), is_code)) return nullptr;
     const bool is_rounded = operand->op == Op::Cast && operand->cast_type == product_.type;

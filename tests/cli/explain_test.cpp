@@ -85,7 +85,7 @@ TEST_F(Explain, NamesAMatrixThatIsChosenForEachRow) {
               AllOf(HasSubstr("`expert[i]` picks a matrix for each row"), HasSubstr("up to 4096 matrices")));
   const Json cured = launches_of(experts, "--shape m=512,k=512,n=512,e=8");
   EXPECT_TRUE(has_tensor_cores(cured));
-  EXPECT_THAT(advice(cured), Not(HasSubstr("no tensor cores")));
+  EXPECT_THAT(advice(cured), AllOf(Not(HasSubstr("no tensor cores")), Not(HasSubstr("is unpacked"))));
 }
 
 TEST_F(Explain, BlamesTheTargetTheLayoutOrTheChoiceWhereTheTextIsSound) {
