@@ -14,6 +14,8 @@ namespace {
 constexpr double kUsableShare[] = {1, 1, 0.89, 0.91, 0.84, 0.78, 0.8, 0.91};
 constexpr int kLongRunBytes = 256;  // Device memory gains nothing from longer ones.
 constexpr int kResultBytes = 2;
+constexpr double kCrowdedResultUs = 2e-4;
+constexpr double kCachedBytes = 40 << 20;
 constexpr int kInstructionDepthBytes = 32;
 constexpr int kInstructionsPerCycle = 128;  // Of a multiprocessor's threads.
 // The middles of the fifths of a normal distribution.
@@ -131,9 +133,15 @@ double ProductModel::fetching(const ProductTiling& tiling, const Extents& extent
   for (int side = 0; side < 2; ++side) {
     const double tiles = extents.sides[side] / tiling.tile(side);
     const bool is_reread = tiling.split == ProductTiling::Streamed && side == longer && grid.clusters[1 - side] > 1;
-    unique += extents.batches * tiles * extents.depth / tiling.tile_k * stage_bytes(tiling, side) *
-              (is_reread ? constants_.streamed_reread_factor : 1);
-    fetched += grid.slices * stage_bytes(tiling, side) * std::min(tiles, 1.0) / tiling.cluster(1 - side);
+    const double whole = tiles * extents.depth / tiling.tile_k * stage_bytes(tiling, side);
+    const double of_task = grid.slices * stage_bytes(tiling, side) * std::min(tiles, 1.0) / tiling.cluster(1 - side);
+    unique += extents.batches * whole * (is_reread ? constants_.streamed_reread_factor : 1);
+    fetched += of_task;
+    // The last one or two waves are streamed. Their blocks share only what stays in the cache from start to end.
+    if (tiling.split == ProductTiling::Streamed && grid.waves > 1 && whole > kCachedBytes) {
+      const double tasks = grid.blocks * (grid.waves - std::floor(grid.waves) + 1) / grid.waves;
+      unique += tasks * of_task * (1 - kCachedBytes / whole) * (1 - 1 / grid.clusters[1 - side]);
+    }
   }
   int run = kLongRunBytes;
   for (const Tile& tile : tiles_) {
@@ -184,6 +192,10 @@ double ProductModel::ending(const ProductTiling& tiling, const Extents& extents,
           std::max(epilogue_instructions_ - constants_.free_epilogue_instructions, 0.0) /
           (kInstructionsPerCycle * Machine(program_.target).cycles_per_microsecond) *
           (grid.together > 1 ? constants_.shared_epilogue_share : 1);
+  // Such an epilogue spills without its registers, and repeats its reads for each run through shared memory.
+  if (epilogue_registers_ > 0 && grid.together <= 1 &&
+      (!persists || granted_registers(tiling) < registers(tiling) + epilogue_registers_))
+    time += tasks * results / tiling.parts * kCrowdedResultUs;
   if (has_parts && tiling.split == ProductTiling::InWorkspace)
     time += constants_.workspace_launch_us + grid.blocks * results * constants_.workspace_result_us;
   if (tiling.split == ProductTiling::Streamed)

@@ -48,7 +48,7 @@ class ProductFuncs {
                             .evicts_first = tiling_.evict != 0,
                             .warm_bytes = tiling_.warm * kWarmBytes,
                             .lead_bytes = tiling_.lead * kLeadBytes,
-                            .registers = model.registers(tiling_)};
+                            .registers = model.granted_registers(tiling_)};
     if (work_.handover >= 0) kernel_.tensor_cores->stream = {model.most_blocks(tiling_), work_.handover};
     std::vector<ir::Loop> rows = {product_.axes[tiling_.swap], product_.axes[1 - tiling_.swap]};
     for (auto row = work_.nest.rows.rbegin(); row != work_.nest.rows.rend(); ++row) {

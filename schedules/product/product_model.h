@@ -23,6 +23,8 @@ class ProductModel {
   // Of each multiplying thread: those that hold sums, and all.
   int sum_registers(const ProductTiling& tiling) const;
   int registers(const ProductTiling& tiling) const;
+  // With those that the epilogue would like, as far as they cost no resident block.
+  int granted_registers(const ProductTiling& tiling) const;
   // That run at once.
   int most_blocks(const ProductTiling& tiling) const;
 
@@ -79,6 +81,7 @@ class ProductModel {
   Extents largest_;
   std::array<int, 2> operands_{};
   double epilogue_instructions_ = 0;  // For each result.
+  int epilogue_registers_ = 0;
   int converted_side_ = -1;
   int stored_side_ = 1;
   std::array<int64_t, 2> stored_slices_{};  // The length of each side that fills only part of the result, or 0.

@@ -31,6 +31,9 @@ ProductModel::ProductModel(const Program& program, const TiledProduct& work, con
       return nullptr;
     });
   }
+  // A bias and a scale fit beside the sums. Further reads take registers of their own.
+  const auto reads = std::ranges::count_if(counted, [](const ir::Expr& expr) { return expr->op == ir::Op::Read; });
+  epilogue_registers_ = reads > 2 ? 24 : 0;
   const auto& axes = work.products[0].axes;
   const ir::Tensor& result = program.tensor(stores[0].tensor);
   if (is_index(stores[0].indices.back(), axes[0].index)) stored_side_ = 0;
@@ -82,6 +85,13 @@ int ProductModel::registers(const ProductTiling& tiling) const {
   if (converted_side_ < 0) return results + 32;
   const int chunk = tensorize::chunk_length(depth_of(tiling), slots * operands_[tiling.swap], tiling.overlap != 0);
   return results + slots * operands_[tiling.swap] * chunk * 4 * (1 + tiling.overlap) + 40;
+}
+
+int ProductModel::granted_registers(const ProductTiling& tiling) const {
+  const int least = registers(tiling);
+  if (tensorize::resident_blocks(tiling.warpgroups, least, shared_bytes(tiling)) > 1) return least;
+  const int most = tensorize::most_registers(tiling.warpgroups, program_.target.capability >= 90);
+  return std::max(least, std::min(least + epilogue_registers_, most));
 }
 
 int ProductModel::depth_of(const ProductTiling& tiling) const {
