@@ -1,6 +1,8 @@
 """Stored operators as PyTorch operators, and layers built on them. Call `load` first."""
 
+from tilewright import dynamo
 from tilewright.torch.attention import attention_problem, scaled_dot_product_attention
+from tilewright.torch.compiling import compile, translate
 from tilewright.torch.functional import reduce_by_key, silu_and_mul
 from tilewright.torch.linear import QuantizedLinear
 from tilewright.torch.registry import load, operator
@@ -10,6 +12,7 @@ from tilewright.torch.weight_formats import quantize
 __all__ = [
     "QuantizedLinear",
     "attention_problem",
+    "compile",
     "linear_problems",
     "load",
     "operator",
@@ -19,4 +22,7 @@ __all__ = [
     "scaled_dot_product_attention",
     "silu_and_mul",
     "swap_linears",
+    "translate",
 ]
+
+dynamo.register()

@@ -1,0 +1,53 @@
+"""Judges a translation's results against PyTorch's."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+
+# Far above the noise of another order of summation or of unrounded intermediates, and far below a wrong formula.
+_TOLERANCES = {torch.float64: 1e-7, torch.float32: 1e-3, torch.float16: 2e-2, torch.bfloat16: 1e-1}
+_OF_NARROW_FLOATS = 0.25
+_NOISES = 32
+
+
+def tolerance_for(tensors: Iterable[torch.Tensor]) -> float:
+    """That of the coarsest float among them. On a GPU, PyTorch may round f32 operands to the precision of f16."""
+    floats = [torch.float16 if x.is_cuda and x.dtype == torch.float32 else x.dtype for x in tensors]
+    return max((_TOLERANCES.get(dtype, _OF_NARROW_FLOATS) for dtype in floats if dtype.is_floating_point), default=0.0)
+
+
+def nudged(x: torch.Tensor) -> torch.Tensor:
+    """With every third float a step or two larger."""
+    if not x.is_floating_point() or x.dtype.itemsize == 1:
+        return x
+    result = x.clone(memory_format=torch.contiguous_format)
+    result.view(-1)[::3] *= 1 + torch.finfo(x.dtype).eps
+    return result
+
+
+def difference(ours: Any, theirs: Any, tolerance: float, nearby: torch.Tensor | None = None) -> str | None:
+    """A float may be off by `tolerance` times the sum of its own magnitude and the typical one.
+
+    `nearby` is PyTorch's result for `nudged` inputs. It shows where a result is only the noise of a cancellation, as
+    the gradient of a bias before a batch norm is.
+    """
+    ours, theirs = torch.as_tensor(ours), torch.as_tensor(theirs)
+    if (ours.shape, ours.dtype) != (theirs.shape, theirs.dtype):
+        return f"it is {ours.dtype}{list(ours.shape)}, where PyTorch's is {theirs.dtype}{list(theirs.shape)}"
+    theirs = theirs.to(ours.device)
+    if theirs.is_floating_point():
+        ours, theirs = (x if x.dtype == torch.float64 else x.float() for x in (ours, theirs))
+        magnitudes = theirs[theirs.isfinite() & (theirs != 0)].abs()
+        typical = magnitudes.median().item() if len(magnitudes) else 1.0
+        noise = 0.0 if nearby is None else (nearby.to(theirs) - theirs).abs().nan_to_num(0, 0).median().item()
+        wrong = ~torch.isclose(ours, theirs, tolerance, max(tolerance * typical, _NOISES * noise), equal_nan=True)
+    else:
+        wrong = ours != theirs
+    if not wrong.any():
+        return None
+    first = tuple(wrong.nonzero()[0].tolist())
+    return (
+        f"{int(wrong.sum())} of its {wrong.numel()} elements differ; "
+        f"at {list(first)} it has {ours[first].item():.7g}, where PyTorch has {theirs[first].item():.7g}"
+    )

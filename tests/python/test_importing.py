@@ -1,0 +1,214 @@
+"""twt.translate, twt.compile and the back end of torch.compile. tools/studies/core_aten.py covers single operators."""
+
+import copy
+import itertools
+import re
+import sys
+
+import pytest
+
+import tilewright
+
+torch = pytest.importorskip("torch")
+twt = pytest.importorskip("tilewright.torch")
+MODULES_AFTER_IMPORT = set(sys.modules)
+nn, F, Dim = torch.nn, torch.nn.functional, torch.export.Dim
+pytestmark = [pytest.mark.usefixtures("seed"), pytest.mark.filterwarnings("ignore::FutureWarning")]
+
+
+@pytest.fixture
+def seed():
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def settings(tmp_path):
+    return {"db": tmp_path / "model.db", "space": 0, "budget": 1, "quiet": True}
+
+
+def interpreted(function, *inputs, **named):
+    return tilewright.Reference(twt.translate(function, inputs, **named))(*inputs)
+
+
+class Block(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.norm, self.qkv, self.out = nn.RMSNorm(8), nn.Linear(8, 16), nn.Linear(8, 8, bias=False)
+
+    def forward(self, x):
+        q, k, v = (t.unflatten(-1, (-1, 4)).transpose(1, 2) for t in self.qkv(self.norm(x)).split([8, 4, 4], -1))
+        y = F.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True)
+        return x + self.out(y.transpose(1, 2).flatten(2))
+
+
+class Cached(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.embed, self.head, self.unused = nn.Embedding(10, 4), nn.Linear(4, 10, bias=False), nn.Linear(2, 2)
+        self.head.weight = self.embed.weight
+        self.register_buffer("cache", torch.zeros(8, 4))
+
+    def forward(self, ids, pos, scale=1.0):
+        self.cache.index_copy_(0, pos, self.embed(ids))
+        return {"logits": self.head(self.cache.sum(0)) * scale, "nothing": None}
+
+
+def test_a_deployment_does_not_import_the_translator():
+    assert "tilewright.torch.translation" not in MODULES_AFTER_IMPORT
+
+
+def test_index_arithmetic_agrees_with_integers():
+    from tilewright.torch.translation import indices
+
+    n = indices.size("n", 1, 3)
+    i, j = indices.variable("i", n), indices.variable("j", indices.index(4))
+    starts = [lambda i, j, n: i * 4 + j, lambda i, j, n: j * n + i, lambda i, j, n: j - 2 * i + 1]
+    steps = [
+        lambda x, n: x // 4,
+        lambda x, n: x % 4,
+        lambda x, n: x // n,
+        lambda x, n: x % n,
+        lambda x, n: (x - 1) // (n + 1),
+        lambda x, n: n * 4 - 1 - x,
+        lambda x, n: x // 2 * 2 + x % 2,
+        lambda x, n: (min if isinstance(x, int) else indices.minimum)(x, n),
+        lambda x, n: (max if isinstance(x, int) else indices.maximum)(x, 2),
+    ]
+    points = [{"n": n, "i": i, "j": j} for n in (1, 2, 3) for i in range(n) for j in range(4)]
+    for start, first, second in itertools.product(starts, steps, steps):
+        text = second(first(start(i, j, n), n), n).rejoined().text
+        code = compile(text.replace("/", "//"), text, "eval")
+        for at in points:
+            assert eval(code, dict(at)) == second(first(start(**at), at["n"]), at["n"]), (text, at)
+
+
+def test_a_chain_of_views_is_one_read():
+    def function(x):
+        return x.view(2, 3, 4).transpose(0, 1).transpose(0, 1).reshape(24)[2:].flip(0)
+
+    assert "\n  y[i] = x[23 - i]\n}" in twt.translate(function, (torch.ones(24),))
+
+
+def test_repeated_layers_differ_only_in_names_and_may_pass_the_limits(settings):
+    model, x = nn.Sequential(*(nn.Linear(4, 4) for _ in range(32))), torch.randn(3, 4)
+    program = torch.export.export(model, (x,))
+    with pytest.raises(tilewright.InvalidArgument, match="66 inputs, weights and results.* at most 64 and 256"):
+        twt.compile(program, **settings)
+    layers = re.split(r"  # \d+\n", twt.translate(program))[1:]
+    assert len(layers) == 32
+    assert len({re.sub(r"layer_\d+", "", layer) for layer in layers[1:-1]}) == 1
+
+
+def test_attention_and_norms_with_a_dynamic_length():
+    model, x = Block(), torch.randn(2, 5, 8)
+    source = twt.translate(model, (x,), dynamic_shapes={"x": {1: Dim("length", max=9)}})
+    assert "qkv_weight: const f32[16, 8]" in source and "x: f32[2, length, 8]" in source
+    for x in (torch.randn(2, 1, 8), torch.randn(2, 7, 8)):
+        torch.testing.assert_close(tilewright.Reference(source)(x, *model.parameters()), model(x))
+
+
+def test_a_query_that_sees_no_key_gives_zeros():
+    def function(q, k, mask):
+        return F.scaled_dot_product_attention(q, k, k, mask)
+
+    inputs = torch.randn(2, 3, 4), torch.randn(2, 5, 4), torch.arange(15).view(3, 5) > 6
+    torch.testing.assert_close(interpreted(function, *inputs), function(*inputs))
+
+
+def test_integers_wrap_around_and_nan_sorts_last():
+    def function(a, x):
+        return a * 3, (a - 100).to(torch.uint8), x.sort().indices, x[a.long() % 4 - 4]
+
+    inputs = torch.tensor([100, -128, 7], dtype=torch.int8), torch.tensor([2, torch.nan, -1, 2, torch.inf])
+    torch.testing.assert_close(interpreted(function, *inputs), function(*inputs), equal_nan=True)
+
+
+def test_earlier_elements_of_mutated_inputs_stay_readable():
+    def function(a, b, sum):
+        before = a * 2
+        a[sum] = 0.0
+        a[1:] += b[:2]
+        b.copy_(before)
+        return before + a
+
+    ours = torch.randn(3), torch.randn(3), torch.tensor([1])
+    theirs = copy.deepcopy(ours)
+    source = twt.translate(function, ours)
+    assert "a: inout f32[3], b: inout f32[3], sum_: i64[1]" in source
+    torch.testing.assert_close((tilewright.Reference(source)(*ours), ours), (function(*theirs), theirs))
+
+
+def test_all_refusals_come_at_once_with_their_lines():
+    def function(x):
+        y = torch.lgamma(x) + 1
+        z = y * torch.rand_like(y)
+        z = torch.cond(z.sum() > 0, torch.sin, torch.cos, (z,))
+        return z[z > 0].sum()
+
+    with pytest.raises(tilewright.InvalidArgument) as error:
+        twt.translate(function, (torch.ones(3),))
+    assert re.search(
+        r"(?s)test_importing.py:\d+: y = torch.lgamma.*no translation.*z = y \* torch.rand_like.*random numbers"
+        r".*return z\[z > 0\].*depends on data",
+        str(error.value),
+    )
+    assert "cond: there is no control flow" in str(error.value)
+
+
+def test_a_module_with_a_cache_and_tied_weights(settings, tmp_path):
+    model = Cached()
+    twin = copy.deepcopy(model)
+    count = {0: Dim("count", max=4)}
+    examples = torch.tensor([1, 2]), torch.tensor([0, 1]), 2.0
+    fast = twt.compile(model, examples, dynamic_shapes=(count, count, None), **settings)
+    assert not model.cache.any()
+    assert "cache: inout f32[8, 4]" in fast.source and "for i < count, j < 4: cache[" in fast.source
+
+    with torch.no_grad():
+        for ids, pos in ((torch.tensor([3, 4, 9]), torch.tensor([0, 1, 2])), (torch.tensor([5]), torch.tensor([3]))):
+            torch.testing.assert_close(fast(ids, scale=2.0, pos=pos), twin(ids, pos, 2.0))
+    torch.testing.assert_close(model.cache, twin.cache)
+    with pytest.raises(tilewright.InvalidArgument, match="scale was compiled as 2.0"):
+        fast(ids, pos, 3.0)
+    with pytest.raises(tilewright.NotTuned):
+        fast(torch.arange(5), torch.arange(5), 2.0)
+
+    safetensors = pytest.importorskip("safetensors.torch")
+    fast.save_weights(tmp_path / "model.safetensors")
+    saved = safetensors.load_file(tmp_path / "model.safetensors")
+    torch.testing.assert_close(saved, {"embed_weight": model.embed.weight, "cache": model.cache})
+
+
+def test_a_result_that_differs_from_the_original_is_not_handed_back(settings):
+    calls = itertools.count()
+    with pytest.raises(tilewright.Error, match="does not agree with PyTorch.* 4 of its 4 elements differ"):
+        twt.compile(lambda x: x + next(calls), (torch.ones(4),), **settings)
+
+
+def test_a_range_needs_an_end(settings):
+    with pytest.raises(tilewright.InvalidArgument, match="no largest value to tune rows"):
+        twt.compile(lambda x: x + 1, (torch.ones(4),), dynamic_shapes=({0: Dim("rows")},), **settings)
+
+
+def test_what_tracing_assumed_of_a_size_is_checked(settings):
+    def function(x):
+        return x.view(-1, 2).sum(1) if x.shape[0] % 4 == 0 else x
+
+    fast = twt.compile(function, (torch.ones(8),), dynamic_shapes=({0: Dim.AUTO(max=16)},), **settings)
+    assert fast(torch.arange(4.0)).tolist() == [1, 5]
+    with pytest.raises(tilewright.InvalidArgument, match="traced assuming .* but here x_0=6"):
+        fast(torch.ones(6))
+
+
+def test_the_back_end_trains_and_leaves_the_rest_to_pytorch(settings):
+    def function(x, w):
+        return torch.lgamma(F.silu(x @ w).T + 2)
+
+    inputs = [torch.randn(shape, requires_grad=True) for shape in ((3, 4), (4, 5))]
+    fast = torch.compile(function, backend="tilewright", options=settings)
+    with pytest.warns(tilewright.SlowPathWarning, match="aten.(l|di)gamma") as said:
+        ours, theirs = ((y := f(*inputs), torch.autograd.grad(y.sum(), inputs)) for f in (fast, function))
+        fast(*inputs)
+    torch.testing.assert_close(ours, theirs)
+    assert len([one for one in said if one.category is tilewright.SlowPathWarning]) == 2
+    assert len(tilewright.Database(settings["db"]).operators) == 2
