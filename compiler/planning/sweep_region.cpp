@@ -84,7 +84,11 @@ bool SweepRegion::add(const ir::Statement& statement, const Renaming& renamed) {
   Store store = store_of(statement);
   for (Expr& index : store.indices) index = ir::substitute(index, renamed);
   bool is_available = true;
-  store.value = ir::rewrite(bounds.simplify(ir::substitute(store.value, renamed)), [&](const Expr& expr) {
+  const Expr value = ir::substitute(store.value, renamed);
+  const Expr simple = bounds.simplify(value);
+  // A total of a single term must stay a reduction.
+  const bool is_lost = totals_->contains(statement.target) && (simple->op != value->op || simple->id != value->id);
+  store.value = ir::rewrite(is_lost ? value : simple, [&](const Expr& expr) {
     const Store* source = expr->op == Op::Read ? store_to(expr->id) : nullptr;
     if (!source) return expr;
     is_available = is_available && same_values(expr->operands, source->indices);

@@ -28,7 +28,8 @@ std::vector<Intermediate> within(double most_bytes, std::span<const Intermediate
   }
   std::vector<Intermediate> kept;
   for (const auto& [bytes, next] : by_bytes) {
-    if ((most_bytes -= bytes) >= 0) kept.push_back(next);
+    most_bytes -= bytes;
+    if (most_bytes >= 0) kept.push_back(next);
   }
   return kept;
 }

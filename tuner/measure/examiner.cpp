@@ -58,7 +58,7 @@ reference::Arguments Examiner::with_random_floats(reference::Arguments timed) co
   return timed;
 }
 
-reference::Arguments Examiner::checked_arguments(reference::Arguments timed) const {
+reference::Arguments Examiner::checked_arguments(const reference::Arguments& timed) const {
   const Activity activity("drawing inputs");
   return in_pattern(op_, replaces_users_floats_ ? with_random_floats(timed) : timed, exam_.premises.pattern);
 }

@@ -13,7 +13,7 @@ class Examiner {
   Examiner(const ir::Operator& op, const Inputs& inputs, SizePoint point);
 
   // From the arguments that kernels are timed on. Tensors that stay as they are share their bytes.
-  reference::Arguments checked_arguments(reference::Arguments timed) const;
+  reference::Arguments checked_arguments(const reference::Arguments& timed) const;
 
   const reference::Expectation& expectation() const { return exam_.expectation; }
   const reference::Strength& strength() const { return strength_; }
