@@ -38,7 +38,7 @@ class Promoter {
   Operations promote() {
     program_.registers[kPartial] = {Halide::Float(32), columns_, true};
     // Each run takes over the registers of the last. Given fresh ones, the assembler starts it early, and spills.
-    loop_.before.emplace_back(Map{{kPartial}, {Expr()}});
+    loop_.before.emplace_back(Map{{kPartial}, {hi::make_zero(Halide::Float(32))}});
     for (int first = 0, length = 0; first < whole_.depth; first += length) {
       length = program_.fragment_depth();
       while ((first + length) % kLongestFp8Sum != 0 && has_same_scales(first, first + length))

@@ -47,6 +47,9 @@ constexpr double kIdleInLastTasks = 0.5;
 constexpr double kUnluckyBand = 0.15;
 // At the start all blocks fill their rings at once. This share of that time delays the first slices.
 constexpr double kFillingShare = 0.1;
+// Rows that no copy engine loads need these for their addresses.
+constexpr int kGatheringRegisters = 56;
+constexpr double kSpillingFactor = 2;
 // A task costs as much as this many keys more.
 constexpr double kKeysOfOverhead = 200;
 
@@ -140,7 +143,11 @@ double SweepModel::cycles_of_slice(const SweepTiling& tiling, double together) c
                          (tiling.ping_pong ? 0 : kExposedWithoutPingPong);
   // Warpgroups that stream their scores all come to the arithmetic at once.
   const bool is_in_step = streamed_scores_ > 0 && together < 2;
-  return side_by_side(tensor, arithmetic + kSliceOverhead * fragments, is_in_step ? 1 : exposed * 2 / streams);
+  const bool gathers_rows = std::ranges::any_of(work_.operands, [](const SweepOperand& own) { return !own.read; });
+  const bool spills = gathers_rows && least_registers(tiling) + kGatheringRegisters >
+                                          tensorize::most_registers(tiling.warpgroups, is_hopper());
+  return (spills ? kSpillingFactor : 1) *
+         side_by_side(tensor, arithmetic + kSliceOverhead * fragments, is_in_step ? 1 : exposed * 2 / streams);
 }
 
 // The copy engine, the L2 cache, and the wait for a ring that is too short.

@@ -22,6 +22,7 @@ struct Case {
   std::map<std::string, Edit> edits = {};  // Of random inputs, by name.
   std::vector<std::string> host_configs = {};
   std::map<std::string, int64_t> range_ends = {};  // Of the sizes whose ranges go further than any call.
+  bool allows_gaps = true;  // False where a tile reads several axes as one row, so that no sibling takes every view.
 };
 
 inline void PrintTo(const Case& example, std::ostream* stream) { *stream << example.name; }

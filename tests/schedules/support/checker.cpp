@@ -219,7 +219,7 @@ void check_configs(const Case& example, const Space& space, const std::vector<Co
         << configs[i].text() << " takes none of the calls";
     if (i >= bench.configs_with_views) continue;
     for (const Layout view : check_siblings(space, configs[i], bench, trials))
-      ADD_FAILURE() << configs[i].text() << " has no sibling for layout " << static_cast<int>(view);
+      EXPECT_FALSE(example.allows_gaps) << configs[i].text() << " has no sibling for layout " << static_cast<int>(view);
   }
 }
 

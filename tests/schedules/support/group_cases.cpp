@@ -84,7 +84,10 @@ const std::vector<Case>& group_cases() {
        {{"m", {20}}, {"k", {512}}, {"n", {64}}, {"e", {3}}},
        "",
        {},
-       {{"key", repeating({2, 0, -1, 0})}}},
+       {{"key", repeating({2, 0, -1, 0})}},
+       {},
+       {},
+       false},
       {"Fp8InBlocksWhereWanted",
        R"(op f(x: f8e4m3[m, k], xs: f32[m, k / 128], w: const f8e4m3[e, n, k], ws: const f32[e, n / 128, k / 128],
                key: i32[m]) -> (y: bf16[m, n]) {

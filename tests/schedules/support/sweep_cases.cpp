@@ -50,6 +50,7 @@ const std::vector<Case>& sweep_cases() {
       {"UnalignedWidths", "attention", with(heads, {{"d", {33}}, {"w", {7}}})},
       {"WideHeads", "attention", with(heads, {{"h", {1}}, {"g", {1}}, {"s", {70}}, {"d", {256}}, {"w", {256}}})},
       {"LatentHeads", "attention", with(heads, {{"h", {16}}, {"g", {1}}, {"s", {1}}, {"d", {576}}, {"w", {512}}})},
+      {"OneKey", "attention", with(heads, {{"s", {9}}, {"t", {1}}})},
       {"OneQuery", "attention", with(heads, {{"s", {1}}, {"t", {700}}}), "", {"parts=4,warm=4"}},
       {"RuntimeScale", "scaled_attention", with(heads, {{"t", {230}}}), "", {}, {{"ahead", cycling({80})}}},
       {"DenseMask",
