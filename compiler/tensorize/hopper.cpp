@@ -97,12 +97,10 @@ class HopperMultipliers : public Multipliers {
         registers = {sequence.let("operands", converts_ ? isa::pinned(all) : all)};
       }
     }
-    // Where ptxas 13.0 sees that two products overwrite the same registers, it may take their results for equal.
-    const Expr never = mma.fragment == kAllFragments ? Expr(0) : variable(kWarpNumber) >> 16;
     sequence << isa::begin_wgmmas();
     for (int k = mma.first; k < mma.first + mma.depth; k += deep) {
       const bool overwrites = mma.overwrites && k == mma.first;
-      const Expr adds = !overwrites ? 1 : mma.only_first_of.empty() ? never : variable(mma.only_first_of);
+      const Expr adds = !overwrites ? 1 : mma.only_first_of.empty() ? 0 : variable(mma.only_first_of);
       for (const Mma::Product& product : mma.products) {
         const int columns = program_.registers.at(product.sums).columns;
         for (int fragment = 0; fragment < program_.fragments(); ++fragment) {

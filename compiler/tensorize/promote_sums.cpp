@@ -11,6 +11,8 @@ namespace {
 using hi::Call;
 
 constexpr const char* kPartial = "partial";
+constexpr int kWideRun = 96;
+constexpr int kLongLoop = 8;
 
 // Of an operand that is `tile * scale`.
 Expr scale_of(const Mma::Operand& operand) {
@@ -37,8 +39,7 @@ class Promoter {
 
   Operations promote() {
     program_.registers[kPartial] = {Halide::Float(32), columns_, true};
-    // Each run takes over the registers of the last. Given fresh ones, the assembler starts it early, and spills.
-    loop_.before.emplace_back(Map{{kPartial}, {hi::make_zero(Halide::Float(32))}});
+    loop_.before.emplace_back(Map{{kPartial}, {Expr()}});
     for (int first = 0, length = 0; first < whole_.depth; first += length) {
       length = program_.fragment_depth();
       while ((first + length) % kLongestFp8Sum != 0 && has_same_scales(first, first + length))
@@ -66,6 +67,14 @@ class Promoter {
     });
   }
 
+  // Given fresh registers, the assembler starts a run early, and wide ones then spill. Given the last run's, ptxas 13.0
+  // may move that run's additions behind this one, where the same sums are added to again in straight code. So only
+  // wide runs reuse them, and only where each is a whole slice of a loop that stays a loop.
+  bool reuses_registers(int length) const {
+    return columns_ >= kWideRun && length == whole_.depth &&
+           hi::as_const_int(loop_.count).value_or(kLongLoop) >= kLongLoop;
+  }
+
   void add_run(const Mma::Product& product, int first, int length) {
     Expr of_rows = scale_at(product.rows, first);
     Expr of_columns = scale_at(product.columns, first);
@@ -83,6 +92,7 @@ class Promoter {
     for (Mma::Operand* operand : {&unscaled.rows, &unscaled.columns})
       operand->value = tile_calls({operand->value}).at(0);
     for (int fragment = 0; fragment < program_.fragments(); ++fragment) {
+      if (!reuses_registers(length)) runs_.emplace_back(Map{{kPartial}, {Expr()}});
       runs_.emplace_back(
           Mma{.products = {unscaled}, .first = first, .depth = length, .fragment = fragment, .overwrites = true});
       runs_.emplace_back(Map{{product.sums}, {math_.accumulate(sums, term)}, fragment});
