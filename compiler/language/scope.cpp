@@ -60,7 +60,9 @@ void Scope::within_call(const ast::Expr& call, const Definition* callee, const s
 }
 
 void Scope::count_steps(Span span, size_t steps) {
-  if (expansion.chain.size() == 1 || (expansion.steps += steps) <= kMaxExpansionSteps) return;
+  if (expansion.chain.size() == 1) return;
+  expansion.steps += steps;
+  if (expansion.steps <= kMaxExpansionSteps) return;
   fail(span, fmt::format("written out, the calls have more operations than the limit of {}", kMaxExpansionSteps),
        "call less often, by naming results with `let`");
 }

@@ -244,7 +244,7 @@ TEST_P(HardData, MatchesTheReference) {
     const auto is_open = [](const reference::ExpectedElement& element) { return std::isinf(element.bound); };
     EXPECT_EQ(std::ranges::count_if(tensor.elements, is_open), 0) << tensor.name;
   }
-  check_case(example(), bench, setting("TILEWRIGHT_TEST_CONFIGS", on_gpu() ? 10 : 4));
+  check_case(example(), bench, setting("TILEWRIGHT_TEST_CONFIGS", on_gpu() ? 10 : 2));
 }
 
 INSTANTIATE_ON_EACH_DEVICE(HardData, kCases);

@@ -92,8 +92,8 @@ def test_a_tensor_without_storage_is_refused(db, device, offset):
 
 
 def test_the_package_keeps_to_public_names():
-    # `torch._check` is in PyTorch's manual.
-    private = re.compile(r"\b(?:torch|forward_ad|nn)(?:\.\w+)*\._(?!_|check\b)\w+|from torch\S* import _")
+    # `torch._check`, and `torch._dynamo` for registering a back end, are in PyTorch's manual.
+    private = re.compile(r"\b(?:torch|forward_ad|nn)(?:\.\w+)*\._(?!_|check\b|dynamo\b)\w+|from torch\S* import _")
     files = [*Path(tilewright.__file__).parent.glob("*.py"), *Path(twt.__file__).parent.glob("*.py")]
     assert [name for file in files for name in private.findall(file.read_text())] == []
 

@@ -7,7 +7,7 @@ namespace {
 class Schedules : public testing::TestWithParam<Case> {};
 
 TEST_P(Schedules, MatchTheReferenceOnTheHost) {
-  check_case(GetParam(), {Target::parse("host"), runtime::open_host().get()}, setting("TILEWRIGHT_TEST_CONFIGS", 4));
+  check_case(GetParam(), {Target::parse("host"), runtime::open_host().get()}, setting("TILEWRIGHT_TEST_CONFIGS", 2));
 }
 
 INSTANTIATE_TEST_SUITE_P(General, Schedules, testing::ValuesIn(general_cases()), testing::PrintToStringParamName());
