@@ -112,6 +112,7 @@ class Operands {
   bool add(const Expr& value, const ir::Loop& across, bool is_keyed, bool is_wide) {
     if (std::ranges::any_of(work_.operands, [&](const SweepOperand& own) { return ir::equal(own.value, value); }))
       return true;
+    if (!has_elements(across.extent)) return false;
     const int64_t most = Bounds(program_).most(across.extent);
     const bool is_streamed = most > kMostHeldDepth;
     const int multiple = is_streamed ? kStreamedDepth : kWidthMultiple;
