@@ -89,6 +89,7 @@ def test_a_chain_of_views_is_one_read():
     assert "\n  y[i] = x[23 - i]\n}" in twt.translate(function, (torch.ones(24),))
 
 
+@pytest.mark.skipif(torch.__version__ < "2.7", reason="its export does not name the layers")
 def test_repeated_layers_differ_only_in_names_and_may_pass_the_limits(settings):
     model, x = nn.Sequential(*(nn.Linear(4, 4) for _ in range(32))), torch.randn(3, 4)
     program = torch.export.export(model, (x,))
@@ -190,6 +191,7 @@ def test_a_range_needs_an_end(settings):
         twt.compile(lambda x: x + 1, (torch.ones(4),), dynamic_shapes=({0: Dim("rows")},), **settings)
 
 
+@pytest.mark.skipif(not callable(Dim.AUTO), reason="this PyTorch cannot bound Dim.AUTO")
 def test_what_tracing_assumed_of_a_size_is_checked(settings):
     def function(x):
         return x.view(-1, 2).sum(1) if x.shape[0] % 4 == 0 else x
