@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "compiler/ir/expr.h"
+#include "compiler/ir/walk.h"
 
 namespace tilewright::ir {
 
@@ -43,6 +44,8 @@ constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 std::optional<int64_t> constant_of(const ir::Expr& expr);
 bool is_number(const ir::Expr& expr, double value);
+inline bool is_read(const ir::Expr& expr) { return expr->op == ir::Op::Read; }
+inline bool has_read(const ir::Expr& root) { return ir::any_node(root, is_read); }
 
 // Whether two integer expressions are provably equal.
 bool same_value(const ir::Expr& a, const ir::Expr& b);

@@ -16,9 +16,6 @@ using ir::Expr;
 using ir::Op;
 using Loops = std::vector<ir::Loop>;
 
-bool is_read(const Expr& expr) { return expr->op == Op::Read; }
-bool has_data(const Expr& root) { return ir::any_node(root, is_read); }
-
 Loops without(Loops loops, const Loops& others) {
   std::erase_if(loops, [&](const ir::Loop& loop) { return is_loop_of(others, loop.index); });
   return loops;
@@ -145,7 +142,7 @@ class Grouper {
       for (size_t axis = 0; axis < read->operands.size(); ++axis) {
         const Expr& position = read->operands[axis];
         for (const Expr& key : joined(outermost(position, is_read), {position})) {
-          if (!has_data(key) || ir::uses_index(key, sum->id)) continue;
+          if (!has_read(key) || ir::uses_index(key, sum->id)) continue;
           const Expr groups = groups_chosen(key, position, program_.tensor(read->id).shape[axis], bounds_);
           if (Expr result = groups ? routed_by(key, groups, read, sum, loops) : nullptr) return result;
         }
@@ -208,7 +205,7 @@ bool may_have_groups(const ir::Operator& op) {
     for_each_node(statement, [&](const Expr& expr) {
       const bool chooses = is_read(expr) || (expr->op == Op::Equal && !is_float(expr->operands[0]->type));
       has_choice = has_choice || (chooses && ir::any_node(expr->operands, is_read)) ||
-                   (expr->op == Op::Sum && has_data(expr->extent()));
+                   (expr->op == Op::Sum && has_read(expr->extent()));
       multiplies = multiplies || expr->op == Op::Sum;
     });
   }

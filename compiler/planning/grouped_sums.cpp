@@ -14,9 +14,6 @@ using ir::Expr;
 using ir::Op;
 using Loops = std::vector<ir::Loop>;
 
-bool is_read(const Expr& expr) { return expr->op == Op::Read; }
-bool has_data(const Expr& root) { return ir::any_node(root, is_read); }
-
 // Moves the sums around `term` to `loops`.
 Expr within_sums(Expr term, Loops& loops) {
   for (; term->op == Op::Sum; term = Expr(term->term())) loops.push_back({term->id, term->extent()});
@@ -67,7 +64,7 @@ Expr sum_where_key_matches(SortedRows& rows, const Expr& sum, const Loops& loops
   for (int side = 0; side < 2; ++side) {
     const Expr& key = term->operands[0]->operands[side];
     const Expr& group = term->operands[0]->operands[1 - side];
-    if (group->op != Op::Index || !is_loop_of(loops, group->id) || !loops_used(key, loops).empty() || !has_data(key))
+    if (group->op != Op::Index || !is_loop_of(loops, group->id) || !loops_used(key, loops).empty() || !has_read(key))
       continue;
     const Sort* sort = rows.sort_by(items, key, loops_used(group, loops)[0].extent, {}, true);
     if (!sort) continue;
@@ -125,10 +122,10 @@ std::optional<Patch> patch_of(SortedRows& rows, const ir::Statement& loop, const
   const Program& program = rows.program();
   if (loop.kind != ir::Statement::Kind::Accumulate || loop.value->type != ElementType::F32 ||
       !is_float(program.tensor(loop.target).type) || program.owners_read(loop).contains(program.owner(loop.target)) ||
-      std::ranges::count_if(loop.indices, has_data) != 1) {
+      std::ranges::count_if(loop.indices, has_read) != 1) {
     return std::nullopt;
   }
-  const size_t keyed = std::ranges::find_if(loop.indices, has_data) - loop.indices.begin();
+  const size_t keyed = std::ranges::find_if(loop.indices, has_read) - loop.indices.begin();
   Patch patch{.group = ir::index(own[keyed].index),
               .offsets = std::vector(own.size(), ir::integer(0)),
               .lengths = extents_of(own)};
@@ -202,7 +199,7 @@ bool holds_zeros(const Program& program, const ir::Statements& earlier, int tens
 
 Expr sum_over_group(SortedRows& rows, const Expr& sum, const Loops& loops) {
   if (sum->op != Op::Sum || sum->type != ElementType::F32 || loops.size() < 3) return nullptr;
-  return has_data(sum->extent()) ? sum_from_offset(rows, sum, loops) : sum_where_key_matches(rows, sum, loops);
+  return has_read(sum->extent()) ? sum_from_offset(rows, sum, loops) : sum_where_key_matches(rows, sum, loops);
 }
 
 size_t add_scattered_products(SortedRows& rows, std::span<const ir::Statement> loops) {

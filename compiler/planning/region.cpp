@@ -27,8 +27,6 @@ constexpr int64_t kLongestBlock = 256;
 // Of the items that several rows of one item may search between them, each for itself.
 constexpr double kMostRepeatedSearch = 4096;
 
-bool is_read(const Expr& expr) { return expr->op == Op::Read; }
-
 const Store* store_in(const Phase& phase, int tensor) {
   const auto found = std::ranges::find(phase.stores, tensor, &Store::tensor);
   return found == phase.stores.end() ? nullptr : &*found;

@@ -34,7 +34,6 @@ constexpr const char* kTooIntricate =
     "`(code - zero) * scale`";
 
 Expr real(double value) { return ir::real(value, ElementType::F32); }
-bool is_read(const Expr& expr) { return expr->op == Op::Read; }
 
 class Rewriter {
  public:

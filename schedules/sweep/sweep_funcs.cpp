@@ -126,7 +126,7 @@ class SweepFuncs {
   ir::Expr used_keys(const SweepOperand& operand, const ir::Expr& is_before_end) const {
     const auto is_it = [&](const Total& total) { return total.operand && ir::equal(total.operand, operand.value); };
     if (std::ranges::none_of(sweep_.totals, is_it) || operand.is_turned) return ir::boolean(true);
-    const bool ends_by_data = ir::any_node(work_.slices.end, [](const ir::Expr& e) { return e->op == Op::Read; });
+    const bool ends_by_data = has_read(work_.slices.end);
     return both(operand.is_used ? operand.is_used : ir::boolean(true),
                 ends_by_data ? is_before_end : ir::boolean(true));
   }

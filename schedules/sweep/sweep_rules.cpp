@@ -73,7 +73,7 @@ SweepModel::SweepModel(const Program& program, const TiledSweep& work) : program
   const LiveKeys live(sweep);
   for (const Expr& end : live.ends) slant_ += direction_of(end, work.row.index).value_or(0);
   for (const Expr& begin : live.begins) slant_ -= direction_of(begin, work.row.index).value_or(0);
-  has_lengths_ = ir::any_node(live.ends, [](const Expr& expr) { return expr->op == Op::Read; });
+  has_lengths_ = ir::any_node(live.ends, is_read);
   keys_vary_ = ir::uses_index(all_of(sweep.masks), work.row.index);
   for (const Phase& phase : sweep.nest.phases) {
     std::vector<int64_t> multiples = work.size_multiples;

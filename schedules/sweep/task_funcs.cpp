@@ -14,14 +14,6 @@ using Halide::Func;
 using lowering::Values;
 namespace hi = Halide::Internal;
 
-namespace {
-
-bool has_read(const ir::Expr& expr) {
-  return ir::any_node(expr, [](const ir::Expr& node) { return node->op == ir::Op::Read; });
-}
-
-}  // namespace
-
 // Without stores to judge by, Values may approximate everything, as befits 16-bit operands.
 TaskFuncs::TaskFuncs(const TiledSweep& work, lowering::Symbols& symbols, bool reverses_tiles)
     : work_(work), values_(symbols, no_stores_) {
