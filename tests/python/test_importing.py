@@ -4,6 +4,7 @@ import copy
 import itertools
 import re
 import sys
+import types
 
 import pytest
 
@@ -137,6 +138,37 @@ def test_earlier_elements_of_mutated_inputs_stay_readable():
     source = twt.translate(function, ours)
     assert "a: inout f32[3], b: inout f32[3], sum_: i64[1]" in source
     torch.testing.assert_close((tilewright.Reference(source)(*ours), ours), (function(*theirs), theirs))
+
+
+def test_a_mask_that_positions_decide_is_written_out():
+    def function(q):
+        at = torch.arange(q.shape[1])
+        sequence = (torch.diff(at, prepend=at[:1] - 1) != 1).cumsum(0)
+        return F.scaled_dot_product_attention(q, q, q, (at <= at[:, None]) & (sequence[at] == sequence[at, None]))
+
+    q = torch.randn(2, 5, 4)
+    source = twt.translate(function, (q,), dynamic_shapes=({1: Dim("n", max=9)},))
+    assert "= where(k <= j, sum[" in source and source.count("let ") == 3
+    torch.testing.assert_close(tilewright.Reference(source)(q), function(q))
+
+
+def test_what_a_function_captures_keeps_its_name_and_may_be_mutated():
+    layer, state = nn.Linear(2, 2), types.SimpleNamespace(rows=[torch.zeros(4, 2)], length=torch.tensor(1))
+
+    def append(x):
+        state.rows[0].index_copy_(0, torch.arange(2) + state.length, layer(x))
+        state.length.add_(2)
+
+    x = torch.randn(2, 2)
+    source = twt.translate(append, (x,))
+    assert state.length == 1 and not state.rows[0].any()
+    assert "state_rows_0[(i + state_length[]), j] = " in source
+    rows, length = torch.zeros(4, 2), torch.tensor(1)
+    weights = {"layer_weight": layer.weight, "layer_bias": layer.bias}
+    tilewright.Reference(source)(x, state_rows_0=rows, state_length=length, **weights)
+    with torch.no_grad():
+        append(x)
+    torch.testing.assert_close((rows, length), (state.rows[0], state.length))
 
 
 def test_all_refusals_come_at_once_with_their_lines():

@@ -9,12 +9,15 @@ import torch
 from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
+from tilewright.torch.translation import captured
+
 
 def _as_module(function: Callable[..., Any]) -> torch.nn.Module:
     module, owner = torch.nn.Module(), getattr(function, "__self__", None)
     plain = getattr(function, "__func__", function)
     if isinstance(owner, torch.nn.Module):
         module.model = owner
+    captured.adopt_modules(module, function)
     if isinstance(plain, types.FunctionType):
         # PyTorch records the source lines only of functions that are called `forward`.
         code = plain.__code__.replace(co_name="forward")
@@ -45,7 +48,7 @@ def export(model: Any, args: Sequence[Any], kwargs: Mapping[str, Any], dynamic_s
 
     args, kwargs = pytree.tree_map_only(torch.Tensor, distinct, (tuple(args), dict(kwargs)))
     module = model if isinstance(model, torch.nn.Module) else _as_module(model)
-    with torch.no_grad():
+    with torch.no_grad(), captured.tensors_as_buffers(module, model):
         return torch.export.export(module, args, kwargs, dynamic_shapes=dynamic_shapes, strict=False)
 
 

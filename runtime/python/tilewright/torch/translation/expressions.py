@@ -74,6 +74,8 @@ def where(condition: Expr, chosen: Operand, otherwise: Operand) -> Expr:
 
 
 def negation(condition: Expr) -> Expr:
+    if condition is TRUE or condition is FALSE:
+        return FALSE if condition is TRUE else TRUE
     return Expr(f"not {condition.within(NOT)}", NOT)
 
 

@@ -16,7 +16,7 @@ from tilewright.torch.translation.expressions import Expr, Refusal
 from tilewright.torch.translation.indices import index, size
 from tilewright.torch.translation.rules import Call, rule_for
 from tilewright.torch.translation.sizes import ON_FLOATS, Sizes
-from tilewright.torch.translation.values import LONG, Value, type_name
+from tilewright.torch.translation.values import LONG, Value, simplified, type_name
 from tilewright.torch.translation.writer import Overwritten, Writer
 
 _WIDTH = 116
@@ -178,6 +178,7 @@ class _Walk:
         """Gives it a `let`, unless it can be written out where it is used."""
         if not isinstance(value, Value):
             return value
+        value = simplified(value)
         self._writer.hints.setdefault(value, self._writer.hint)
         users = [user for user in node.users if user in self._needed and not _is_size(user)]
         is_operand = _feeds_product(node) and not _is_softmax(node)
@@ -204,7 +205,7 @@ class _Walk:
                 del finals[name]
         for name, value in finals.items():
             # One may be computed from the earlier elements of another.
-            if len(finals) > 1 and (value.name is None or value.name in mutated):
+            if self._writer.tensors_read_by(value) & (finals.keys() - {name}):
                 self._writer.hint = f"new_{name}"
                 finals[name] = self._writer.let(value)
         for name, value in finals.items():

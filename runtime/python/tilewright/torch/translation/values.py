@@ -1,15 +1,16 @@
 """A tensor as a function from indices to an expression, and conversions between element types."""
 
+import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 
 from tilewright.element_types import element_type_of
 from tilewright.errors import InvalidArgument
-from tilewright.torch.translation.expressions import Expr, Refusal, all_of, binary, call, expression, where
-from tilewright.torch.translation.indices import Index, Shape, index, inside
+from tilewright.torch.translation.expressions import FALSE, TRUE, Expr, Refusal, all_of, binary, call, expression, where
+from tilewright.torch.translation.indices import Index, Shape, index, inside, variable
 
 Element = Callable[[Sequence[Index]], Expr]
 
@@ -23,7 +24,7 @@ class Value:
     dtype: torch.dtype
     at: Element
     operations: int = 1  # Roughly those of one element. A read has none.
-    reads: bool = True  # Whether it depends on any tensor.
+    reads: bool = True  # Whether it depends on any tensor but single integers, such as the length of a cache.
     is_rounded: bool = False  # Whether it holds no more bits than its type.
     name: str | None = None  # Of the tensor that it is.
     checked_axes: tuple[int, ...] = ()  # Those on which an index out of range gives 0.
@@ -36,6 +37,11 @@ class Value:
     def is_free(self) -> bool:
         """Whether it is as well written out at each use."""
         return self.operations <= (0 if self.reads else LONG)
+
+    @property
+    def formula(self) -> Expr | None:
+        """Any one element of a tensor that reads nothing."""
+        return None if self.reads else self.at([variable(f"@{axis}", n) for axis, n in enumerate(self.shape)])
 
     def axis(self, dim: int) -> int:
         return dim % max(self.rank, 1)
@@ -54,6 +60,20 @@ class Value:
         open_axes = [axis for axis in axes if fill != 0 or axis not in self.checked_axes]
         is_inside = all_of(inside(at[axis], self.shape[axis]) for axis in open_axes)
         return where(is_inside, self.at(at), scalar(fill, self.dtype, rounds=True))
+
+
+def simplified(x: Value) -> Value:
+    """However it was computed, a constant or a linear function of the indices costs nothing to write out."""
+    formula = x.formula
+    if formula is TRUE or formula is FALSE:
+        return replace(x, at=lambda _: formula, operations=0)
+    if not isinstance(formula, Index) or "[" in formula.text:
+        return x
+    origin = [index(0)] * x.rank
+    start = index(x.at(origin))
+    steps = [index(x.at(replaced(origin, axis, index(1)))) - start for axis in range(x.rank)]
+    linear = replace(x, at=lambda at: sum(map(operator.mul, at, steps), start), operations=0)
+    return linear if linear.formula == formula else x
 
 
 def replaced(at: Sequence[Index], axis: int, value: Index) -> list[Index]:
@@ -95,7 +115,7 @@ def promoted(value: Expr, source: torch.dtype, target: torch.dtype) -> Expr:
             return call("f64", value)
         return value if source.is_floating_point and source != torch.float64 else call("f32", value)
     if source == torch.bool:
-        return call("i64", value)
+        return index(value is TRUE) if value is TRUE or value is FALSE else call("i64", value)
     if source.is_floating_point:
         return wrapped(call("i64", value), target)
     return value if torch.promote_types(source, target) == target else wrapped(value, target)

@@ -63,7 +63,8 @@ class Writer:
             element = Expr(f"{name}[{', '.join(at[axis].text for axis in axes)}]")
             return natural(element) if is_natural else element
 
-        value = self._current[name] = Value(shape, dtype, read, 0, True, is_rounded, name, tuple(axes))
+        reads = dtype != torch.int64 or any(extent != 1 for extent in shape)
+        value = self._current[name] = Value(shape, dtype, read, 0, reads, is_rounded, name, tuple(axes))
         return value
 
     def let(self, x: Value, role: str = "", is_writable: bool = False) -> Value:
@@ -93,6 +94,10 @@ class Writer:
     def assign(self, name: str, x: Value) -> None:
         with self._open(x.shape) as (at, names, _):
             self._add(name, f"{name}[{', '.join(names)}] = {x.at(at)}")
+
+    def tensors_read_by(self, x: Value) -> set[str]:
+        with self._open(x.shape) as (at, _, _):
+            return set(_tensors_in(x.at(at).text))
 
     def writable(self, x: Value) -> Value:
         """A tensor with the elements of `x`, for `update`."""
@@ -130,7 +135,7 @@ class Writer:
         for statement in reversed(self._statements):
             if statement.target in needed:
                 kept.append(statement)
-                needed.update(re.findall(r"(\w+)\[", statement.text))
+                needed.update(_tensors_in(statement.text))
         lines: list[str] = []
         for heading, statements in itertools.groupby(reversed(kept), lambda statement: statement.heading):
             lines += [""] * bool(lines) + [f"# {heading}"] * bool(heading)
@@ -150,6 +155,10 @@ class Writer:
             yield [variable(*pair) for pair in pairs], names, ", ".join(f"{name} < {end}" for name, end in pairs)
         finally:
             self._value_names.difference_update(names)
+
+
+def _tensors_in(text: str) -> list[str]:
+    return re.findall(r"(\w+)\[", text)
 
 
 def _identifier(wanted: str) -> str:

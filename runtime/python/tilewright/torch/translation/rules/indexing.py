@@ -1,5 +1,6 @@
 """Reads and writes at indices that come from tensors."""
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -70,7 +71,11 @@ def _selection(c: Call, x: Value, indices: Sequence[Value | None]) -> tuple[Shap
 
 @rule("index.Tensor _unsafe_index.Tensor")
 def _index(c: Call, x: Value, indices: Sequence[Value | None]) -> Value:
-    return _gathered(c, x, _selection(c, x, indices)[1])
+    selected = _gathered(c, x, _selection(c, x, indices)[1])
+    operands = [x, *filter(None, indices)]
+    if any(one.reads or not one.is_free for one in operands):
+        return selected
+    return dataclasses.replace(selected, operations=sum(one.operations for one in operands), reads=False)
 
 
 def _combine(c: Call, target: Value, shape: Shape, place: Place, element: Element, how: str) -> None:
@@ -112,6 +117,20 @@ def _index_put(c: Call, x: Value, indices: Sequence[Value | None], values: Value
         _combine(c, target, shape, place, element, "sum")
     else:
         c.writer.update(target, shape, place, element)
+    return target
+
+
+@rule("index_copy.default")
+def _index_copy(c: Call, x: Value, dim: int, indices: Value, source: Value) -> Value:
+    """Unlike those of `index_put`, its indices are never negative, so a run of them stays one."""
+    ids, axis = c.writer.stored(indices, "indices"), x.axis(dim)
+    source = reshaped(c.writer.stored(source, "values"), tuple(replaced(x.shape, axis, product(ids.shape))))
+
+    def place(at: Sequence[Index]) -> list[Index]:
+        return replaced(at, axis, index(ids.at([*at[axis:], index(0)][: ids.rank])))
+
+    target = c.writer.writable(x)
+    c.writer.update(target, source.shape, place, source.at)
     return target
 
 

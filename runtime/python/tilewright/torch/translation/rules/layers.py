@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from tilewright.torch.translation.expressions import Expr, Refusal, binary, call, where
+from tilewright.torch.translation.expressions import TRUE, Expr, Refusal, binary, call, where
 from tilewright.torch.translation.indices import Index, index
 from tilewright.torch.translation.rules.pointwise import scaled
 from tilewright.torch.translation.rules.reductions import Axes
@@ -142,7 +142,9 @@ def _attention(
     def element(at: Sequence[Index]) -> Expr:
         y = keys.reduce("sum", at, lambda i: p.at(i) * of_key(v, at, i[-1], at[-1])) / keys.reduce("sum", at, p.at)
         # PyTorch gives zeros for a query that may see no key.
-        return y if mask is None else where(binary(peak.at([*at[:-1], index(0)]), "==", -math.inf), 0.0, y)
+        if mask is None or mask.broadcast_at([*at[:-1], index(0)]) is TRUE:
+            return y
+        return where(binary(peak.at([*at[:-1], index(0)]), "==", -math.inf), 0.0, y)
 
     return c.result(element)
 

@@ -9,6 +9,8 @@ import torch
 
 from tilewright.torch.translation import functions
 from tilewright.torch.translation.expressions import (
+    FALSE,
+    TRUE,
     UNARY,
     Expr,
     Refusal,
@@ -19,7 +21,7 @@ from tilewright.torch.translation.expressions import (
     negation,
     where,
 )
-from tilewright.torch.translation.indices import Index, index, product
+from tilewright.torch.translation.indices import Index, equal, index, less, product
 from tilewright.torch.translation.rules.registry import Call, rule
 from tilewright.torch.translation.values import (
     LONG,
@@ -84,11 +86,20 @@ for _name in ("floor", "ceil", "trunc", "round.default"):
     rule(_name)(functools.partial(_to_whole, _name.partition(".")[0]))
 
 
+def _comparison(symbol: str, x: Expr, y: Expr) -> Expr:
+    """True or false where the ranges of indices decide it."""
+    if isinstance(x, Index) and isinstance(y, Index):
+        test = equal(x, y) if symbol in ("==", "!=") else less(x, y) if symbol in ("<", ">=") else less(y, x)
+        if test is TRUE or test is FALSE:
+            return test if symbol in ("==", "<", ">") else negation(test)
+    return binary(x, symbol, y)
+
+
 def _compare(symbol: str, c: Call, a: Any, b: Any) -> Value:
     plain = {torch.SymInt: 1, torch.SymFloat: 1.0, torch.SymBool: True}
     common = torch.result_type(*(plain.get(type(x), x) for x in c.examples))
     common = torch.int64 if common == torch.bool else common
-    return pointwise(c, lambda x, y: binary(x, symbol, y), a, b, types=[common] * 2, rounds=True)
+    return pointwise(c, functools.partial(_comparison, symbol), a, b, types=[common] * 2, rounds=True)
 
 
 for _name, _symbol in {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}.items():
@@ -97,6 +108,9 @@ for _name, _symbol in {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">",
 
 def _combine(on_integers: str, on_booleans: str, c: Call, a: Any, b: Any) -> Value:
     symbol = on_booleans if c.dtype == torch.bool else on_integers
+    for x, other in ((a, b), (b, a)):
+        if symbol == "and" and isinstance(x, Value) and x.formula is TRUE and getattr(other, "dtype", None) == c.dtype:
+            return _copy(c, x, c.writer.stored(other, "input"))
     return pointwise(c, lambda x, y: all_of([x, y]) if symbol == "and" else binary(x, symbol, y), a, b)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from tilewright.torch.translation.expressions import Expr, binary, call, where
+from tilewright.torch.translation.expressions import FALSE, Expr, binary, call, where
 from tilewright.torch.translation.indices import Index, index, maximum, product
 from tilewright.torch.translation.rules.registry import Call, rule
 from tilewright.torch.translation.rules.views import reshaped
@@ -133,6 +133,8 @@ def _distances(c: Call, a: Value, b: Value, p: float, compute_mode: Any = None) 
 
 
 def _running(kind: str, c: Call, x: Value, dim: int, dtype: Any = None) -> Value:
+    if x.formula is FALSE and c.dtype == torch.int64:
+        return Value(c.shape, c.dtype, lambda _: index(0), 0, False)
     x = c.writer.stored(x, "input")
     term, axis = _as(x, c.dtype), x.axis(dim)
 

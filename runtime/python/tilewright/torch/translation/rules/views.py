@@ -172,16 +172,22 @@ def _concatenate(c: Call, tensors: Sequence[Value], dim: int = 0) -> Value:
     axis = dim % len(c.shape)
     pieces = [x for x in tensors if x.rank == len(c.shape) and x.shape[axis] != 0] or tensors[:1]
     starts = list(itertools.accumulate((x.shape[axis] for x in pieces), initial=index(0)))
+    reads = any(x.reads for x in pieces)
 
     def element(at: Sequence[Index], first: int, last: int) -> Expr:
         if first == last:
             x = pieces[first]
             return promoted(x.at(replaced(at, axis, at[axis] - starts[first])), x.dtype, c.dtype)
         middle = (first + last + 1) // 2
-        return where(less(at[axis], starts[middle]), element(at, first, middle - 1), element(at, middle, last))
+        before, after = element(at, first, middle - 1), element(at, middle, last)
+        # A range with its predecessor put in front is still a range.
+        is_range = isinstance(after, Index) and not reads and starts[middle] - starts[first] == 1
+        if is_range and element(replaced(at, axis, starts[first]), middle, last) == before:
+            return after
+        return where(less(at[axis], starts[middle]), before, after)
 
     operations = sum(x.operations + 1 for x in pieces)
-    return c.result(lambda at: element(at, 0, len(pieces) - 1), operations=operations)
+    return Value(c.shape, c.dtype, lambda at: element(at, 0, len(pieces) - 1), operations, reads)
 
 
 @rule("constant_pad_nd")
