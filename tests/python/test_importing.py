@@ -246,3 +246,16 @@ def test_the_back_end_trains_and_leaves_the_rest_to_pytorch(settings):
     torch.testing.assert_close(ours, theirs)
     assert len([one for one in said if one.category is tilewright.SlowPathWarning]) == 2
     assert len(tilewright.Database(settings["db"]).operators) == 2
+
+
+@pytest.mark.filterwarnings("error::tilewright.SlowPathWarning")
+def test_the_back_end_trains_attention(settings):
+    def function(x):
+        q, k, v = (t.unflatten(-1, (-1, 4)).transpose(1, 2) for t in x.split([8, 4, 4], -1))
+        y = F.scaled_dot_product_attention(q, k, v, torch.arange(25).view(5, 5) > 6, enable_gqa=True)
+        return y.transpose(1, 2).view(2, 5, 8)
+
+    x, d_y = torch.randn(2, 5, 16, requires_grad=True), torch.randn(2, 5, 8)
+    fast = torch.compile(function, backend="tilewright", options=settings)
+    ours, theirs = ((y := f(x), torch.autograd.grad(y, x, d_y)) for f in (fast, function))
+    torch.testing.assert_close(ours, theirs)

@@ -15,11 +15,13 @@ from tilewright.errors import SlowPathWarning
 from tilewright.torch.translation import origins
 from tilewright.torch.translation.decompositions import decompositions
 from tilewright.torch.translation.partition import Partition
+from tilewright.torch.translation.training import take_attention
 
 _said: set[tuple[Any, str]] = set()
 
 
 def compile_graph(module: GraphModule, examples: Sequence[Any], settings: Mapping[str, Any]) -> Callable[..., Any]:
+    take_attention(module)
     compiler = functools.partial(_lazily, settings)
     return aot_autograd(fw_compiler=compiler, bw_compiler=compiler, decompositions=decompositions())(module, examples)
 

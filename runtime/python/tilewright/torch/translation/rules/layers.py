@@ -1,4 +1,4 @@
-"""Products, norms and attention, kept whole and spelled as the built-in operators are."""
+"""Products and norms, kept whole and spelled as the built-in operators are."""
 
 import functools
 import math
@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from tilewright.torch.translation.expressions import TRUE, Expr, Refusal, binary, call, where
-from tilewright.torch.translation.indices import Index, index
+from tilewright.torch.translation.expressions import Expr, binary, call, where
+from tilewright.torch.translation.indices import Index
 from tilewright.torch.translation.rules.pointwise import scaled
 from tilewright.torch.translation.rules.reductions import Axes
 from tilewright.torch.translation.rules.registry import Call, rule
@@ -102,68 +102,3 @@ def _softmax(form: str, c: Call, x: Value, dim: int, _: Any = None) -> Value:
 rule("_softmax")(functools.partial(_softmax, "plain"))
 rule("_log_softmax")(functools.partial(_softmax, "log"))
 rule("_safe_softmax")(functools.partial(_softmax, "safe"))
-
-
-@rule("scaled_dot_product_attention")
-def _attention(
-    c: Call,
-    query: Value,
-    key: Value,
-    value: Value,
-    attn_mask: Value | None = None,
-    dropout_p: float = 0.0,
-    is_causal: bool = False,
-    scale: float | None = None,
-    enable_gqa: bool = False,
-) -> Value:
-    if dropout_p != 0:
-        raise Refusal("it has dropout, which needs PyTorch's random numbers; call `eval()`, or pass dropout_p=0")
-    q, k, v = (rounded(c.writer.stored(x, role, rounds=True)) for x, role in ((query, "q"), (key, "k"), (value, "v")))
-    mask = attn_mask and c.writer.stored(attn_mask, "mask")
-
-    def of_key(x: Value, at: Sequence[Index], row: Index, column: Index) -> Expr:
-        batch = list(at[:-2])
-        if enable_gqa:
-            batch[-1] //= c.shape[-3] // x.shape[-3]
-        return x.broadcast_at([*batch, row, column])
-
-    def score(at: Sequence[Index]) -> Expr:
-        z = c.writer.reduce("sum", q.shape[-1:], lambda r: q.broadcast_at([*at[:-1], *r]) * of_key(k, at, at[-1], *r))
-        z *= call("rsqrt", q.shape[-1]) if scale is None else scale
-        if mask is not None:
-            z = where(mask.broadcast_at(at), z, -math.inf) if mask.dtype == torch.bool else z + mask.broadcast_at(at)
-        return where(binary(at[-1], "<=", at[-2]), z, -math.inf) if is_causal else z
-
-    z = c.writer.let(Value((*c.shape[:-1], k.shape[-2]), c.dtype, score), "scores")
-    keys = Axes(c, z, -1)
-    peak = keys.statistic("peak", lambda at: keys.reduce("max", at, z.at))
-    p = c.writer.let(Value(z.shape, c.dtype, lambda at: call("exp", z.at(at) - peak.at(at))), "weights")
-
-    def element(at: Sequence[Index]) -> Expr:
-        y = keys.reduce("sum", at, lambda i: p.at(i) * of_key(v, at, i[-1], at[-1])) / keys.reduce("sum", at, p.at)
-        # PyTorch gives zeros for a query that may see no key.
-        if mask is None or mask.broadcast_at([*at[:-1], index(0)]) is TRUE:
-            return y
-        return where(binary(peak.at([*at[:-1], index(0)]), "==", -math.inf), 0.0, y)
-
-    return c.result(element)
-
-
-# `torch.compile` has already chosen among PyTorch's kernels. Their other results serve only their own gradients.
-
-
-@rule("_scaled_dot_product_flash_attention_for_cpu _scaled_dot_product_flash_attention.default")
-def _flash_attention(c: Call, q: Value, k: Value, v: Value, *settings: Any, **named: Any) -> list[Value | None]:
-    dropout_p, is_causal = (*settings, False, False)[:2]
-    if is_causal and c.examples[0].is_cuda and q.shape[-2] != k.shape[-2]:
-        raise Refusal("its causal mask is aligned with the last key")
-    y = _attention(c, q, k, v, named.get("attn_mask"), dropout_p, is_causal, named.get("scale"), enable_gqa=True)
-    return [y, *[None] * (len(c.results) - 1)]
-
-
-@rule("_scaled_dot_product_efficient_attention _scaled_dot_product_cudnn_attention")
-def _biased_attention(
-    c: Call, q: Value, k: Value, v: Value, bias: Value | None, _: bool, *settings: Any, scale: float | None = None
-) -> list[Value | None]:
-    dropout_p, is_causal = (*settings, False, False)[:2]
-    return [_attention(c, q, k, v, bias, dropout_p, is_causal, scale, True), *[None] * (len(c.results) - 1)]
