@@ -7,6 +7,7 @@
 #include "compiler/planning/fusion_refusals.h"
 #include "schedules/families/families.h"
 #include "schedules/plan_builder.h"
+#include "schedules/product/operands.h"
 
 namespace tilewright::schedules {
 namespace {
@@ -17,7 +18,14 @@ const Nest& nest_in(const Launch& launch) {
   return std::visit([](const auto& kind) -> const Nest& { return kind.nest; }, launch);
 }
 
-bool uses_tensor_cores(const Launch& launch) { return !std::holds_alternative<TiledNest>(launch); }
+bool multiplies_tiles(const Launch& launch) {
+  return std::holds_alternative<TiledProduct>(launch) || std::holds_alternative<TiledSweep>(launch);
+}
+
+bool uses_tensor_cores(const Program& program, const Launch& launch) {
+  const auto* product = std::get_if<TiledProduct>(&launch);
+  return product ? engine_of(program, *product) != tensorize::Engine::Fma : multiplies_tiles(launch);
+}
 
 // For a launch that only prepares what tensor cores will read.
 std::string advice_on_copy(const Program& program, const Step& step, const Nest& copy) {
@@ -36,13 +44,13 @@ std::string advice_on_copy(const Program& program, const Step& step, const Nest&
       is_plain && program.tensor(value->id).type == program.tensor(copy.phases[0].stores[0].tensor).type;
   return fmt::format("{}the operand {} is copied first: {}", at_line(value), quote(program, value),
                      has_its_type ? "tiles load only along a last axis of a multiple of 16 bytes; pad or transpose it"
-                     : is_plain ? "tensor cores do not read its type; store it in the other operand's"
+                     : is_plain ? "the product does not read its type; store it in the other operand's"
                                 : "it is computed or gathered; where it is the same in every call, store it that way");
 }
 
 LaunchSummary summarize(const Program& program, const Launch& launch, const SizePoint& point) {
   LaunchSummary summary{.lines = lines_of(program, nest_in(launch)),
-                        .tensor_cores = uses_tensor_cores(launch),
+                        .tensor_cores = uses_tensor_cores(program, launch),
                         .estimate_us = estimate(program, {launch}, point)};
   if (const auto* product = std::get_if<TiledProduct>(&launch)) summary.advice = product->advice;
   for (const Phase& phase : nest_in(launch).phases) {
@@ -55,14 +63,14 @@ LaunchSummary summarize(const Program& program, const Launch& launch, const Size
   return summary;
 }
 
-// A family's model is of the whole step. Tensor cores get what its nests leave, and otherwise the nests share it.
-void share_estimate(double of_step, std::span<LaunchSummary> launches) {
+// A family's model is of the whole step. Products get what its nests leave, and otherwise the nests share it.
+void share_estimate(double of_step, const Launches& launches, std::span<LaunchSummary> summaries) {
   double of_nests = 0;
-  for (const LaunchSummary& launch : launches) of_nests += launch.estimate_us;
-  const auto products = static_cast<double>(std::ranges::count(launches, true, &LaunchSummary::tensor_cores));
-  for (LaunchSummary& launch : launches) {
-    if (launch.tensor_cores) launch.estimate_us = std::max(of_step - of_nests, 0.0) / products;
-    if (products == 0 && of_nests > 0) launch.estimate_us *= of_step / of_nests;
+  for (const LaunchSummary& launch : summaries) of_nests += launch.estimate_us;
+  const auto products = static_cast<double>(std::ranges::count_if(launches, multiplies_tiles));
+  for (size_t i = 0; i < launches.size(); ++i) {
+    if (multiplies_tiles(launches[i])) summaries[i].estimate_us = std::max(of_step - of_nests, 0.0) / products;
+    if (products == 0 && of_nests > 0) summaries[i].estimate_us *= of_step / of_nests;
   }
 }
 
@@ -79,7 +87,7 @@ std::vector<LaunchSummary> explain(const Schedule& schedule, const SizePoint& po
     const StepSpace::Choice& choice = schedule.choices[step];
     const Launches launches = choice.family->build(choice.setting, program);
     if (launches.empty()) continue;
-    const auto first_product = std::ranges::find_if(launches, uses_tensor_cores);
+    const auto first_product = std::ranges::find_if(launches, multiplies_tiles);
     for (auto launch = launches.begin(); launch != launches.end(); ++launch) {
       LaunchSummary& summary = summaries.emplace_back(summarize(program, *launch, point));
       summary.step = static_cast<int>(step) + 1;
@@ -91,9 +99,10 @@ std::vector<LaunchSummary> explain(const Schedule& schedule, const SizePoint& po
       }
     }
     const std::span own = std::span(summaries).last(launches.size());
-    share_estimate(layout.steps[step].estimate(choice, point), own);
+    share_estimate(layout.steps[step].estimate(choice, point), launches, own);
     LaunchSummary& slowest = *std::ranges::max_element(own, {}, &LaunchSummary::estimate_us);
-    slowest.advice = joined(slowest.advice, refusals_for(layout.program, steps[step], first_product != launches.end()));
+    const bool has_tensor_cores = std::ranges::any_of(own, &LaunchSummary::tensor_cores);
+    slowest.advice = joined(slowest.advice, refusals_for(layout.program, steps[step], has_tensor_cores));
     own.back().advice = joined(own.back().advice, fusion_refusals(layout.program, steps, step));
     all = joined(std::move(all), launches);
   }

@@ -35,6 +35,7 @@ struct TensorCoreDirectives {
   std::map<std::string, StoreRoute> routes;  // Of each Func that stores.
   std::optional<Stream> stream;
   ElementType operand_type = ElementType::F16;
+  bool is_tf32 = false;     // Operands of f32 are rounded to it on their way to the tensor cores.
   bool persists = false;    // As many blocks as fit the device take all tasks, wave after wave,
   bool alternates = false;  // and every second wave in reverse.
   int band = 1;             // The innermost loop of tasks runs in bands this wide, so that they share operands.
@@ -47,7 +48,9 @@ struct TensorCoreDirectives {
   int lead_bytes = 0;   // A kernel that warms admits the next one when it has this much left to load.
   int registers = 0;    // That each multiplying thread needs.
 
-  Halide::Type sum_type() const { return is_integer(operand_type) ? Halide::Int(32) : Halide::Float(32); }
+  Halide::Type sum_type() const {
+    return is_integer(operand_type) ? Halide::Int(32) : Halide::Float(std::max(bits_of(operand_type), 32));
+  }
 };
 
 // Scheduled Funcs. Loops map to hardware by their type: `gpu_lanes` to the low part of the thread's number,

@@ -13,6 +13,7 @@
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
 #include "compiler/planning/layout.h"
+#include "runtime/plan/map_elements.h"
 
 namespace tilewright::lowering {
 namespace {
@@ -112,11 +113,12 @@ std::vector<Expr> Symbols::shape(int tensor) {
   return extents;
 }
 
-Expr Symbols::tensor_map(int tensor, const std::vector<int>& box, int swizzle_bytes) {
+Expr Symbols::tensor_map(int tensor, const std::vector<int>& box, int swizzle_bytes, bool rounds_to_tf32) {
   rely_on_alignment(tensor);
   const std::vector<plan::Formula> strides = byte_strides(tensor);
   plan::TensorMap map{
       unit_type(tensor).bytes(), {}, {strides.rbegin(), strides.rend()}, {box.rbegin(), box.rend()}, swizzle_bytes};
+  if (rounds_to_tf32) map.element_bytes = plan::kRoundedToTf32;
   for (const ir::Expr& length : planning::unit_shape(program_, tensor))
     map.extents.insert(map.extents.begin(), ir::to_formula(length));
   const std::string map_name = fmt::format("{}.map_{}", name(tensor), fmt::join(box, "x"));

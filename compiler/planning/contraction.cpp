@@ -14,6 +14,23 @@ using ir::Expr;
 using ir::Op;
 
 constexpr int kMaxFactors = 16;
+// Of a product in f32 or f64: the least length of each axis for tiles to be tried, and for a launch of its own.
+constexpr int kLeastTiledLength = 4;
+constexpr int kLeastLengthAlone = 16;
+constexpr double kLeastTermsAlone = 1 << 24;
+
+bool has_lengths(const Program& program, const Contraction& product, int least) {
+  return std::ranges::all_of(std::array{product.axes[0], product.axes[1], product.depth},
+                             [&](const ir::Loop& loop) { return Bounds(program).most(loop.extent) >= least; });
+}
+
+std::optional<Contraction> as_wide_floats(const Program& program, Contraction product) {
+  product.type = product.factor->type;
+  product.is_tf32 = product.type == ElementType::F32 && std::ranges::all_of(product.operands, is_rounded_to_tf32);
+  const bool has_tiles = !program.target.is_host() && program.dense && is_float(product.type) &&
+                         has_lengths(program, product, product.is_tf32 ? 0 : kLeastTiledLength);
+  return has_tiles ? std::optional(product) : std::nullopt;
+}
 
 bool is_exact_product(const Program& program, const Expr& expr) {
   return expr->op == Op::Mul && byte_type_of(program, expr->operands[0]) && byte_type_of(program, expr->operands[1]);
@@ -47,8 +64,8 @@ std::optional<Contraction> as_bytes(const Program& program, Contraction product)
   return Bounds(program).of(sum).within({-INT32_MAX, INT32_MAX}) ? std::optional(product) : std::nullopt;
 }
 
-std::optional<Contraction> split_factors(const Program& program, const std::vector<Expr>& factors,
-                                         const ir::Loop& depth, const std::array<ir::Loop, 2>& axes) {
+std::optional<Contraction> split_factors(const std::vector<Expr>& factors, const ir::Loop& depth,
+                                         const std::array<ir::Loop, 2>& axes) {
   const Expr one = ir::number(1, factors[0]->type);
   Contraction found{depth, axes, {one, one}, one, ElementType::F16};
   for (const Expr& factor : factors) {
@@ -62,8 +79,13 @@ std::optional<Contraction> split_factors(const Program& program, const std::vect
       has_reduction(found.factor)) {
     return std::nullopt;
   }
+  return found;
+}
+
+std::optional<Contraction> as_narrow(const Program& program, Contraction found) {
+  if (found.factor->type == ElementType::F64) return std::nullopt;
   const auto is_scaled_fp8 = [&](const Expr& operand) {
-    return as_scaled_fp8(program, operand, depth.index).has_value();
+    return as_scaled_fp8(program, operand, found.depth.index).has_value();
   };
   if (std::ranges::all_of(found.operands, is_scaled_fp8)) {
     found.type = ElementType::F8E4M3;
@@ -86,6 +108,11 @@ std::optional<ElementType> half_type_of(const Program& program, const Expr& expr
   return is_half(type) ? std::optional(type) : std::nullopt;
 }
 
+bool is_rounded_to_tf32(const Expr& expr) {
+  if (expr->op == Op::Where && is_number(expr->operands[2], 0)) return is_rounded_to_tf32(expr->operands[1]);
+  return expr->op == Op::Tf32;
+}
+
 std::optional<ElementType> byte_type_of(const Program& program, const Expr& expr) {
   if (expr->type != ElementType::I64) return std::nullopt;
   for (ElementType type : {ElementType::I8, ElementType::U8}) {
@@ -94,21 +121,33 @@ std::optional<ElementType> byte_type_of(const Program& program, const Expr& expr
   return std::nullopt;
 }
 
-std::optional<Contraction> match_contraction(const Program& program, const Expr& sum,
-                                             const std::vector<ir::Loop>& rows) {
-  if (sum->op != Op::Sum || sum->type == ElementType::F64 || !ir::is_size_expr(sum->extent())) return std::nullopt;
+std::optional<Contraction> match_product(const Program& program, const Expr& sum, const std::vector<ir::Loop>& rows) {
+  if (sum->op != Op::Sum || !ir::is_size_expr(sum->extent())) return std::nullopt;
   std::vector<Expr> factors = fp8_factors(program, sum->term()).value_or(std::vector<Expr>());
   if (factors.empty()) collect_factors(program, sum->term(), sum->id, factors);
+  std::optional<Contraction> wide;
   for (size_t n = rows.size(); n-- > 1;) {
     for (size_t m = n; m-- > 0;) {
-      if (auto found = split_factors(program, factors, {sum->id, sum->extent()}, {rows[m], rows[n]})) return found;
+      const auto found = split_factors(factors, {sum->id, sum->extent()}, {rows[m], rows[n]});
+      if (!found) continue;
+      if (auto narrow = as_narrow(program, *found)) return narrow;
+      if (!wide) wide = as_wide_floats(program, *found);
     }
   }
-  return std::nullopt;
+  return wide;
+}
+
+std::optional<Contraction> match_contraction(const Program& program, const Expr& sum,
+                                             const std::vector<ir::Loop>& rows) {
+  auto found = match_product(program, sum, rows);
+  if (!found || bits_of(found->type) < 32 || found->is_tf32) return found;
+  const bool is_large = has_lengths(program, *found, kLeastLengthAlone) &&
+                        Bounds(program).most(joined(extents_of(rows), {found->depth.extent})) >= kLeastTermsAlone;
+  return is_large ? found : std::nullopt;
 }
 
 std::optional<Contraction> as_partner(const Contraction& first, Contraction second) {
-  if (first.type != second.type || first.axes[0].index != second.axes[0].index ||
+  if (first.type != second.type || first.is_tf32 != second.is_tf32 || first.axes[0].index != second.axes[0].index ||
       first.axes[1].index != second.axes[1].index || !same_value(first.depth.extent, second.depth.extent)) {
     return std::nullopt;
   }

@@ -1,6 +1,7 @@
 // A block before Hopper, whose threads all load and all multiply.
 #include "compiler/tensorize/blocks.h"
 #include "compiler/tensorize/cursor.h"
+#include "compiler/tensorize/wide_products.h"
 #include "compiler/tensorize/widened_fp8.h"
 
 namespace tilewright::tensorize {
@@ -14,6 +15,8 @@ class AmpereMultipliers : public Multipliers {
   void add(Sequence& sequence, const Operation& operation) override {
     if (const Acquire* acquire = operation.as<Acquire>()) {
       sequence << take_slot(acquire->ring);
+    } else if (operation.as<Mma>() && program_.engine() != Engine::Fragments) {
+      sequence << multiply_wide_floats(program_, *operation.as<Mma>());
     } else if (const Mma* mma = operation.as<Mma>()) {
       for (const Mma::Product& product : mma->products) {
         const Type all = fragments_.all_of(product.sums).type();

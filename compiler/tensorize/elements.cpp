@@ -90,8 +90,8 @@ Elements::Inputs Elements::inputs_of(const std::vector<Expr>& values, const Run&
 Elements::Place Elements::pair(const Expr& fragment, const Expr& pair, bool along_rows,
                                const std::vector<Expr>& values) const {
   const Expr column = fragments_.column(pair / 2);
-  const Run run = along_rows ? Run{fragments_.row(fragment, 0), column + pair % 2, 2, true}
-                             : Run{fragments_.row(fragment, pair % 2), column, 2, false};
+  const Run run = along_rows ? Run{fragments_.row(fragment, 0, pair / 2), column + pair % 2, 2, true}
+                             : Run{fragments_.row(fragment, pair % 2, pair / 2), column, 2, false};
   const Expr first = pair / 2 * 4 + pair % 2 * (along_rows ? 1 : 2);
   return {run, inputs_of(values, run, fragment, pair % 2, hi::Ramp::make(first, along_rows ? 2 : 1, 2))};
 }

@@ -31,7 +31,7 @@ Epilogue::Epilogue(const TileProgram& program, const Store& store, const Fragmen
 
 int Epilogue::bytes_over_rings(const TileProgram& program, const Store& store) {
   const int products = static_cast<int>(uses_of(store).reads.size());
-  return store.route == kThroughShared ? products * floats_of_product(program, store) * 4 : 0;
+  return store.route == kThroughShared ? products * floats_of_product(program, store) * program.sum_type().bytes() : 0;
 }
 
 Stmt Epilogue::evaluate(const Elements::Place& place, const Expr& number) const {
@@ -110,7 +110,8 @@ Stmt Epilogue::directly() const {
 
 // Each part leaves its sums over the rings. Then each takes a share of the tile, adds the parts in order and writes.
 Stmt Epilogue::through_shared() const {
-  constexpr int kWidth = 4;
+  const int unit = program_.sum_type().bytes();
+  const int width = kVectorBytes / unit;
   const bool along_rows = program_.directives.stores_along_rows;
   const int parts = program_.parts.blocks;
   const int floats = floats_of_product(program_, store_);
@@ -133,7 +134,7 @@ Stmt Epilogue::through_shared() const {
 
   const int across = along_rows ? 1 : 0;
   const int lines = along_rows ? store_.columns : program_.rows;
-  const int runs_in_line = (along_rows ? program_.rows : store_.columns) / kWidth;
+  const int runs_in_line = (along_rows ? program_.rows : store_.columns) / width;
   const int sharers = parts * program_.threads();
   const int batch = std::clamp<int>((lines * runs_in_line + sharers - 1) / sharers, 1,
                                     std::max<int>(16 / parts / own_sums.size(), 1));
@@ -143,17 +144,18 @@ Stmt Epilogue::through_shared() const {
   const Expr number = (variable("round") * batch + variable("own")) * sharers + first;
   const Expr valid = Halide::min(number, count - 1);
   const Expr line = quotient(valid, runs_in_line);
-  const Expr start = remainder(valid, runs_in_line) * kWidth;
-  Elements::Place place{{along_rows ? start : line, along_rows ? line : start, kWidth, along_rows}};
+  const Expr start = remainder(valid, runs_in_line) * width;
+  Elements::Place place{{along_rows ? start : line, along_rows ? line : start, width, along_rows}};
   Sequence gather;
   for (const auto& [tile, unused] : own_sums) {
     const Expr index = static_cast<int>(place.inputs.size()) * floats + line * pitch + start;
     Expr& sums = place.inputs[tile];
-    if (parts == 1) sums = load(program_.sum_type(), kRings, run_of(index, kWidth), kWidth);
+    if (parts == 1) sums = load(program_.sum_type(), kRings, run_of(index, width), width);
     for (int part = 0; parts > 1 && part < parts; ++part) {
       const Expr rank = part * program_.multicast.blocks + variable(program_.multicast.loop);
       const Expr term = gather.let(
-          "term", isa::load_in_cluster(program_.sum_type(kWidth), address_in_cluster(shared_address(index * 4), rank)));
+          "term",
+          isa::load_in_cluster(program_.sum_type(width), address_in_cluster(shared_address(index * unit), rank)));
       sums = part == 0 ? term : add_sums(sums, term);
     }
   }
@@ -162,7 +164,7 @@ Stmt Epilogue::through_shared() const {
       hi::Block::make(repeat("own", batch, gather.done(), kUnrolled),
                       repeat("own", batch, when(number < count, write(place.run, variable("own"))), kUnrolled));
   sequence << repeat("round", (count - first + (batch * sharers - 1)) / (batch * sharers),
-                     with_values(batch * kWidth, round));
+                     with_values(batch * width, round));
   return sequence.done();
 }
 

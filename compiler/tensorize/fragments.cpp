@@ -3,6 +3,7 @@
 #include "compiler/tensorize/conversion.h"
 #include "compiler/tensorize/cursor.h"
 #include "compiler/tensorize/unpacking.h"
+#include "compiler/tensorize/wide_products.h"
 
 namespace tilewright::tensorize {
 namespace {
@@ -26,12 +27,13 @@ Expr slot_of(const SharedTile& tile, bool is_earlier) {
 isa::Shape shape_of(const TileProgram& program, const Mma::Product& product, int columns) {
   const bool is_float = program.sum_type().is_float();
   const auto name = [&](const Mma::Operand& operand) -> std::string {
+    if (program.directives.is_tf32) return "tf32";
     if (is_narrow_float(program.directives.operand_type))
       return program.shared(operand.tile).type == ElementType::F8E4M3 ? "e4m3" : "e5m2";
     if (is_float) return std::string(name_of(program.directives.operand_type));
     return program.shared(operand.tile).type == ElementType::I8 ? "s8" : "u8";
   };
-  return {columns, program.fragment_depth(), is_float ? "f32" : "s32",
+  return {columns, program.fragment_depth(), is_float ? "f" + std::to_string(program.sum_type().bits()) : "s32",
           name(product.rows) + "." + name(product.columns)};
 }
 
@@ -42,9 +44,11 @@ Fragments::Fragments(const TileProgram& program)
       lane_(lane_number()),
       group_(quotient(lane_, 4)),
       pair_(remainder(lane_, 4)) {
+  if (program.engine() != Engine::Fragments) wide_.emplace(program);
   for_each_operation<Mma>(program.body, [&](const Mma& mma) {
     const Mma::Operand& rows = mma.products[0].rows;
-    if (rows.is_depth_major) return;
+    if (rows.is_depth_major || wide_) return;
+    turns_rows_ = program.directives.is_tf32;
     rows_in_load_ = rows_in_load(program.shared(rows.tile), program.fragments());
     row_order_ = row_order(program.shared(rows.tile));
   });
@@ -56,8 +60,10 @@ Expr Fragments::position(const Expr& fragment) const {
 }
 
 // Codes that lie side by side in memory arrive in the same thread, so the rows are dealt out to suit them.
-Expr Fragments::row(const Expr& fragment, const Expr& lower) const {
+Expr Fragments::row(const Expr& fragment, const Expr& lower, const Expr& eight) const {
+  if (wide_) return wide_->row(fragment, lower, eight);
   const Expr at = position(fragment);
+  if (turns_rows_) return turned_row(at) + lower;
   if (rows_in_load_ == 1) return at * 16 + lower * 8 + group_;
   const int sharers = rows_in_load_ / 2;
   const Expr stored = (quotient(at, sharers) * 8 + group_) * rows_in_load_ + remainder(at, sharers) * 2 + lower;
@@ -66,7 +72,9 @@ Expr Fragments::row(const Expr& fragment, const Expr& lower) const {
   return quotient(stored, period) * period + looked_up(row_order_, remainder(stored, period));
 }
 
-bool Fragments::rows_are_paired() const { return rows_in_load_ > 1 && std::ranges::is_sorted(row_order_); }
+bool Fragments::rows_are_paired() const {
+  return wide_ ? wide_->rows.run > 1 : rows_in_load_ > 1 && std::ranges::is_sorted(row_order_);
+}
 
 Stmt Fragments::with_registers(const Stmt& body) const {
   Stmt result = body;
@@ -92,6 +100,7 @@ std::vector<Expr> Fragments::load_unconverted(Sequence& sequence, const Mma::Ope
     return {word(0), word(1), word(2), word(3)};
   }
   const SharedTile& tile = program_.shared(operand.tile);
+  if (turns_rows_) return load_turned_rows(sequence, tile, position(fragment), k);
   if (rows_are_paired()) return load_transposed_bytes(sequence, tile, fragment, k);
   const Expr slot = slot_of(tile);
   const Expr top = position(fragment) * 16 + remainder(quotient(lane_, 8), 2) * 8;

@@ -1,10 +1,10 @@
 // Which elements of a register tile each multiplying thread holds, and how it gets row operands into registers.
 // A warp has fragments of 16 rows. Its thread 4g + c holds two rows of each, an upper and a lower one, and of every
-// eight columns (or values of k) the two from 2c on.
+// eight columns (or values of k) the two from 2c on. A `WideLayout` gives the same registers other places.
 #pragma once
 
 #include "compiler/tensorize/instructions.h"
-#include "compiler/tensorize/tile_program.h"
+#include "compiler/tensorize/wide_layout.h"
 
 namespace tilewright::tensorize {
 
@@ -28,8 +28,8 @@ class Fragments {
 
   // Counted over the whole block.
   Expr position(const Expr& fragment) const;
-  Expr row(const Expr& fragment, const Expr& lower) const;
-  Expr column(const Expr& eight) const { return eight * 8 + pair_ * 2; }
+  Expr row(const Expr& fragment, const Expr& lower, const Expr& eight = 0) const;
+  Expr column(const Expr& eight) const { return wide_ ? wide_->column(eight) : eight * 8 + pair_ * 2; }
   Expr first_column() const { return pair_ * 2; }
   // Whether a thread's two rows are neighbours.
   bool rows_are_paired() const;
@@ -54,6 +54,8 @@ class Fragments {
   const TileProgram& program_;
   // Where the tensor cores read the rows from shared memory, a warpgroup's fragments make up blocks of 64 rows.
   bool rows_from_shared_;
+  std::optional<WideLayout> wide_;
+  bool turns_rows_ = false;  // Of TF32.
   int rows_in_load_ = 1;
   std::vector<int> row_order_ = {0};
   mutable std::map<std::string, NamedValues> loaded_;  // For each tile of codes, in the present slice.

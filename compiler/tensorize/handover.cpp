@@ -8,19 +8,21 @@ namespace {
 // A warp's record starts with this word while its sums wait there, and the one reader erases it. No other data has
 // these 64 bits, in practice, so the workspace needs no clearing before a launch.
 constexpr const char* kReady = "0x7FF5A3C9E1B7D24F";
-constexpr int kVector = 4;
+
+Type vector_of_sums(const TileProgram& program) { return program.sum_type(kVectorBytes / program.sum_type().bytes()); }
 
 // Visits each vector of a thread's sums with its tile, its registers and its number in the record.
 Stmt for_each_vector(const TileProgram& program,
                      const std::function<Stmt(const std::string&, const Expr&, const Expr&)>& body) {
   const Expr vector = variable("vector");
   Sequence sequence;
+  const int lanes = vector_of_sums(program).lanes();
   int first = 0;
   std::set<std::string> sums;
   for_each_operation<Store>(program.body, [&](const Store& store) { sums.merge(uses_of(store).reads); });
   for (const std::string& name : sums) {
-    const int vectors = program.elements(program.registers.at(name)) / kVector;
-    sequence << repeat("vector", vectors, body(name, run_of(vector * kVector, kVector), first + vector),
+    const int vectors = program.elements(program.registers.at(name)) / lanes;
+    sequence << repeat("vector", vectors, body(name, run_of(vector * lanes, lanes), first + vector),
                        hi::ForType::Unrolled);
     first += vectors;
   }
@@ -34,8 +36,8 @@ Expr record_of(const TileProgram& program, const Expr& block, Symbols& symbols) 
 }
 
 Expr place_in(const Expr& record, const Expr& vector) {
-  return record + Halide::cast<int64_t>(lane_number() * (kVector * 4)) +
-         Halide::cast<int64_t>((kHandoverHeader + vector * (kWarpSize * kVector)) * 4);
+  return record + Halide::cast<int64_t>(lane_number() * kVectorBytes) +
+         Halide::cast<int64_t>((kHandoverHeader + vector * (kWarpSize * kVectorBytes / 4)) * 4);
 }
 
 }  // namespace
@@ -44,7 +46,8 @@ Stmt hand_over_sums(const TileProgram& program, Symbols& symbols) {
   Sequence sequence;
   const Expr record = sequence.let("record", record_of(program, variable(kBlockNumber), symbols));
   sequence << for_each_vector(program, [&](const std::string& tile, const Expr& index, const Expr& vector) {
-    return ptx("st.global.cg.v4.b32 [$0], {$1, $2, $3, $4};",
+    const Type type = vector_of_sums(program);
+    return ptx(fmt::format("st.global.cg{} [$0], {};", isa::moving(type), operand_list(1, type.lanes())),
                {place_in(record, vector), load(program.sum_type(), tile, index)});
   });
   sequence << sync_warp()
@@ -61,8 +64,10 @@ Stmt take_over_sums(const TileProgram& program, const Expr& clusters, Symbols& s
                               kReady),
                   {record});
   sequence << for_each_vector(program, [&](const std::string& tile, const Expr& index, const Expr& vector) {
-    const Expr theirs = ptx(Instruction::Value, program.sum_type(kVector),
-                            "ld.global.cg.v4.b32 {$0, $1, $2, $3}, [$4];", {place_in(record, vector)});
+    const Type type = vector_of_sums(program);
+    const std::string text =
+        fmt::format("ld.global.cg{} {}, [${}];", isa::moving(type), operand_list(0, type.lanes()), type.lanes());
+    const Expr theirs = ptx(Instruction::Value, type, text, {place_in(record, vector)});
     return store(tile, add_sums(load(program.sum_type(), tile, index), theirs), index);
   });
   sequence << sync_warp() << when(lane_number() == 0, ptx("st.relaxed.gpu.global.b64 [$0], 0;", {record}));

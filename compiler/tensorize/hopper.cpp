@@ -2,6 +2,7 @@
 #include "compiler/tensorize/blocks.h"
 #include "compiler/tensorize/cursor.h"
 #include "compiler/tensorize/loader.h"
+#include "compiler/tensorize/wide_products.h"
 
 namespace tilewright::tensorize {
 namespace {
@@ -31,9 +32,10 @@ class HopperMultipliers : public Multipliers {
     } else if (const Release* release = operation.as<Release>()) {
       add_release(sequence, *release);
     } else if (const Mma* mma = operation.as<Mma>()) {
-      multiply(sequence, *mma);
+      is_asynchronous() ? multiply(sequence, *mma) : void(sequence << multiply_wide_floats(program_, *mma));
     } else if (const Wait* wait = operation.as<Wait>()) {
-      sequence << isa::await_wgmmas(wait->pending);
+      // One lane releases a slot for its whole warp.
+      sequence << (is_asynchronous() ? isa::await_wgmmas(wait->pending) : sync_warp());
     } else if (const PingPong* ping_pong = operation.as<PingPong>()) {
       sequence << (ping_pong->begins ? await_tensor_cores() : yield_tensor_cores(program_.warpgroups));
     } else if (const Loop* loop = operation.as<Loop>()) {
@@ -41,10 +43,11 @@ class HopperMultipliers : public Multipliers {
         return &part == &loop->body ? hi::Block::make(emit(part), store_more()) : emit(part);
       });
     } else {
-      add_pinned(sequence, operation);
+      is_asynchronous() ? add_pinned(sequence, operation) : Multipliers::add(sequence, operation);
     }
   }
 
+  bool is_asynchronous() const { return program_.engine() == Engine::Fragments; }
   RingCursor cursor_of(int ring) const { return {ring, program_.rings[ring].stages}; }
   Stmt pin(const std::string& tile) const { return fragments_.set_all(tile, isa::pinned(fragments_.all_of(tile))); }
 

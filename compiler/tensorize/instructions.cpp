@@ -81,6 +81,16 @@ Stmt store_matrices(const Expr& address, const Expr& registers) {
   return ptx("stmatrix.sync.aligned.m8n8.x4.shared.b16 [$0], {$1, $2, $3, $4};", {address, registers});
 }
 
+std::string moving(Type type) {
+  return type.is_scalar() ? fmt::format(".b{}", type.bits()) : fmt::format(".v{}.b{}", type.lanes(), type.bits());
+}
+
+Expr load_shared(Type type, const Expr& address, int offset) {
+  const std::string results = type.is_scalar() ? "$0" : operand_list(0, type.lanes());
+  return ptx(Instruction::Value, type,
+             fmt::format("ld.shared{} {}, [${}+{}];", moving(type), results, type.lanes(), offset), {address});
+}
+
 Expr pinned(const Expr& registers) { return ptx(Instruction::Update, registers.type(), "", {registers}); }
 Expr arbitrary(Type type) { return ptx(Instruction::Value, type, "", {}); }
 Stmt lower_register_limit(int registers) { return ptx(fmt::format("setmaxnreg.dec.sync.aligned.u32 {};", registers)); }
@@ -114,8 +124,10 @@ Expr load_volatile(Type integer, const Expr& address) {
   return ptx(Instruction::Value, integer, fmt::format("ld.volatile.global.s{} $0, [$1];", integer.bits()), {address});
 }
 
-Expr load_in_cluster(Type four_words, const Expr& address) {
-  return ptx(Instruction::Value, four_words, "ld.shared::cluster.v4.b32 {$0, $1, $2, $3}, [$4];", {address});
+Expr load_in_cluster(Type vector, const Expr& address) {
+  const std::string text =
+      fmt::format("ld.shared::cluster{} {}, [${}];", moving(vector), operand_list(0, vector.lanes()), vector.lanes());
+  return ptx(Instruction::Value, vector, text, {address});
 }
 
 Stmt prefetch_map(const Expr& map) { return ptx("prefetch.tensormap [$0];", {map}); }
@@ -168,8 +180,8 @@ Expr mma(const Shape& shape, const Expr& sums, const Expr& rows, const Expr& col
   const std::string a = operands.list(rows);
   const std::string b = operands.list(columns);
   return ptx(Instruction::Update, sums.type(),
-             fmt::format("mma.sync.aligned.m16n{0}k{1}.row.col.{2}.{3}.{2} {4}, {5}, {6}, {4};", shape.columns,
-                         shape.depth, shape.sum_type, shape.operand_types, results, a, b),
+             fmt::format("mma.sync.aligned.m{7}n{0}k{1}.row.col.{2}.{3}.{2} {4}, {5}, {6}, {4};", shape.columns,
+                         shape.depth, shape.sum_type, shape.operand_types, results, a, b, shape.rows),
              operands.values());
 }
 

@@ -23,6 +23,8 @@ Expr permute_bytes(const Expr& low, const Expr& high, const Expr& selector);
 // Four matrices of 8 by 8 16-bit units. Lanes 8i to 8i + 7 give the lines of register i.
 Expr load_matrices(const Expr& address, bool transposed);
 Stmt store_matrices(const Expr& address, const Expr& registers);
+// Up to 16 bytes of floats.
+Expr load_shared(Type type, const Expr& address, int offset);
 
 // Registers.
 
@@ -59,7 +61,7 @@ Stmt publish_to_cluster();
 // Waits even for loads whose values go unused.
 Stmt finish_loads();
 Expr load_volatile(Type integer, const Expr& address);
-Expr load_in_cluster(Type four_words, const Expr& address);
+Expr load_in_cluster(Type vector, const Expr& address);
 
 // The copy engine.
 
@@ -88,6 +90,9 @@ Stmt copy_async(const Expr& to, const Expr& from, const Expr& bytes);
 Stmt commit_copies();
 Stmt await_copies(int pending);
 
+// The suffix of a load or a store that moves these bits, as in ".v4.b32".
+std::string moving(Type type);
+
 // Products.
 
 struct Shape {
@@ -95,6 +100,7 @@ struct Shape {
   int depth;
   std::string sum_type;
   std::string operand_types;  // As in "f16.f16".
+  int rows = 16;              // Of an mma.
 };
 
 // A matrix in shared memory, whose lines are swizzled in groups of eight.
@@ -106,7 +112,7 @@ struct Matrix {
   bool is_depth_major;
 };
 
-// 16 rows by 8 columns.
+// Of 8 columns.
 Expr mma(const Shape& shape, const Expr& sums, const Expr& rows, const Expr& columns);
 // 64 rows, which are four registers or a matrix. It overwrites the sums where `adds` is 0.
 Expr wgmma(const Shape& shape, const Expr& sums, const std::variant<Expr, Matrix>& rows, const Matrix& columns,

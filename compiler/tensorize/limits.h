@@ -51,9 +51,36 @@ constexpr int fragment_depth(ElementType operands) { return 256 / bits_of(operan
 // Hopper keeps only 13 bits of fraction in a sum of 8-bit floats, so no more terms than this go into one.
 inline constexpr int kLongestFp8Sum = 128;
 
-// Whether a tile must be converted, or turned, before tensor cores can take it.
+// What multiplies. The last two take both operands through registers, whichever way their tiles lie, and have finished
+// when the next instruction starts. The first is wgmma on Hopper.
+enum class Engine { Fragments, WideMma, Fma };
+
+constexpr Engine engine_of(ElementType operands, bool is_tf32, bool is_hopper) {
+  if (bits_of(operands) < 32 || (is_tf32 && is_hopper)) return Engine::Fragments;
+  return is_tf32 || operands == ElementType::F64 ? Engine::WideMma : Engine::Fma;
+}
+
+// A thread's sums under those two. So many neighbouring warps `fold`: they pool their rows, and share out the columns.
+struct ThreadTile {
+  int fold;
+  int rows;
+  int columns;
+};
+
+// The one with the fewest loads. The threads of an mma.sync load only half as many columns as they sum.
+constexpr ThreadTile thread_tile(int fragments, int columns, bool uses_fma, bool prefers_rows = false) {
+  const auto loads = [&](const ThreadTile& tile) { return tile.rows + tile.columns / (uses_fma ? 1 : 2); };
+  ThreadTile best = {1, 2 * fragments, columns / 4};
+  for (int fold = 2; fold <= kWarpsInGroup && columns % (32 * fold) == 0; fold *= 2) {
+    const ThreadTile folded = {fold, 2 * fragments * fold, columns / 4 / fold};
+    if (loads(folded) < loads(best) + (prefers_rows ? 1 : 0)) best = folded;
+  }
+  return best;
+}
+
+// Under Engine::Fragments, whether a tile must be converted, or turned, before tensor cores can take it.
 constexpr bool passes_through_registers(ElementType tile, bool is_depth_major, ElementType operands) {
-  return is_half(operands) ? !is_half(tile) : bits_of(tile) <= 8 && !is_depth_major;
+  return is_half(operands) ? !is_half(tile) : bits_of(tile) <= bits_of(operands) && !is_depth_major;
 }
 
 // Of the `depth` instructions along a tile, those whose operands are converted between two waits, for a warp with so

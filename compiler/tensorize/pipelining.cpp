@@ -8,22 +8,22 @@ namespace {
 bool is_load(const Operation& operation) { return operation.as<Load>() || operation.as<Acquire>(); }
 bool is_mma(const Operation& operation) { return operation.as<Mma>() != nullptr; }
 
-void overwrite_in(Operations& operations, bool across_loops) {
+void overwrite_in(Operations& operations, bool across_loops, bool can_overwrite) {
   for (auto own = operations.begin(); own != operations.end(); ++own) {
-    if (Loop* loop = own->as<Loop>()) overwrite_in(loop->body, across_loops);
+    if (Loop* loop = own->as<Loop>()) overwrite_in(loop->body, across_loops, can_overwrite);
     const Map* clear = own->as<Map>();
     if (!clear || !std::ranges::all_of(clear->values, hi::is_const_zero)) continue;
     const auto next = std::find_if_not(own + 1, operations.end(), is_load);
     if (next == operations.end() || uses_of(*next).writes.count(clear->targets[0]) == 0) continue;
     Loop* loop = next->as<Loop>();
-    if (loop && !across_loops) continue;
+    if (loop ? !across_loops : !can_overwrite) continue;
     Operation& product = loop ? loop->body.back() : *next;
     if (!is_mma(product) || (loop && !std::all_of(loop->body.begin(), loop->body.end() - 1, is_load))) continue;
-    product.as<Mma>()->overwrites = true;
+    product.as<Mma>()->overwrites = can_overwrite;
     if (loop) {
-      product.as<Mma>()->only_first_of = loop->slice;
+      if (can_overwrite) product.as<Mma>()->only_first_of = loop->slice;
       // Or the last task's sums would keep their registers all through its stores.
-      loop->before.emplace_back(Map{clear->targets, std::vector<Expr>(clear->targets.size())});
+      loop->before.emplace_back(can_overwrite ? Map{clear->targets, std::vector<Expr>(clear->targets.size())} : *clear);
       loop->otherwise.push_back(*own);
     }
     own = operations.erase(own);
@@ -121,7 +121,9 @@ void add_ping_pong(Operations& body) {
 
 }  // namespace
 
-void overwrite_cleared_sums(TileProgram& program) { overwrite_in(program.body, program.is_hopper); }
+void overwrite_cleared_sums(TileProgram& program) {
+  overwrite_in(program.body, program.is_hopper, program.engine() == Engine::Fragments);
+}
 
 void order_operations(TileProgram& program) {
   for_each_operation<Loop>(program.body, [](Loop& loop) { order(loop.body); });

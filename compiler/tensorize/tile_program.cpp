@@ -135,7 +135,7 @@ bool TileProgram::converts() const {
       found |= tile && passes_through_registers(tile->type, product.rows.is_depth_major, directives.operand_type);
     }
   });
-  return found;
+  return found && engine() == Engine::Fragments;
 }
 
 }  // namespace tilewright::tensorize

@@ -250,6 +250,7 @@ struct TileProgram {
   }
   // Whether operands pass from shared memory through registers, although the tensor cores could read them there.
   bool converts() const;
+  Engine engine() const { return engine_of(directives.operand_type, directives.is_tf32, is_hopper); }
   int fragment_depth() const { return tensorize::fragment_depth(directives.operand_type); }
   Type sum_type(int lanes = 1) const { return directives.sum_type().with_lanes(lanes); }
 

@@ -23,7 +23,7 @@ Expr TmaCopies::map_of(const SharedTile& tile) const {
   std::vector<int> box(tile.origin.size(), 1);
   box.back() = tile.line_bytes() / unit_bytes(tile.type);
   if (tile.line_axis >= 0) box[tile.line_axis] = lines_in_box(tile);
-  return symbols_.tensor_map(tile.tensor, box, tile.is_operand ? tile.line_bytes() : 0);
+  return symbols_.tensor_map(tile.tensor, box, tile.is_operand ? tile.line_bytes() : 0, program_.directives.is_tf32);
 }
 
 std::vector<isa::Box> TmaCopies::boxes(const SharedTile& tile, const Expr& line) const {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "runtime/plan/map_elements.h"
+
 namespace tilewright::cuda {
 
 void TensorMapCache::fill(TensorMap& map, uintptr_t address, const plan::Bindings& bindings) {
@@ -31,15 +33,18 @@ void TensorMapCache::fill(TensorMap& map, uintptr_t address, const plan::Binding
 }
 
 Result TensorMapCache::encode(TensorMap& map, const Key& key) const {
-  // A copy moves bits, so unsigned types of the right width serve all elements.
+  // Any other copy moves bits, so unsigned types of the right width serve all elements.
   constexpr int kUnsignedTypes[] = {0, 1, 2, 4};
+  constexpr int kTf32Type = 11;
   constexpr int kNoInterleave = 0;
   // Fetching the neighbours of a box's lines as well gains nothing in tuned kernels, and can cost a fifth.
   constexpr int kNoPromotion = 0;
   constexpr int kFillWithZeros = 0;
   constexpr uint32_t kSteps[plan::kMaxTensorMapRank] = {1, 1, 1, 1, 1};
 
-  const int type = kUnsignedTypes[std::countr_zero<unsigned>(recipe_.element_bytes)];
+  const int type = recipe_.element_bytes == plan::kRoundedToTf32
+                       ? kTf32Type
+                       : kUnsignedTypes[std::countr_zero<unsigned>(recipe_.element_bytes)];
   const int swizzle = static_cast<int>(std::bit_width<unsigned>(recipe_.swizzle_bytes / 32));
   uint32_t box[plan::kMaxTensorMapRank] = {};
   std::ranges::copy(recipe_.box, box);

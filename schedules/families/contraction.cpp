@@ -59,10 +59,15 @@ class ContractionFamily : public FamilyOf<Tiles> {
         source_(std::move(source)),
         prepared_(std::move(prepared)),
         model_(program_, prepared_.work) {
-    const std::vector<int> sides = {8, 16, 24, 32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192, 208, 224, 256};
-    // A tile is at least 128 bytes deep.
-    const auto depths =
-        bits_of(prepared_.work.products[0].type) == 8 ? std::vector{128, 256} : std::vector{64, 128, 256};
+    const auto sides = is_wide()
+                           ? std::vector{8, 16, 32, 64, 96, 128, 192, 256}
+                           : std::vector{8, 16, 24, 32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192, 208, 224, 256};
+    // A tile is at least 128 bytes deep, unless slow products make a shallower one last long enough.
+    const int bits = bits_of(prepared_.work.products[0].type);
+    const auto depths = is_wide()    ? std::vector{16, 32}
+                        : bits == 32 ? std::vector{32, 64}
+                        : bits == 8  ? std::vector{128, 256}
+                                     : std::vector{64, 128, 256};
     knobs_ = {{"swap", &Tiles::swap, {0, 1}, {}, true},
               {"tile_m", &Tiles::tile_m, sides},
               {"tile_n", &Tiles::tile_n, sides},
@@ -79,8 +84,10 @@ class ContractionFamily : public FamilyOf<Tiles> {
   }
 
  private:
+  bool is_wide() const { return engine_of(program_, prepared_.work) != tensorize::Engine::Fragments; }
+
   void add_hopper_knobs() {
-    knobs_[6].values.insert(knobs_[6].values.end(), {kByTma, kDeferred});
+    if (!is_wide()) knobs_[6].values.insert(knobs_[6].values.end(), {kByTma, kDeferred});
     knobs_.push_back({"split",
                       &Tiles::split,
                       {Tiles::InCluster, Tiles::InWorkspace, Tiles::Streamed},

@@ -155,8 +155,7 @@ class Diagnosis {
 
   std::string of_types() const {
     const auto& [first, second] = product_.reads;
-    if (product_.term->type == ElementType::F64)
-      return "the sum is in f64; use f16 or bf16 operands, which are summed in f32";
+    if (product_.term->type == ElementType::F64) return "";
     if (!is_float(product_.term->type)) {
       const auto is_byte = [&](const Expr& read) { return byte_type_of(program_, read).has_value(); };
       if (!std::ranges::all_of(product_.reads, is_byte)) {
@@ -169,6 +168,7 @@ class Diagnosis {
     }
     if (const auto factors = fp8_factors(program_, product_.term)) return of_scales(*factors);
     std::array<std::optional<ElementType>, 2> halves;
+    std::array<bool, 2> is_tf32{};
     for (int side = 0; side < 2; ++side) {
       std::vector<Expr> factors = factors_of(product_.term);
       std::erase_if(factors, [&](const Expr& factor) {
@@ -177,20 +177,25 @@ class Diagnosis {
       // The form is at fault there, and the types of its reads will do.
       const bool is_mixed = factors.size() == 1 && ir::reads_tensor(factors[0], product_.reads[1 - side]->id);
       if (factors.size() == 1) halves[side] = half_type_of(program_, is_mixed ? product_.reads[side] : factors[0]);
+      is_tf32[side] = factors.size() == 1 && is_rounded_to_tf32(factors[0]);
     }
     if (halves[0] && halves[1] && halves[0] != halves[1]) {
       return fmt::format("{} is {} and {} is {}; cast one to the other's type", say(first), name_of(*halves[0]),
                          say(second), name_of(*halves[1]));
     }
-    if (halves[0] || halves[1]) return "";
+    if (halves[0] || halves[1] || (is_tf32[0] && is_tf32[1])) return "";
+    if (ir::any_node(product_.term, [](const Expr& expr) { return expr->op == Op::Tf32; })) {
+      return fmt::format("the operand with {} is not rounded as a whole; put `tf32(...)` around all of its factors",
+                         say(is_tf32[0] ? second : first));
+    }
     const auto type_of = [&](const Expr& read) { return program_.tensor(read->id).type; };
     if (is_half(type_of(first)) || is_half(type_of(second))) {
       return fmt::format("both operands are computed in f32; cast one to 16 bits as a whole, as in `{}(a * b)`",
                          name_of(type_of(is_half(type_of(first)) ? first : second)));
     }
     return fmt::format(
-        "{} is {} and {} is {}, and neither is f16 or bf16; declare them so, or round one in the sum with "
-        "`bf16(...)` or `f16(...)`",
+        "{} is {} and {} is {}, and neither is f16 or bf16; declare them so, round one in the sum with "
+        "`bf16(...)` or `f16(...)`, or round both with `tf32(...)`",
         say(first), name_of(type_of(first)), say(second), name_of(type_of(second)));
   }
 
@@ -212,6 +217,7 @@ std::string fault_of_place(const Program& program, const Step& step, const Expr&
     return fmt::format("they can take it, but another family is chosen here; compare with --config family={}",
                        serving[0]->name());
   }
+  if (!match_product(program, sum, nest->rows)) return "a side is too short for a tile; a reduction serves it as well";
   if (nest->phases.size() > 1 || row_reductions(program, *nest).size() > 1) {
     return "other reductions share its launch; compute those in an operator of their own";
   }

@@ -41,12 +41,14 @@ class Preparer : TileSource {
   int depth() const { return product_->depth.index; }
 
   Expr prepared(const Expr& operand) {
-    if (operand->op == Op::Read && half_type_of(program_, operand) && add_tile(operand, 1)) return operand;
+    if (is_half(product_->type) && operand->op == Op::Read && half_type_of(program_, operand) && add_tile(operand, 1))
+      return operand;
     // Only one side can come from registers.
     const bool may_convert = may_convert_ && std::ranges::none_of(out_.work.tiles, [&](const TileRead& tile) {
                                return tile.side != side_ && is_converted(program_, out_.work, tile);
                              });
     if (is_integer(product_->type)) return from_bytes(operand, *byte_type_of(program_, operand), may_convert);
+    if (bits_of(product_->type) >= 32) return from_wide_floats(operand, may_convert);
     if (is_narrow_float(product_->type)) return from_fp8(*as_scaled_fp8(program_, operand, depth()), may_convert);
     if (Expr converted = may_convert ? from_codes() : nullptr) return converted;
     return copied(operand, product_->type, 1);
@@ -57,6 +59,14 @@ class Preparer : TileSource {
     const bool is_stored = operand->op == Op::Read && program_.tensor(operand->id).type == type;
     if (is_stored && (may_convert || is_contiguous(program_, operand, depth())) && add_tile(operand, 1)) return operand;
     return copied(operand, type, 1, !may_convert);
+  }
+
+  // So it is with TF32 on Hopper, whose copies round it. Other engines take a tile whichever way it lies.
+  Expr from_wide_floats(const Expr& operand, bool may_convert) {
+    const Expr read = product_->is_tf32 && operand->op == Op::Tf32 ? operand->operands[0] : operand;
+    const bool is_stored = read->op == Op::Read && program_.tensor(read->id).type == product_->type;
+    if (is_stored && (may_convert || is_contiguous(program_, read, depth())) && add_tile(read, 1)) return read;
+    return copied(operand, product_->type, 1, !may_convert);
   }
 
   // The multiplying threads read the scales themselves, wherever they lie.
@@ -108,7 +118,8 @@ class Preparer : TileSource {
     const Expr end = ir::rewrite(ir::substitute(position, {{depth(), length}}), folded);
     const bool ends_with_k =
         is_finite || same_value(tensor.shape[tensor_axis], end) || constant_of(length).value_or(1) % kDeepestTile == 0;
-    return ends_with_k && (is_number(start, 0) || (constant_of(start) && is_half(tensor.type))) &&
+    return ends_with_k &&
+           (is_number(start, 0) || (constant_of(start) && (is_half(tensor.type) || bits_of(product_->type) >= 32))) &&
            same_value(position, step + start);
   }
 
@@ -146,8 +157,8 @@ class Preparer : TileSource {
     const Expr& read = tile.read;
     const ir::Tensor& tensor = program_.tensor(read->id);
     tile.group = std::max(tile.group, 1);
-    if (tensor.shape.size() > kMaxTmaRank || bits_of(tensor.type) > 32 || has_reduction(read) ||
-        writes(program_, out_.work.nest, read->id) || !find_axes(tile))
+    if (tensor.shape.size() > kMaxTmaRank || bits_of(tensor.type) > std::max(bits_of(product_->type), 32) ||
+        has_reduction(read) || writes(program_, out_.work.nest, read->id) || !find_axes(tile))
       return false;
 
     const int grain = kTmaAlignmentBits / bits_of(tensor.type);
@@ -224,8 +235,9 @@ bool rows_agree(const Program& program, const TiledProduct& work) {
 }  // namespace
 
 bool is_converted(const Program& program, const TiledProduct& work, const TileRead& tile) {
-  return is_per_element(tile) && tensorize::passes_through_registers(program.tensor(tile.read->id).type,
-                                                                     is_depth_major(tile), work.products[0].type);
+  return is_per_element(tile) && engine_of(program, work) == tensorize::Engine::Fragments &&
+         tensorize::passes_through_registers(program.tensor(tile.read->id).type, is_depth_major(tile),
+                                             work.products[0].type);
 }
 
 std::optional<PreparedProduct> prepare_product(Program& program, const Nest& nest) {
@@ -237,7 +249,7 @@ std::optional<PreparedProduct> prepare_product(Program& program, const Nest& nes
   if (nest.phases.size() != 1 || !nest.phases[0].spread.empty() || work.sums.empty() || work.sums.size() > 2)
     return std::nullopt;
   for (const Expr& sum : work.sums) {
-    auto product = match_contraction(program, sum, nest.rows);
+    auto product = match_product(program, sum, nest.rows);
     if (product && !work.products.empty()) product = as_partner(work.products[0], *product);
     if (!product || Bounds(program).most(joined(extents_of(nest.rows), {product->depth.extent})) == 0)
       return std::nullopt;

@@ -13,13 +13,14 @@ namespace {
 // idle.
 constexpr double kUsableShare[] = {1, 1, 0.89, 0.91, 0.84, 0.78, 0.8, 0.91};
 constexpr int kLongRunBytes = 256;  // Device memory gains nothing from longer ones.
-constexpr int kResultBytes = 2;
 constexpr double kCrowdedResultUs = 2e-4;
 constexpr double kCachedBytes = 40 << 20;
 constexpr int kInstructionDepthBytes = 32;
 constexpr int kInstructionsPerCycle = 128;  // Of a multiprocessor's threads.
 // The middles of the fifths of a normal distribution.
 constexpr std::array kFifths = {-1.28, -0.52, 0.0, 0.52, 1.28};
+
+int result_bytes(const TiledProduct& work) { return std::max(bits_of(work.products[0].type) / 8, 2); }
 
 }  // namespace
 
@@ -96,6 +97,9 @@ ProductModel::Grid ProductModel::grid_of(const ProductTiling& tiling, const Exte
 
 // The tensor cores or the shared memory that feeds them, and the conversion.
 double ProductModel::multiplying(const ProductTiling& tiling, const Grid& grid) const {
+  if (wide_)
+    return grid.waves * grid.slices * wide_->cycles(tiling, grid.together) /
+           Machine(program_.target).cycles_per_microsecond;
   const double slowness = program_.target.capability >= 90 ? 1 : constants_.ampere_factor;
   const double fragments = static_cast<double>(tiling.rows()) / tensorize::kWarpgroupRows * depth_of(tiling);
   const double instructions = static_cast<double>(work_.products.size()) * fragments * slowness;
@@ -105,11 +109,11 @@ double ProductModel::multiplying(const ProductTiling& tiling, const Grid& grid) 
                        instructions * tiling.columns() * kInstructionDepthBytes) /
                       constants_.shared_bytes_per_cycle;
   double conversion = 0;
-  const double across = bits_of(work_.products[0].type) == 8 ? constants_.fragment_transposing_cycles
-                                                             : constants_.fragment_conversion_cycles;
+  const double across =
+      !is_half(work_.products[0].type) ? constants_.fragment_transposing_cycles : constants_.fragment_conversion_cycles;
   for (const Tile& tile : tiles_) {
     if (tile.side != converted_side_) continue;
-    const bool transposes = !tile.is_depth_major && tile.packing.pitch(tile.type) > 0;
+    const bool transposes = !tile.is_depth_major && (tile.packing.pitch(tile.type) > 0 || work_.products[0].is_tf32);
     const double converting = transposes ? across : constants_.depth_major_fragment_conversion_cycles;
     // A chosen scale is loaded for each of a thread's eight elements.
     conversion +=
@@ -128,7 +132,7 @@ double ProductModel::multiplying(const ProductTiling& tiling, const Grid& grid) 
 // From device memory, and from the L2 cache.
 double ProductModel::fetching(const ProductTiling& tiling, const Extents& extents, const Grid& grid) const {
   const int longer = extents.sides[1] >= extents.sides[0] ? 1 : 0;
-  double unique = extents.batches * extents.sides[0] * extents.sides[1] * kResultBytes;
+  double unique = extents.batches * extents.sides[0] * extents.sides[1] * result_bytes(work_);
   double fetched = 0;
   for (int side = 0; side < 2; ++side) {
     const double tiles = extents.sides[side] / tiling.tile(side);
@@ -187,7 +191,10 @@ double ProductModel::ending(const ProductTiling& tiling, const Extents& extents,
   const double starting = persists
                               ? constants_.persistent_start_us
                               : constants_.block_start_us * grid.waves / grid.together - constants_.hidden_start_us;
-  double time = exposed_tasks * results * per_result + starting + (grid.cluster > 1 ? constants_.cluster_start_us : 0);
+  // The constants are those of 16-bit results.
+  const double widening = std::sqrt(result_bytes(work_) / 2.0);
+  double time =
+      exposed_tasks * results * per_result * widening + starting + (grid.cluster > 1 ? constants_.cluster_start_us : 0);
   time += tasks * results / products / tiling.parts *
           std::max(epilogue_instructions_ - constants_.free_epilogue_instructions, 0.0) /
           (kInstructionsPerCycle * Machine(program_.target).cycles_per_microsecond) *

@@ -41,6 +41,7 @@ class ProductFuncs {
   lowering::Kernel build() {
     const ProductModel model(symbols_.program(), work_);
     kernel_.tensor_cores = {.operand_type = product_.type,
+                            .is_tf32 = product_.is_tf32,
                             .persists = is_hopper() && tiling_.store != kThroughShared,
                             .band = std::max(kBandWidth / (tiling_.tile_m * tiling_.cluster_m), 1),
                             .stores_along_rows = model.stored_side() == tiling_.swap,
@@ -165,7 +166,7 @@ class ProductFuncs {
         place = Halide::clamp(Halide::cast<int>(unsigned_place), 0, tile.choices - 1);
       }
       const Expr& element = elements[tile.read] = staged(tile, place);
-      values.define(sum_type().is_float() ? ir::cast(ElementType::F32, tile.read) : tile.read, element);
+      values.define(sum_type() == Halide::Float(32) ? ir::cast(ElementType::F32, tile.read) : tile.read, element);
     }
 
     if (is_narrow_float(product_.type)) bind_for_scales(values);
@@ -191,7 +192,7 @@ class ProductFuncs {
   void define_stores() {
     for (size_t i = 0; i < work_.sums.size(); ++i) {
       const ir::Expr& factor = work_.products[i].factor;
-      const Expr total = is_float(factor->type) ? Halide::cast<float>(sum(i)) : sum(i);
+      const Expr total = factor->type == ElementType::F32 ? Halide::cast<float>(sum(i)) : sum(i);
       values_.define(work_.sums[i],
                      is_number(factor, 1) ? total : values_.arithmetic().binary(ir::Op::Mul, total, values_(factor)));
     }
@@ -235,6 +236,7 @@ class ProductFuncs {
 
     sums_.compute_at(root, in_cluster).store_in(Halide::MemoryType::Register);
     if (is_hopper() && !is_narrow_float(product_.type) &&
+        engine_of(symbols_.program(), work_) == tensorize::Engine::Fragments &&
         (tiling_.overlap || ProductModel(symbols_.program(), work_).converted_side() < 0))
       sums_.async();
     on_warpgroups(sums_, depth_, tiling_.rows(), tiling_.warpgroups).gpu_blocks(depth_[2]);

@@ -4,6 +4,7 @@
 #include "schedules/product/cost_constants.h"
 #include "schedules/product/operands.h"
 #include "schedules/product/promotion.h"
+#include "schedules/product/wide_model.h"
 
 namespace tilewright::schedules {
 
@@ -77,6 +78,8 @@ class ProductModel {
   const TiledProduct& work_;
   ProductConstants constants_;
   std::optional<Promotion> promotion_;  // Of 8-bit floats.
+  std::optional<WideModel> wide_;       // Where both operands pass through registers.
+  int sum_bytes_;
   std::vector<Tile> tiles_;
   Extents largest_;
   std::array<int, 2> operands_{};

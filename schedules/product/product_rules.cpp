@@ -15,13 +15,18 @@ using namespace planning;
 constexpr int kVectorBytes = tensorize::kTmaAlignmentBits / 8;
 
 ProductModel::ProductModel(const Program& program, const TiledProduct& work, const ProductConstants& constants)
-    : program_(program), work_(work), constants_(constants), largest_(extents_at(program.largest_sizes())) {
+    : program_(program),
+      work_(work),
+      constants_(constants),
+      sum_bytes_(std::max(bits_of(work.products[0].type) / 8, 4)),
+      largest_(extents_at(program.largest_sizes())) {
   for (const TileRead& tile : work.tiles) {
     tiles_.push_back({tile, program.tensor(tile.read->id).type, is_depth_major(tile), is_per_element(tile)});
     operands_[tile.side] += is_per_element(tile) ? 1 : 0;
     if (is_converted(program, work, tile)) converted_side_ = tile.side;
   }
   if (is_narrow_float(work.products[0].type)) promotion_.emplace(work);
+  if (engine_of(program, work) != tensorize::Engine::Fragments) wide_.emplace(program, work);
   const std::vector<Store>& stores = work.nest.phases[0].stores;
   ir::ExprSet counted(work.sums.begin(), work.sums.end());
   for (const Store& store : stores) {
@@ -49,7 +54,7 @@ ProductModel::ProductModel(const Program& program, const TiledProduct& work, con
   for (int side = 0; side < 2; ++side)
     stored_slices_[side] = is_cut_short(axes[side]) ? constant_of(axes[side].extent).value_or(1) : 0;
   if (work.has_grouped_rows()) stored_slices_[0] = 0;
-  can_store_by_tma_ = stores.size() == 1 && is_half(result.type) && result.shape.size() <= 5 &&
+  can_store_by_tma_ = !wide_ && stores.size() == 1 && is_half(result.type) && result.shape.size() <= 5 &&
                       is_index(stores[0].indices.back(), axes[stored_side_].index) &&
                       assume_multiple(program, result.shape.back(), 8, multiples);
 }
@@ -65,7 +70,8 @@ ProductModel::Extents ProductModel::extents_at(const SizePoint& point) const {
 }
 
 int ProductModel::sum_registers(const ProductTiling& tiling) const {
-  return static_cast<int>(work_.products.size()) * tiling.rows() / (64 * tiling.warpgroups) * tiling.columns() / 2;
+  return static_cast<int>(work_.products.size()) * tiling.rows() / (64 * tiling.warpgroups) * tiling.columns() / 2 *
+         sum_bytes_ / 4;
 }
 
 int ProductModel::most_blocks(const ProductTiling& tiling) const {
@@ -77,6 +83,7 @@ int ProductModel::registers(const ProductTiling& tiling) const {
   const int slots = tiling.rows() / (64 * tiling.warpgroups);
   const int held = tiling.store == kDeferred ? slots * tiling.columns() / 4 + 8 : 0;
   const int results = sum_registers(tiling) + held + (tiling.split == ProductTiling::Streamed ? 16 : 0);
+  if (wide_) return results + wide_->registers(tiling);
   if (promotion_) {
     const int operands = program_.target.capability < 90 ? 88 : converted_side_ >= 0 ? 48 : 24;
     return results + promotion_->registers(tiling) + operands;
@@ -109,8 +116,8 @@ int ProductModel::stage_bytes(const ProductTiling& tiling, int side) const {
 
 int ProductModel::shared_bytes(const ProductTiling& tiling) const {
   const int ring = tiling.stages * (stage_bytes(tiling, 0) + stage_bytes(tiling, 1));
-  const int partial =
-      static_cast<int>(work_.products.size()) * tiling.tile(1 - stored_side_) * (tiling.tile(stored_side_) + 8) * 4;
+  const int partial = static_cast<int>(work_.products.size()) * tiling.tile(1 - stored_side_) *
+                      (tiling.tile(stored_side_) + 8) * sum_bytes_;
   const int staging = tiling.stores_by_tma() ? 4 * tiling.warpgroups * tensorize::kStagingBytesPerWarp : 0;
   return std::max(ring, tiling.store == kThroughShared ? partial : 0) + staging + 16 * tiling.stages;
 }
@@ -131,13 +138,15 @@ const char* ProductModel::objection_to_shape(const ProductTiling& tiling) const 
   const bool is_hopper = program_.target.capability >= 90;
   if (converted_side_ >= 0 && tiling.swap != converted_side_) return "only the 64-row operand can come from registers";
   if (tiling.rows() % (64 * tiling.warpgroups) != 0) return "each warpgroup takes a multiple of 64 rows";
+  if (wide_ && !std::has_single_bit<unsigned>(tiling.rows() / tiling.warpgroups))
+    return "for wide floats, each warpgroup takes 64, 128 or 256 rows";
   for (int side = 0; side < 2; ++side) {
     if (tiling.tile(side) > std::max<double>(std::bit_ceil<uint64_t>(largest_.sides[side]), 64))
       return "the tile is larger than the product";
   }
   if (registers(tiling) > tensorize::most_registers(tiling.warpgroups, is_hopper))
     return "the accumulators do not fit the registers";
-  if (is_hopper && tiling.columns() / 2 + 32 > tensorize::registers_for(4 * tiling.warpgroups + 4)) {
+  if (is_hopper && !wide_ && tiling.columns() / 2 + 32 > tensorize::registers_for(4 * tiling.warpgroups + 4)) {
     return "the assembler needs one instruction's registers to fit those of the launch";
   }
   for (const Tile& tile : tiles_) {
@@ -190,9 +199,8 @@ const char* ProductModel::objection_to_grid(const ProductTiling& tiling) const {
       return "TMA stores a slice only in whole tiles";
   }
   for (const Tile& tile : tiles_) {
-    if (!tile.is_operand || tile.side != converted_side_) continue;
-    if (tile.lines(tiling) % (8 * tiling.cluster(1 - tile.side)) != 0)
-      return "the codes have too few lines to multicast";
+    if (!tile.is_operand || (tile.side != converted_side_ && !wide_)) continue;
+    if (tile.lines(tiling) % (8 * tiling.cluster(1 - tile.side)) != 0) return "the tile has too few lines to multicast";
     const bool keeps_rows = tile.is_depth_major || (bits_of(tile.type) == 8 && tile.packing.period() == 1);
     if (tiling.stores_by_tma() && !keeps_rows) return "these codes deal the rows out in an order that TMA cannot store";
   }

@@ -103,6 +103,9 @@ void Matrix::decode(const std::byte* chunk, int line, int depth) {
     const ElementType type = type_.kind == Type::Float ? ElementType::F8E4M3 : ElementType::F8E5M2;
     return decode_as<uint8_t>(chunk, to, [type](uint8_t code) { return reference::from_narrow(type, code); });
   }
+  // Tensor cores ignore the low bits of a TF32 operand.
+  if (type_.bits == 32)
+    return decode_as<uint32_t>(chunk, to, [](uint32_t bits) { return std::bit_cast<float>(bits >> 13 << 13); });
   switch (type_.kind) {
     case Type::Int: return decode_as<int8_t>(chunk, to, std::identity());
     case Type::UInt: return decode_as<uint8_t>(chunk, to, std::identity());

@@ -1,5 +1,6 @@
 // mma.sync and wgmma.
 #include <algorithm>
+#include <cmath>
 #include <span>
 
 #include "tests/emulator/product.h"
@@ -16,17 +17,47 @@ struct Shape {
 };
 
 Shape shape_of(Instruction& ptx, int height) {
-  const std::vector<Type> types = ptx.types();
+  std::vector<Type> types = ptx.types();
+  const bool is_tf32 = ptx.has("tf32");
+  if (is_tf32) types = {types[0], kF32, kF32};
   const Shape shape{types.at(0), types.at(1), types.at(2), 2 * static_cast<int>(ptx.item_count(0))};
   const std::string name = fmt::format("m{}n{}k{}", height, shape.width, kDepthBytes / shape.rows.bytes());
   if (!ptx.has(name)) fault("the shape of these registers and types would be {}", name);
-  if (shape.sums.bits != 32 || shape.rows.bits > (shape.rows.is_float() ? 16 : 8) || shape.width > kMostColumns)
-    fault("the emulator multiplies only floats of 16 or 8 bits, and bytes, into 32 bits");
+  if (shape.sums.bits != 32 ||
+      shape.rows.bits > (is_tf32                 ? 32
+                         : shape.rows.is_float() ? 16
+                                                 : 8) ||
+      shape.width > kMostColumns)
+    fault("the emulator multiplies only TF32, floats of 16 or 8 bits, and bytes, into 32 bits");
   return shape;
+}
+
+// Lane 4g + t has the element (g, t) of each eight rows of A, and (t, g) of B. Its sums are (g, 2t) and (g, 2t + 1).
+void multiply_doubles(Instruction& ptx) {
+  const size_t eights = ptx.item_count(1);
+  if (!ptx.has(fmt::format("m{}n8k4", 8 * eights)) || ptx.item_count(0) != 2 * eights || ptx.item_count(2) != 1)
+    fault("the emulator multiplies f64 only as m8n8k4 and m16n8k4");
+  Values results;
+  for (size_t i = 0; i < 2 * eights; ++i) results.push_back(ptx.builder.temporary(kF64));
+  ptx.builder.add([=, a = ptx.all_in(1, kF64), b = ptx.in(2, kF64), c = ptx.all_in(3, kF64)](Warp& warp) {
+    warp.require_all_lanes();
+    for (size_t i = 0; i < results.size(); ++i) {
+      const double* rows = warp.lanes<double>(a[i / 2].slot);
+      const double* columns = warp.lanes<double>(b.slot);
+      for (int lane = 0; lane < kLanes; ++lane) {
+        const size_t column = lane % 4 * 2 + i % 2;
+        double sum = warp.lanes<double>(c[i].slot)[lane];
+        for (int k = 0; k < 4; ++k) sum = std::fma(rows[lane / 4 * 4 + k], columns[column * 4 + k], sum);
+        warp.lanes<double>(results[i].slot)[lane] = sum;
+      }
+    }
+  });
+  ptx.all_out(0, results);
 }
 
 void multiply_in_warp(Instruction& ptx) {
   if (!ptx.has("row") || !ptx.has("col")) fault("mma must be .row.col");
+  if (ptx.has("f64")) return multiply_doubles(ptx);
   const Shape shape = shape_of(ptx, kProductRows);
   Values results;
   for (size_t i = 0; i < ptx.item_count(0); ++i) results.push_back(ptx.builder.temporary(shape.sums));

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <cstring>
 
+#include "compiler/reference/rounding.h"
+#include "runtime/plan/map_elements.h"
+
 namespace tilewright::emulator {
 namespace {
 
@@ -12,10 +15,10 @@ constexpr int64_t kStrideLimit = int64_t{1} << 40;
 }  // namespace
 
 TensorMap::TensorMap(const plan::TensorMap& recipe, uint64_t address, const plan::Bindings& bindings)
-    : recipe_(recipe), address_(address), line_bytes_(recipe.box[0] * recipe.element_bytes) {
+    : recipe_(recipe), address_(address), unit_(bytes_of_element(recipe)), line_bytes_(recipe.box[0] * unit_) {
   for (size_t axis = 0; axis < recipe.extents.size(); ++axis) {
     extents_.push_back(evaluate(recipe.extents[axis], bindings));
-    byte_strides_.push_back(axis == 0 ? recipe.element_bytes : evaluate(recipe.byte_strides[axis - 1], bindings));
+    byte_strides_.push_back(axis == 0 ? unit_ : evaluate(recipe.byte_strides[axis - 1], bindings));
     is_empty_ |= extents_[axis] <= 0;
     if (axis > 0) lines_ *= recipe.box[axis];
     if (recipe.box[axis] < 1 || recipe.box[axis] > kLongestSide)
@@ -37,20 +40,18 @@ void TensorMap::check(const std::vector<int64_t>& corner) const {
   if (is_empty_) fault("TMA uses the map of an empty tensor");
   if (corner.size() != extents_.size())
     fault("TMA has {} coordinates for a map of {} axes", corner.size(), extents_.size());
-  if (corner[0] * recipe_.element_bytes % kChunkBytes != 0)
-    fault("a TMA box starts misaligned, at element {} of its line", corner[0]);
+  if (corner[0] * unit_ % kChunkBytes != 0) fault("a TMA box starts misaligned, at element {} of its line", corner[0]);
 }
 
 TensorMap::Line TensorMap::line_of(const std::vector<int64_t>& corner, int number) const {
-  const int64_t first = corner[0] * recipe_.element_bytes;
+  const int64_t first = corner[0] * unit_;
   uint64_t address = address_ + first;
   for (size_t axis = 1; axis < corner.size(); number /= recipe_.box[axis++]) {
     const int64_t at = corner[axis] + number % recipe_.box[axis];
     if (at < 0 || at >= extents_[axis]) return {};
     address += at * byte_strides_[axis];
   }
-  return {std::max<int64_t>(-first, 0), std::min<int64_t>(extents_[0] * recipe_.element_bytes - first, line_bytes_),
-          address};
+  return {std::max<int64_t>(-first, 0), std::min<int64_t>(extents_[0] * unit_ - first, line_bytes_), address};
 }
 
 int64_t TensorMap::place_in_box(uint32_t offset, int line, int64_t byte) const {
@@ -66,6 +67,13 @@ void TensorMap::load(const Warp& warp, const std::vector<int64_t>& corner, std::
       const int64_t size = std::min<int64_t>(line.end - byte, kChunkBytes);
       std::memcpy(box + place_in_box(offset, number, byte), warp.global(line.address + byte, size, 1, false), size);
     }
+  }
+  if (recipe_.element_bytes != plan::kRoundedToTf32) return;
+  for (uint32_t byte = 0; byte < box_bytes(); byte += unit_) {
+    float value = 0;
+    std::memcpy(&value, box + byte, unit_);
+    value = static_cast<float>(reference::round_to_tf32(value));
+    std::memcpy(box + byte, &value, unit_);
   }
 }
 

@@ -36,6 +36,7 @@ class TensorMap {
   uint64_t address_;
   std::vector<int64_t> extents_;
   std::vector<int64_t> byte_strides_;
+  int unit_;
   int line_bytes_;
   int lines_ = 1;
   bool is_empty_ = false;

@@ -2,6 +2,7 @@
 #include "tests/schedules/support/step_cases.h"
 #include "tests/schedules/support/type_cases.h"
 #include "tests/schedules/support/unpacking_cases.h"
+#include "tests/schedules/support/wide_cases.h"
 
 namespace tilewright::test_support {
 namespace {
@@ -34,6 +35,7 @@ INSTANTIATE_TEST_SUITE_P(Quantising, GpuSchedules, testing::ValuesIn(quantising_
 INSTANTIATE_TEST_SUITE_P(Unpacking, GpuSchedules, testing::ValuesIn(unpacking_cases()),
                          testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Products, GpuSchedules, testing::ValuesIn(product_cases()), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Wide, GpuSchedules, testing::ValuesIn(wide_cases()), testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Calls, GpuSchedules, testing::ValuesIn(call_cases()), testing::PrintToStringParamName());
 
 using GpuSweeps = OnGpu<Case>;
