@@ -5,6 +5,7 @@
 
 #include "compiler/ir/integers.h"
 #include "compiler/ir/walk.h"
+#include "compiler/planning/linear.h"
 
 namespace tilewright::planning {
 namespace {
@@ -42,28 +43,6 @@ Expr folded_bits(const Expr& expr, const Expr& a, const Expr& b) {
   if (shifts && constant < 31) return expr->op == Op::ShiftLeft ? a * (1 << constant) : a / (1 << constant);
   const bool takes_low_bits = expr->op == Op::BitAnd && constant < INT32_MAX && (constant & (constant + 1)) == 0;
   return takes_low_bits ? a % (constant + 1) : expr;
-}
-
-// A sum of multiples of expressions, in wrapping arithmetic. The constant is the multiple of 1.
-using Linear = ir::ExprMap<uint64_t>;
-
-void add_multiple(Linear& sum, const Expr& expr, uint64_t factor, int depth = 0) {
-  constexpr int kMaxDepth = 12;  // Shared subexpressions would make a deeper walk exponential.
-  const auto& operands = expr->operands;
-  const Op op = depth < kMaxDepth ? expr->op : Op::Read;
-  if (expr->op == Op::Integer) {
-    sum[ir::integer(1)] += factor * expr->integer;
-  } else if (op == Op::Add || op == Op::Sub) {
-    add_multiple(sum, operands[0], factor, depth + 1);
-    add_multiple(sum, operands[1], op == Op::Add ? factor : -factor, depth + 1);
-  } else if (op == Op::Neg) {
-    add_multiple(sum, operands[0], -factor, depth + 1);
-  } else if (op == Op::Mul && (operands[0]->op == Op::Integer || operands[1]->op == Op::Integer)) {
-    const int constant = operands[0]->op == Op::Integer ? 0 : 1;
-    add_multiple(sum, operands[1 - constant], factor * operands[constant]->integer, depth + 1);
-  } else {
-    sum[expr] += factor;
-  }
 }
 
 }  // namespace
@@ -137,10 +116,9 @@ bool is_number(const Expr& expr, double value) {
 
 bool same_value(const Expr& a, const Expr& b) {
   if (ir::equal(a, b)) return true;
-  Linear difference;
-  add_multiple(difference, a, 1);
-  add_multiple(difference, b, ~uint64_t{0});
-  return std::ranges::all_of(difference, [](const auto& term) { return term.second == 0; });
+  Linear difference(a);
+  difference.add(b, -1);
+  return difference.parts.empty() && difference.constant == 0;
 }
 
 bool same_values(const std::vector<Expr>& a, const std::vector<Expr>& b) {
@@ -149,12 +127,15 @@ bool same_values(const std::vector<Expr>& a, const std::vector<Expr>& b) {
 
 std::optional<int64_t> slope(const Expr& expr, int index) {
   if (!ir::uses_index(expr, index)) return 0;
-  Linear sum;
-  add_multiple(sum, expr, 1);
-  for (const auto& [term, factor] : sum) {
-    if (factor != 0 && !is_index(term, index) && ir::uses_index(term, index)) return std::nullopt;
+  int64_t growth = 0;
+  for (const auto& [part, factor] : Linear(expr).parts) {
+    if (is_index(part, index)) {
+      growth = factor;
+    } else if (ir::uses_index(part, index)) {
+      return std::nullopt;
+    }
   }
-  return static_cast<int64_t>(sum[ir::index(index)]);
+  return growth;
 }
 
 }  // namespace tilewright::planning

@@ -6,6 +6,7 @@
 #include "compiler/planning/group_products.h"
 #include "compiler/planning/merge_axes.h"
 #include "compiler/planning/rankings.h"
+#include "compiler/planning/solve_guards.h"
 
 namespace tilewright::planning {
 
@@ -17,6 +18,7 @@ ir::Statements normalize(Program& program, Totals* totals, bool for_groups) {
   widen_packed_targets(program, statements);
   narrow_fp8_lets(program, statements);
   simplify_loops(program, statements);
+  gather_scatters(program, statements);
   inline_definitions(program, statements);
   if (totals || for_groups) gather_ragged_loops(program, statements);
   if (for_groups) pick_selected(program, statements);
@@ -24,6 +26,7 @@ ir::Statements normalize(Program& program, Totals* totals, bool for_groups) {
     if (statement.kind == ir::Statement::Kind::Define)
       statement.value = bounds_in(program, statement).simplify(statement.value);
   }
+  solve_guards(program, statements, totals != nullptr);
   expose_rankings(program, statements);
   scan_running_sums(program, statements);
   if (!totals) {
