@@ -5,7 +5,7 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp plan/*.cpp cuda/*.cpp host/*.cpp launch/*.cpp store/*.cpp dispatch/*.cpp
-     api/*.cpp)
+     model/*.cpp weights/*.cpp api/*.cpp)
 add_library(tilewright_runtime_objects OBJECT ${sources})
 target_include_directories(tilewright_runtime_objects PRIVATE ${DLPACK_INCLUDE_DIR} ${SQLite3_INCLUDE_DIRS})
 # -O3 only makes the library larger.

@@ -9,6 +9,7 @@
 #include "runtime/error.h"
 #include "runtime/plan/describe.h"
 #include "runtime/plan/validate.h"
+#include "runtime/weights/weights.h"
 
 using namespace tilewright;
 using runtime::fail;
@@ -36,9 +37,18 @@ struct tw_database {
   std::vector<const char*> name_pointers;
 };
 
+struct tw_weights {
+  std::shared_ptr<runtime::Weights> weights;
+};
+
 struct tw_operator {
   tw_operator(const tw_database& database, const char* name, const char* types, runtime::DispatchPolicy policy)
       : op(database.database, name, types, std::move(policy)) {
+    describe();
+  }
+  tw_operator(const tw_operator& unbound, const tw_weights& weights) : op(unbound.op, weights.weights) { describe(); }
+
+  void describe() {
     const plan::Signature& latest = op.overloads().front().signature;
     shapes.reserve(latest.parameters.size());
     for (const plan::Parameter& parameter : latest.parameters) {
@@ -181,6 +191,36 @@ void tw_operator_close(tw_operator* op) { delete op; }
 
 const tw_signature* tw_operator_signature(const tw_operator* op) { return op ? &op->signature : nullptr; }
 
+tw_status tw_weights_create(DLDevice device, tw_weights** weights) {
+  return guarded([&] {
+    *required(weights, "weights") = nullptr;
+    *weights = new tw_weights{std::make_shared<runtime::Weights>(device)};
+  });
+}
+
+void tw_weights_close(tw_weights* weights) { delete weights; }
+
+tw_status tw_weights_add_file(tw_weights* weights, const char* path) {
+  return guarded([&] { required(weights, "weights")->weights->add_file(required(path, "path")); });
+}
+
+tw_status tw_weights_add(tw_weights* weights, const char* name, const DLTensor* tensor) {
+  return guarded(
+      [&] { required(weights, "weights")->weights->add(required(name, "name"), *required(tensor, "tensor")); });
+}
+
+tw_status tw_weights_add_zeros(tw_weights* weights, const char* name, const tw_shape* shape) {
+  return guarded(
+      [&] { required(weights, "weights")->weights->add_zeros(required(name, "name"), *required(shape, "shape")); });
+}
+
+tw_status tw_operator_bind(const tw_operator* op, tw_weights* weights, tw_operator** bound) {
+  return guarded([&] {
+    *required(bound, "bound") = nullptr;
+    *bound = new tw_operator(*required(op, "op"), *required(weights, "weights"));
+  });
+}
+
 tw_status tw_launch(tw_operator* op, const DLTensor* arguments, size_t count, void* stream,
                     const tw_call_options* options) {
   return guarded([&] { required(op, "op")->op.launch(request_of(arguments, count, stream, options)); });
@@ -200,8 +240,7 @@ tw_status tw_select(tw_operator* op, const DLTensor* arguments, size_t count, co
   return guarded([&] {
     const runtime::Choice chosen = required(op, "op")->op.select(request_of(arguments, count, nullptr, options));
     write_result(choice, "choice", offsetof(tw_choice, fallback),
-                 {0, static_cast<size_t>(chosen.workspace_bytes),
-                  chosen.executable ? chosen.executable->plan().launches.size() : 0, chosen.config, chosen.interval,
+                 {0, static_cast<size_t>(chosen.workspace_bytes), chosen.launches, chosen.config, chosen.interval,
                   static_cast<tw_fallback>(chosen.fallback), chosen.unmet});
   });
 }

@@ -11,9 +11,43 @@ namespace tilewright::runtime {
 using plan::Parameter;
 using plan::Role;
 
+namespace {
+
+[[gnu::always_inline]] inline Footprint point_at(plan::Operand& operand, const DLTensor& tensor,
+                                                 const Parameter& parameter, std::string_view owner) {
+  const uintptr_t address = reinterpret_cast<uintptr_t>(tensor.data) + tensor.byte_offset;
+  operand.point_at(reinterpret_cast<void*>(address), {tensor.shape, parameter.shape.size()}, tensor.strides);
+  if (!tensor.data && !operand.is_empty()) {
+    fail(Status::InvalidArgument, owner, ": the data of ", parameter.name, " is NULL");
+  }
+  const int unit = unit_bytes(parameter.type);
+  if (operand.data && (address & (unit - 1)) != 0) {
+    fail(Status::InvalidArgument, owner, ": the address of ", parameter.name, " is not a multiple of its ", unit,
+         "-byte elements; pass a copy");
+  }
+  const std::optional<Footprint> footprint = footprint_of(operand, unit);
+  if (!footprint) {
+    fail(Status::InvalidArgument, owner, ": ", parameter.name, " spans more than the limit of 2^48 elements");
+  }
+  return *footprint;
+}
+
+}  // namespace
+
+plan::Operand operand_of(const DLTensor& tensor, const Parameter& parameter, std::string_view operator_name) {
+  plan::Operand operand{};
+  point_at(operand, tensor, parameter, operator_name);
+  return operand;
+}
+
 BoundArguments::BoundArguments(const plan::Signature& signature, std::span<const DLTensor> arguments,
-                               std::span<const tw_size> stated_sizes)
+                               std::span<const tw_size> stated_sizes, Room* room)
     : signature_(signature), ordinal_(kHost) {
+  if (room) {
+    room->make(arguments.size());
+    operands_ = room->operands.data();
+    footprints_ = room->footprints.data();
+  }
   bind_sizes(signature, arguments, stated_sizes, {sizes_, signature.sizes.size()});
   for (size_t i = 0; i < arguments.size(); ++i) {
     footprints_[i] = {0, 0};
@@ -60,23 +94,7 @@ void BoundArguments::bind_device(const Parameter& parameter, DLDevice device) {
 void BoundArguments::bind_tensor(size_t index, const DLTensor& tensor) {
   const Parameter& parameter = signature_.parameters[index];
   bind_device(parameter, tensor.device);
-
-  plan::Operand& operand = operands_[index];
-  const uintptr_t address = reinterpret_cast<uintptr_t>(tensor.data) + tensor.byte_offset;
-  operand.point_at(reinterpret_cast<void*>(address), {tensor.shape, parameter.shape.size()}, tensor.strides);
-  if (!tensor.data && !operand.is_empty()) {
-    fail(Status::InvalidArgument, signature_.name, ": the data of ", parameter.name, " is NULL");
-  }
-  const int unit = unit_bytes(parameter.type);
-  if (operand.data && (address & (unit - 1)) != 0) {
-    fail(Status::InvalidArgument, signature_.name, ": the address of ", parameter.name, " is not a multiple of its ",
-         unit, "-byte elements; pass a copy");
-  }
-  const std::optional<Footprint> footprint = footprint_of(operand, unit);
-  if (!footprint) {
-    fail(Status::InvalidArgument, signature_.name, ": ", parameter.name, " spans more than the limit of 2^48 elements");
-  }
-  footprints_[index] = *footprint;
+  footprints_[index] = point_at(operands_[index], tensor, parameter, signature_.name);
 }
 
 void BoundArguments::check_written(size_t index) const {
@@ -87,7 +105,7 @@ void BoundArguments::check_written(size_t index) const {
   }
   for (size_t i = 0; i < signature_.parameters.size(); ++i) {
     const Parameter& other = signature_.parameters[i];
-    if (i == index || other.optional || !footprints_[index].meets(footprints_[i])) continue;
+    if (!footprints_[index].meets(footprints_[i]) || i == index || other.optional) continue;
     if (are_side_by_side(operands_[index], unit_bytes(written.type), operands_[i], unit_bytes(other.type))) continue;
     fail(Status::InvalidArgument, signature_.name, ": ", written.name, " is written, and overlaps ", other.name,
          "; give it memory of its own");

@@ -9,12 +9,27 @@
 
 namespace tilewright::runtime {
 
-// Lives on the stack, and allocates only to throw.
+// Throws where the tensor's address or span is impossible. Its rank must already have been checked.
+plan::Operand operand_of(const DLTensor& tensor, const plan::Parameter& parameter, std::string_view operator_name);
+
+// Lives on the stack, and allocates only to throw, or to enlarge its `Room`.
 class BoundArguments {
  public:
+  // For more than kMaxParameters.
+  struct Room {
+    std::vector<plan::Operand> operands;
+    std::vector<Footprint> footprints;
+
+    void make(size_t count) {
+      operands.resize(count);
+      footprints.resize(count);
+    }
+  };
+
   // The arguments' number and element types must already have been checked.
   BoundArguments(const plan::Signature& signature, std::span<const DLTensor> arguments,
-                 std::span<const tw_size> stated_sizes);
+                 std::span<const tw_size> stated_sizes, Room* room = nullptr);
+  BoundArguments(const BoundArguments&) = delete;
 
   std::span<const int64_t> sizes() const { return {sizes_, signature_.sizes.size()}; }
   std::span<const plan::Operand> operands() const { return {operands_, signature_.parameters.size()}; }
@@ -36,8 +51,10 @@ class BoundArguments {
   bool all_managed_ = false;
   bool writes_nothing_ = true;
   int64_t sizes_[plan::kMaxSizes];
-  plan::Operand operands_[plan::kMaxParameters];
-  Footprint footprints_[plan::kMaxParameters];
+  plan::Operand few_operands_[plan::kMaxParameters];
+  Footprint few_footprints_[plan::kMaxParameters];
+  plan::Operand* operands_ = few_operands_;
+  Footprint* footprints_ = few_footprints_;
 };
 
 }  // namespace tilewright::runtime

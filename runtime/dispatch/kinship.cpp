@@ -19,6 +19,9 @@ int x86_level_of(const std::string& model) {
 }  // namespace
 
 Kinship kinship(const StoredTuning& tuning, const DeviceInfo& device) {
+  if (tuning.model == kAnyDevice) {
+    return (capability_of(tuning.target) == 0) == device.is_host() ? Kinship::SameModel : Kinship::Unrelated;
+  }
   if (x86_level_of(tuning.model) > x86_level_of(device.model)) return Kinship::Unrelated;
   if (capability_of(tuning.device_target) == device.capability) {
     return tuning.model == device.model ? Kinship::SameModel : Kinship::SameArchitecture;

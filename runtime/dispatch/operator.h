@@ -4,10 +4,14 @@
 #include <memory>
 #include <span>
 
+#include "runtime/dispatch/frames.h"
 #include "runtime/dispatch/placement.h"
 #include "runtime/include/tilewright/tilewright.h"
 
 namespace tilewright::runtime {
+
+class Binding;
+class Weights;
 
 struct Request {
   std::span<const DLTensor> arguments;
@@ -31,6 +35,9 @@ class Operator {
  public:
   Operator(std::shared_ptr<const Database> database, const std::string& name, std::string_view types = "",
            DispatchPolicy policy = {});
+  // `unbound` without the parameters that `weights` has. The two share their loaded code, and either may go first.
+  Operator(const Operator& unbound, std::shared_ptr<Weights> weights);
+  ~Operator();
 
   // Most recently tuned first. They differ in their element types alone.
   std::span<const StoredOperator> overloads() const { return overloads_; }
@@ -54,13 +61,25 @@ class Operator {
  private:
   enum class Step { Select, Prepare, Launch, LaunchWithoutWorkspace };
 
+  struct Opened {
+    Opened(std::shared_ptr<const Database> from, const std::string& name, std::string_view types, DispatchPolicy how);
+
+    std::shared_ptr<const Database> database;
+    DispatchPolicy policy;
+    std::vector<StoredOperator> overloads;
+    Placements placements;
+  };
+
+  // The caller's arguments among the bound ones, if any.
+  std::span<const DLTensor> all_arguments(const Request& request, Frames::Loan& frame) const;
+  size_t original_overload(size_t overload) const;
   Choice dispatch(const Request& request, Step last_step);
   void count_fallback(const Choice& choice);
 
-  std::shared_ptr<const Database> database_;
-  DispatchPolicy policy_;
-  std::vector<StoredOperator> overloads_;
-  Placements placements_;
+  std::shared_ptr<Opened> opened_;
+  std::unique_ptr<const Binding> binding_;
+  std::span<const StoredOperator> overloads_;  // With the parameters that a call passes.
+  mutable Frames frames_;
   std::atomic<uint64_t> any_layout_calls_ = 0;
   std::atomic<uint64_t> untuned_size_calls_ = 0;
   std::atomic<const char*> latest_unmet_ = "";

@@ -44,10 +44,15 @@ std::string outline(const StoredOperator& stored) {
 std::string list_declarations(std::span<const StoredOperator> overloads) {
   std::string text;
   for (const StoredOperator& stored : overloads) {
+    constexpr size_t kMostListed = 24;
+    size_t listed = 0;
     std::string parameters;
     for (const plan::Parameter& parameter : stored.signature.parameters) {
-      add_to_list(parameters, describe(parameter, stored.signature));
+      // A model's weights would fill pages.
+      const bool is_listed = stored.signature.parameters.size() <= kMostListed || parameter.role != plan::Role::Const;
+      if (is_listed && ++listed <= kMostListed) add_to_list(parameters, describe(parameter, stored.signature));
     }
+    if (std::min(listed, kMostListed) < stored.signature.parameters.size()) add_to_list(parameters, "and others");
     const std::string types = stored.types.empty() ? "" : concat("<", stored.types, ">");
     text += concat("\n  ", stored.signature.name, types, "(", parameters, ")");
   }
@@ -137,7 +142,8 @@ size_t choose_overload(std::span<const StoredOperator> overloads, std::span<cons
   }
   if (best_fit.matched < arguments.size()) {
     fail(Status::InvalidArgument, latest.name, ": ", latest.parameters[best_fit.matched].name, " has the type ",
-         describe(arguments[best_fit.matched].dtype),
+         describe(arguments[best_fit.matched].dtype), ", not ",
+         name_of(overloads[best].signature.parameters[best_fit.matched].type),
          "; convert it, or tune for that type. Stored:", list_declarations(overloads));
   }
   if (is_tied) {

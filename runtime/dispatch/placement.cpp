@@ -50,7 +50,7 @@ Placement& Placements::find_or_add(int ordinal, unsigned long long context_id) {
   placement->device = ordinal == kHost ? open_host() : cuda::adopt_current_context(ordinal);
   placement->workspaces = ordinal == kHost ? make_host_workspace_pool(*placement->device) : make_gpu_workspace_pool();
   for (const StoredOperator& overload : overloads_) {
-    placement->tables.push_back(std::make_unique<DispatchTable>(database_, overload, *placement->device, policy_));
+    placement->tables.push_back(std::make_unique<DispatchTable>(*database_, overload, *placement->device, *policy_));
   }
   placement->older = std::move(newest_);
   newest_ = std::move(placement);

@@ -28,7 +28,9 @@ class Placements {
   using Scope = std::optional<cuda::ContextScope>;
 
   Placements(const Database& database, std::span<const StoredOperator> overloads, const DispatchPolicy& policy)
-      : database_(database), overloads_(overloads), policy_(policy) {}
+      : database_(&database), overloads_(overloads), policy_(&policy) {}
+  // For devices alone.
+  Placements() = default;
 
   Placement& enter(int ordinal, Scope& scope);
 
@@ -37,9 +39,9 @@ class Placements {
   Placement& find_or_add(int ordinal, unsigned long long context_id);
   cuda::Context primary_context(int ordinal);
 
-  const Database& database_;
+  const Database* database_ = nullptr;
   std::span<const StoredOperator> overloads_;
-  const DispatchPolicy& policy_;
+  const DispatchPolicy* policy_ = nullptr;
   std::mutex mutex_;
   std::map<int, cuda::PrimaryContext> primary_contexts_;  // Declared first, so that they outlive the code in them.
   std::unique_ptr<Placement> newest_;

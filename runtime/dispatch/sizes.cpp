@@ -15,6 +15,7 @@ using plan::kMaxExtent;
 using plan::Parameter;
 
 constexpr int64_t kUnknown = -1;
+constexpr size_t kFewArguments = 16;  // A message may list them all.
 
 // The least value from 0 to kMaxExtent where `reached` turns true, or kMaxExtent + 1.
 // It gallops up from 0, so that a formula such as `n * n * n` is not tried where it would overflow.
@@ -45,6 +46,17 @@ class SizeBinder {
     if (const plan::Condition* broken = first_broken(signature_.requirements, {sizes_})) {
       refuse(concat(broken->message, ", but the sizes are ", describe_sizes(sizes_, signature_)));
     }
+  }
+
+  void bind_shown() {
+    for_each_tensor([this](const Parameter& parameter, const DLTensor& tensor) { read_plain_axes(parameter, tensor); });
+    while (solve_one(/*may_choose=*/false)) {
+    }
+    for_each_tensor([this](const Parameter& parameter, const DLTensor& tensor) {
+      bool is_open = false;
+      for (const Formula& extent : parameter.shape) find_unknowns(extent, 0, is_open, is_open);
+      if (!is_open) check_shape(parameter, tensor);
+    });
   }
 
  private:
@@ -152,7 +164,11 @@ class SizeBinder {
   [[noreturn]] void fail_as_unsolvable(size_t size) const {
     std::string shapes;
     for_each_tensor([&](const Parameter& parameter, const DLTensor& tensor) {
-      add_to_list(shapes, concat(describe(parameter, signature_), " = ", describe_shape(tensor)));
+      bool reads_it = false;
+      bool reads_others = false;
+      for (const Formula& extent : parameter.shape) find_unknowns(extent, size, reads_it, reads_others);
+      if (reads_it || arguments_.size() <= kFewArguments)
+        add_to_list(shapes, concat(describe(parameter, signature_), " = ", describe_shape(tensor)));
     });
     refuse(concat("no value of ", signature_.sizes[size], " gives ", shapes));
   }
@@ -181,6 +197,10 @@ class SizeBinder {
 void bind_sizes(const plan::Signature& signature, std::span<const DLTensor> arguments, std::span<const tw_size> stated,
                 std::span<int64_t> sizes) {
   SizeBinder(signature, arguments, sizes).bind(stated);
+}
+
+void bind_shown_sizes(const plan::Signature& signature, std::span<const DLTensor> arguments, std::span<int64_t> sizes) {
+  SizeBinder(signature, arguments, sizes).bind_shown();
 }
 
 }  // namespace tilewright::runtime

@@ -14,4 +14,8 @@ namespace tilewright::runtime {
 void bind_sizes(const plan::Signature& signature, std::span<const DLTensor> arguments, std::span<const tw_size> stated,
                 std::span<int64_t> sizes);
 
+// For some of a call's arguments. It fills in those negative `sizes` to which they leave one value, and checks the
+// shapes that are then known.
+void bind_shown_sizes(const plan::Signature& signature, std::span<const DLTensor> arguments, std::span<int64_t> sizes);
+
 }  // namespace tilewright::runtime

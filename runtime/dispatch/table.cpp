@@ -4,14 +4,24 @@
 
 #include "runtime/dispatch/kinship.h"
 #include "runtime/error.h"
+#include "runtime/model/loaded_model.h"
 #include "runtime/plan/describe.h"
 
 namespace tilewright::runtime {
 namespace {
 
+bool contains(StoredInterval::Bound bound, int64_t size) { return bound.min <= size && size <= bound.max; }
+
 bool contains(const StoredInterval& interval, std::span<const int64_t> sizes) {
   for (size_t i = 0; i < sizes.size(); ++i) {
-    if (sizes[i] < interval.bounds[i].min || sizes[i] > interval.bounds[i].max) return false;
+    if (!contains(interval.bounds[i], sizes[i])) return false;
+  }
+  return true;
+}
+
+bool may_contain(const StoredInterval& interval, std::span<const int64_t> sizes) {
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    if (sizes[i] >= 0 && !contains(interval.bounds[i], sizes[i])) return false;
   }
   return true;
 }
@@ -50,10 +60,11 @@ DispatchTable::DispatchTable(const Database& database, const StoredOperator& sto
 void DispatchTable::add_rows(const StoredTuning& tuning, bool tuned) {
   for (const StoredInterval& interval : tuning.intervals) {
     if (interval.tuned != tuned) continue;
-    Row& row = rows_.emplace_back(Row{&interval});
+    Row& row = rows_.emplace_back(Row{&interval, tuning.model == kAnyDevice});
     for (const int64_t id : interval.kernels) {
       row.variants.push_back(&kernels_[id]);
       row.variants.back()->id = id;
+      row.variants.back()->interval = &interval;
     }
   }
 }
@@ -74,16 +85,20 @@ size_t DispatchTable::first_row(std::span<const int64_t> sizes) {
   return row;
 }
 
-const Executable& DispatchTable::load(Kernel& kernel) {
-  if (kernel.is_loaded.load(std::memory_order_acquire)) return *kernel.executable;
+const DispatchTable::Kernel& DispatchTable::load(Kernel& kernel) {
+  if (kernel.is_loaded.load(std::memory_order_acquire)) return kernel;
   const std::scoped_lock lock(loading_);
-  if (!kernel.executable) {
-    StoredKernel stored = database_.read_kernel(stored_, kernel.id);
-    kernel.config = std::move(stored.config);
+  if (kernel.is_loaded) return kernel;
+  StoredKernel stored = database_.read_kernel(stored_, kernel.id);
+  kernel.config = std::move(stored.config);
+  if (stored.model) {
+    kernel.model =
+        std::make_shared<LoadedModel>(database_, std::move(*stored.model), *kernel.interval, device_, policy_);
+  } else {
     kernel.executable = std::make_unique<Executable>(device_, stored_.signature, std::move(stored.plan), stored.code);
-    kernel.is_loaded.store(true, std::memory_order_release);
   }
-  return *kernel.executable;
+  kernel.is_loaded.store(true, std::memory_order_release);
+  return kernel;
 }
 
 Choice DispatchTable::choose(const Call& call) {
@@ -92,13 +107,18 @@ Choice DispatchTable::choose(const Call& call) {
     const Row& row = rows_[index];
     if (!contains(*row.interval, call.sizes)) continue;
     for (Kernel* kernel : row.variants) {
-      const Executable& executable = load(*kernel);
+      if (const LoadedModel* model = load(*kernel).model.get()) {
+        if (!model->objection().empty()) continue;
+        return {.config = kernel->config.c_str(), .interval = row.interval->shape.c_str(), .model = model};
+      }
+      const Executable& executable = *kernel->executable;
       if (const plan::Condition* condition = executable.broken_precondition(call)) {
         broken = condition;
         continue;
       }
       Choice choice{&executable, kernel->config.c_str(), row.interval->shape.c_str(), executable.workspace_bytes(call),
                     row.interval->tuned ? Fallback::None : Fallback::UntunedSizes};
+      choice.launches = executable.plan().launches.size();
       if (broken && executable.plan().preconditions.empty()) {
         choice.fallback = Fallback::AnyLayout;
         choice.unmet = broken->message.c_str();
@@ -112,17 +132,41 @@ Choice DispatchTable::choose(const Call& call) {
 }
 
 size_t DispatchTable::load_all() {
-  for (auto& [id, kernel] : kernels_) load(kernel);
-  return kernels_.size();
+  size_t count = 0;
+  for (auto& [id, kernel] : kernels_) {
+    const LoadedModel* model = load(kernel).model.get();
+    if (!model || model->objection().empty()) count += 1 + (model ? model->load_all() : 0);
+  }
+  return count;
 }
 
-void DispatchTable::fail_as_untuned(std::span<const int64_t> sizes) const {
+DispatchTable::Coverage DispatchTable::coverage(std::span<const int64_t> sizes) {
+  Coverage found;
+  for (const Row& row : rows_) {
+    if (!may_contain(*row.interval, sizes) || row.variants.empty()) continue;
+    const LoadedModel* model = row.is_model ? load(*row.variants[0]).model.get() : nullptr;
+    found.has_kernels |= !model;
+    if (model && model->objection().empty()) found.models.push_back(model);
+  }
+  return found;
+}
+
+void DispatchTable::require(std::span<const int64_t> sizes) {
+  if (const Coverage found = coverage(sizes); !found.has_kernels && found.models.empty()) fail_as_untuned(sizes);
+}
+
+void DispatchTable::fail_as_untuned(std::span<const int64_t> sizes) {
+  for (const Row& row : rows_) {
+    if (!row.is_model || !may_contain(*row.interval, sizes) || row.variants.empty()) continue;
+    const LoadedModel* model = load(*row.variants[0]).model.get();
+    if (model) fail(Status::NotTuned, database_.name(), ": ", model->objection());
+  }
   constexpr size_t kMaxListed = 12;
   std::string stored;
   for (size_t i = 0; i < std::min(stored_.tunings.size(), kMaxListed); ++i) {
     const StoredTuning& tuning = stored_.tunings[i];
-    stored +=
-        concat("\n  ", tuning.shape, tuning.shape.empty() ? "" : " ", "for ", tuning.target, " on ", tuning.model);
+    stored += concat("\n  ", tuning.shape, tuning.shape.empty() ? "" : " ", "for ", tuning.target, " on ", tuning.model,
+                     tuning.model == kAnyDevice ? " device that its pieces are tuned on" : "");
   }
   if (stored_.tunings.size() > kMaxListed) stored += concat("\n  and ", stored_.tunings.size() - kMaxListed, " more");
 

@@ -20,13 +20,17 @@ struct DispatchPolicy {
 // The values are those of `tw_fallback`.
 enum class Fallback { None, AnyLayout, UntunedSizes };
 
+class LoadedModel;
+
 struct Choice {
-  const Executable* executable = nullptr;  // Null where there is nothing to write.
+  const Executable* executable = nullptr;  // Null for a model, and where there is nothing to write.
   const char* config = "";
   const char* interval = "";
   int64_t workspace_bytes = 0;
   Fallback fallback = Fallback::None;
   const char* unmet = "";  // With AnyLayout, the precondition that kept the variant before it from running.
+  size_t launches = 0;
+  const LoadedModel* model = nullptr;  // A table leaves its workspace, fallback and launches to one of its sequences.
 };
 
 // Thread-safe. It refers to all that it was made from. Once a variant is loaded, choosing it takes no lock.
@@ -34,29 +38,43 @@ class DispatchTable {
  public:
   DispatchTable(const Database& database, const StoredOperator& stored, Device& device, const DispatchPolicy& policy);
 
+  bool is_empty() const { return rows_.empty(); }
+
   // The first variant that takes the call. Where there is none, the error says what is stored.
   Choice choose(const Call& call);
   // Returns how many kernels there are.
   size_t load_all();
 
-  [[noreturn]] void fail_as_untuned(std::span<const int64_t> sizes) const;
+  // What calls with these sizes could run. Negative sizes, and all of an empty list, stand for any value.
+  struct Coverage {
+    std::vector<const LoadedModel*> models;
+    bool has_kernels = false;
+  };
+  Coverage coverage(std::span<const int64_t> sizes);
+  // Throws where that is nothing.
+  void require(std::span<const int64_t> sizes);
+
+  [[noreturn]] void fail_as_untuned(std::span<const int64_t> sizes);
 
  private:
   struct Kernel {
     int64_t id;
+    const StoredInterval* interval;  // One that has it.
     std::string config;
     std::unique_ptr<Executable> executable;
+    std::shared_ptr<const LoadedModel> model;  // In its place.
     std::atomic<bool> is_loaded = false;
   };
 
   struct Row {
     const StoredInterval* interval;
+    bool is_model;
     std::vector<Kernel*> variants;
   };
 
   void add_rows(const StoredTuning& tuning, bool tuned);
   size_t first_row(std::span<const int64_t> sizes);
-  const Executable& load(Kernel& kernel);
+  const Kernel& load(Kernel& kernel);
 
   const Database& database_;
   const StoredOperator& stored_;

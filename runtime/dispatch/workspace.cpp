@@ -19,7 +19,7 @@ class HostPool final : public WorkspacePool {
  public:
   explicit HostPool(Device& device) : device_(device) {}
 
-  void launch(const Executable* executable, Call call, size_t bytes) override {
+  void launch(const Launcher& launcher, Call call, size_t bytes) override {
     std::list<Block> borrowed;
     std::unique_lock lock(mutex_);
     if (!idle_.empty()) borrowed.splice(borrowed.end(), idle_, idle_.begin());
@@ -30,7 +30,7 @@ class HostPool final : public WorkspacePool {
       borrowed.push_back({device_.allocate(bytes), bytes});
     }
     call.workspace = borrowed.front().memory.get();
-    if (executable) executable->launch(call);
+    if (launcher) launcher(call);
 
     lock.lock();
     idle_.splice(idle_.begin(), borrowed);
@@ -74,11 +74,11 @@ class GpuPool final : public WorkspacePool {
     }
   }
 
-  void launch(const Executable* executable, Call call, size_t bytes) override {
+  void launch(const Launcher& launcher, Call call, size_t bytes) override {
     cuda::CaptureStatus capture = cuda::CaptureStatus::None;
     check(driver().cuStreamIsCapturing(call.stream, &capture), "ask whether the stream is being captured");
     // A graph may be replayed on any stream, beside other graphs, so it owns its workspace.
-    if (capture != cuda::CaptureStatus::None) return launch_with_own_memory(executable, call, bytes);
+    if (capture != cuda::CaptureStatus::None) return launch_with_own_memory(launcher, call, bytes);
 
     unsigned long long stream_id = 0;
     check(driver().cuStreamGetId(call.stream, &stream_id), "identify the stream");
@@ -86,12 +86,12 @@ class GpuPool final : public WorkspacePool {
     const std::scoped_lock lock(mutex_);
     auto block = std::ranges::find(blocks_, stream_id, &Block::stream_id);
     if (block == blocks_.end()) {
-      if (blocks_.size() == kMaxStreams) return launch_with_own_memory(executable, call, bytes);
+      if (blocks_.size() == kMaxStreams) return launch_with_own_memory(launcher, call, bytes);
       block = blocks_.insert(block, {stream_id});
     }
     if (block->bytes < bytes) grow(*block, call.stream, bytes);
     call.workspace = reinterpret_cast<void*>(block->address);
-    if (executable) executable->launch(call);
+    if (launcher) launcher(call);
   }
 
  private:
@@ -112,15 +112,15 @@ class GpuPool final : public WorkspacePool {
     block.bytes = bytes;
   }
 
-  static void launch_with_own_memory(const Executable* executable, Call call, size_t bytes) {
-    if (!executable) return;
+  static void launch_with_own_memory(const Launcher& launcher, Call call, size_t bytes) {
+    if (!launcher) return;
     const cuda::RelaxedCaptureScope relaxed;
     const auto release = [&call](void* memory) {
       return driver().cuMemFreeAsync(cuda::address_of(memory), call.stream);
     };
     std::unique_ptr<void, decltype(release)> memory(reinterpret_cast<void*>(allocate_on(call.stream, bytes)), release);
     call.workspace = memory.get();
-    executable->launch(call);
+    launcher(call);
     check(release(memory.release()), "free a workspace");
   }
 

@@ -7,13 +7,15 @@
 
 namespace tilewright::runtime {
 
+using Launcher = std::function<void(const Call&)>;
+
 // Thread-safe. Calls that may run at the same time never share memory.
 class WorkspacePool {
  public:
   virtual ~WorkspacePool() = default;
 
-  // Launches with `bytes` of workspace. Without an executable, it only sets the memory aside for later calls.
-  virtual void launch(const Executable* executable, Call call, size_t bytes) = 0;
+  // Launches with `bytes` of workspace. Without a launcher, it only sets the memory aside for later calls.
+  virtual void launch(const Launcher& launcher, Call call, size_t bytes) = 0;
 };
 
 std::unique_ptr<WorkspacePool> make_host_workspace_pool(Device& device);

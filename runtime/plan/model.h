@@ -12,6 +12,8 @@ namespace tilewright::plan {
 // Of parameters, of temporaries and of calls. A model's signature has at most kMaxSizes sizes, as any other.
 inline constexpr int kMaxModelItems = 1 << 16;
 
+constexpr bool is_written(Role role) { return role == Role::InOut || role == Role::Output; }
+
 // A dense, row-major tensor that the runtime keeps, at a multiple of 256 bytes. It holds garbage at first.
 struct Temporary {
   std::string name;
@@ -45,7 +47,7 @@ struct PieceCall {
   std::vector<int> lines;  // Of the model's source.
 };
 
-// Another name under which a `const` parameter is found in a checkpoint. Tied weights have several.
+// Another name under which a parameter is found in a checkpoint. Tied weights have several.
 struct WeightName {
   int parameter = 0;
   std::string name;
@@ -74,6 +76,8 @@ constexpr bool is_piece_name(std::string_view name) {
 std::string to_text(const Model& model);
 Model parse_model(std::string_view text);
 void validate(const Model& model);
+// That the formulas read nothing but the signature's sizes.
+void validate_extents(const std::vector<Formula>& extents, const Signature& signature);
 // Checks a call of a valid model against the signature of its piece.
 void validate(const Model& model, const PieceCall& call, const Signature& piece);
 

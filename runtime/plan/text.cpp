@@ -5,6 +5,7 @@
 #include <span>
 
 #include "runtime/error.h"
+#include "runtime/plan/model.h"
 #include "runtime/plan/validate.h"
 
 namespace tilewright::plan {
@@ -18,6 +19,7 @@ constexpr int kMaxFormulaDepth = 1000;
 
 // In the order of their enumerations.
 constexpr std::string_view kRoles[] = {"in", "const", "inout", "out", "scalar"};
+constexpr std::string_view kValueKinds[] = {"p", "t"};
 constexpr std::string_view kArgumentKinds[] = {"pointer", "map", "i32", "i64", "scalar"};
 constexpr std::string_view kFormulaKinds[] = {"",  "size", "stride", "address", "resident", "prefetch", "+", "-",
                                               "*", "/",    "%",      "min",     "max",      "<",        "="};
@@ -133,6 +135,12 @@ class Archive {
   void field(Pointer& p) { fields(p.parameter, p.byte_offset); }
   void field(TensorMap& m) { fields(m.element_bytes, m.extents, m.byte_strides, m.box, m.swizzle_bytes); }
   void field(Plan& p) { fields(p.preconditions, p.size_multiples, p.workspace_bytes, p.launches); }
+  void field(Value::Kind& kind) { word(kind, kValueKinds); }
+  void field(Value& v) { fields(v.kind, v.index); }
+  void field(Temporary& t) { fields(t.name, t.type, t.shape, t.prepared); }
+  void field(PieceCall& c) { fields(c.piece, c.arguments, c.sizes, c.prepares, c.lines); }
+  void field(WeightName& w) { fields(w.parameter, w.name); }
+  void field(Model& m) { fields(m.signature, m.temporaries, m.calls, m.weight_names); }
 
   void field(Launch& l) {
     fields(l.entry, l.blocks, l.threads, l.cluster, l.shared_bytes, l.overlap, l.arguments, l.registers, l.spill_bytes);
@@ -165,6 +173,15 @@ std::string write_document(std::string_view kind, const T& value) {
 std::string to_text(const Signature& signature) { return write_document("signature", signature); }
 
 std::string to_text(const Plan& plan) { return write_document("plan", plan); }
+
+std::string to_text(const Model& model) { return write_document("model", model); }
+
+Model parse_model(std::string_view text) {
+  Model model;
+  Archive(text).document("model", model);
+  validate(model);
+  return model;
+}
 
 Signature parse_signature(std::string_view text) {
   Signature signature;

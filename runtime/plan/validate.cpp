@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "runtime/error.h"
+#include "runtime/plan/model.h"
 
 namespace tilewright::plan {
 namespace {
@@ -12,17 +13,23 @@ class Validator {
   explicit Validator(const Signature& signature) : signature_(signature) {}
 
   void check_signature() {
-    expect(signature_.parameters.size() <= kMaxParameters, "it has more than 128 parameters");
+    expect(signature_.parameters.size() <= kMaxModelItems, "it has more than 65536 parameters");
     expect(signature_.sizes.size() <= kMaxSizes, "it has more than 128 sizes");
-    sizes_only_ = true;
     for (const Parameter& parameter : signature_.parameters) {
       expect(parameter.shape.size() <= (parameter.role == Role::Scalar ? 0 : kMaxRank), "a rank is too high");
-      for (const Formula& extent : parameter.shape) check(extent);
+      check_extents(parameter.shape);
     }
+    sizes_only_ = true;
     for (const Condition& condition : signature_.requirements) check(condition.formula);
   }
 
+  void check_extents(const std::vector<Formula>& extents) {
+    sizes_only_ = true;
+    for (const Formula& extent : extents) check(extent);
+  }
+
   void check(const Plan& plan) const {
+    expect(signature_.parameters.size() <= kMaxParameters, "it has more than 128 parameters");
     for (const Condition& condition : plan.preconditions) check(condition.formula);
     check(plan.workspace_bytes);
     for (const Launch& launch : plan.launches) check(launch);
@@ -95,6 +102,10 @@ class Validator {
 }  // namespace
 
 void validate(const Signature& signature) { Validator(signature).check_signature(); }
+
+void validate_extents(const std::vector<Formula>& extents, const Signature& signature) {
+  Validator(signature).check_extents(extents);
+}
 
 void validate(const Plan& plan, const Signature& signature) { Validator(signature).check(plan); }
 

@@ -134,7 +134,13 @@ StoredKernel checked_kernel(const sqlite::Connection& connection, const StoredOp
   if (row.text(6) != owner.content || !is_dispatched_within(row.text(5), owner, kernel)) {
     fail_as_damaged(connection, "an interval of " + owner.signature.name + " has a kernel that was not made for it");
   }
-  return {row.text(0), plan::parse_plan(plan_text, owner.signature), std::move(code)};
+  if (!plan_text.starts_with("model "))
+    return {row.text(0), plan::parse_plan(plan_text, owner.signature), std::move(code)};
+  StoredKernel stored{.config = row.text(0), .model = plan::parse_model(plan_text)};
+  if (to_text(stored.model->signature) != owner.signature_text || plan::is_piece_name(owner.signature.name)) {
+    fail_as_damaged(connection, owner.signature.name + " has a model that was not made for it");
+  }
+  return stored;
 }
 
 std::vector<std::string> texts_of(sqlite::Statement& rows) {
@@ -179,8 +185,10 @@ auto Database::consistently(const Read& read) const {
 }
 
 std::vector<std::string> Database::operator_names() const {
-  return consistently(
+  std::vector<std::string> names = consistently(
       [&] { return texts_of(prepare(connection_, "SELECT DISTINCT name FROM current_tunings ORDER BY name").bind()); });
+  std::erase_if(names, plan::is_piece_name);
+  return names;
 }
 
 std::vector<std::string> Database::stale_types(const std::string& name) const {

@@ -2,16 +2,21 @@
 #pragma once
 
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "runtime/plan/plan.h"
+#include "runtime/plan/model.h"
 #include "runtime/store/sqlite.h"
 
 namespace tilewright::runtime {
 
 inline constexpr int64_t kApplicationId = 0x54574442;
 inline constexpr int64_t kDatabaseFormat = 2;
+
+// A model is stored as a tuning of its operator, with one interval and one kernel, whose plan is the model's text.
+// That tuning has this for its model of device: it runs wherever its pieces are tuned.
+inline constexpr const char* kAnyDevice = "any";
 
 // Throws unless the connection is to a Tilewright database of a format that we know.
 void check_format(const sqlite::Connection& connection);
@@ -51,6 +56,7 @@ struct StoredKernel {
   std::string config;
   plan::Plan plan;
   plan::Code code;
+  std::optional<plan::Model> model;  // In place of the plan and the code.
 };
 
 // Thread-safe. It never writes, and holds no lock between calls.
@@ -62,7 +68,7 @@ class Database {
 
   const std::string& name() const { return connection_.name(); }
 
-  // Of the operators that have winners, sorted.
+  // Of the operators that have winners, sorted, without the pieces of models.
   std::vector<std::string> operator_names() const;
   // The bindings of its types, "" for none, that were tuned only for an earlier text of the operator.
   std::vector<std::string> stale_types(const std::string& name) const;

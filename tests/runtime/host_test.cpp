@@ -7,7 +7,7 @@
 #include "runtime/launch/executable.h"
 #include "tests/runtime/support/failure.h"
 #include "tests/runtime/support/scale_call.h"
-#include "tests/runtime/support/stored_examples.h"
+#include "tests/runtime/support/stored_model.h"
 
 namespace {
 
@@ -38,6 +38,20 @@ class Host : public testing::Test {
 
   ScratchDatabase database_;
 };
+
+TEST_F(Host, APreparedModelAllocatesNothingEvenAtOtherSizes) {
+  database_.add(stack_pieces());
+  database_.add(model_tuning(stack_model(200)));
+  StackCall large(200, 8, 64);
+  StackCall small(200, 8, 5);
+  const tw::Operator bound = tw::Database(database_.path()).open("stack").bind(large.weight_set());
+  const std::vector<DLTensor> calls[] = {large.open_arguments(), small.open_arguments()};
+  bound.prepare(calls[0]);
+  const int before = allocations;
+  for (const std::vector<DLTensor>& arguments : calls) bound.launch(arguments);
+  EXPECT_EQ(allocations, before);
+  EXPECT_TRUE(large.is_right() && small.is_right());
+}
 
 TEST_F(Host, RunsEveryBlockOnce) {
   const tw::Operator op = store(twice_scaled());

@@ -7,6 +7,7 @@
 
 #include "compiler/error.h"
 #include "tuner/common/version.h"
+#include "tuner/database/models.h"
 #include "tuner/database/winners.h"
 #include "tuner/input/shape.h"
 
@@ -17,9 +18,15 @@ constexpr int kRunnersUp = 4;
 
 void check_known(const sqlite::Connection& database, const std::string& name) {
   if (name.empty() || database.query_integer("SELECT 1 FROM operators WHERE name = ?", name)) return;
-  auto names = database.query("SELECT coalesce(group_concat(DISTINCT name), 'nothing') FROM operators");
+  auto names = database.query("SELECT coalesce(group_concat(DISTINCT name), 'nothing') FROM operators WHERE NOT " +
+                              is_piece_sql("name"));
   names.step();
   throw UserError(fmt::format("{} has no operator '{}'; it holds {}", database.name(), name, names.text(0)));
+}
+
+// SQL for whether the operator in `column` is the one that ?1 names, or a piece of that model. All are, for no name.
+std::string is_named(std::string_view column) {
+  return fmt::format("(?1 IN ('', {0}) OR {0} IN (SELECT piece FROM ({1}) WHERE model = ?1))", column, pieces_sql());
 }
 
 bool overlaps(const SizeBindings& interval, const SizeBindings& wanted) {
@@ -33,7 +40,7 @@ bool overlaps(const SizeBindings& interval, const SizeBindings& wanted) {
 
 Table list_tunings(const sqlite::Connection& database, const std::string& name) {
   check_known(database, name);
-  return table_of(database.query(R"(
+  return table_of(database.query(fmt::format(R"(
       SELECT o.name AS operator, o.types, p.shape, p.target, d.model AS device, t.method,
         (SELECT count(*) FROM kernels WHERE problem = p.id) AS kernels,
         (SELECT count(*) FROM points x JOIN trials ON point = x.id WHERE x.tuning = t.id) AS trials,
@@ -45,17 +52,19 @@ Table list_tunings(const sqlite::Connection& database, const std::string& name) 
         datetime(t.decided_at / 1000000, 'unixepoch') AS tuned_at
       FROM problems p JOIN operators o ON o.id = p.operator LEFT JOIN tunings t ON t.problem = p.id
         LEFT JOIN devices d ON d.id = t.device
-      WHERE ?1 IN ('', o.name) AND (t.id IS NOT NULL OR
+      WHERE {} AND (t.id IS NOT NULL OR
         p.id IN (SELECT problem FROM kernels JOIN candidates ON kernel = id) AND p.shape NOT LIKE '%=0..' || ?3)
-      ORDER BY o.name, o.types, p.target, d.model, p.shape, t.decided_at)",
+      ORDER BY {}, o.name, o.types, p.target, d.model, p.shape, t.decided_at)",
+                                             is_named("o.name"), is_piece_sql("o.name")),
                                  name, compiler_version(), plan::kMaxExtent));
 }
 
 Table list_winners(const sqlite::Connection& database, const std::string& name) {
   check_known(database, name);
-  return table_of(database.query(R"(
+  return table_of(database.query(fmt::format(R"(
       SELECT operator, types, target, device, shape, p50_us, timed_at, method, config FROM winners
-      WHERE ? IN ('', operator) ORDER BY operator, types, target, device, decided_at DESC, position)",
+      WHERE {} ORDER BY {}, operator, types, target, device, decided_at DESC, position)",
+                                             is_named("operator"), is_piece_sql("operator")),
                                  name));
 }
 
@@ -80,7 +89,7 @@ Table explain_winners(const sqlite::Connection& database, const std::string& nam
           SELECT (SELECT id FROM trials WHERE (point, kernel) = (tried.point, tried.kernel) AND p50_us NOTNULL
                   ORDER BY finished_at DESC LIMIT 1)
           FROM trials tried WHERE tried.point = i.point GROUP BY tried.kernel)
-        WHERE ?1 IN ('', w.operator)),
+        WHERE {}),
       ranked AS (
         SELECT *, row_number() OVER (PARTITION BY interval ORDER BY won DESC, phase, p50_us) AS place,
           coalesce(p50_us, winner_us) AS us FROM latest)
@@ -93,7 +102,7 @@ Table explain_winners(const sqlite::Connection& database, const std::string& nam
         LEFT JOIN points x ON x.id = r.point JOIN variants v ON v.interval = r.interval AND v.position = 0
         JOIN kernels k ON k.id = coalesce(r.kernel, v.kernel)
       WHERE place <= 1 + ?2 ORDER BY r.operator, r.types, r.device, r.decided_at DESC, r.position, place)",
-                                                    roofline_percent_sql("us")),
+                                                    is_named("w.operator"), roofline_percent_sql("us")),
                                         name, kRunnersUp));
   const SizeBindings wanted = parse_shape(shape);
   const size_t column = std::ranges::find(table.columns, "shape") - table.columns.begin();
@@ -115,7 +124,7 @@ Table explain_winners(const sqlite::Connection& database, const std::string& nam
 
 Table list_trials(const sqlite::Connection& database, const std::string& name) {
   check_known(database, name);
-  return table_of(database.query(R"(
+  return table_of(database.query(fmt::format(R"(
       SELECT operator, shape, method, phase, status, p50_us, samples, registers, spill_bytes, config, message, judged
       FROM (
         SELECT operator, shape, method, phase, status, p50_us, samples, registers, spill_bytes, config, message, judged,
@@ -123,14 +132,16 @@ Table list_trials(const sqlite::Connection& database, const std::string& name) {
         UNION ALL
         SELECT o.name, p.shape, NULL, 'compile', 'failed', NULL, NULL, NULL, NULL, k.config, k.error, NULL, NULL
         FROM kernels k JOIN problems p ON p.id = k.problem JOIN operators o ON o.id = p.operator WHERE k.error NOTNULL)
-      WHERE ? IN ('', operator) ORDER BY operator, point NULLS LAST, phase, p50_us NULLS LAST)",
+      WHERE {} ORDER BY operator, point NULLS LAST, phase, p50_us NULLS LAST)",
+                                             is_named("operator")),
                                  name));
 }
 
 void warn_if_stale(const sqlite::Connection& database, const std::string& name) {
-  auto stale = database.query(R"(
+  auto stale = database.query(fmt::format(R"(
       SELECT group_concat(DISTINCT operator), group_concat(DISTINCT compiler) FROM winners
-      WHERE ?1 IN ('', operator) AND compiler != ?2)",
+      WHERE ?1 IN (iif({}, NULL, ''), operator) AND compiler != ?2)",
+                                          is_piece_sql("operator")),
                               name, compiler_version());
   if (!stale.step() || stale.is_null(0)) return;
   spdlog::warn("{} was tuned with compiler {}, and this is {}: those kernels still run, but tune again to renew them",

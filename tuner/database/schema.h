@@ -63,7 +63,7 @@ CREATE TABLE kernels (
 CREATE TABLE code (
   kernel INTEGER PRIMARY KEY REFERENCES kernels,
   checksum INTEGER NOT NULL,           -- Of the next three.
-  plan BLOB NOT NULL,
+  plan BLOB NOT NULL,                  -- Or a model's list of calls, with no binary or PTX.
   binary BLOB NOT NULL,
   ptx BLOB NOT NULL
 );
@@ -81,7 +81,7 @@ CREATE TABLE tunings (
   id INTEGER PRIMARY KEY,
   problem INTEGER NOT NULL REFERENCES problems,
   device INTEGER NOT NULL REFERENCES devices,
-  method TEXT NOT NULL,                -- graph, events or wall
+  method TEXT NOT NULL,                -- graph, events or wall; `pieces` for a model, whose device is `any`
   prefetch INTEGER NOT NULL DEFAULT 0,
   inputs TEXT NOT NULL DEFAULT '',     -- A digest of the user's inputs; empty for random ones.
   decided_at INTEGER,                  -- When its intervals were written. The latest tuning is dispatched first.

@@ -8,6 +8,7 @@
 #include "compiler/error.h"
 #include "runtime/error.h"
 #include "tuner/database/format.h"
+#include "tuner/database/models.h"
 #include "tuner/database/store.h"
 #include "tuner/input/files.h"
 
@@ -29,8 +30,9 @@ CREATE TEMP VIEW their_trials AS SELECT * FROM source_trials;
 CREATE TEMP VIEW their_candidates AS SELECT * FROM source.candidates;
 )sql";
 
+// `{}` selects the tunings that ship.
 constexpr const char* kWinnersOnly = R"sql(
-CREATE TEMP VIEW their_tunings AS SELECT * FROM source_tunings WHERE id IN (SELECT tuning FROM source.current_tunings);
+CREATE TEMP VIEW their_tunings AS SELECT * FROM source_tunings WHERE id IN ({});
 CREATE TEMP VIEW their_kernels AS SELECT * FROM source_kernels WHERE id IN (
   SELECT kernel FROM source.variants v JOIN source.intervals i ON i.id = v.interval
   WHERE i.tuning IN (SELECT id FROM their_tunings));
@@ -122,7 +124,7 @@ void refuse_damaged_code(const sqlite::Connection& source, std::string_view kern
 }
 
 // On a connection of its own, which takes the attachment and the temporary tables away with it.
-void copy(const sqlite::Connection& source, const std::string& destination, const char* selection) {
+void copy(const sqlite::Connection& source, const std::string& destination, const std::string& selection) {
   Store store(destination);
   const sqlite::Connection& connection = store.connection();
   connection.execute("ATTACH ? AS source", source.uri());
@@ -164,11 +166,14 @@ void export_winners(const std::string& source, const std::string& destination) {
   refuse_damaged_code(*theirs, R"(
       SELECT DISTINCT kernel FROM variants v JOIN intervals i ON i.id = v.interval
       WHERE i.tuning IN (SELECT tuning FROM current_tunings))");
+  const std::string shipped =
+      fmt::format("SELECT tuning FROM source.current_tunings WHERE NOT {} OR name IN (SELECT piece FROM ({}))",
+                  is_piece_sql("name"), pieces_sql("source"));
   // Renaming would replace a link, not the file that it names.
   const std::string file = fs::is_symlink(destination) ? fs::weakly_canonical(destination).string() : destination;
   const std::string temporary = fmt::format("{}.{}.tmp", file, getpid());
   try {
-    copy(*theirs, temporary, kWinnersOnly);
+    copy(*theirs, temporary, fmt::format(kWinnersOnly, shipped));
     // Closing tries this too, but cannot report a full disk, and the log does not follow the file to its new name.
     sqlite::Connection(temporary, sqlite::Connection::Access::ReadWrite).execute("PRAGMA journal_mode = DELETE");
     // SQLite would apply the log of an earlier file of this name to the new one.

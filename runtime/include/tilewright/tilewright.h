@@ -27,9 +27,9 @@ extern "C" {
 typedef enum tw_status {
   TW_OK = 0,
   TW_INVALID_ARGUMENT = 1, /* A wrong type, shape, device or pointer; overlapping tensors. */
-  TW_NOT_FOUND = 2,        /* No such file or operator. */
+  TW_NOT_FOUND = 2,        /* No such file, operator or weight. */
   TW_NOT_TUNED = 3,        /* No stored winner for these sizes, this layout or this device. */
-  TW_DAMAGED = 4,          /* The file is damaged, or is no Tilewright database. */
+  TW_DAMAGED = 4,          /* The file is damaged, or is not of the right format. */
   TW_NEWER_FORMAT = 5,
   TW_NO_DEVICE = 6, /* No driver, or no such GPU. */
   TW_DEVICE_FAILED = 7,
@@ -54,12 +54,13 @@ TW_API tw_status tw_database_open_memory(const void* bytes, size_t size, tw_data
 /* Operators that are open stay usable. Takes NULL too. */
 TW_API void tw_database_close(tw_database* database);
 
-/* The operators that had winners when this was first called, sorted. The names last as long as the database. */
+/* The operators that had winners when this was first called, sorted, without the pieces of models.
+ * The names last as long as the database. */
 TW_API tw_status tw_database_operators(tw_database* database, const char* const** names, size_t* count);
 
 /* ---- Operators ---- */
 
-/* All the stored winners of one name: for each type, size and device. */
+/* All the stored winners of one name: for each type, size and device. A stored model is an operator too. */
 typedef struct tw_operator tw_operator;
 
 enum {
@@ -189,6 +190,30 @@ typedef struct tw_shape {
  * the outputs. Here they may be left out, and only types and shapes are read. */
 TW_API tw_status tw_infer(const tw_operator* op, const DLTensor* arguments, size_t count,
                           const tw_call_options* options, tw_shape* shapes, int64_t* sizes);
+
+/* ---- Weights ---- */
+
+/* Named tensors on one device. Operators that are bound to one set share its memory, and what is prepared from it.
+ * A name that is added again stands for the later tensor, in later bindings. */
+typedef struct tw_weights tw_weights;
+
+TW_API tw_status tw_weights_create(DLDevice device, tw_weights** weights);
+/* Operators that are bound stay usable. Takes NULL too. */
+TW_API void tw_weights_close(tw_weights* weights);
+
+/* Adds the tensors of a safetensors file, of the shards that a JSON index lists, or of a folder with
+ * `model.safetensors` or its index. Each is copied to the device when it is first bound. The files are never written.
+ */
+TW_API tw_status tw_weights_add_file(tw_weights* weights, const char* path);
+/* The memory stays yours, and must last as long as the operators that are bound to it. */
+TW_API tw_status tw_weights_add(tw_weights* weights, const char* name, const DLTensor* tensor);
+/* Allocates a tensor of zeros, such as a cache. */
+TW_API tw_status tw_weights_add_zeros(tw_weights* weights, const char* name, const tw_shape* shape);
+
+/* Makes a second operator, whose signature and calls lack the parameters that are bound: every `const` one, and any
+ * other input that the set has a name for. Work on `const` tensors alone is done now, and they must not change
+ * afterwards. This waits for the device, so it cannot be captured. Close each of the two operators, in either order. */
+TW_API tw_status tw_operator_bind(const tw_operator* op, tw_weights* weights, tw_operator** bound);
 
 #ifdef __cplusplus
 }

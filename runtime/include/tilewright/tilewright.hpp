@@ -92,12 +92,42 @@ struct CallOptions : tw_call_options {
   CallOptions() : tw_call_options{} { struct_size = sizeof(tw_call_options); }
 };
 
+class Weights {
+ public:
+  explicit Weights(DLDevice device = kCpu) {
+    tw_weights* created = nullptr;
+    check(tw_weights_create(device, &created));
+    handle_.reset(created);
+  }
+
+  explicit Weights(const std::string& path, DLDevice device = kCpu) : Weights(device) { add_file(path); }
+
+  tw_weights* handle() const noexcept { return handle_.get(); }
+
+  void add_file(const std::string& path) const { check(tw_weights_add_file(handle(), path.c_str())); }
+  void add(const std::string& name, const DLTensor& tensor) const {
+    check(tw_weights_add(handle(), name.c_str(), &tensor));
+  }
+  void add_zeros(const std::string& name, const tw_shape& shape) const {
+    check(tw_weights_add_zeros(handle(), name.c_str(), &shape));
+  }
+
+ private:
+  std::unique_ptr<tw_weights, void (*)(tw_weights*)> handle_{nullptr, tw_weights_close};
+};
+
 class Operator {
  public:
   explicit Operator(tw_operator* handle) : handle_(handle, tw_operator_close) {}
 
   tw_operator* handle() const noexcept { return handle_.get(); }
   const tw_signature& signature() const noexcept { return *tw_operator_signature(handle()); }
+
+  [[nodiscard]] Operator bind(const Weights& weights) const {
+    tw_operator* bound = nullptr;
+    check(tw_operator_bind(handle(), weights.handle(), &bound));
+    return Operator(bound);
+  }
 
   void launch(Arguments arguments, void* stream = nullptr, const CallOptions& options = {}) const {
     check(tw_launch(handle(), arguments.data, arguments.count, stream, &options));

@@ -199,8 +199,7 @@ nb::object call(Operator& op, nb::handle positional, nb::handle keywords) {
 
 nb::tuple select(Operator& op, const nb::args& positional, const nb::kwargs& keywords) {
   const runtime::Choice choice = BoundCall(op, positional, keywords).select();
-  const size_t launches = choice.executable ? choice.executable->plan().launches.size() : 0;
-  return nb::make_tuple(choice.config, choice.interval, launches, choice.workspace_bytes);
+  return nb::make_tuple(choice.config, choice.interval, choice.launches, choice.workspace_bytes);
 }
 
 }  // namespace tilewright::python

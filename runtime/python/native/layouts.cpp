@@ -36,10 +36,10 @@ std::pmr::vector<int64_t> key_of(const runtime::Request& request, nb::handle dty
 }
 
 std::vector<Layout> infer_outputs(const runtime::Operator& op, const runtime::Request& request, nb::handle dtypes) {
-  tw_shape shapes[plan::kMaxParameters];
+  std::vector<tw_shape> shapes(request.arguments.size());
   int64_t sizes[plan::kMaxSizes];
   const size_t size_count = op.overloads().front().signature.sizes.size();
-  const plan::Signature& typed = op.infer(request, {shapes, request.arguments.size()}, {sizes, size_count}).signature;
+  const plan::Signature& typed = op.infer(request, shapes, {sizes, size_count}).signature;
   std::vector<Layout> outputs;
   for (size_t i = 0; i < typed.parameters.size(); ++i) {
     if (typed.parameters[i].role != plan::Role::Output) continue;

@@ -6,7 +6,7 @@
 #include "tests/runtime/support/failure.h"
 #include "tests/runtime/support/gpu_stream.h"
 #include "tests/runtime/support/scale_call.h"
-#include "tests/runtime/support/stored_examples.h"
+#include "tests/runtime/support/stored_model.h"
 
 namespace tilewright::test {
 namespace {
@@ -57,6 +57,37 @@ class RuntimeOnGpu : public testing::Test {
   std::unique_ptr<runtime::Device> device_;
   std::optional<tw::Operator> op_;
 };
+
+TEST_F(RuntimeOnGpu, ABoundModelIsCapturedAtItsFirstCall) {
+  constexpr int kLayers = 200;
+  const std::string target = runtime::concat("sm_", device_->info().capability);
+  database_.add(stack_pieces(device_->info().model, target));
+  database_.add(model_tuning(stack_model(kLayers), target));
+  StackCall call(kLayers, kCount, kCount, tw::gpu());
+  std::vector<runtime::Buffer> memory;
+  const auto to_gpu = [&](std::vector<float>& values) {
+    DLTensor tensor = call.view(values);
+    tensor.data = memory.emplace_back(device_->allocate(kBytes)).get();
+    device_->upload(tensor.data, values.data(), kBytes);
+    return tensor;
+  };
+  const tw::Weights weights(tw::gpu());
+  for (int i = 0; i < kLayers; ++i) weights.add(runtime::concat("layers.", i, ".w"), to_gpu(call.weights[i]));
+  weights.add_zeros("total", {tw::dtype_of<float>(), 1, {kCount}});
+  const tw::Operator bound = tw::Database(database_.path()).open("stack").bind(weights);
+
+  const std::vector<DLTensor> arguments = {to_gpu(call.x), to_gpu(call.z), tw::scalar(call.factor), to_gpu(call.y),
+                                           to_gpu(call.u)};
+  GpuStream stream;
+  stream.capture(stream.get(), [&] { bound.launch(arguments, stream.get()); });
+  for (const bool replays : {true, false}) {
+    device_->fill(arguments[3].data, 0, kBytes, stream.get());
+    replays ? stream.replay() : bound.launch(arguments, stream.get());
+    device_->download(call.y.data(), arguments[3].data, kBytes);
+    device_->download(call.u.data(), arguments[4].data, kBytes);
+    EXPECT_TRUE(call.is_right()) << replays;
+  }
+}
 
 TEST_F(RuntimeOnGpu, TwoStreamsRunOneOperator) {
   GpuCall first(*device_, 2);

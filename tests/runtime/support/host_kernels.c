@@ -11,6 +11,14 @@ int scale(void** arguments) {
   return 0;
 }
 
+/* sum[block] = a[block * a_stride] + b[block] */
+int add(void** arguments) {
+  const int32_t block = ARGUMENT(int32_t, 5);
+  const float a = ARGUMENT(const float*, 0)[block * ARGUMENT(int64_t, 1)];
+  ARGUMENT(float*, 3)[block] = a + ARGUMENT(const float*, 2)[block];
+  return 0;
+}
+
 int always_fails(void** arguments) {
   (void)arguments;
   return 7;

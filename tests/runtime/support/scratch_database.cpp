@@ -57,7 +57,7 @@ void insert_tuning(const Connection& db, const Tuning& tuning, int64_t time) {
       db.execute("INSERT INTO bounds VALUES (?, ?, ?, ?)", row, size++, bound.min, bound.max);
     }
     for (int rank = 0; const runtime::StoredKernel& variant : interval.variants) {
-      const std::string text = to_text(variant.plan);
+      const std::string text = variant.model ? to_text(*variant.model) : to_text(variant.plan);
       const int64_t kernel = insert(db, "kernels (problem, config) VALUES (?, ?)", problem, variant.config);
       db.execute("INSERT INTO code VALUES (?, ?, ?, ?, ?)", kernel, kernel_checksum(signature, text, variant.code),
                  Blob{text}, Blob{variant.code.binary}, Blob{variant.code.ptx});

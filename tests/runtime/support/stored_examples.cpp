@@ -12,7 +12,7 @@ constexpr int kX = 0;
 constexpr int kFactor = 1;
 constexpr int kY = 2;
 
-// `scale` of host_kernels.c.
+// `scale` and `add` of host_kernels.c.
 constexpr const char* kScalePtx = R"(
 .version 7.0
 .target sm_75
@@ -34,6 +34,25 @@ constexpr const char* kScalePtx = R"(
   ld.param.s64 %step, [to_stride];
   mad.lo.s64 %address, %offset, %step, %address;
   st.f32 [%address], %value;
+  ret;
+}
+.visible .entry add(.param .u64 a, .param .s64 a_stride, .param .u64 b, .param .u64 sum, .param .s32 may_prefetch) {
+  .reg .u32 %block;
+  .reg .s64 %offset, %step, %address;
+  .reg .f32 %left, %right;
+  mov.u32 %block, %ctaid.x;
+  mul.wide.u32 %offset, %block, 4;
+  ld.param.u64 %address, [a];
+  ld.param.s64 %step, [a_stride];
+  mad.lo.s64 %address, %offset, %step, %address;
+  ld.f32 %left, [%address];
+  ld.param.u64 %address, [b];
+  add.s64 %address, %address, %offset;
+  ld.f32 %right, [%address];
+  add.f32 %left, %left, %right;
+  ld.param.u64 %address, [sum];
+  add.s64 %address, %address, %offset;
+  st.f32 [%address], %left;
   ret;
 }
 )";

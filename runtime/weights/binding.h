@@ -1,0 +1,50 @@
+// An operator's parameters, bound to a set of weights.
+#pragma once
+
+#include "runtime/model/sequence.h"
+#include "runtime/weights/weights.h"
+
+namespace tilewright::runtime {
+
+// It does not change once it is made. It refers to the placement.
+class Binding {
+ public:
+  // Checks the weights against the operator's stored types, loads them, and runs its preparations.
+  Binding(std::span<const StoredOperator> overloads, Placements& placements, const DispatchPolicy& policy,
+          std::shared_ptr<Weights> weights);
+
+  // Those that the weights fit, with only the parameters that are left.
+  std::span<const StoredOperator> overloads() const { return overloads_; }
+  size_t original_overload(size_t overload) const { return original_overloads_[overload]; }
+  std::span<const int> open_parameters() const { return open_parameters_; }
+  // For all of the original's parameters. The open ones are left out.
+  const std::vector<DLTensor>& arguments() const { return arguments_; }
+
+  const Placement& placement() const { return *placement_; }
+  // The model's calls, less its preparations.
+  const Sequence& sequence_of(const LoadedModel& model) const;
+  void make_room(Sequence::State& state) const;
+
+ private:
+  void find_weights(std::span<const StoredOperator> overloads);
+  void take(int index, const plan::Parameter& parameter, const std::string& operator_name);
+  void keep_fitting(std::span<const StoredOperator> overloads, const DispatchPolicy& policy);
+  plan::Signature with_weights_names(plan::Signature signature) const;
+  void check_types(const plan::Signature& signature) const;
+  void prepare(const plan::Signature& signature, std::span<const int64_t> sizes, DispatchTable& table);
+  SharedMemory load(int index, const plan::Signature& signature);
+  void keep_loaded(const plan::Signature& signature);
+
+  std::shared_ptr<Weights> set_;  // Declared first, so that it outlives the memory.
+  Placement* placement_ = nullptr;
+  std::vector<std::shared_ptr<Weight>> weights_;  // These three have an entry for each of the original's parameters.
+  std::vector<DLTensor> arguments_;
+  std::vector<int> is_read_by_calls_;
+  std::vector<int> open_parameters_;
+  std::vector<size_t> original_overloads_;
+  std::vector<StoredOperator> overloads_;
+  std::vector<SharedMemory> memory_;
+  std::map<const LoadedModel*, std::unique_ptr<Sequence>> sequences_;
+};
+
+}  // namespace tilewright::runtime

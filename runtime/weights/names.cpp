@@ -1,0 +1,86 @@
+#include "runtime/weights/names.h"
+
+#include <algorithm>
+#include <cctype>
+#include <map>
+
+#include "runtime/error.h"
+
+namespace tilewright::runtime {
+namespace {
+
+std::string as_identifier(std::string name) {
+  std::ranges::replace_if(name, [](unsigned char c) { return !std::isalnum(c); }, '_');
+  return name;
+}
+
+// The names that have each identifier.
+using Identifiers = std::map<std::string, std::vector<std::string>>;
+
+// `-` and what parameters have in front, or `+` and what the checkpoint has. A bare `-` is no prefix.
+std::string common_prefix(std::span<const WantedName> wanted, std::span<const std::string> names,
+                          const Identifiers& available) {
+  Identifiers weights;
+  for (const WantedName& one : wanted) {
+    for (const std::string& spelling : one.spellings) {
+      if (one.is_const) weights[as_identifier(spelling)];
+    }
+  }
+  std::map<std::string, int> votes;
+  for (const auto& [weight, unused] : weights) {
+    for (size_t start = 0; start < weight.size(); ++start) {
+      if ((start == 0 || weight[start - 1] == '_') && available.contains(weight.substr(start))) {
+        ++votes["-" + weight.substr(0, start)];
+      }
+    }
+  }
+  // A file chooses its names, so only a prefix of a sensible length is looked for.
+  constexpr size_t kLongestPrefix = 256;
+  for (const std::string& name : names) {
+    const std::string identifier = as_identifier(name);
+    for (size_t dot = name.find('.'); dot < kLongestPrefix; dot = name.find('.', dot + 1)) {
+      if (weights.contains(identifier.substr(dot + 1))) ++votes["+" + identifier.substr(0, dot + 1)];
+    }
+  }
+  std::string best = "-";
+  int most = 0;
+  for (const auto& [prefix, count] : votes) {
+    if (count >= most) best = count > most ? prefix : "-";
+    most = std::max(most, count);
+  }
+  return best;
+}
+
+}  // namespace
+
+std::vector<std::string> match_names(std::span<const WantedName> wanted, std::span<const std::string> names) {
+  Identifiers available;
+  for (const std::string& name : names) available[as_identifier(name)].push_back(name);
+  const std::string change = common_prefix(wanted, names, available);
+  const std::string prefix = change.substr(1);
+
+  const auto find = [&](const WantedName& one) -> std::string {
+    for (const std::string& spelling : one.spellings) {
+      const auto alike = available.find(as_identifier(spelling));
+      if (alike != available.end() && std::ranges::count(alike->second, spelling) > 0) return spelling;
+    }
+    for (const bool uses_prefix : {one.is_const, false}) {
+      for (const std::string& spelling : one.spellings) {
+        std::string identifier = as_identifier(spelling);
+        if (uses_prefix && change[0] == '+') identifier.insert(0, prefix);
+        if (uses_prefix && change[0] == '-' && identifier.starts_with(prefix)) identifier.erase(0, prefix.size());
+        const auto alike = available.find(identifier);
+        if (alike == available.end()) continue;
+        if (alike->second.size() == 1) return alike->second[0];
+        fail(Status::InvalidArgument, "the parameter ", one.spellings[0], " could be the weight ", alike->second[0],
+             " or ", alike->second[1], "; add the right one under the parameter's own name");
+      }
+    }
+    return "";
+  };
+  std::vector<std::string> found(wanted.size());
+  std::ranges::transform(wanted, found.begin(), find);
+  return found;
+}
+
+}  // namespace tilewright::runtime
