@@ -57,6 +57,13 @@ TEST_F(Tuner, FindsAWritePastTheEnd) {
   EXPECT_THAT(failures(), ElementsAre("it wrote outside 'y'"));
 }
 
+TEST_F(Tuner, AbandonsALostCandidateAfterOneTimedCall) {
+  tune_script(db, {{behaving(kGood), behaving(kDawdles)}}, {scripted_job("n=100")});
+  EXPECT_THAT(
+      rows(db, "SELECT samples FROM results WHERE phase = 'search' AND config = '" + behaving(kDawdles).text() + "'"),
+      ElementsAre("1"));
+}
+
 TEST_F(Tuner, LetsNoCandidateInheritState) { expect_no_candidate_to_inherit_state({}); }
 
 TEST_F(Tuner, ChecksAWinnerAtAnAwkwardSizeOfItsInterval) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <deque>
+#include <utility>
 
 #include "tuner/common/stopwatch.h"
 #include "tuner/common/time_limit.h"
@@ -19,6 +20,23 @@ constexpr double kFinalPassSeconds = 4e-3;
 constexpr double kFinalWarmUpSeconds = 0.03;
 constexpr double kMaxSecondsPerEntrant = 1.5;
 constexpr int kPassesPerTurn = 3;
+
+// How slow one call must be to show that its kernel is lost.
+struct Loss {
+  double least_us;
+  double least_ratio;  // To the rival's time.
+
+  bool is_shown_by(double us, double rival_us) const {
+    return rival_us > 0 && us > std::max(least_us, least_ratio * rival_us);
+  }
+};
+constexpr Loss kLossByFirstCall{2e5, 3};  // Loading code or a busy CPU can delay it.
+constexpr Loss kLossByLaterCall{1e3, 8};  // A GPU that has idled may run at a fraction of its clock.
+
+double seconds_of_one_call(const Entrant& entrant, int copy) {
+  const TimeLimit limit(entrant.time_limit());
+  return entrant.fixture().rig().time([&] { entrant.launch(copy); }, 1)[0] / 1e6;
+}
 
 // A pass is a run of calls through the rotating copies: one sample by graph, or one for each call otherwise.
 class Sampler {
@@ -93,15 +111,9 @@ class Sampler {
   }
 
  private:
-  void launch_next() {
-    entrant_.launch(next_copy_);
-    next_copy_ = (next_copy_ + 1) % copies_;
-  }
-
-  double time_one_call() {
-    const TimeLimit limit(entrant_.time_limit());
-    return rig_.time([this] { launch_next(); }, 1)[0] / 1e6;
-  }
+  int take_copy() { return std::exchange(next_copy_, (next_copy_ + 1) % copies_); }
+  void launch_next() { entrant_.launch(take_copy()); }
+  double time_one_call() { return seconds_of_one_call(entrant_, take_copy()); }
 
   double limit_for(int passes) const {
     return entrant_.time_limit() > 0 ? entrant_.time_limit() + 4 * call_seconds_ * calls_ * passes : 0;
@@ -123,8 +135,11 @@ class Sampler {
 Timing time_alone(const Entrant& entrant, Method method, double rival_us, double warm_up_seconds) {
   const Activity activity("timing");
   const double checked_us = entrant.checked_call_seconds() * 1e6;
-  // Loading code or a busy CPU can delay a first call, so it must be very slow to count.
-  if (rival_us > 0 && checked_us > std::max(10 * kSlowCallSeconds * 1e6, 3 * rival_us)) return summarise({checked_us});
+  if (kLossByFirstCall.is_shown_by(checked_us, rival_us)) return summarise({checked_us});
+  if (kLossByLaterCall.is_shown_by(checked_us, rival_us)) {
+    const double again_us = seconds_of_one_call(entrant, 0) * 1e6;
+    if (kLossByLaterCall.is_shown_by(again_us, rival_us)) return summarise({again_us});
+  }
 
   Sampler sampler(entrant, method, kSearchPassSeconds);
   sampler.warm_up(warm_up_seconds);

@@ -13,6 +13,7 @@ int scripted(void** arguments) {
   const int64_t y_stride = behaviour == kIgnoresStrides ? 1 : *(int64_t*)arguments[4];
   if (behaviour == kFaults) raise(SIGSEGV);
   while (behaviour == kHangs) pause();
+  if (behaviour == kDawdles) usleep(10000);
   for (int64_t i = 0; i < n; ++i) {
     if (behaviour != kSkipsOne || i != n / 2) y[i * y_stride] = x[i * x_stride] < -1 ? x[i * x_stride] : -1;
     if (behaviour == kSpoilsItsInput) x[i * x_stride] = -1000000;

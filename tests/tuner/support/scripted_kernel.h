@@ -15,6 +15,7 @@ enum Behaviour {
   kWrongAtOddSizes,
   kSpoilsItsInput,
   kIgnoresStrides,
+  kDawdles,  // For 10 ms.
 };
 
 // The arguments are x, y, n, the two strides and a Behaviour.
