@@ -12,6 +12,7 @@
 #include "compiler/gradient/gradient.h"
 #include "compiler/language/builtins.h"
 #include "compiler/language/suggest.h"
+#include "compiler/one_plan.h"
 
 namespace tilewright {
 namespace {
@@ -80,6 +81,7 @@ OperatorSource forward_of(const OperatorSource& source) {
 
 ir::Operator load_operator(const OperatorSource& source, const TypeBindings& types) {
   ir::Operator op = language::check(source.source, without_gradient_suffix(source.name), types);
+  if (source.name != without_gradient_suffix(source.name)) require_one_plan(op, "a gradient");
   if (source.name.ends_with(".forward")) return gradient::differentiate_with_reuse(op).forward;
   if (source.name.ends_with(".backward")) return gradient::differentiate_with_reuse(op).backward;
   return source.name.ends_with(".grad") ? gradient::differentiate(op) : op;

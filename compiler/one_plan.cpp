@@ -22,7 +22,7 @@ void require_one_plan(const ir::Operator& op, std::string_view what) {
   if (!exceeds_plan(op, kMaxPlanStatements)) return;
   throw UserError(
       fmt::format("`{}` has {} parameters and {} statements, and the limits for {} are {} and {}; name an operator for "
-                  "one of its layers, or give the whole to `tune` or `explain`, which cut it into pieces",
+                  "one of its layers, since only `tune` and `explain` cut a model into pieces, and not its gradient",
                   op.name, ir::parameter_count(op), op.statements.size(), what, kMaxPlanParameters, kMaxPlanStatements));
 }
 

@@ -11,6 +11,7 @@
 
 #include "compiler/error.h"
 #include "compiler/ir/printer.h"
+#include "compiler/one_plan.h"
 #include "schedules/common/machine.h"
 #include "schedules/explain.h"
 #include "schedules/plan_builder.h"
@@ -237,6 +238,7 @@ struct Space::Steps {
 };
 
 Space::Space(Problem problem) {
+  require_one_plan(problem.op, "one plan");
   auto steps = std::make_unique<Steps>();
   steps->problem = std::move(problem);
   for (const char* name : {"dense", "fused", "grouped", "block"}) {

@@ -67,8 +67,17 @@ std::vector<Requirement> requirements_of(const Operator& op) {
   return requirements;
 }
 
-bool is_optional(const Operator& op, int parameter) {
-  return !is_written(op.tensors[parameter].role) && !is_read(op, parameter);
+// By tensor.
+std::vector<bool> optional_parameters(const Operator& op) {
+  std::vector<bool> optional;
+  optional.reserve(op.tensors.size());
+  for (const Tensor& tensor : op.tensors) optional.push_back(!is_written(tensor.role));
+  for (const Statement& statement : op.statements) {
+    for_each_node(statement, [&](const Expr& expr) {
+      if (expr->op == Op::Read || expr->op == Op::Scalar) optional[expr->id] = false;
+    });
+  }
+  return optional;
 }
 
 plan::Role plan_role(Role role) {
@@ -119,11 +128,12 @@ bool is_read(const Operator& op, int tensor) {
 
 plan::Signature signature_of(const Operator& op) {
   plan::Signature signature{op.name, op.sizes};
-  for (int id = 0; id < parameter_count(op); ++id) {
+  const std::vector<bool> optional = optional_parameters(op);
+  for (int id = 0, count = parameter_count(op); id < count; ++id) {
     const Tensor& tensor = op.tensors[id];
     plan::Parameter parameter{tensor.name, plan_role(tensor.role), tensor.type};
     for (const Expr& extent : tensor.shape) parameter.shape.push_back(to_formula(extent));
-    parameter.optional = is_optional(op, id);
+    parameter.optional = optional[id];
     signature.parameters.push_back(std::move(parameter));
   }
   for (const auto& [value, min, max, message] : requirements_of(op)) {
@@ -137,9 +147,10 @@ plan::Signature signature_of(const Operator& op) {
 
 std::vector<Expr> limited_extents(const Operator& op) {
   std::vector<Expr> extents;
-  for (int id = 0; id < parameter_count(op); ++id) {
+  const std::vector<bool> optional = optional_parameters(op);
+  for (int id = 0, count = parameter_count(op); id < count; ++id) {
     const Tensor& tensor = op.tensors[id];
-    if (tensor.shape.empty() || is_optional(op, id)) continue;
+    if (tensor.shape.empty() || optional[id]) continue;
     // The runtime counts the last axis of a 4-bit tensor in bytes.
     extents.insert(extents.end(), tensor.shape.begin(), tensor.shape.end() - (is_packed(tensor.type) ? 1 : 0));
   }

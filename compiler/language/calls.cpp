@@ -274,10 +274,10 @@ class CallChecker {
 
   void check_limits(size_t first_tensor, size_t first_statement) {
     const ir::Operator& op = scope_.op;
-    if (op.statements.size() > kMaxExpandedStatements) {
+    if (op.statements.size() > kMaxStatements) {
       scope_.fail(call_.span,
                   fmt::format("with its calls written out, `{}` has more statements than the limit of {}", op.name,
-                              kMaxExpandedStatements),
+                              kMaxStatements),
                   "split the operator");
     }
     for (size_t id = first_tensor; id < op.tensors.size(); ++id) {

@@ -20,8 +20,8 @@ void bind_types(Scope& scope, const ast::Operator& definition, const TypeBinding
   std::vector<std::string> names;
   for (const ast::TypeParameter& parameter : definition.type_parameters) {
     const ast::Word name = parameter.name;
-    if (names.size() == kMaxParameters) {
-      scope.fail(name.span, fmt::format("there are more type parameters than the limit of {}", kMaxParameters),
+    if (names.size() == kMaxTypeParameters) {
+      scope.fail(name.span, fmt::format("there are more type parameters than the limit of {}", kMaxTypeParameters),
                  "remove some");
     }
     if (std::ranges::count(names, name.text) || is_released_type(name.text)) {

@@ -101,14 +101,8 @@ ElementType Scope::type_named(ast::Word name) const {
   fail(name.span, fmt::format("unknown type `{}`", name.text), choose_type_from(name.text, known));
 }
 
-ElementType Scope::default_float() const {
-  const auto is_f64 = [](const ir::Tensor& tensor) {
-    return tensor.role != ir::Role::Let && tensor.type == ElementType::F64;
-  };
-  return std::ranges::any_of(op.tensors, is_f64) ? ElementType::F64 : ElementType::F32;
-}
-
 int Scope::declare_tensor(ast::Word name, ir::Tensor tensor) {
+  if (tensor.role != ir::Role::Let && tensor.type == ElementType::F64) default_float_ = tensor.type;
   const int id = op.add_tensor(std::move(tensor));
   name_tensor(name, id);
   return id;

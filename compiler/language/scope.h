@@ -57,7 +57,7 @@ class Scope {
   std::optional<ElementType> find_type(std::string_view name) const;
   ElementType type_named(ast::Word name) const;
   // The float type of literals that have no context: F64 where a parameter is, else F32.
-  ElementType default_float() const;
+  ElementType default_float() const { return default_float_; }
 
   int declare_tensor(ast::Word name, ir::Tensor tensor);  // Also a scalar parameter.
   void name_tensor(ast::Word name, int tensor);
@@ -80,6 +80,7 @@ class Scope {
 
   Bulk bulk_of(const ir::Expr& expr);
 
+  ElementType default_float_ = ElementType::F32;
   std::map<ir::Expr, Bulk> bulks_;
   std::vector<std::string_view> open_indices_;
 };

@@ -56,11 +56,11 @@ Source read_source(const std::string& path) {
   };
   const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "rb"), std::fclose);
   if (!file) throw cannot_read();
-  // One byte more than the limit is enough to refuse it.
-  std::string text(kMaxSourceBytes + 1, '\0');
-  text.resize(std::fread(text.data(), 1, text.size(), file.get()));
+  // A little more than the limit is enough to refuse it.
+  std::string text;
+  for (char block[1 << 14]; text.size() <= kMaxSourceBytes && !std::feof(file.get()) && !std::ferror(file.get());)
+    text.append(block, std::fread(block, 1, sizeof(block), file.get()));
   if (std::ferror(file.get())) throw cannot_read();
-  text.shrink_to_fit();
   return {path, std::move(text)};
 }
 

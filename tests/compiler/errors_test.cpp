@@ -238,7 +238,7 @@ TEST(SourceErrors, RefuseLargeExpansionsQuickly) {
                        "fn g30(x) = x\n" + value("g0(s)")),
               HasSubstr("more operations than the limit of 1000000"));
   EXPECT_THAT(operators("y = g{1}(x)", 40), HasSubstr("nested deeper than the limit of 32"));
-  EXPECT_THAT(operators("let t = g{1}(x) y = g{1}(t)", 30), HasSubstr("more statements than the limit of 1024"));
+  EXPECT_THAT(operators("let t = g{1}(x) y = g{1}(t)", 30), HasSubstr("more statements than the limit of 16384"));
 }
 
 TEST(SourceErrors, StateEachLimit) {
@@ -252,14 +252,14 @@ TEST(SourceErrors, StateEachLimit) {
       {value("sum[j < 4000000000](s)"), "4000000000", "limit of 2130706432", "split"},
       {header("x: f32[1, 1, 1, 1, 1, 1, 1, 1, 9]"), "9", "rank is above the limit of 8", "merge"},
       {header("x: f32[4294967296 * 4294967296]"), "4294967296 * 4294967296", "limit of 2130706432", "split"},
-      {header(repeated("x{}: f32, ", 70)), "x64", "parameters than the limit of 64", "split"},
+      {header(repeated("x{}: f32, ", 16400)), "x16384", "parameters than the limit of 16384", "split"},
       {header(repeated("x{0}: f32[n{0}], ", 40)), "n32", "sizes than the limit of 32", "integers"},
       {"op f<" + repeated("T{} = f32, ", 70) + ">() {}", "T64", "type parameters than the limit of 64", "remove"},
-      {body(repeated("y[i] = s\n", 300)), "y[i]", "statements than the limit of 256", "split"},
+      {body(repeated("y[i] = s\n", 16400)), "y[i]", "statements than the limit of 16384", "split"},
   });
   EXPECT_THAT(error_in(value(repeated("max[r{0} < n](r{0} + ", 30) + "s" + repeated(", 1)", 30))),
               HasSubstr("longer than the limit of 100000 operations"));
-  EXPECT_THAT(error_in(std::string(2 << 20, ' ')), HasSubstr("limit of 1 MiB"));
+  EXPECT_THAT(error_in(std::string(17 << 20, ' ')), HasSubstr("limit of 16 MiB"));
 }
 
 }  // namespace
