@@ -19,8 +19,8 @@ target_include_directories(tilewright_front PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_precompile_headers(tilewright_front PRIVATE <fmt/format.h> <algorithm> <functional> <map> <memory> <set>
                           <unordered_map> <vector>)
 
-# From the IR to loop nests, still without Halide.
-file(GLOB planning_sources CONFIGURE_DEPENDS planning/*.cpp)
+# From a model to pieces, and from the IR to loop nests, still without Halide.
+file(GLOB planning_sources CONFIGURE_DEPENDS planning/*.cpp model/*.cpp ../runtime/plan/checksum.cpp)
 add_library(tilewright_planning OBJECT ${planning_sources})
 target_link_libraries(tilewright_planning PUBLIC tilewright_front)
 target_precompile_headers(tilewright_planning PRIVATE <fmt/format.h> <algorithm> <functional> <map> <memory> <optional>

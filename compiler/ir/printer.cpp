@@ -3,9 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <map>
 #include <unordered_map>
 
+#include "compiler/ir/source_text.h"
 #include "compiler/ir/spelling.h"
 
 namespace tilewright::ir {
@@ -22,10 +24,17 @@ std::string real_text(const Node& node) {
   return is_single ? text : fmt::format("f64({})", text);
 }
 
+enum class Style {
+  Ir,
+  Source,
+  // A literal there would be `f64` unless it met an `f32`.
+  SourceWithF64,
+};
+
 // Prints the expressions of one statement.
 class Printer {
  public:
-  Printer(const Operator& op, const std::vector<Expr>& roots) : op_(op) {
+  Printer(const Operator& op, const std::vector<Expr>& roots, Style style = Style::Ir) : op_(op), style_(style) {
     for (const std::string& size : op.sizes) name_uses_[size] = 1;
     for (const Tensor& tensor : op.tensors) {
       if (tensor.role == Role::Scalar) name_uses_[tensor.name] = 1;
@@ -34,6 +43,7 @@ class Printer {
   }
 
   std::string text(const Expr& expr, int least_precedence = 0) {
+    if (style_ != Style::Ir) return source(expr, least_precedence);
     Usage& usage = usages_.at(expr);
     if (usage.count == 1 || usage.nodes <= kMaxRepeatedNodes) return written_out(expr, least_precedence);
     if (usage.label == 0) {
@@ -80,10 +90,34 @@ class Printer {
     return usage.nodes;
   }
 
+  // Where the language would make something else of what `written_out` gives.
+  std::string source(const Expr& expr, int least_precedence) {
+    if (expr->op == Op::Integer && expr->integer == INT64_MIN) return "0x8000000000000000";
+    if (expr->op == Op::Real && expr->type == ElementType::F32) {
+      // A literal is read as a double, and then rounded.
+      std::string literal = real_text(*expr);
+      if (static_cast<float>(std::strtod(literal.c_str(), nullptr)) != expr->real) literal = fmt::format("{:.17e}", expr->real);
+      return style_ == Style::SourceWithF64 ? fmt::format("f32({})", literal) : literal;
+    }
+    if (expr->op == Op::Cast && expr->cast_type == ElementType::BF16 && expr->operands[0]->type == ElementType::I64)
+      return fmt::format("bf16(f64({}))", text(expr->operands[0]));
+    if ((expr->op != Op::MaxOver && expr->op != Op::MinOver) || expr->type != ElementType::I64)
+      return written_out(expr, least_precedence);
+    // Over nothing, it gives a limit of its term's type.
+    Expr term = cast(expr->cast_type, expr->term());
+    if (expr->cast_type == expr->type && (term->op == Op::Read || term->op == Op::Cast))
+      term = binary(Op::Add, term, integer(0));
+    return written_out(with_operands(expr, {expr->extent(), term}), least_precedence);
+  }
+
   // A second index called `j` prints as `j'2`.
   const std::string& index_name(int id) {
     std::string& name = index_names_[id];
-    if (name.empty()) {
+    if (name.empty() && style_ != Style::Ir) {
+      constexpr std::string_view kLetters = "ijklpqrsuv";
+      const size_t place = index_names_.size() - 1;
+      name = place < kLetters.size() ? std::string(1, kLetters[place]) : fmt::format("i{}", place);
+    } else if (name.empty()) {
       const int uses = ++name_uses_[op_.index_names.at(id)];
       name = uses == 1 ? op_.index_names[id] : fmt::format("{}'{}", op_.index_names[id], uses);
     }
@@ -122,18 +156,59 @@ class Printer {
   }
 
   const Operator& op_;
+  Style style_;
   ExprMap<Usage> usages_;
   std::vector<std::string> definitions_;
   std::map<int, std::string> index_names_;
   std::map<std::string, int> name_uses_;
 };
 
-std::string declaration(const Operator& op, const Tensor& tensor) {
+std::string declaration(const Operator& op, const Tensor& tensor, Style style) {
   const char* qualifier = tensor.role == Role::Const ? "const " : tensor.role == Role::InOut ? "inout " : "";
   std::string text = fmt::format("{}: {}{}", tensor.name, qualifier, name_of(tensor.type));
   if (tensor.role == Role::Scalar) return text;
-  Printer printer(op, tensor.shape);
+  Printer printer(op, tensor.shape, style);
   return printer.with_definitions(fmt::format("{}[{}]", text, printer.list(tensor.shape)));
+}
+
+std::string statement_text(const Operator& op, const Statement& statement, Style style) {
+  Printer printer(op, statement.expressions(), style);
+  const Tensor& target = op.tensors.at(statement.target);
+  std::string text = printer.ranges(statement.loops);
+  Expr value = statement.value;
+  if (statement.kind != Statement::Kind::Define) {
+    text = fmt::format("for {}: {}[{}] {} ", text, target.name, printer.list(statement.indices),
+                       statement.kind == Statement::Kind::Assign ? "=" : "+=");
+  } else if (style == Style::Ir) {
+    text = fmt::format("{}[{}] = ", target.name, text);
+  } else if (target.role == Role::Let) {
+    text = fmt::format("let {}[{}] = ", target.name, text);
+    value = cast(target.type, value);
+  } else {
+    text = fmt::format("{}[{}] = ", target.name, printer.list(statement.indices));
+    // The store rounds.
+    if (value->op == Op::Cast && value->cast_type == target.type && is_float(target.type)) value = Expr(value->operands[0]);
+  }
+  return printer.with_definitions(text + printer.text(value));
+}
+
+std::string operator_text(const Operator& op, Style style) {
+  std::vector<std::string> types, inputs, outputs;
+  std::string body;
+  types.reserve(op.type_arguments.size());
+  for (const auto& [name, type] : op.type_arguments) types.push_back(fmt::format("{} = {}", name, name_of(type)));
+  for (const auto& [name, value] : op.constant_arguments) types.push_back(fmt::format("{} = {}", name, value));
+  for (const Tensor& tensor : op.tensors) {
+    if (tensor.role == Role::Let) {
+      if (style == Style::Ir) body += fmt::format("  let {}\n", declaration(op, tensor, style));
+    } else {
+      (tensor.role == Role::Output ? outputs : inputs).push_back(declaration(op, tensor, style));
+    }
+  }
+  for (const Statement& statement : op.statements) body += fmt::format("  {}\n", statement_text(op, statement, style));
+  return fmt::format("op {}{}({}){} {{\n{}}}\n", op.name,
+                     types.empty() ? "" : fmt::format("<{}>", fmt::join(types, ", ")), fmt::join(inputs, ", "),
+                     outputs.empty() ? "" : fmt::format(" -> ({})", fmt::join(outputs, ", ")), body);
 }
 
 }  // namespace
@@ -143,36 +218,14 @@ std::string to_string(const Operator& op, const Expr& expr) {
   return printer.with_definitions(printer.text(expr));
 }
 
-std::string to_string(const Operator& op, const Statement& statement) {
-  Printer printer(op, statement.expressions());
-  const std::string& target = op.tensors.at(statement.target).name;
-  std::string text = printer.ranges(statement.loops);
-  if (statement.kind == Statement::Kind::Define) {
-    text = fmt::format("{}[{}] = ", target, text);
-  } else {
-    text = fmt::format("for {}: {}[{}] {} ", text, target, printer.list(statement.indices),
-                       statement.kind == Statement::Kind::Assign ? "=" : "+=");
-  }
-  return printer.with_definitions(text + printer.text(statement.value));
-}
+std::string to_string(const Operator& op, const Statement& statement) { return statement_text(op, statement, Style::Ir); }
+std::string to_string(const Operator& op) { return operator_text(op, Style::Ir); }
 
-std::string to_string(const Operator& op) {
-  std::vector<std::string> types, inputs, outputs;
-  std::string body;
-  types.reserve(op.type_arguments.size());
-  for (const auto& [name, type] : op.type_arguments) types.push_back(fmt::format("{} = {}", name, name_of(type)));
-  for (const auto& [name, value] : op.constant_arguments) types.push_back(fmt::format("{} = {}", name, value));
-  for (const Tensor& tensor : op.tensors) {
-    if (tensor.role == Role::Let) {
-      body += fmt::format("  let {}\n", declaration(op, tensor));
-    } else {
-      (tensor.role == Role::Output ? outputs : inputs).push_back(declaration(op, tensor));
-    }
-  }
-  for (const Statement& statement : op.statements) body += fmt::format("  {}\n", to_string(op, statement));
-  return fmt::format("op {}{}({}){} {{\n{}}}\n", op.name,
-                     types.empty() ? "" : fmt::format("<{}>", fmt::join(types, ", ")), fmt::join(inputs, ", "),
-                     outputs.empty() ? "" : fmt::format(" -> ({})", fmt::join(outputs, ", ")), body);
+std::string source_text(const Operator& op) {
+  bool has_f64 = std::ranges::count(op.tensors, ElementType::F64, &Tensor::type) > 0;
+  for (const Statement& statement : op.statements)
+    for_each_node(statement, [&](const Expr& expr) { has_f64 = has_f64 || expr->type == ElementType::F64; });
+  return operator_text(op, has_f64 ? Style::SourceWithF64 : Style::Source);
 }
 
 }  // namespace tilewright::ir

@@ -1,0 +1,172 @@
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "compiler/ir/lines.h"
+#include "compiler/model/passes.h"
+#include "compiler/planning/algebra.h"
+
+namespace tilewright::model {
+namespace {
+
+using ir::Expr;
+using ir::Op;
+
+constexpr int64_t kLeastChannels = 4;
+
+// The axis `from` goes right before the axis `to`, which may be the rank.
+struct Move {
+  size_t from = 0;
+  size_t to = 0;
+};
+
+template <typename T>
+std::vector<T> moved(std::vector<T> list, const Move& move) {
+  list.insert(list.begin() + move.to, T(list[move.from]));
+  list.erase(list.begin() + move.from + (move.to <= move.from ? 1 : 0));
+  return list;
+}
+
+// A product of an image and constant filters, one for each value of a loop that is not the last.
+struct Convolution {
+  Product product;
+  Expr image;
+  Expr filter;
+  size_t channel_in = 0;   // An axis of the image.
+  size_t channel_out = 0;  // And one of the result.
+};
+
+std::optional<Convolution> as_convolution(const Flow& flow, const ir::Statement& statement, const Product& product) {
+  if (statement.kind != ir::Statement::Kind::Define || product.factors.size() != 2) return std::nullopt;
+  const bool is_first = flow.is_constant(product.factors[1]);
+  Convolution found{product, product.factors[is_first ? 0 : 1], product.factors[is_first ? 1 : 0]};
+  const std::vector<ir::Loop> channel = loops_used(found.filter, statement.loops);
+  if (found.image->op != Op::Read || found.filter->op != Op::Read || !flow.is_constant(found.filter) ||
+      channel.size() != 1 || channel[0].index == statement.loops.back().index) {
+    return std::nullopt;
+  }
+  found.channel_out = loop_of(statement.loops, ir::index(channel[0].index)) - statement.loops.data();
+  const auto is_channel = [&](const Expr& at) {
+    const std::vector<ir::Loop> used = loops_used(at, statement.loops);
+    return !at->free_indices.empty() && (used.empty() || (used.size() == 1 && used[0].index == channel[0].index));
+  };
+  found.channel_in = std::ranges::find_if(found.image->operands, is_channel) - found.image->operands.begin();
+  return found.channel_in < found.image->operands.size() ? std::optional(found) : std::nullopt;
+}
+
+class Layouts {
+ public:
+  explicit Layouts(Draft& draft) : draft_(draft), flow_(draft) {}
+
+  void run() {
+    ir::Statements statements = std::exchange(draft_.statements, {});
+    std::vector<std::optional<Convolution>> convolutions;
+    for (size_t i = 0; i < statements.size(); ++i) {
+      const std::optional<Product>& product = flow_.products[i];
+      const auto& convolution =
+          convolutions.emplace_back(product ? as_convolution(flow_, statements[i], *product) : std::nullopt);
+      if (convolution) {
+        put_last(convolution->image->id, convolution->channel_in);
+        put_last(statements[i].target, convolution->channel_out);
+      } else if (!product) {
+        follow_channels(statements[i]);
+      }
+      for_each_node(statements[i], [&](const Expr& expr) { bring_together(expr); });
+    }
+    for (size_t i = 0; i < statements.size(); ++i) {
+      ir::Statement& statement = statements[i];
+      if (convolutions[i]) turn_filter(statement, *convolutions[i]);
+      if (const auto move = moves_.find(statement.target); move != moves_.end()) {
+        const ir::Tensor tensor = draft_.tensor(statement.target);
+        statement.value = draft_.add_let(tensor.name, tensor.type, moved(statement.loops, move->second), statement.value);
+      }
+      draft_.statements.push_back(statement);
+    }
+  }
+
+ private:
+  // The first wish holds.
+  void wish(int tensor, const Move& move) {
+    if (flow_.is_value(tensor) && !draft_.pinned.contains(tensor)) moves_.emplace(tensor, move);
+  }
+
+  void put_last(int tensor, size_t axis) {
+    const size_t rank = draft_.tensor(tensor).shape.size();
+    if (axis + 1 < rank) wish(tensor, {axis, rank});
+  }
+
+  // Activations, residuals and pooling keep the layout of what they read.
+  void follow_channels(const ir::Statement& statement) {
+    for_each_node(statement, [&](const Expr& read) {
+      const auto move = read->op == Op::Read ? moves_.find(read->id) : moves_.end();
+      if (move == moves_.end() || move->second.to != read->operands.size()) return;
+      const std::vector<ir::Loop> used = loops_used(read->operands[move->second.from], statement.loops);
+      if (used.size() == 1)
+        put_last(statement.target, loop_of(statement.loops, ir::index(used[0].index)) - statement.loops.data());
+    });
+  }
+
+  // `t[r / 64, i, r % 64]` is then a matrix, as the projection after attention wants it.
+  void bring_together(const Expr& read) {
+    if (read->op != Op::Read) return;
+    const std::vector<Expr>& at = read->operands;
+    for (size_t inner = 0; inner < at.size(); ++inner) {
+      if (at[inner]->op != Op::Mod || !ir::equal(at[inner]->operands[1], draft_.tensor(read->id).shape[inner])) continue;
+      const Expr quotient = at[inner]->operands[0] / at[inner]->operands[1];
+      for (size_t outer = 0; outer < at.size(); ++outer) {
+        if (outer + 1 != inner && ir::equal(at[outer], quotient)) wish(read->id, {outer, inner});
+      }
+    }
+  }
+
+  // The filter's channels go last as the image's do, and so does their sum.
+  void turn_filter(ir::Statement& statement, const Convolution& convolution) {
+    const Product& product = convolution.product;
+    const Expr& image = convolution.image;
+    const Expr& filter = convolution.filter;
+    const size_t channel_in = convolution.channel_in;
+    const auto move = moves_.find(image->id);
+    const bool is_last = move != moves_.end() ? move->second.from == channel_in && move->second.to == image->operands.size()
+                                              : channel_in + 1 == image->operands.size();
+    // A GPU copies any other image to channels last itself.
+    const bool is_copied = !is_last && !draft_.program.target.is_host();
+    const auto is_fixed = [](const ir::Loop& loop) { return planning::constant_of(loop.extent).has_value(); };
+    const auto is_window = [&](const ir::Loop& loop) { return !uses_index(image->operands[channel_in], loop.index); };
+    std::vector<ir::Loop> depth;
+    std::ranges::copy_if(product.depth, std::back_inserter(depth), is_window);
+    const bool is_depthwise = depth.size() == product.depth.size();
+    std::ranges::remove_copy_if(product.depth, std::back_inserter(depth), is_window);
+    const std::vector<ir::Loop> out = {statement.loops[convolution.channel_out]};
+    std::vector<ir::Loop> loops = is_depthwise ? planning::joined(depth, out) : planning::joined(out, depth);
+    if (!(is_last || is_copied) || !std::ranges::all_of(loops, is_fixed) || !is_elementwise(draft_, filter, loops) ||
+        draft_.bytes(filter->id) > kMaxCopiedWeightBytes ||
+        std::ranges::equal(filter->operands, indices_of(loops), ir::equal)) {
+      return;
+    }
+    // That copy pads few channels with zeros, which is also what both tensors give out of range.
+    const Expr channels = draft_.tensor(image->id).shape[channel_in];
+    if (is_copied && is_index(image->operands[channel_in], depth.back().index) && ir::equal(channels, depth.back().extent) &&
+        channels->integer < kLeastChannels) {
+      loops.back().extent = depth.back().extent = ir::integer(kLeastChannels);
+    }
+    const ir::Tensor tensor = draft_.tensor(filter->id);
+    const Expr turned = draft_.add_let(tensor.name, tensor.type, loops, ir::on_line(filter, ir::line_of(statement.value)));
+    draft_.pinned.insert(turned->id);
+    Expr sum = convolution.product.sum;
+    while (sum->op == Op::Sum) sum = Expr(sum->term());
+    sum = ir::rewrite(sum, [&](const Expr& expr) { return ir::equal(expr, convolution.filter) ? turned : expr; });
+    for (auto loop = depth.rbegin(); loop != depth.rend(); ++loop) sum = ir::reduce(Op::Sum, loop->index, loop->extent, sum);
+    statement.value = ir::replace_outermost(
+        statement.value, [&](const Expr& expr) { return expr == convolution.product.sum ? sum : nullptr; });
+  }
+
+  Draft& draft_;
+  Flow flow_;
+  std::map<int, Move> moves_;  // By tensor.
+};
+
+}  // namespace
+
+void choose_layouts(Draft& draft) { Layouts(draft).run(); }
+
+}  // namespace tilewright::model

@@ -1,0 +1,31 @@
+// Rewrites of a whole model, before it is cut. Each takes linear time, and decides by a statement's neighbours alone.
+// One that moves a value leaves its old name as a view of the new, for `write_out_free_values` to remove.
+#pragma once
+
+#include "compiler/model/draft.h"
+
+namespace tilewright::model {
+
+// A reduction that one statement uses twice, as a function's argument may be, gets a let: a piece's text shares nothing.
+void name_shared_reductions(Draft& draft);
+
+// Substitutes views, formulas of indices such as masks, and whatever is much larger than its sources, into their
+// readers. Each other let gets the narrowest type that holds it exactly, and unread ones go.
+void write_out_free_values(Draft& draft);
+
+// What a product with 16-bit weights would round is stored rounded. So is a product's result that its one reader scales,
+// shifts and rounds before anything else.
+void round_operands(Draft& draft);
+void round_results(Draft& draft);
+
+// Products of one operand with several small weights, as q, k and v are, become one with the weights joined.
+void join_siblings(Draft& draft);
+
+// A chain of scales and shifts by constants, as a batch norm is, becomes one scale and one shift.
+void fold_affine_chains(Draft& draft);
+
+// Orders the axes of values: channels last around convolutions, whose filters follow; and next to each other where a
+// reader takes two as one.
+void choose_layouts(Draft& draft);
+
+}  // namespace tilewright::model

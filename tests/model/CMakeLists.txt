@@ -1,0 +1,1 @@
+add_suite(model_tests tilewright_planning tilewright_test_support tilewright_runtime_core)

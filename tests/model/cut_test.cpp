@@ -1,0 +1,284 @@
+#include "compiler/model/cut.h"
+
+#include <fmt/format.h>
+#include <gmock/gmock.h>
+
+#include <ctime>
+
+#include "compiler/ir/signature.h"
+#include "compiler/load.h"
+#include "compiler/one_plan.h"
+#include "compiler/reference/compare.h"
+#include "tests/compiler/helpers.h"
+#include "tests/support/random_case.h"
+
+namespace tilewright::model {
+namespace {
+
+using reference::HostTensor;
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+Problem problem_of(const std::string& text, std::vector<SizeRange> sizes = {}) {
+  return {language::check(language::self_contained({"test.tw", text}), "model"), std::move(sizes), {90}};
+}
+
+const Piece& piece_of(const Cut& pieces, const plan::PieceCall& call) {
+  return *std::ranges::find(pieces.pieces, call.piece, &Piece::name);
+}
+
+// The labels of the calls that run each time.
+std::string labels_of(const Cut& pieces) {
+  std::string labels;
+  for (const plan::PieceCall& call : pieces.model.calls) {
+    if (!call.prepares) labels += (labels.empty() ? "" : " ") + call.piece.substr(0, call.piece.find("__"));
+  }
+  return labels;
+}
+
+std::string texts_of(const Cut& pieces) {
+  std::string texts;
+  for (const Piece& piece : pieces.pieces) texts += piece.text;
+  return texts;
+}
+
+// The model's parameters after the interpreter has run each call.
+std::vector<HostTensor> run_pieces(const Cut& pieces, const reference::Arguments& arguments) {
+  std::vector<HostTensor> parameters = arguments.tensors;
+  std::vector<HostTensor> temporaries(pieces.model.temporaries.size());
+  for (const plan::PieceCall& call : pieces.model.calls) {
+    const ir::Operator op = checked(piece_of(pieces, call).text);
+    const auto held = [&](int id) -> HostTensor& {
+      const plan::Value& value = call.arguments.at(id);
+      return (value.kind == plan::Value::Kind::Parameter ? parameters : temporaries).at(value.index);
+    };
+    reference::Arguments own;
+    for (const plan::Formula& size : call.sizes) own.sizes.push_back(arguments.sizes.at(size.value));
+    own.tensors.resize(ir::parameter_count(op));
+    for (int id = 0; id < std::ssize(own.tensors); ++id) {
+      if (op.tensors[id].role == ir::Role::Output || !held(id).is_present()) continue;
+      own.tensors[id] = HostTensor::view(op.tensors[id].type, ir::shape_at(op, id, own.sizes), held(id).data());
+      EXPECT_EQ(own.tensors[id].type(), held(id).type());
+      EXPECT_EQ(own.tensors[id].element_count(), held(id).element_count());
+      if (call.arguments[id].kind == plan::Value::Kind::Parameter) EXPECT_EQ(own.tensors[id].shape(), held(id).shape());
+    }
+    const std::vector<HostTensor> results = reference::interpret(op, own);
+    for (int id = 0; id < std::ssize(own.tensors); ++id) {
+      if (ir::is_written(op.tensors[id].role)) held(id) = results[id].clone();
+    }
+  }
+  return parameters;
+}
+
+void expect_within_bounds(const ir::Operator& op, const Cut& pieces, const reference::Arguments& arguments) {
+  const std::vector<HostTensor> results = run_pieces(pieces, arguments);
+  for (const reference::ExpectedTensor& expected : reference::expect(op, arguments)) {
+    const reference::Comparison comparison = reference::compare(expected, results.at(expected.parameter));
+    EXPECT_TRUE(comparison.passed()) << comparison.message << "\n" << texts_of(pieces);
+  }
+}
+
+// The bounds of a deep model would let anything pass, so its relative error is limited too.
+void expect_same(const Problem& problem, const std::vector<int64_t>& sizes, double tolerance,
+                 const std::map<std::string, Values>& inputs = {}) {
+  const Cut pieces = cut(problem);
+  const reference::Arguments arguments = call_with(problem.op, sizes, inputs);
+  const std::vector<HostTensor> results = run_pieces(pieces, arguments);
+  const std::vector<HostTensor> wanted = reference::interpret(problem.op, arguments);
+  for (size_t id = 0; id < wanted.size(); ++id) {
+    if (!ir::is_written(problem.op.tensors[id].role)) continue;
+    double error = 0;
+    double length = 0;
+    for (int64_t i = 0; i < wanted[id].element_count(); ++i) {
+      error = std::hypot(error, results[id].real_at(i) - wanted[id].real_at(i));
+      length = std::hypot(length, wanted[id].real_at(i));
+    }
+    EXPECT_LT(error, tolerance * length) << problem.op.tensors[id].name << "\n" << texts_of(pieces);
+  }
+}
+
+std::string repeated(const std::string& part, int count) {
+  std::string text;
+  for (int i = 0; i < count; ++i) text += fmt::format(fmt::runtime(part), i, i + 1);
+  return text;
+}
+
+// A decoder with caches, written with calls. Its mask and its table of angles are shared by all layers.
+std::string decoder(int layers, const std::string& type = "bf16") {
+  return "op layer<T = " + type + R"(>(x: T[s, 32], mask: bool[s, 12], turn: T[s, 8], at: i32[], gain: T[32], wq: T[32, 32],
+      wk: T[16, 32], wv: T[16, 32], wo: T[32, 32], gate: T[48, 32], up: T[48, 32], down: T[32, 48],
+      keys: inout T[2, 12, 8], values: inout T[2, 12, 8]) -> (y: T[s, 32]) {
+    let h = rms_norm(x, gain, 1e-5)
+    let q = matmul_nk(h, wq)
+    let k = matmul_nk(h, wk)
+    let v = matmul_nk(h, wv)
+    let turned[e < 4, i < s, c < 8] = T(q[i, e * 8 + c] * turn[i, c] + q[i, e * 8 + 7 - c])
+    for e < 2, i < s, c < 8: keys[e, at[] + i, c] = k[i, e * 8 + c] * turn[i, c] + k[i, e * 8 + 7 - c]
+    for e < 2, i < s, c < 8: values[e, at[] + i, c] = v[i, e * 8 + c]
+    let z[e < 4, i < s, j < 12] = where(mask[i, j], sum[c < 8](turned[e, i, c] * keys[e / 2, j, c]), -inf)
+    let peak[e < 4, i < s] = max[j < 12](z[e, i, j])
+    let p[e < 4, i < s, j < 12] = exp(z[e, i, j] - peak[e, i])
+    let share[e < 4, i < s] = 1.0 / sum[j < 12](p[e, i, j])
+    let heads[e < 4, i < s, c < 8] = T(sum[j < 12](p[e, i, j] * values[e / 2, j, c]) * share[e, i])
+    let flat[i < s, j < 32] = heads[j / 8, i, j % 8]
+    let o = matmul_nk(flat, wo)
+    let mixed[i < s, j < 32] = T(x[i, j] + o[i, j])
+    let g = rms_norm(mixed, gain, 1e-5)
+    let wide = silu_and_mul(matmul_nk(g, gate), matmul_nk(g, up))
+    let narrow = matmul_nk(wide, down)
+    y[i, j] = mixed[i, j] + narrow[i, j]
+  }
+  op model<T = )" + type + ">(x0: T[s, 32], at: inout i32[], " +
+         repeated("gain{0}: const T[32], wq{0}: const T[32, 32], wk{0}: const T[16, 32], wv{0}: const T[16, 32], "
+                  "wo{0}: const T[32, 32], gate{0}: const T[48, 32], up{0}: const T[48, 32], down{0}: const T[32, 48], "
+                  "keys{0}: inout T[2, 12, 8], values{0}: inout T[2, 12, 8], ",
+                  layers) +
+         R"() -> (y: T[s, 32]) {
+    let mask[i < s, j < 12] = j <= at[] + i
+    let turn[i < s, c < 8] = T(cos(f32(at[] + i) / (c + 1)))
+  )" + repeated("let x{1} = layer(x{0}, mask, turn, at, gain{0}, wq{0}, wk{0}, wv{0}, wo{0}, gate{0}, up{0}, down{0}, "
+                "keys{0}, values{0})\n",
+                layers) +
+         fmt::format("y[i, j] = x{}[i, j]\nat[] = at[] + s }}", layers);
+}
+
+constexpr const char* kResidualBlock = R"(
+  fn norm(x, c, mean, variance, gain) = (x - mean[c]) * rsqrt(abs(variance[c]) + 1.0) * gain[c] + mean[c]
+  op model(x: bf16[b, 3, 8, 8], f: const bf16[8, 3, 3, 3], g: const bf16[8, 8, 3, 3], h: const bf16[8, 8, 1, 1],
+      d: const bf16[8, 1, 3, 3], mean: const bf16[8], variance: const bf16[8], gain: const bf16[8]) -> (y: bf16[b, 8, 4, 4]) {
+    let stem[n < b, o < 8, i < 8, j < 8] = sum[c < 3, r < 3, s < 3](x[n, c, i + r - 1, j + s - 1] * f[o, c, r, s])
+    let a[n < b, o < 8, i < 8, j < 8] = bf16(max(norm(stem[n, o, i, j], o, mean, variance, gain), 0.0))
+    let long[n < b, o < 8, i < 4, j < 4] = sum[c < 8, r < 3, s < 3](a[n, c, 2 * i + r - 1, 2 * j + s - 1] * g[o, c, r, s])
+    let short[n < b, o < 8, i < 4, j < 4] = sum[c < 8](a[n, c, 2 * i, 2 * j] * h[o, c, 0, 0])
+    let both[n < b, o < 8, i < 4, j < 4] = bf16(bf16(long[n, o, i, j] * gain[o]) + bf16(short[n, o, i, j]))
+    y[n, o, i, j] = sum[r < 3, s < 3](both[n, o, i + r - 1, j + s - 1] * d[o, 0, r, s])
+  })";
+
+TEST(Cut, ThePiecesOfADecoderEqualTheWhole) {
+  expect_same(problem_of(decoder(2, "f32"), {{1, 8}}), {5}, 1e-5, {{"at", {3}}});
+  expect_same(problem_of(decoder(2), {{1, 1}}), {1}, 1e-2, {{"at", {7}}});
+}
+
+TEST(Cut, ALayerIsItsLaunches) {
+  const Cut pieces = cut(problem_of(decoder(2), {{1, 8}}));
+  const std::string layer = "reduction product pointwise sweep product reduction product product ";
+  EXPECT_EQ(labels_of(pieces), "pointwise " + layer + layer + "pointwise");
+  // The mask is a formula in the sweep, whose result is a matrix for the next product.
+  EXPECT_THAT(texts_of(pieces), HasSubstr("where(k <= x0[] + j, "));
+  EXPECT_THAT(texts_of(pieces), HasSubstr("-> (y0: bf16[n0, 4, 8])"));
+  EXPECT_THAT(texts_of(pieces), testing::Not(HasSubstr("% 8")));
+  for (const plan::Temporary& temporary : pieces.model.temporaries) EXPECT_EQ(temporary.type, ElementType::BF16);
+}
+
+TEST(Cut, EqualLayersGiveEqualPieces) {
+  const Cut few = cut(problem_of(decoder(2), {{1, 8}}));
+  const Cut many = cut(problem_of(decoder(9), {{1, 8}}));
+  EXPECT_EQ(texts_of(few), texts_of(many));
+  for (const Piece& piece : many.pieces) {
+    EXPECT_TRUE(plan::is_piece_name(piece.name));
+    EXPECT_EQ(piece.sizes.size(), piece.prepares ? 0 : 1);
+    for (const SizeRange& range : piece.sizes) EXPECT_EQ(range.max, 8);
+  }
+  EXPECT_EQ(std::ranges::count(many.model.calls, true, &plan::PieceCall::prepares), 9);
+}
+
+TEST(Cut, TimeGrowsLinearly) {
+  const auto seconds = [](int layers) {
+    const std::clock_t start = std::clock();
+    const Problem problem = problem_of(decoder(layers), {{1, 8}});
+    EXPECT_TRUE(is_model(problem.op));
+    EXPECT_EQ(cut(problem).model.calls.size(), 9 * layers + 2);
+    return static_cast<double>(std::clock() - start);
+  };
+  EXPECT_LT(seconds(100), 25 * seconds(10));
+}
+
+TEST(Cut, ConvolutionsGetChannelsLastAndPreparedConstants) {
+  const Problem problem = problem_of(kResidualBlock, {{1, 4}});
+  expect_same(problem, {2}, 1e-2);
+  const Cut pieces = cut(problem);
+  EXPECT_EQ(labels_of(pieces), "convolution convolution product convolution");
+  EXPECT_THAT(texts_of(pieces), HasSubstr("w0: const bf16[8, 3, 3, 4], w1: const f32[8], w2: const f32[8]) -> (y0: bf16[n0, 8, 8, 8])"));
+  EXPECT_THAT(texts_of(pieces), HasSubstr("w0: const bf16[8, 3, 3, 8], w1: const bf16[8]) -> (y0: bf16[n0, 4, 4, 8])"));
+}
+
+TEST(Cut, LargeOrPackedWeightsAreNotCopied) {
+  const Cut pieces = cut(problem_of(R"(
+    op model(x: bf16[4, 8192], a: const bf16[8192, 8192], b: const bf16[1024, 8192], c: const bf16[1024, 8192],
+        codes: const i4[512, 8192], scale: const bf16[512, 64]) -> (y: f32[4, 512]) {
+      let q = matmul_nk(x, a)
+      let k = matmul_nk(x, b)
+      let v = matmul_nk(x, c)
+      let mixed[i < 4, j < 8192] = bf16(q[i, 8191 - j] + k[i, j / 8] * v[i, j % 1024])
+      let w[j < 512, r < 8192] = codes[j, r] * scale[j, r / 128]
+      y[i, j] = sum[r < 8192](mixed[i, r] * w[j, r])
+    })"));
+  EXPECT_EQ(labels_of(pieces), "product product pointwise product");
+  EXPECT_EQ(pieces.model.calls.size(), 4);
+}
+
+TEST(Cut, AnUnroundedLetStaysWideUnlessOnlyProductsReadIt) {
+  const Cut pieces = cut(problem_of(R"(
+    op model(x: f16[8, 16], w: const f16[16, 16]) -> (y: f32[8, 16]) {
+      let a[i < 8, j < 16] = sum[r < 16](x[i, r] * w[j, r])
+      let b[i < 8, j < 16] = sum[r < 16](a[i, r] * w[j, r])
+      y[i, j] = b[i, 15 - j]
+    })"));
+  std::vector<ElementType> types;
+  for (const plan::Temporary& temporary : pieces.model.temporaries) types.push_back(temporary.type);
+  EXPECT_THAT(types, ElementsAre(ElementType::F16, ElementType::F32));
+}
+
+TEST(Cut, ReadsAndWritesOfATensorKeepTheirOrder) {
+  const Problem problem = problem_of(R"(
+    op model(state: inout f32[4, 4], w: const f32[4, 4], count: inout i64[], extra: f32[n]) -> (y: f32[4, 4]) {
+      let old[i < 4, j < 4] = state[j, i]
+      let place[i < 4] = count[] + i
+      state[i, j] = sum[r < 4](state[i, r] * w[j, r])
+      count[] = count[] + n
+      let a[i < 4, j < 4] = sum[r < 4](state[i, r] * old[j, r])
+      for i < 4: state[place[i], i] += a[i, i]
+      for i < 4: y[i, 3 - i] = sum[r < 4](state[i, r] * w[i, 0] * old[0, r])
+      y[i, j] += a[i, j] + old[i, j] + count[]
+    })",
+                                     {{1, 4}});
+  expect_same(problem, {2}, 1e-5, {{"count", {1}}});
+}
+
+TEST(Cut, AMaskOfPackedSequencesFoldsAway) {
+  const Cut pieces = cut(problem_of(R"(
+    op model(x: f32[s, s]) -> (y: f32[s, s]) {
+      let position[i < s + 1] = where(i < 1, -1, i - 1)
+      let sequence[i < s] = sum[j < i + 1](i64(position[j + 1] - position[j] != 1))
+      y[i, j] = where(j <= i and sequence[i] == sequence[j], x[i, j], 0.0)
+    })",
+                                    {{1, 64}}));
+  ASSERT_EQ(pieces.pieces.size(), 1);
+  EXPECT_THAT(pieces.pieces[0].text, HasSubstr("= where(j <= i, x0[i, j], 0.0)"));
+}
+
+TEST(Cut, RandomOperatorsEqualTheirPieces) {
+  const char* seeds = std::getenv("TILEWRIGHT_TEST_SEEDS");
+  for (int seed = 0; seed < (seeds ? std::stoi(seeds) : 60); ++seed) {
+    test_support::RandomCase random =
+        test_support::random_case(seed, {.max_work = 4000, .has_products_alone = seed % 4 == 1, .ranks = seed % 8 == 2});
+    SCOPED_TRACE(random.text);
+    for (ir::Tensor& tensor : random.op.tensors) {
+      if (tensor.role == ir::Role::Input && seed % 3 != 0 && tensor.name.back() % 2 == 0) tensor.role = ir::Role::Const;
+    }
+    const Cut pieces = cut({random.op, random.ranges, {90}});
+    for (const reference::Arguments& call : random.calls) expect_within_bounds(random.op, pieces, call);
+  }
+}
+
+TEST(Cut, WhatNeedsOnePlanIsRefused) {
+  const OperatorSource source{language::self_contained({"test.tw", decoder(7)}), "model.grad"};
+  EXPECT_THAT(user_error([&] { load_operator(source); }),
+              HasSubstr("has 73 parameters and 186 statements, and the limits for a gradient are 64 and 1024"));
+  const std::string wide = "op model(" + repeated("x{0}: f32[4], ", 70) + ") -> (y: f32[4]) {\ny[i] = " +
+                           repeated("x{0}[i] + ", 70) + "1 }";
+  EXPECT_THAT(user_error([&] { cut(problem_of(wide)); }), HasSubstr("line 2 of `model` uses 71 tensors"));
+}
+
+}  // namespace
+}  // namespace tilewright::model
