@@ -2,6 +2,7 @@
 
 #include "compiler/tensorize/blocks.h"
 #include "compiler/tensorize/passes.h"
+#include "compiler/tensorize/wide_products.h"
 
 namespace tilewright::tensorize {
 namespace {
@@ -37,6 +38,7 @@ void tensorize(const Stmt& s, const Kernel& kernel, const Environment& env, Symb
   promote_sums(program);
   overwrite_cleared_sums(program);
   order_operations(program);
+  untie_sums(program);
   form_rings(program);
   if (program.is_hopper) {
     cut_converted_products(program);

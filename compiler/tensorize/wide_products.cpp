@@ -24,7 +24,7 @@ class TileReader {
   Expr element(int across, int depth, int width) {
     const int line = is_depth_major_ ? across : depth;
     const int along = is_depth_major_ ? depth : across;
-    Expr& vector = loaded_[{line, along / width}];
+    Expr& vector = loaded_[{line, along / width, width}];
     if (!vector.defined()) vector = load_vector(line, along / width * width * unit_, width);
     return width == 1 ? vector : lane_of(vector, along % width);
   }
@@ -32,10 +32,12 @@ class TileReader {
  private:
   Expr load_vector(int line, int byte, int width) {
     const int line_bytes = tile_.line_bytes();
-    const int flips = (byte % line_bytes) ^ (line * line_bytes / kWidestSwizzle * kVectorBytes % line_bytes);
+    const int in_vector = byte % kVectorBytes;
+    const int flips =
+        (byte % line_bytes - in_vector) ^ (line * line_bytes / kWidestSwizzle * kVectorBytes % line_bytes);
     Expr& place = flipped_[flips];
     if (!place.defined()) place = sequence_.let("flipped", flipped_[0] ^ flips);
-    const int offset = line * line_bytes + byte / line_bytes * tile_.box_bytes();
+    const int offset = line * line_bytes + byte / line_bytes * tile_.box_bytes() + in_vector;
     return sequence_.let("loaded", isa::load_shared(Halide::Float(8 * unit_, width), place, offset));
   }
 
@@ -44,50 +46,51 @@ class TileReader {
   bool is_depth_major_;
   int unit_;
   std::map<int, Expr> flipped_;
-  std::map<std::pair<int, int>, Expr> loaded_;
+  std::map<std::array<int, 3>, Expr> loaded_;
 };
 
 // One step of a thread's FMAs. An FMA issues at the full rate only if it reads one register from each of the two
-// banks, and has the third from the instruction before it. So the FMAs come in runs that share a factor. That is the
-// one which lies along k: its vectors put all the factors of one term in the same bank.
+// banks, and has the third from the instruction before it. So the FMAs come in runs that share a factor, and each run
+// starts where the last one ended.
 class FmaStep {
  public:
   FmaStep(const TileProgram& program, const WideLayout& layout, const Expr& first)
       : program_(program), layout_(layout), first_(first) {}
 
   void add(const Mma::Product& product) {
-    const std::array<Operand, 2> sides = {operand(product.rows, layout_.rows),
-                                          operand(product.columns, layout_.columns)};
-    const bool both_along_k = sides[0].is_depth_major && sides[1].is_depth_major;
-    const bool shares_row = both_along_k ? layout_.rows.count > layout_.columns.count : !sides[1].is_depth_major;
-    const Operand& shared = sides[shares_row ? 0 : 1];
-    const Operand& other = sides[shares_row ? 1 : 0];
-    const auto register_of = [&](int run, int i) {
+    Operand rows = operand(product.rows, layout_.rows);
+    Operand columns = operand(product.columns, layout_.columns);
+    const bool both_along_k = rows.is_depth_major && columns.is_depth_major;
+    const bool shares_row = both_along_k ? rows.side.count > columns.side.count : !columns.is_depth_major;
+    Operand& shared = shares_row ? rows : columns;
+    const Operand& other = shares_row ? columns : rows;
+    const int runs = shared.side.count;
+    const int length = other.side.count;
+    // Vectors along k put all the factors of a term in one bank. More loads cost less than that, on the shorter side.
+    if (shared.is_depth_major && !both_along_k && runs <= length) shared.width = 1;
+
+    const auto register_of = [&](int run, int place) {
+      const int i = run % 2 == 0 ? place : length - 1 - place;
       return shares_row ? layout_.register_of(run, i) : layout_.register_of(i, run);
     };
     std::vector<Expr> sums;
-    for (int run = 0; run < shared.side.count; ++run) {
-      std::vector<Expr> own;
-      for (int i = 0; i < other.side.count; ++i)
-        own.push_back(load(Halide::Float(32), product.sums, register_of(run, i)));
-      sums.push_back(hi::Shuffle::make_concat(own));
-    }
+    for (int run = 0; run < runs; ++run)
+      sums.push_back(
+          vector_of(length, [&](int i) { return load(Halide::Float(32), product.sums, register_of(run, i)); }));
     // Where both lie along k, the longer side's vectors are used up one by one, so that few are held.
     const int together = both_along_k ? kFloatsInVector : 1;
     for (int first = 0; first < kFmaStep; first += together) {
-      std::vector<Expr> factors;
-      for (int k = first; k < first + together; ++k) factors.push_back(sequence_.let("factors", other.all_at(k)));
-      for (int run = 0; run < shared.side.count; ++run) {
-        for (int k = 0; k < together; ++k) {
-          const Expr factor = hi::Broadcast::make(shared.at(run, first + k), other.side.count);
-          sums[run] = sequence_.let("sums", hi::Call::make(factor.type(), "llvm.fma.f32",
-                                                           {factor, factors[k], sums[run]}, hi::Call::PureExtern));
+      for (int run = 0; run < runs; ++run) {
+        for (int k = first; k < first + together; ++k) {
+          const Expr factor = hi::Broadcast::make(shared.at(run, k), length);
+          const Expr factors = vector_of(length, [&](int i) { return other.at(run % 2 == 0 ? i : length - 1 - i, k); });
+          sums[run] = sequence_.let("sums", hi::Call::make(factor.type(), "llvm.fma.f32", {factor, factors, sums[run]},
+                                                           hi::Call::PureExtern));
         }
       }
     }
-    for (int run = 0; run < shared.side.count; ++run) {
-      for (int i = 0; i < other.side.count; ++i)
-        sequence_ << store(product.sums, lane_of(sums[run], i), register_of(run, i));
+    for (int run = 0; run < runs; ++run) {
+      for (int i = 0; i < length; ++i) sequence_ << store(product.sums, lane_of(sums[run], i), register_of(run, i));
     }
   }
 
@@ -98,21 +101,21 @@ class FmaStep {
     TileReader& reader;
     const WideLayout::Side& side;
     bool is_depth_major;
+    int width;  // Of its loads.
 
-    Expr at(int number, int k) const {
-      return reader.element(side.distance(number), k, is_depth_major ? kFloatsInVector : side.run);
-    }
-    Expr all_at(int k) const {
-      std::vector<Expr> all;
-      for (int number = 0; number < side.count; ++number) all.push_back(at(number, k));
-      return hi::Shuffle::make_concat(all);
-    }
+    Expr at(int number, int k) const { return reader.element(side.distance(number), k, width); }
   };
+
+  static Expr vector_of(int lanes, const std::function<Expr(int)>& lane) {
+    std::vector<Expr> all(lanes);
+    for (int i = 0; i < lanes; ++i) all[i] = lane(i);
+    return hi::Shuffle::make_concat(all);
+  }
 
   Operand operand(const Mma::Operand& own, const WideLayout::Side& side) {
     const SharedTile& tile = program_.shared(own.tile);
     const auto reader = readers_.try_emplace(own.tile, sequence_, tile, own.is_depth_major, side.first(), first_).first;
-    return {reader->second, side, own.is_depth_major};
+    return {reader->second, side, own.is_depth_major, own.is_depth_major ? kFloatsInVector : side.run};
   }
 
   const TileProgram& program_;
@@ -195,6 +198,14 @@ class WarpProducts {
 };
 
 }  // namespace
+
+void untie_sums(TileProgram& program) {
+  if (program.engine() != Engine::Fma) return;
+  for_each_operation<Loop>(program.body, [](Loop& loop) {
+    for (const std::string& sums : uses_of(loop.body.back()).writes)
+      loop.after.emplace_back(Map{{sums}, {add_sums(tile_call(sums, Halide::Float(32)), 0.0F)}});
+  });
+}
 
 Stmt multiply_wide_floats(const TileProgram& program, const Mma& mma) {
   const WideLayout layout(program);

@@ -5,6 +5,10 @@
 
 namespace tilewright::tensorize {
 
+// Stores of vectors tie neighbouring sums to neighbouring registers, whose banks then collide with the factors'. Adding
+// zero to the sums of FMAs after their loop leaves the assembler free to place them.
+void untie_sums(TileProgram& program);
+
 // A whole Mma, by FMAs or by mma.sync. It has finished when the statement has.
 Stmt multiply_wide_floats(const TileProgram& program, const Mma& mma);
 

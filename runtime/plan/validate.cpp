@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "runtime/error.h"
+#include "runtime/plan/map_elements.h"
 #include "runtime/plan/model.h"
 
 namespace tilewright::plan {
@@ -71,8 +72,8 @@ class Validator {
     const size_t rank = map.extents.size();
     expect(rank <= kMaxTensorMapRank && map.box.size() == rank && map.byte_strides.size() + 1 == rank,
            "a tensor map has the wrong rank");
-    expect(map.element_bytes <= 8 && map.element_bytes > 0 && std::has_single_bit<unsigned>(map.element_bytes),
-           "a tensor map has an unknown element size");
+    const int bytes = bytes_of_element(map);
+    expect(bytes <= 8 && bytes > 0 && std::has_single_bit<unsigned>(bytes), "a tensor map has an unknown element size");
     expect(map.swizzle_bytes == 0 || map.swizzle_bytes == 32 || map.swizzle_bytes == 64 || map.swizzle_bytes == 128,
            "a tensor map has an unknown swizzle");
     for (const Formula& extent : map.extents) check(extent);

@@ -8,15 +8,21 @@ constexpr int kFloatsInLoad = 4;
 constexpr int kAddressingRegisters = 32;
 constexpr int kCopyingRegisters = 24;    // Before Hopper.
 constexpr int kCyclesOfLoad = 2;         // Of shared memory, for a warp's f64 or shared vectors.
-constexpr double kLoopInstructions = 3;  // For each term.
+constexpr double kLoopInstructions = 2;  // For each term.
 constexpr double kRoundingCycles = 8;    // Of an element to TF32, without a copy engine to do it.
-// What the best kernels reach of the peak rates.
-constexpr double kFmaShare = 0.82;
+// What cuBLAS reaches of the rates at which its instructions could issue.
+constexpr double kFmaShare = 0.87;
 constexpr double kMmaShare = 0.92;
-// Of FMAs whose factors both come in vectors along k, and so collide in the register banks.
-constexpr double kCollisionFactor = 1.2;
+// Of FMAs whose factors come in vectors along k, and so collide in the register banks.
+constexpr double kCollisionFactor = 1.18;
 constexpr double kSliceWaitCycles = 120;
 constexpr double kTermWaitCycles = 6;
+
+// One operand along k is loaded element by element instead, if it is that of the shorter side.
+bool has_vectors_along_k(bool rows_along_k, bool columns_along_k, const tensorize::ThreadTile& tile) {
+  if (rows_along_k == columns_along_k) return rows_along_k;
+  return rows_along_k ? tile.rows > tile.columns : tile.columns > tile.rows;
+}
 
 }  // namespace
 
@@ -42,9 +48,8 @@ int WideModel::registers(const ProductTiling& tiling) const {
   const int columns = tile.columns * operands_[1 - tiling.swap];
   const int others = kAddressingRegisters + (is_hopper_ ? 0 : kCopyingRegisters);
   if (!uses_fma_) return others + 2 * (rows + columns / 2) + 16;
-  const auto held = [&](int side, int count) { return count * (is_depth_major_[side] ? kFloatsInLoad : 2); };
-  if (is_depth_major_[0] && is_depth_major_[1]) return others + kFloatsInLoad * std::min(rows, columns) + 16;
-  return others + held(tiling.swap, rows) + held(1 - tiling.swap, columns) - 8;
+  const bool collides = has_vectors_along_k(is_depth_major_[tiling.swap], is_depth_major_[1 - tiling.swap], tile);
+  return others + (collides ? kFloatsInLoad * std::min(rows, columns) + 16 : rows + columns + 8);
 }
 
 double WideModel::cycles(const ProductTiling& tiling, double together) const {
@@ -53,19 +58,22 @@ double WideModel::cycles(const ProductTiling& tiling, double together) const {
   const double elements =
       tile.rows * operands_[tiling.swap] + tile.columns * operands_[1 - tiling.swap] / (uses_fma_ ? 1.0 : 2.0);
   // A load brings four terms' elements, or four elements of a term.
-  const double loads = elements / kFloatsInLoad;
+  double loads = elements / kFloatsInLoad;
+  double loading = loads * kCyclesOfLoad;
   // What one warp takes of its quarter of the multiprocessor, for a term.
   double issuing = sums * (is_hopper_ ? 1 : 2);
   if (uses_fma_) {
-    const bool collides = is_hopper_ && is_depth_major_[0] && is_depth_major_[1];
-    issuing = (issuing * (collides ? kCollisionFactor : 1) + loads + kLoopInstructions) / kFmaShare;
+    const bool collides = has_vectors_along_k(is_depth_major_[tiling.swap], is_depth_major_[1 - tiling.swap], tile);
+    const int singly = !collides && is_depth_major_[0] != is_depth_major_[1] ? std::min(tile.rows, tile.columns) : 0;
+    loads += singly * (1 - 1.0 / kFloatsInLoad);
+    loading += singly * (1 - 1.0 * kCyclesOfLoad / kFloatsInLoad);
+    issuing = (issuing * (collides && is_hopper_ ? kCollisionFactor : 1) + loads + kLoopInstructions) / kFmaShare;
   } else {
     issuing = (is_f64_ ? issuing : std::max(sums / 4, loads * kRoundingCycles)) / kMmaShare + loads / 4;
   }
-  const double loading = tensorize::kWarpsInGroup * loads * kCyclesOfLoad;
   const double warps = tiling.warpgroups * together;
   const double waiting = (kSliceWaitCycles + kTermWaitCycles * tiling.tile_k) / (warps * warps);
-  return tiling.warpgroups * (tiling.tile_k * std::max(issuing, loading) + waiting);
+  return tiling.warpgroups * (tiling.tile_k * std::max(issuing, tensorize::kWarpsInGroup * loading) + waiting);
 }
 
 }  // namespace tilewright::schedules
