@@ -7,6 +7,9 @@ find_package(Tilewright 0.1 REQUIRED)
 add_executable(from_file from_file.c)
 target_link_libraries(from_file PRIVATE Tilewright::runtime)
 
+add_executable(generate generate.c)
+target_link_libraries(generate PRIVATE Tilewright::runtime)
+
 set(database ${CMAKE_CURRENT_BINARY_DIR}/axpy.db)
 add_custom_command(OUTPUT ${database} DEPENDS axpy.tw VERBATIM
                    COMMAND ${Tilewright_COMMAND} tune ${CMAKE_CURRENT_SOURCE_DIR}/axpy.tw --shape n=1..4096

@@ -43,6 +43,20 @@ std::string LoadedModel::place_of(size_t call) const {
   return lines.empty() ? model_.signature.name : concat(model_.signature.name, ", line ", lines.front());
 }
 
+const std::string& LoadedModel::name_of(plan::Value value) const {
+  return value.kind == plan::Value::Kind::Parameter ? model_.signature.parameters[value.index].name
+                                                    : model_.temporaries[value.index].name;
+}
+
+std::string LoadedModel::describe(size_t call) const {
+  const plan::Signature& piece = piece_of(call).stored.signature;
+  std::string arguments;
+  for (size_t i = 0; i < piece.parameters.size(); ++i) {
+    add_to_list(arguments, concat(piece.parameters[i].name, " = ", name_of(model_.calls[call].arguments[i])));
+  }
+  return concat(place_of(call), ", in a piece (", arguments, ")");
+}
+
 const char* LoadedModel::translate(size_t call, const char* precondition) const {
   const std::scoped_lock lock(translating_);
   for (const Translation& known : translations_) {
@@ -55,11 +69,7 @@ const char* LoadedModel::translate(size_t call, const char* precondition) const 
     std::string_view word = rest.substr(0, std::max<size_t>(end - rest.begin(), 1));
     rest.remove_prefix(word.size());
     const size_t parameter = std::ranges::find(parameters, word, &plan::Parameter::name) - parameters.begin();
-    if (parameter < parameters.size()) {
-      const auto [kind, index] = model_.calls[call].arguments[parameter];
-      word = kind == plan::Value::Kind::Parameter ? model_.signature.parameters[index].name
-                                                  : model_.temporaries[index].name;
-    }
+    if (parameter < parameters.size()) word = name_of(model_.calls[call].arguments[parameter]);
     text += word;
   }
   return translations_.emplace_back(Translation{call, precondition, concat(text, " (", place_of(call), ")")})

@@ -34,6 +34,8 @@ class LoadedModel {
 
   // `llama, line 12`
   std::string place_of(size_t call) const;
+  // `llama, line 12, in a piece (a = x, b = h)`
+  std::string describe(size_t call) const;
   // A piece's precondition with the model's names for its tensors. It lasts as long as this.
   const char* translate(size_t call, const char* precondition) const;
 
@@ -43,6 +45,8 @@ class LoadedModel {
     const char* precondition;
     std::string text;
   };
+
+  const std::string& name_of(plan::Value value) const;
 
   plan::Model model_;
   const StoredInterval& interval_;

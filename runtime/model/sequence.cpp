@@ -171,7 +171,7 @@ void Sequence::choose(const Call& call, State& state, Choice& all) const {
     try {
       if (take_parameters(steps_[i], call, state) || !repeats) choice = choose_step(steps_[i], call, state);
     } catch (const Error& error) {
-      fail(error.status(), model_.place_of(steps_[i].call), ": ", error.what());
+      fail(error.status(), model_.describe(steps_[i].call), ": ", error.what());
     }
     all.launches += choice.launches;
     all.workspace_bytes = std::max(all.workspace_bytes, choice.workspace_bytes);

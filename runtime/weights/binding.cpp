@@ -55,42 +55,37 @@ Binding::Binding(std::span<const StoredOperator> overloads, Placements& placemen
 
 void Binding::find_weights(std::span<const StoredOperator> overloads) {
   const plan::Signature& signature = overloads.front().signature;
-  std::vector<WantedName> wanted(signature.parameters.size());
-  for (size_t i = 0; i < wanted.size(); ++i) {
-    wanted[i] = {{signature.parameters[i].name}, signature.parameters[i].role == Role::Const};
-  }
+  std::vector<plan::WeightName> other_names;
   for (const auto& table : placement_->tables) {
     for (const LoadedModel* model : table->coverage({}).models) {
-      for (const auto& [parameter, name] : model->plan().weight_names) wanted[parameter].spellings.push_back(name);
+      for (const plan::WeightName& name : model->plan().weight_names) other_names.push_back(name);
     }
   }
   std::vector<std::string> names;
+  names.reserve(set_->by_name_.size());
   for (const auto& [name, weight] : set_->by_name_) names.push_back(name);
-  const std::vector<std::string> found = match_names(wanted, names);
+  const std::vector<std::string> found = match_names(wanted_names(signature, other_names), names);
 
-  weights_.resize(wanted.size());
-  arguments_.resize(wanted.size());
-  is_read_by_calls_.resize(wanted.size());
-  constexpr int kMostListed = 8;
-  std::string missing;
-  int missing_count = 0;
-  for (int i = 0; i < std::ssize(wanted); ++i) {
+  weights_.resize(found.size());
+  arguments_.resize(found.size());
+  is_read_by_calls_.resize(found.size());
+  std::vector<std::string> missing;
+  for (int i = 0; i < std::ssize(found); ++i) {
     const Parameter& parameter = signature.parameters[i];
-    if (!found[i].empty() && parameter.role != Role::Output && parameter.role != Role::Scalar) {
+    if (!found[i].empty()) {
       weights_[i] = set_->by_name_[found[i]];
       take(i, parameter, signature.name);
     } else if (parameter.role != Role::Const) {
       open_parameters_.push_back(i);
-    } else if (!parameter.optional && ++missing_count <= kMostListed) {
-      const std::vector<std::string>& spellings = wanted[i].spellings;
-      add_to_list(missing, spellings.size() > 1 ? concat(spellings[0], " (", spellings[1], ")") : spellings[0]);
+    } else if (!parameter.optional) {
+      missing.push_back(parameter.name);
     }
   }
-  if (missing_count == 0) return;
-  if (missing_count > kMostListed) missing += concat(" and ", missing_count - kMostListed, " more");
-  fail(Status::NotFound, signature.name, ": no weight is given for ", missing, "; add it under that name. There are ",
-       names.size(), set_->origins_.empty() ? "" : ", from ", set_->origins_, names.empty() ? "" : ", such as ",
-       names.empty() ? "" : names.front());
+  if (missing.empty()) return;
+  std::erase_if(names, [&](const std::string& name) { return std::ranges::count(found, name) > 0; });
+  fail(Status::NotFound, signature.name, ": no weight is given for ", some_of(missing),
+       set_->origins_.empty() ? "" : " in ", set_->origins_, "; add it under that name",
+       names.empty() ? "" : ". Those that are left over are ", some_of(names));
 }
 
 void Binding::take(int index, const Parameter& parameter, const std::string& operator_name) {
@@ -168,9 +163,9 @@ void Binding::prepare(const plan::Signature& signature, std::span<const int64_t>
     std::vector<SharedMemory> for_now;
     std::vector<plan::Operand> operands(weights_.size());
     for (int i = 0; i < std::ssize(weights_); ++i) {
-      if (!weights_[i] || !is_read_now[i]) continue;
+      if (!weights_[i]) continue;
       const DLTensor unread = arguments_[i];
-      (is_read_by_calls_[i] ? memory_ : for_now).push_back(load(i, signature));
+      if (is_read_now[i]) (is_read_by_calls_[i] ? memory_ : for_now).push_back(load(i, signature));
       operands[i] = operand_of(std::exchange(arguments_[i], unread), signature.parameters[i], signature.name);
     }
     sequences_[model] = preparation.run(operands, set_->prepared_, memory_);

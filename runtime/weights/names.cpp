@@ -53,6 +53,27 @@ std::string common_prefix(std::span<const WantedName> wanted, std::span<const st
 
 }  // namespace
 
+std::vector<WantedName> wanted_names(const plan::Signature& signature, std::span<const plan::WeightName> other_names) {
+  std::vector<WantedName> wanted(signature.parameters.size());
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    const plan::Role role = signature.parameters[i].role;
+    if (role != plan::Role::Output && role != plan::Role::Scalar)
+      wanted[i].spellings.push_back(signature.parameters[i].name);
+    wanted[i].is_const = role == plan::Role::Const;
+  }
+  for (const auto& [parameter, name] : other_names) {
+    if (!wanted[parameter].spellings.empty()) wanted[parameter].spellings.push_back(name);
+  }
+  return wanted;
+}
+
+std::string some_of(std::span<const std::string> names) {
+  constexpr size_t kMostListed = 8;
+  std::string text;
+  for (size_t i = 0; i < std::min(names.size(), kMostListed); ++i) add_to_list(text, names[i]);
+  return names.size() > kMostListed ? concat(text, " and ", names.size() - kMostListed, " more") : text;
+}
+
 std::vector<std::string> match_names(std::span<const WantedName> wanted, std::span<const std::string> names) {
   Identifiers available;
   for (const std::string& name : names) available[as_identifier(name)].push_back(name);

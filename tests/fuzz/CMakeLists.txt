@@ -17,3 +17,4 @@ add_fuzzer(language tilewright_front compiler/language/*.cpp compiler/ir/*.cpp c
 add_fuzzer(npy tilewright_tuner tuner/input/npy.cpp tuner/common/text.cpp compiler/reference/host_tensor.cpp)
 add_fuzzer(shape tilewright_tuner tuner/input/shape.cpp tuner/common/box.cpp tuner/common/text.cpp compiler/ir/signature.cpp)
 add_fuzzer(plan tilewright_runtime_core runtime/plan/*.cpp)
+add_fuzzer(safetensors tilewright_runtime_core runtime/weights/safetensors.cpp runtime/weights/names.cpp)

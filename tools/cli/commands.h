@@ -29,6 +29,7 @@ struct Arguments {
   std::string gpu_model;
 
   std::vector<std::string> outputs;
+  std::vector<std::string> weights;
   bool reference = false;
   bool allow_untuned = false;
   bool allow_sibling = false;

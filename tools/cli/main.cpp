@@ -51,6 +51,8 @@ class CommandLine {
   }
 
   void add_dispatch_options(CLI::App& command) {
+    command.add_option("--weights", arguments_.weights, "Inputs by name: a safetensors file, its index or its folder")
+        ->allow_extra_args(false);
     add_devices(command, arguments_.devices);
     command.add_flag("--allow-untuned", arguments_.allow_untuned, "Outside the tuned sizes, use the stored fallback");
     command.add_flag("--allow-sibling", arguments_.allow_sibling, "Use the winners of another model of this target");

@@ -7,7 +7,7 @@
 #include "compiler/ir/signature.h"
 #include "compiler/reference/reference.h"
 #include "compiler/reference/stray_indices.h"
-#include "runtime/dispatch/dlpack.h"
+#include "tools/cli/device_arguments.h"
 #include "tools/cli/stored_operator.h"
 #include "tuner/input/files.h"
 #include "tuner/input/infer_sizes.h"
@@ -20,12 +20,14 @@ using reference::HostTensor;
 
 void require_files(const ir::Operator& op, const tuner::GivenTensors& inputs,
                    const std::map<int, std::string>& outputs) {
+  const plan::Signature signature = ir::signature_of(op);
   for (int parameter = 0; parameter < ir::parameter_count(op); ++parameter) {
     const ir::Tensor& tensor = op.tensors[parameter];
-    const bool is_optional = ir::signature_of(op).parameters[parameter].optional;
+    const bool is_optional = signature.parameters[parameter].optional;
     if (tensor.role != ir::Role::Output && !is_optional && !inputs.contains(parameter)) {
-      throw UserError(fmt::format("{0} needs '{1}'; add --in {1}={2}", op.name, tensor.name,
-                                  tensor.role == ir::Role::Scalar ? "VALUE" : "FILE.npy"));
+      throw UserError(fmt::format("{0} needs '{1}'; add --in {1}={2}{3}", op.name, tensor.name,
+                                  tensor.role == ir::Role::Scalar ? "VALUE" : "FILE.npy",
+                                  tensor.role == ir::Role::Const ? ", or --weights FILE.safetensors" : ""));
     }
     if (is_written(tensor.role) && outputs.empty()) {
       throw UserError(fmt::format("the result has nowhere to go; add --out {}=FILE.npy", tensor.name));
@@ -48,68 +50,17 @@ tuner::Box sizes_of(const ir::Operator& op, const tuner::GivenTensors& inputs, c
   return tuner::checked_box(op, bindings);
 }
 
-// A call's tensors on the device, as the runtime takes them.
-class DeviceArguments {
- public:
-  DeviceArguments(const ir::Operator& op, const reference::Arguments& host, int ordinal)
-      : device_(tuner::open_device(ordinal)), parts_(host.tensors.size()) {
-    for (size_t i = 0; i < parts_.size(); ++i) {
-      const ir::Tensor& declared = op.tensors[i];
-      const HostTensor& given = host.tensors[i];
-      Part& part = parts_[i];
-      DLTensor& tensor = tensors_.emplace_back();
-      if (!given.is_present() && declared.role != ir::Role::Output) continue;
-      if (declared.role == ir::Role::Scalar) {
-        const bool is_real = is_float(declared.type);
-        part.real = given.real_at(0);
-        part.integer = given.integer_at(0);
-        tensor.data = is_real ? static_cast<void*>(&part.real) : &part.integer;
-        tensor.device = {kDLCPU, 0};
-        tensor.dtype = runtime::dl_type_of(is_real ? ElementType::F64 : ElementType::I64);
-        continue;
-      }
-      part.shape = tuner::stored_shape(declared.type, ir::shape_at(op, i, host.sizes));
-      size_t bytes = unit_bytes(declared.type);
-      for (int64_t extent : part.shape) bytes *= extent;
-      part.memory = device_->allocate(bytes);
-      if (given.is_present()) device_->upload(part.memory.get(), given.data(), bytes);
-      const DLDevice place = ordinal == tuner::kHost ? DLDevice{kDLCPU, 0} : DLDevice{kDLCUDA, ordinal};
-      tensor = {part.memory.get(), place, static_cast<int>(part.shape.size()), runtime::dl_type_of(declared.type),
-                part.shape.data()};
-    }
-  }
-
-  std::span<const DLTensor> tensors() const { return tensors_; }
-  void download(int parameter, HostTensor& to) {
-    device_->download(to.data(), tensors_[parameter].data, to.byte_count());
-  }
-
- private:
-  struct Part {
-    runtime::Buffer memory;
-    std::vector<int64_t> shape;
-    double real = 0;
-    int64_t integer = 0;
-  };
-
-  std::unique_ptr<runtime::Device> device_;
-  std::vector<Part> parts_;
-  std::vector<DLTensor> tensors_;
-};
-
 // One for each parameter, and present for those that are written.
 using Results = std::vector<HostTensor>;
 
 Results run_winner(const Arguments& arguments, const NamedOperator& named, const reference::Arguments& host) {
   const ir::Operator& op = named.op;
-  std::vector<tw_size> sizes;
-  for (size_t i = 0; i < op.sizes.size(); ++i) sizes.push_back({op.sizes[i].c_str(), host.sizes[i]});
-
   const int ordinal = device_to_run_on(arguments, tuner::choose_target(arguments.setting("target"), arguments.devices));
   tuner::check_fits(ordinal, op, host.sizes, 1);
-  DeviceArguments device(op, host, ordinal);
+  const std::unique_ptr<runtime::Device> device = tuner::open_device(ordinal);
+  const DeviceArguments on_device(op, host, *device, ordinal);
   const auto stored = open_stored(arguments.database(), named, dispatch_policy(arguments));
-  const runtime::Request request{device.tensors(), sizes};
+  const runtime::Request request{on_device.tensors(), on_device.sizes()};
   const runtime::Choice choice = stored->select(request);
   spdlog::debug("running {}", choice.config);
   warn_of_fallback(choice, op.name);
@@ -119,7 +70,7 @@ Results run_winner(const Arguments& arguments, const NamedOperator& named, const
   for (int parameter = 0; parameter < std::ssize(results); ++parameter) {
     if (!is_written(op.tensors[parameter].role)) continue;
     results[parameter] = HostTensor(op.tensors[parameter].type, ir::shape_at(op, parameter, host.sizes));
-    device.download(parameter, results[parameter]);
+    device->download(results[parameter].data(), on_device.tensors()[parameter].data, on_device.bytes_of(parameter));
   }
   return results;
 }
@@ -139,12 +90,13 @@ Results run_reference(const Arguments& arguments, const NamedOperator& named, co
 void run(const Arguments& arguments) {
   const NamedOperator named = find_named(arguments);
   const ir::Operator& op = named.op;
-  const tuner::GivenTensors inputs = tuner::read_inputs(op, tuner::values_of(arguments.settings, "in"));
+  const tuner::GivenTensors inputs = given_inputs(arguments, op);
   const std::map<int, std::string> outputs = tuner::output_paths(op, arguments.outputs);
   require_files(op, inputs, outputs);
   for (const auto& [parameter, path] : outputs) {
     tuner::refuse_overwriting(path, arguments.database());
     tuner::refuse_overwriting(path, named.subject.source.source.path);
+    for (const std::string& weights : arguments.weights) tuner::refuse_overwriting(path, weights);
   }
 
   const tuner::Box sizes = sizes_of(op, inputs, arguments.setting("shape"));

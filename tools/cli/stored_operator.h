@@ -3,6 +3,7 @@
 
 #include "runtime/dispatch/operator.h"
 #include "tools/cli/commands.h"
+#include "tuner/input/tensors.h"
 
 namespace tilewright::cli {
 
@@ -27,6 +28,9 @@ NamedOperator find_named(const Arguments& arguments);
 // Throws unless the database holds winners for this very text of the operator, with these types.
 std::unique_ptr<runtime::Operator> open_stored(const std::string& database, const NamedOperator& named,
                                                const runtime::DispatchPolicy& policy);
+
+// What --in and --weights give.
+tuner::GivenTensors given_inputs(const Arguments& arguments, const ir::Operator& op);
 
 void warn_of_fallback(const runtime::Choice& choice, const std::string& name);
 

@@ -13,6 +13,8 @@
 #include "runtime/plan/describe.h"
 #include "runtime/python/native/call.h"
 #include "runtime/python/native/query.h"
+#include "runtime/python/native/views.h"
+#include "runtime/weights/weights.h"
 
 namespace tilewright::python {
 namespace {
@@ -22,6 +24,31 @@ namespace nb = nanobind;
 struct Database {
   std::shared_ptr<const runtime::Database> shared;
 };
+
+struct Weights {
+  std::shared_ptr<runtime::Weights> shared;
+};
+
+DLDevice device_numbered(int gpu_or_minus_one) {
+  return gpu_or_minus_one < 0 ? DLDevice{kDLCPU, 0} : DLDevice{kDLCUDA, gpu_or_minus_one};
+}
+
+void add_weight(const Weights& weights, const std::string& name, nb::handle tensor) {
+  if (!Framework::of(tensor)) {
+    runtime::fail(runtime::Status::InvalidArgument, name, " must be a DLPack tensor, not ",
+                  nb::inst_name(tensor).c_str());
+  }
+  std::pmr::monotonic_buffer_resource scratch;
+  Views views(0, tensor, name, scratch);
+  const DLTensor view = views.view(tensor, name, /*is_written=*/false, /*is_fresh=*/false);
+  bool is_writable = true;
+  try {
+    views.view(tensor, name, /*is_written=*/true, /*is_fresh=*/false);
+  } catch (const runtime::Error&) {
+    is_writable = false;
+  }
+  weights.shared->add(name, view, is_writable);
+}
 
 Database open_bytes(const nb::bytes& image) {
   struct Owned {
@@ -168,15 +195,28 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
       .def_static("from_bytes", open_bytes)
       .def("operator_names", [](const Database& self) { return self.shared->operator_names(); });
 
+  nb::class_<Weights>(module, "Weights")
+      .def("__init__",
+           [](Weights* self, int ordinal) {
+             new (self) Weights{std::make_shared<runtime::Weights>(device_numbered(ordinal))};
+           })
+      .def("add", add_weight)
+      .def("add_file",
+           [](const Weights& self, const nb::bytes& path) { self.shared->add_file({path.c_str(), path.size()}); });
+
   nb::class_<Operator>(module, "Operator", nb::type_slots(kOperatorSlots))
       .def("__init__",
            [](Operator* self, const Database& database, const std::string& name, const std::string& types,
               bool allow_untuned_sizes, bool allow_sibling_device, const std::string& target) {
              new (self) Operator(database.shared, name, types, {allow_untuned_sizes, allow_sibling_device, target});
            })
+      .def("__init__",
+           [](Operator* self, const Operator& unbound, const Weights& weights) {
+             const nb::gil_scoped_release released;
+             new (self) Operator(unbound, weights.shared);
+           })
       .def("_select", select)
-      .def("_prepare_all",
-           [](Operator& self, int ordinal) { self.prepare_all({ordinal < 0 ? kDLCPU : kDLCUDA, ordinal}); })
+      .def("_prepare_all", [](Operator& self, int ordinal) { self.prepare_all(device_numbered(ordinal)); })
       .def("_parameters", parameters_of)
       .def("_sizes", [](const Operator& self) { return self.overloads().front().signature.sizes; })
       .def("_contents", contents_of)

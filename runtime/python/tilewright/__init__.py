@@ -6,6 +6,7 @@ from tilewright.errors import DatabaseError, DeviceError, Error, InvalidArgument
 from tilewright.interpreter import Reference
 from tilewright.stored_operator import Choice, Operator, Parameter
 from tilewright.tuning import Problem, tune
+from tilewright.weights import Weights
 
 __all__ = [
     "Choice",
@@ -21,6 +22,7 @@ __all__ = [
     "Problem",
     "Reference",
     "SlowPathWarning",
+    "Weights",
     "__version__",
     "tune",
 ]

@@ -1,5 +1,5 @@
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, overload
 
 version: str
 ELEMENT_TYPES: tuple[str, ...]  # Types are passed as indices into this.
@@ -13,7 +13,15 @@ class Database:
     def from_bytes(image: bytes, /) -> Database: ...
     def operator_names(self) -> list[str]: ...
 
+class Weights:
+    def __init__(self, gpu_or_minus_one: int, /) -> None: ...
+    def add(self, name: str, tensor: Any, /) -> None: ...  # It keeps nothing alive.
+    def add_file(self, path: bytes, /) -> None: ...
+
 class Operator:
+    @overload
+    def __init__(self, unbound: Operator, weights: Weights, /) -> None: ...
+    @overload
     def __init__(
         self, database: Database, name: str, types: str, untuned_sizes: bool, sibling_device: bool, target: str, /
     ) -> None: ...
