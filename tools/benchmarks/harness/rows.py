@@ -22,6 +22,7 @@ class Tuning:
     given: tuple[str, ...] = ()  # Inputs whose values affect the speed, so that the tuner gets the row's own.
     apart: str = ""  # A suffix for a database of its own, where it would hide other rows' winners.
     space: str = ""  # In place of the program's --space, for an operator that is needed but not timed.
+    flags: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:

@@ -24,16 +24,17 @@ from harness.rows import Case, Peer, Row, Tuning
 _COLUMNS = ("Workload", "Peers", table.OURS, table.NO_OVERLAP, table.PREFETCH, "Speed (target)", "Check", "Kernel")
 
 
-def _parse(description: str | None) -> argparse.Namespace:
+def _parse(description: str | None, add_options: Callable[[argparse.ArgumentParser], None]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("rows", nargs="*", default=["*"], help="names or patterns such as 'int8/*'; default: all")
     parser.add_argument("--list", action="store_true", help="print each row's name and tuning command")
     parser.add_argument("--retune", action="store_true", help="tune even what the database has")
     parser.add_argument("--each-size", action="store_true", help="tune each row's own sizes, not a range")
     parser.add_argument("--row-limit", type=float, default=120, metavar="SECONDS", help="for a row, tuning aside")
-    parser.add_argument("--warm", type=int, help=argparse.SUPPRESS)
+    parser.add_argument("--warm", type=int, action="append", help=argparse.SUPPRESS)
     parser.add_argument("--resume", type=int, default=0, help=argparse.SUPPRESS)
     tuning.add_options(parser)
+    add_options(parser)
     return parser.parse_intermixed_args()
 
 
@@ -44,6 +45,9 @@ class Runner:
         self.has_gpu = options.target != "host" and torch.cuda.is_available()
         self.retuned: set[tuple[Tuning, str | None]] = set()
         self.speeds: dict[str, list[float]] = defaultdict(list)
+
+    def is_wanted(self, row: Row) -> bool:
+        return True
 
     def on_gpu(self, row: Row) -> bool:
         return self.has_gpu and not row.on_host
@@ -61,20 +65,24 @@ class Runner:
         for peer in case.peers.values():
             if isinstance(peer, Peer) and peer.compile_mode:
                 function_of(peer, {})(**(peer.inputs or case.inputs))
+        torch.compiler.reset()
 
     def warm_in_parallel(self) -> None:
-        indices = [index for index, row in enumerate(self.rows) if row.warms_up]
+        indices = [index for index, row in enumerate(self.rows) if row.warms_up and self.is_wanted(row)]
         cache = Path(os.environ["TORCHINDUCTOR_CACHE_DIR"])
         indices = [index for index in indices if not self.warm_mark(index).exists()]
         if len(indices) < 3 or not self.has_gpu:
             return
 
-        def warm(index: int) -> None:
-            words = ["timeout", str(self.options.row_limit), sys.executable, *sys.argv, f"--warm={index}"]
+        def warm(share: list[int]) -> None:
+            words = ["timeout", str(self.options.row_limit * len(share)), sys.executable, *sys.argv]
+            words += [f"--warm={index}" for index in share]
             subprocess.run(words, env={**os.environ, "TORCHINDUCTOR_COMPILE_THREADS": "1"}, check=False)
 
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            list(pool.map(warm, indices))
+        # A process takes several rows, since importing PyTorch takes longer than compiling one.
+        processes = min(len(os.sched_getaffinity(0)), len(indices))
+        with ThreadPoolExecutor(processes) as pool:
+            list(pool.map(warm, (indices[first::processes] for first in range(processes))))
         # They chose launch settings while sharing the GPU. Each peer deserves to choose again on a quiet one.
         for choice in cache.rglob("*.best_config"):
             choice.unlink()
@@ -141,6 +149,8 @@ class Runner:
             table.print_heading(self.has_gpu, "Microseconds a call; speeds in the order of our columns", *_COLUMNS)
         all_right = not self.options.resume
         for index in range(self.options.resume, len(self.rows)):
+            if not self.is_wanted(self.rows[index]):
+                continue
             all_right &= self.run_row(index)
             if "torch._dynamo" in sys.modules:
                 torch.compiler.reset()
@@ -158,22 +168,32 @@ def _gpu_works() -> bool:
     return True
 
 
-def main(description: str | None, make_rows: Callable[[argparse.Namespace], list[Row]]) -> None:
+def main(
+    description: str | None,
+    make_rows: Callable[[argparse.Namespace], list[Row]],
+    add_options: Callable[[argparse.ArgumentParser], None] = lambda _: None,
+    kind: type[Runner] = Runner,
+) -> None:
     """Exits with 1 where a row fails or is wrong. A missed target is only reported."""
-    options = _parse(description)
+    options = _parse(description, add_options)
     os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", f"{options.db.resolve()}.inductor")
     rows = {row.name: row for row in make_rows(options)}
     for pattern in options.rows:
         if not fnmatch.filter(rows, pattern):
             sys.exit(f"no row matches '{pattern}'; --list shows them")
     names = dict.fromkeys(name for pattern in options.rows for name in fnmatch.filter(rows, pattern))
-    runner = Runner(options, [rows[name] for name in names])
+    runner = kind(options, [rows[name] for name in names])
     torch.set_grad_enabled(False)
     if options.list:
         for row in runner.rows:
             for problem in (row.tuning, *row.also):
                 print(f"{row.name:40}", shlex.join(tuning.command(options, problem, runner.target(row))))
-    elif options.warm is not None:
-        runner.warm(runner.rows[options.warm])
+    elif options.warm:
+        for index in options.warm:
+            try:
+                runner.warm(runner.rows[index])
+            except Exception:  # noqa: BLE001
+                traceback.print_exc()
+            torch.cuda.empty_cache()
     elif not runner.run():
         sys.exit(1)

@@ -21,10 +21,14 @@ def print_row(*cells: str) -> None:
     print("| " + " | ".join(" ".join(cell.replace("|", "/").split()) for cell in cells) + " |", flush=True)
 
 
-def print_heading(on_gpu: bool, unit: str, *columns: str) -> None:
-    print(f"\n{device_name(on_gpu)}, PyTorch {torch.__version__}. {unit}.\n")
+def print_columns(*columns: str) -> None:
     print_row(*columns)
     print_row(*["---"] * len(columns))
+
+
+def print_heading(on_gpu: bool, unit: str, *columns: str) -> None:
+    print(f"\n{device_name(on_gpu)}, PyTorch {torch.__version__}. {unit}.\n")
+    print_columns(*columns)
 
 
 def figure(value: float | None) -> str:

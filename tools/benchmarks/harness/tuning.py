@@ -42,13 +42,14 @@ def database_of(options: argparse.Namespace, tuning: Tuning) -> Path:
 
 
 def command(options: argparse.Namespace, tuning: Tuning, target: str | None) -> list[str]:
-    words = [str(options.prefix / "bin/tilewright"), "tune", tuning.operator, "--shape", tuning.shape]
+    words = [str(options.prefix / "bin/tilewright"), "tune", tuning.operator]
     space = tuning.space or options.space
-    optional = {"--type": tuning.types, "--target": target, "--budget": options.budget, "--space": space}
+    optional = {"--shape": tuning.shape, "--type": tuning.types, "--target": target}
+    optional |= {"--budget": options.budget, "--space": space}
     for flag, value in optional.items():
         words += [flag, value] if value else []
     words += [f"--config={config}" for config in options.config]
-    return [*words, "--db", str(database_of(options, tuning)), *shlex.split(options.tune_options)]
+    return [*words, *tuning.flags, "--db", str(database_of(options, tuning)), *shlex.split(options.tune_options)]
 
 
 def tune(options: argparse.Namespace, tuning: Tuning, target: str | None, inputs: Mapping[str, Value]) -> None:
