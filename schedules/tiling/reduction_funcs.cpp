@@ -3,6 +3,7 @@
 
 #include "compiler/planning/algebra.h"
 #include "schedules/tiling/nest_funcs.h"
+#include "schedules/tiling/short_windows.h"
 
 namespace tilewright::schedules {
 
@@ -18,8 +19,9 @@ using lowering::Values;
 constexpr int kRoundsInChunk = 512;
 
 void NestFuncs::compute_reductions_at(Values& values, const LoopLevel& level, int lanes) {
-  values.on_reduction = [this, level, lanes](Values& user, const ir::Expr& reduction) {
-    const bool is_innermost = !has_reduction(reduction->term());
+  const bool unrolls_all = unrolls_windows(tiling_, window_terms(program_, nest_));
+  values.on_reduction = [this, level, lanes, unrolls_all](Values& user, const ir::Expr& reduction) {
+    const bool is_innermost = unrolls_all || !has_reduction(reduction->term());
     const ir::Loop loop{reduction->id, reduction->extent()};
     if (!is_row_reduction(program_, nest_, reduction)) {
       return define_reduction(
@@ -28,8 +30,9 @@ void NestFuncs::compute_reductions_at(Values& values, const LoopLevel& level, in
     }
     if (!row_results_.contains(reduction)) {
       const auto inner = outermost(reduction->term(), [&](const ir::Expr& e) { return ir::is_reduction(e->op); });
-      const bool is_leaf =
-          std::ranges::all_of(inner, [&](const ir::Expr& e) { return is_row_reduction(program_, nest_, e); });
+      const bool is_leaf = unrolls_all || std::ranges::all_of(inner, [&](const ir::Expr& e) {
+                             return is_row_reduction(program_, nest_, e);
+                           });
       const Expr result =
           define_reduction(reduction, row_values_, row_level_, shared_walk(loop, row_values_, is_leaf, true));
       row_results_[reduction] = result;

@@ -5,6 +5,7 @@
 
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
+#include "schedules/tiling/short_windows.h"
 #include "schedules/tiling/vectors.h"
 
 namespace tilewright::schedules {
@@ -14,6 +15,9 @@ using namespace planning;
 
 // Copies of the nest's expressions in one thread's code; more would be slow to compile and spill.
 constexpr size_t kMaxUnrolledNodes = 6000;
+// Most nodes of a window are indices, which its copies share.
+constexpr size_t kMaxUnrolledWindowNodes = 32000;
+constexpr size_t kMaxUnrolledWindowTerms = 1024;
 
 int64_t rounded_up(int64_t count) { return std::bit_ceil<uint64_t>(std::max<int64_t>(count, 1)); }
 
@@ -23,7 +27,8 @@ TilingRules::TilingRules(const Program& program, const Nest& nest)
     : is_host_(program.target.is_host()),
       has_serial_(has_serial_loops(nest)),
       has_shared_tensors_(has_shared_tensors(program, nest)),
-      rank_(nest.rows.size()) {
+      rank_(nest.rows.size()),
+      window_terms_(window_terms(program, nest)) {
   Bounds bounds(program);
   bounds.bind(nest.rows);
   const Vectors vectors(program, nest);
@@ -53,6 +58,7 @@ std::vector<Knob<Tiling>> TilingRules::knobs(bool along) const {
   std::vector depths = {1, 2, 4, 8, 16, 32};
   // A sequential loop has nothing but its depth to hide the time of a load.
   depths.resize(is_host_ ? (has_serial_ ? 5 : 3) : (has_serial_ && !along ? 6 : 5));
+  if (!along && window_terms_ > depths.back()) depths.push_back(static_cast<int>(rounded_up(window_terms_)));
   if (has_loops_) knobs.push_back({"depth", &Tiling::depth, depths, {}, true});
   if (!is_host_ && !along && longest_shared_ > 0) knobs.push_back({"share", &Tiling::share, {0, 1}});
   if (!is_host_ && along) knobs.push_back({"cache", &Tiling::cache, {0, 1, 2}});
@@ -61,6 +67,11 @@ std::vector<Knob<Tiling>> TilingRules::knobs(bool along) const {
 
 const char* TilingRules::objection(const Tiling& tiling) const {
   if (tiling.lanes > tiling.threads) return "a block cannot have more lanes than threads";
+  if (unrolls_windows(tiling, window_terms_)) {
+    const size_t terms = static_cast<size_t>(tiling.vector) * tiling.unroll * window_terms_;
+    const bool fits = terms <= kMaxUnrolledWindowTerms && terms * nodes_ <= kMaxUnrolledWindowNodes;
+    return fits ? objection_across(tiling) : "the unrolled code would be too large";
+  }
   const size_t copies = (is_host_ ? std::max(tiling.vector / 8, 1) : tiling.vector) * tiling.unroll * tiling.depth;
   if (copies > 1 && (copies * nodes_ * (is_host_ ? 16 : 1) > kMaxUnrolledNodes || copies > 128))
     return "the unrolled code would be too large";

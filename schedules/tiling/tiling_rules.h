@@ -31,6 +31,7 @@ class TilingRules {
   bool can_unroll_ = false;
   size_t rank_;
   size_t nodes_ = 0;
+  int window_terms_;
   int64_t width_ = 1;   // The most values of the last row index,
   int64_t height_ = 1;  // and of the one before it.
   int64_t longest_shared_ = 0;
