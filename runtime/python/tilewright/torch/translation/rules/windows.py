@@ -38,6 +38,12 @@ class _Window:
         steps = zip(at[-self.rank :], taps, self.stride, self.padding, self.dilation, strict=True)
         return [i * stride + tap * dilation - padding for i, tap, stride, padding, dilation in steps]
 
+    def results(self, at: Sequence[Index], taps: Sequence[Index]) -> tuple[list[Index], list[Expr]]:
+        """The place of the window that has `at` for these taps, and the conditions under which there is one."""
+        shifts = self.source([index(0)] * self.rank, taps)
+        spread = [(i - shift, stride) for i, shift, stride in zip(at[-self.rank :], shifts, self.stride, strict=True)]
+        return [i // stride for i, stride in spread], [equal(i % stride, 0) for i, stride in spread]
+
     def read(self, x: Value, at: Sequence[Index], fill: float = 0) -> Expr:
         return x.padded_at(at, range(x.rank - self.rank, x.rank), fill)
 
@@ -51,11 +57,9 @@ def _convolved(c: Call, x: Value, weight: Value, window: _Window, transposed: bo
         channel, taps = at[1] // width * depth + inner[0], inner[1:]
         if not transposed:
             return window.read(x, [at[0], channel, *window.source(at, taps)]) * weight.at([at[1], *inner])
-        shifts = window.source([index(0)] * window.rank, taps)
-        spread = [(i - shift, stride) for i, shift, stride in zip(at[2:], shifts, window.stride, strict=True)]
-        value = window.read(x, [at[0], channel, *(i // stride for i, stride in spread)])
-        is_hit = all_of(equal(i % stride, 0) for i, stride in spread)
-        return where(is_hit, value, scalar(0, x.dtype)) * weight.at([channel, at[1] % width, *taps])
+        places, hits = window.results(at, taps)
+        value = window.read(x, [at[0], channel, *places])
+        return where(all_of(hits), value, scalar(0, x.dtype)) * weight.at([channel, at[1] % width, *taps])
 
     return lambda at: c.writer.reduce("sum", [depth, *window.extents], functools.partial(term, at))
 
@@ -117,13 +121,19 @@ def _zeros(c: Call) -> Value:
 
 
 def _max_pool_gradient(rank: int, c: Call, gradient: Value, x: Value, *settings: Any) -> Value:
-    target, positions = _zeros(c), settings[-1]
+    size, stride, padding, dilation, _, positions = settings
+    window = _Window(rank, size, stride, padding, dilation)
+    gradient, positions = c.writer.stored(gradient, "input"), c.writer.stored(positions, "positions")
 
-    def place(at: Sequence[Index]) -> list[Index]:
-        return [*at[:-rank], *unflattened(index(positions.at(at)), x.shape[-rank:])]
+    def term(at: Sequence[Index], taps: Sequence[Index]) -> Expr:
+        places, hits = window.results(at, taps)
+        box = [*at[:-rank], *places]
+        has_won = equal(
+            index(positions.padded_at(box, range(x.rank - rank, x.rank), 0)), flattened(at[-rank:], x.shape[-rank:])
+        )
+        return where(all_of([*hits, has_won]), window.read(gradient, box), scalar(0, gradient.dtype))
 
-    c.writer.update(target, gradient.shape, place, gradient.at, "+=")
-    return target
+    return c.result(lambda at: c.writer.reduce("sum", window.extents, functools.partial(term, at)))
 
 
 class _Average:
