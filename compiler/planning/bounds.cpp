@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "compiler/planning/algebra.h"
+#include "compiler/planning/linear.h"
 #include "runtime/plan/integer_math.h"
 
 namespace tilewright::planning {
@@ -60,6 +61,20 @@ Interval of_arithmetic(Op op, const Interval& a, const Interval& b) {
     case Op::Mod: return spanning({0, b.min < 0 ? b.min + 1 : 0, b.max > 0 ? b.max - 1 : 0});
     default: return {};
   }
+}
+
+// Two quotients of numbers a constant apart, as the ends of an adaptive pooling's box are, keep about that distance.
+Interval of_difference(const ir::Expr& difference, const Interval& loose) {
+  const ir::Expr& a = difference->operands[0];
+  const ir::Expr& b = difference->operands[1];
+  const int64_t divisor = a->op == Op::Div && b->op == Op::Div ? constant_of(a->operands[1]).value_or(0) : 0;
+  if (divisor < 1 || !ir::equal(a->operands[1], b->operands[1]) || !loose.within({-INT32_MAX, INT32_MAX}) ||
+      divisor > INT32_MAX) {
+    return loose;
+  }
+  const Linear gap(a->operands[0] - b->operands[0]);
+  return gap.parts.empty() ? spanning({floor_div(gap.constant, divisor), -floor_div(-Wide{gap.constant}, divisor)})
+                           : loose;
 }
 
 }  // namespace
@@ -119,6 +134,7 @@ Interval Bounds::compute(const ir::Expr& expr) {
       return {std::clamp(value.min, limits.min, limits.max), std::clamp(value.max, limits.min, limits.max)};
     }
     case Op::Where: return {std::min(operand(1).min, operand(2).min), std::max(operand(1).max, operand(2).max)};
+    case Op::Sub: return of_difference(expr, of_arithmetic(Op::Sub, operand(0), operand(1)));
     case Op::Neg: return of_arithmetic(Op::Sub, {0, 0}, operand(0));
     case Op::Abs: return spanning({0, std::max(-Wide{operand(0).min}, Wide{operand(0).max})});
     default: return expr->operands.size() == 2 ? of_arithmetic(expr->op, operand(0), operand(1)) : Interval{};

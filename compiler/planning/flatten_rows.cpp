@@ -24,7 +24,10 @@ std::vector<Expr> reads_along(const Expr& root, int index) {
 // Whether each term has an element of its own, unlike a product's, and `inner` runs along memory.
 bool walks_runs(const Expr& outer, const Expr& inner) {
   const std::vector<Expr> reads = reads_along(inner->term(), inner->id);
-  const auto is_run = [&](const Expr& read) { return is_index(read->operands.back(), inner->id); };
+  const auto is_run = [&](const Expr& read) {
+    const int64_t step = slope(read->operands.back(), inner->id).value_or(0);
+    return step == 1 || step == 2;
+  };
   const auto is_own = [&](const Expr& read) { return read->free_indices == inner->term()->free_indices; };
   const auto is_nested = [&](const Expr& expr) {
     return ir::is_reduction(expr->op) && (ir::uses_index(expr, inner->id) || ir::uses_index(expr, outer->id));

@@ -87,6 +87,16 @@ bool follows_from(const Expr& order, const Expr& premise) {
   return excess.parts.empty() && excess.constant >= 0;
 }
 
+Expr at_its_greatest(const Expr& root, const Expr& measure, const std::vector<ir::Loop>& loops) {
+  std::map<int, Expr> turn;
+  for (const ir::Loop& loop : loops) {
+    const auto growth = slope(measure, loop.index);
+    if (!growth) return nullptr;
+    turn[loop.index] = *growth > 0 ? loop.extent - 1 : ir::integer(0);
+  }
+  return turn.empty() ? root : ir::rewrite(ir::substitute(root, turn), folded);
+}
+
 Expr without_guards(const Expr& term, Masks& guards) { return unguarded_factor(term, guards, 0); }
 
 Expr guarded(const Masks& guards, const Expr& value) {

@@ -38,6 +38,9 @@ ir::Expr slack_of(const ir::Expr& order);
 // Whether one such comparison plainly follows from another.
 bool follows_from(const ir::Expr& order, const ir::Expr& premise);
 
+// `root` at the turn of `loops` at which `measure` is greatest. Null unless that is linear in them.
+ir::Expr at_its_greatest(const ir::Expr& root, const ir::Expr& measure, const std::vector<ir::Loop>& loops);
+
 // `value` where all of `guards` hold, and zero elsewhere.
 ir::Expr guarded(const Masks& guards, const ir::Expr& value);
 

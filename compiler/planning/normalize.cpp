@@ -4,7 +4,9 @@
 #include "compiler/planning/flatten_rows.h"
 #include "compiler/planning/fp8_products.h"
 #include "compiler/planning/group_products.h"
+#include "compiler/planning/inline_crops.h"
 #include "compiler/planning/merge_axes.h"
+#include "compiler/planning/narrow_positions.h"
 #include "compiler/planning/rankings.h"
 #include "compiler/planning/solve_guards.h"
 
@@ -20,6 +22,7 @@ ir::Statements normalize(Program& program, Totals* totals, bool for_groups) {
   simplify_loops(program, statements);
   gather_scatters(program, statements);
   inline_definitions(program, statements);
+  if (!totals && !for_groups) inline_crops(program, statements);
   if (totals || for_groups) gather_ragged_loops(program, statements);
   if (for_groups) pick_selected(program, statements);
   for (ir::Statement& statement : statements) {
@@ -37,6 +40,7 @@ ir::Statements normalize(Program& program, Totals* totals, bool for_groups) {
   }
   hoist_reductions(program, statements);
   inline_definitions(program, statements);
+  if (!totals && !for_groups) narrow_positions(program, statements);
   if (totals) *totals = (for_groups ? expose_totals_beside_groups : expose_totals)(program, statements);
   cut_long_definitions(program, statements);
   buffer_in_place_definitions(program, statements);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "compiler/ir/signature.h"
 #include "compiler/planning/algebra.h"
@@ -256,9 +257,9 @@ std::optional<ir::Statement> as_gather(Program& program, const ir::Statement& sc
   Bounds bounds = bounds_in(program, scatter);
   bounds.bind(element);
   for (ir::Loop& loop : sum.loops) {
-    if (ir::is_size_expr(loop.extent) || !is_of_indices(loop.extent)) continue;
-    sum.guards.push_back(less(ir::index(loop.index), loop.extent));
-    loop.extent = ir::integer(bounds.most(loop.extent));
+    const Expr longest = at_its_greatest(loop.extent, loop.extent, loops_used(loop.extent, sum.loops));
+    if (!longest || longest == loop.extent) continue;
+    sum.guards.push_back(less(ir::index(loop.index), std::exchange(loop.extent, longest)));
   }
   GuardSolver solver(program, bounds, sum);
   if (!solver.solve()) return std::nullopt;
@@ -273,6 +274,27 @@ std::optional<ir::Statement> as_gather(Program& program, const ir::Statement& sc
                         from_zero ? total : program.read(scatter.target, indices_of(element)) + total);
 }
 
+// `for i < n, j < i + 1: y[i, j] = e`, where `e` is worth the threads of the whole target.
+std::optional<ir::Statement> as_masked_definition(const Program& program, const ir::Statement& loop, bool from_zero) {
+  const std::vector<Expr>& shape = program.tensor(loop.target).shape;
+  const std::vector<Expr> extents = extents_of(loop.loops);
+  Bounds bounds = bounds_in(program, loop);
+  if (!has_reduction(loop.value) || reads_tensor(loop, loop.target) || std::ranges::all_of(extents, ir::is_size_expr) ||
+      !std::ranges::all_of(extents, is_of_indices) ||
+      !std::ranges::is_permutation(loop.indices, indices_of(loop.loops), ir::equal) ||
+      bounds.most(shape) > kMostGatheredElements * bounds.most(extents)) {
+    return std::nullopt;
+  }
+  std::vector<ir::Loop> element;
+  element.reserve(shape.size());
+  for (size_t axis = 0; axis < shape.size(); ++axis) element.push_back({loop.indices[axis]->id, shape[axis]});
+  Expr is_written = ir::boolean(true);
+  for (const ir::Loop& own : loop.loops) is_written = both(is_written, less(ir::index(own.index), own.extent));
+  const Expr old = program.read(loop.target, loop.indices);
+  const Expr value = ir::cast(old->type, loop.value);
+  return program.define(loop.target, element, choose(is_written, value, from_zero ? ir::number(0, old->type) : old));
+}
+
 }  // namespace
 
 void solve_guards(Program& program, ir::Statements& statements, bool for_sweeps) {
@@ -284,9 +306,12 @@ void solve_guards(Program& program, ir::Statements& statements, bool for_sweeps)
 
 void gather_scatters(Program& program, ir::Statements& statements) {
   for (size_t i = 0; i < statements.size(); ++i) {
-    if (statements[i].kind != ir::Statement::Kind::Accumulate) continue;
-    if (auto gather = as_gather(program, statements[i], starts_at_zero(program, statements, i)))
-      statements[i] = *gather;
+    if (statements[i].kind == ir::Statement::Kind::Define) continue;
+    const bool from_zero = starts_at_zero(program, statements, i);
+    const auto definition = statements[i].kind == ir::Statement::Kind::Assign
+                                ? as_masked_definition(program, statements[i], from_zero)
+                                : as_gather(program, statements[i], from_zero);
+    if (definition) statements[i] = *definition;
   }
 }
 

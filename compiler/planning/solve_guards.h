@@ -10,7 +10,7 @@ namespace tilewright::planning {
 void solve_guards(Program& program, ir::Statements& statements, bool for_sweeps);
 
 // A `for` that adds at linear functions of its indices, as `y[2 * i + u] += e` does, becomes a definition in which each
-// element sums what reaches it.
+// element sums what reaches it. So does one that assigns a reduction to each element of a triangle.
 void gather_scatters(Program& program, ir::Statements& statements);
 
 }  // namespace tilewright::planning

@@ -1,0 +1,64 @@
+#include "compiler/planning/inline_crops.h"
+
+#include <algorithm>
+
+#include "compiler/planning/algebra.h"
+#include "compiler/planning/bounds.h"
+#include "compiler/planning/limits.h"
+#include "compiler/planning/normalize.h"
+
+namespace tilewright::planning {
+namespace {
+
+using ir::Expr;
+using Kind = ir::Statement::Kind;
+
+// Whether each of the reader's elements has one of its own, and some of the tensor is left over.
+bool is_crop(const Program& program, const Expr& read, const ir::Statement& reader) {
+  const std::vector<Expr>& shape = program.tensor(read->id).shape;
+  if (shape.size() != reader.loops.size() || has_reduction(reader.value)) return false;
+  bool is_whole = true;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const Expr& position = read->operands[axis];
+    const ir::Loop& loop = reader.loops[axis];
+    if (position->free_indices != std::vector{loop.index} || slope(position, loop.index).value_or(0) < 1) return false;
+    is_whole = is_whole && is_index(position, loop.index) && same_value(loop.extent, shape[axis]);
+  }
+  Bounds bounds(program);
+  return !is_whole && bounds.most(extents_of(reader.loops)) <= bounds.most(shape);
+}
+
+}  // namespace
+
+void inline_crops(const Program& program, ir::Statements& statements) {
+  std::map<int, std::vector<size_t>> readers;
+  std::map<int, std::vector<size_t>> writers;
+  for (size_t i = 0; i < statements.size(); ++i) {
+    for (int source : program.owners_read(statements[i])) readers[source].push_back(i);
+    writers[program.owner(statements[i].target)].push_back(i);
+  }
+  for (size_t i = 0; i < statements.size(); ++i) {
+    const ir::Statement& definition = statements[i];
+    const int let = definition.target;
+    if (definition.kind != Kind::Define || !has_reduction(definition.value) ||
+        program.tensor(let).role != ir::Role::Let || writers[let].size() != 1 || readers[let].size() != 1) {
+      continue;
+    }
+    const size_t place = readers[let][0];
+    ir::Statement& reader = statements[place];
+    const std::vector<Expr> reads = reads_of(reader, let);
+    const auto changes = [&](int source) { return !writers[source].empty() && writers[source].back() >= i; };
+    const auto is_ranked = [](const Expr& expr) { return ir::is_ranked(expr->op); };
+    if (reader.kind != Kind::Define || reads.size() != 1 || !is_crop(program, reads[0], reader) ||
+        std::ranges::any_of(program.owners_read(definition), changes) || ir::any_node(definition.value, is_ranked) ||
+        node_count(definition.value) + node_count(reader.value) > kMaxInlinedNodes) {
+      continue;
+    }
+    Bounds bounds = bounds_in(program, reader);
+    const Expr value = written_out(program, definition, reads[0], bounds);
+    reader.value = ir::rewrite(reader.value, [&](const Expr& expr) { return is_read_of(expr, let) ? value : expr; });
+  }
+  drop_unread_values(program, statements);
+}
+
+}  // namespace tilewright::planning
