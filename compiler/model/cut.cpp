@@ -34,30 +34,19 @@ void rewrite(Draft& draft) {
   write_out_free_values(draft);
 }
 
-plan::Signature signature_at(const Problem& problem) {
-  plan::Signature signature = ir::signature_of(problem.op);
-  for (int size = 0; size < std::ssize(problem.sizes); ++size) {
-    const SizeRange& range = problem.sizes[size];
-    if (!range.is_fixed()) continue;
-    signature.requirements.push_back(
-        {Formula::binary(Formula::Kind::Equal, Formula::leaf(Formula::Kind::Size, size), Formula::constant(range.min)),
-         fmt::format("{} must be {}, as the model was tuned for", problem.op.sizes[size], range.min)});
-  }
-  return signature;
-}
-
 class Assembler {
  public:
   Assembler(const Problem& problem, const Draft& draft, const Flow& flow)
       : problem_(problem), draft_(draft), flow_(flow) {
-    cut_.model.signature = signature_at(problem);
+    cut_.model.signature = ir::signature_of(problem.op);
   }
 
   void add(const std::vector<int>& group) {
     Excerpt excerpt = excerpt_of(draft_, flow_, group);
     plan::PieceCall call;
     call.prepares = flow_.constants[draft_.statements[group[0]].target];
-    for (int id = 0; id < ir::parameter_count(excerpt.op); ++id) call.arguments.push_back(value_of(excerpt.tensors[id]));
+    for (int id = 0; id < ir::parameter_count(excerpt.op); ++id)
+      call.arguments.push_back(value_of(excerpt.tensors[id]));
     for (int size : excerpt.sizes) call.sizes.push_back(Formula::leaf(Formula::Kind::Size, size));
     std::set<int> lines;
     for (int statement : group) lines.insert(ir::line_of(draft_.statements[statement].value));
@@ -106,11 +95,13 @@ class Assembler {
 
   // A statement is never cut, so one may be too much for a piece.
   void check(const ir::Operator& op, const Piece& piece) const {
-    const std::string place = fmt::format("line {} of `{}`", piece.lines.empty() ? 0 : piece.lines.back(), problem_.op.name);
+    const std::string place =
+        fmt::format("line {} of `{}`", piece.lines.empty() ? 0 : piece.lines.back(), problem_.op.name);
     if (ir::parameter_count(op) > kMaxPlanParameters) {
-      throw UserError(fmt::format("{} uses {} tensors and scalars, and the limit for one statement is {}; name a part of "
-                                  "it with `let`",
-                                  place, ir::parameter_count(op), kMaxPlanParameters));
+      throw UserError(
+          fmt::format("{} uses {} tensors and scalars, and the limit for one statement is {}; name a part of "
+                      "it with `let`",
+                      place, ir::parameter_count(op), kMaxPlanParameters));
     }
     try {
       language::check({piece.name, piece.text});

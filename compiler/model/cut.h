@@ -23,7 +23,7 @@ struct Piece {
 
 struct Cut {
   std::vector<Piece> pieces;  // The distinct ones, in the order of their first calls.
-  plan::Model model;          // Its signature also requires each fixed size to have its value.
+  plan::Model model;          // It holds only within the problem's sizes.
 };
 
 // Takes any operator but a gradient, whether or not `is_model` (compiler/one_plan.h) holds. Throws UserError.
