@@ -58,7 +58,7 @@ void precompile(const Job& job, const CandidateSource& source, size_t limit, con
   }
   shard.keep_share(offers, [](const Offer& offer) { return offer.config.text(); });
   // Any of them may win, and the machine that measures cannot compile.
-  for (const Offer& offer : std::vector(offers)) {
+  for (const Offer& offer : job.is_piece() ? std::vector<Offer>() : offers) {
     for (const Config& sibling : candidates.for_views(offer.config)) offers.push_back({sibling});
   }
   compile_offers(kernels, store, offers);

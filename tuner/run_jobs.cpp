@@ -57,7 +57,7 @@ class Runner {
       stop_if_interrupted();
       const Job& job = *batch.jobs.front();
       try {
-        tune_in_time(job, queue.turns_left(batch), worker, store);
+        tune_in_time(job, queue.share_of(batch), worker, store);
       } catch (const runtime::Error&) {
         throw;  // The database's trouble would be every job's.
       } catch (const std::exception& error) {
@@ -71,12 +71,12 @@ class Runner {
     }
   }
 
-  void tune_in_time(Job job, size_t turns_left, Worker& worker, Store& store) {
+  void tune_in_time(Job job, double share, Worker& worker, Store& store) {
     const DeviceModel device = describe(worker.device());
     job.problem.target.processors = device.processors;
     if (options_.budget) {
-      const double share = std::max(*options_.budget - clock_.seconds(), 0.0) / static_cast<double>(turns_left);
-      job.budget = std::min(share, job.budget.value_or(share));
+      const double seconds = share * std::max(*options_.budget - clock_.seconds(), 0.0);
+      job.budget = std::min(seconds, job.budget.value_or(seconds));
     }
     const CandidateSource source = sources_(job);
     const RowId tuning = tune(job, {source, store, pool_, worker, device});
@@ -111,10 +111,10 @@ RunResult run_jobs(const std::vector<Job>& jobs, const std::function<CandidateSo
     by_target[target.capability].push_back(&job);
   }
 
-  size_t later_jobs = jobs.size();
   for (const auto& [capability, list] : by_target) {
-    later_jobs -= list.size();
-    JobQueue queue(list, later_jobs, devices[capability].size());
+    double later_weight = 0;
+    for (const Job& job : jobs) later_weight += job.problem.target.capability > capability ? job.weight : 0;
+    JobQueue queue(list, later_weight, devices[capability].size());
     runner.drain(queue, devices[capability]);
   }
   return runner.result;

@@ -77,11 +77,13 @@ class CommandLine {
         ->check(CLI::IsMember({"ir", "tiles", "stmt", "llvm", "ptx", "cubin"}));
     compiling.add_option("-o,--output", arguments_.output, "The file to write, in place of standard output");
 
-    CLI::App& explaining = add_operator_command(
-        "explain", explain, "Show each launch, and what keeps it from being faster", {"config", "allow-atomics"});
+    CLI::App& explaining =
+        add_operator_command("explain", explain, "Show each launch, and what keeps it from being faster",
+                             {"config", "allow-atomics", "cut"});
     add_database(explaining)
         ->description("Explain the winner in this database")
         ->excludes("--config")
+        ->excludes("--cut")
         ->excludes("--allow-atomics");
     add_format(explaining, arguments_.format);
   }

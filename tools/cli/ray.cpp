@@ -39,7 +39,7 @@ std::string compile_options(const tuner::Job& job, int limit) {
 
 std::string measure_options(const tuner::Job& job, const std::string& methods, std::optional<double> budget) {
   std::string options = fmt::format("{} --method={} --max-kernels={}", shared_options(job), methods, job.max_kernels);
-  if (budget || job.budget) options += fmt::format(" --budget={}", budget ? *budget : *job.budget);
+  if (budget || job.budget) options += fmt::format(" --budget={}", budget ? *budget * job.weight : *job.budget);
   if (job.time_limit) options += fmt::format(" --time-limit={}", *job.time_limit);
   if (job.requires_check) options += " --require-checked";
   for (const auto& [name, least, greatest] : tuner::parse_bounds(job.subject.bounds))

@@ -50,6 +50,18 @@ double parse_duration(std::string_view text, std::string_view option) {
   return amount * unit->second;
 }
 
+std::string runs_text(const std::set<int>& numbers) {
+  std::string text;
+  for (int number : numbers) {
+    if (!numbers.contains(number - 1)) {
+      text += fmt::format("{}{}", text.empty() ? "" : ",", number);
+    } else if (!numbers.contains(number + 1)) {
+      text += fmt::format("-{}", number);
+    }
+  }
+  return text;
+}
+
 std::string byte_count_text(double bytes) {
   for (const char* unit : {"B", "kB", "MB", "GB", "TB"}) {
     if (bytes < 999.5) return fmt::format("{:.3g} {}", bytes, unit);

@@ -3,6 +3,7 @@
 
 #include <charconv>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -32,6 +33,9 @@ Assignment parse_assignment(std::string_view text, std::string_view option, std:
 
 // `90`, `90s`, `1.5m`, `8h` or `250ms`, in seconds.
 double parse_duration(std::string_view text, std::string_view option);
+
+// `4-9,12`.
+std::string runs_text(const std::set<int>& numbers);
 
 // `1.5 GB`, `320 kB`.
 std::string byte_count_text(double bytes);

@@ -7,6 +7,7 @@
 #include "compiler/error.h"
 #include "compiler/overruns.h"
 #include "runtime/plan/checksum.h"
+#include "runtime/plan/model.h"
 #include "tuner/common/keys.h"
 #include "tuner/common/text.h"
 #include "tuner/common/version.h"
@@ -62,6 +63,8 @@ std::string Job::title() const {
                      shape_text(problem.op.sizes, problem.sizes));
 }
 
+bool Job::is_piece() const { return plan::is_piece_name(problem.op.name); }
+
 bool Job::allows(const Config& config) const {
   return std::ranges::any_of(restrictions, [&](const Config& partial) { return matches(config, partial); });
 }
@@ -113,8 +116,9 @@ std::vector<Job> with_settings(Job job, const Settings& settings) {
   if (job.restrictions.empty()) job.restrictions.emplace_back();
   job.budget = duration_of(settings, "budget");
   job.max_kernels = integer_of(settings, "max-kernels", job.max_kernels, 1, 1000);
-  job.wants_fallback = !is_set("no-fallback");
-  job.prefetch_const = is_set("prefetch-const");
+  job.wants_fallback = !is_set("no-fallback") && !job.is_piece();
+  // A model's weights are bound, so its calls always prefetch.
+  job.prefetch_const = is_set("prefetch-const") || (job.is_piece() && !job.problem.target.is_host());
   job.time_limit = duration_of(settings, "time-limit");
   job.requires_check = is_set("require-checked");
   if (settings.contains("bounds") && !job.problem.op.tensors.empty()) {

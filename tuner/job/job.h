@@ -26,6 +26,9 @@ struct Job {
   std::optional<double> budget;      // Seconds.
   int max_kernels = 12;
   bool wants_fallback = true;
+  bool wants_any_layout = true;
+  double weight = 1;  // Its claim on a budget that jobs share.
+  std::string note;   // For the log.
 
   Method method = Method::Graph;
   bool prefetch_const = false;
@@ -34,6 +37,7 @@ struct Job {
   bool retries_failures = false;
 
   std::string title() const;
+  bool is_piece() const;                    // Of a model. It needs no kernels for views, or for other sizes.
   bool allows(const Config& config) const;  // By its restrictions.
 };
 

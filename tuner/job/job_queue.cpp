@@ -4,8 +4,8 @@
 
 namespace tilewright::tuner {
 
-JobQueue::JobQueue(const std::vector<const Job*>& jobs, size_t later_jobs, size_t devices)
-    : later_jobs_(later_jobs), devices_(devices) {
+JobQueue::JobQueue(const std::vector<const Job*>& jobs, double later_weight, size_t devices)
+    : later_weight_(later_weight), devices_(devices) {
   for (const Job* job : jobs) {
     if (waiting_.empty() || waiting_.back().jobs.front()->title() != job->title()) waiting_.emplace_back();
     waiting_.back().jobs.push_back(job);
@@ -35,11 +35,18 @@ void JobQueue::clear() {
   waiting_.clear();
 }
 
-size_t JobQueue::turns_left(const Batch& held) const {
+double JobQueue::share_of(const Batch& held) const {
+  const auto weight_of = [](const Batch& batch) {
+    double weight = 0;
+    for (const Job* job : batch.jobs) weight += job->weight;
+    return weight;
+  };
   const std::lock_guard lock(mutex_);
-  size_t waiting = 0;
-  for (const Batch& batch : waiting_) waiting += batch.jobs.size();
-  return std::max(held.jobs.size(), (held.jobs.size() + waiting + devices_ - 1) / devices_) + later_jobs_;
+  // The waiting ones go, in their order, to whichever device would be free first.
+  std::vector<double> loads(devices_);
+  loads[0] = weight_of(held);
+  for (const Batch& batch : waiting_) *std::ranges::min_element(loads) += weight_of(batch);
+  return held.jobs.front()->weight / (std::ranges::max(loads) + later_weight_);
 }
 
 }  // namespace tilewright::tuner

@@ -19,8 +19,8 @@ class JobQueue {
     std::set<int> refused_by;  // Devices.
   };
 
-  // `later_jobs` run once these have ended.
-  JobQueue(const std::vector<const Job*>& jobs, size_t later_jobs, size_t devices);
+  // `later_weight` is that of the jobs that run once these have ended.
+  JobQueue(const std::vector<const Job*>& jobs, double later_weight, size_t devices);
 
   // The first that the device has not refused.
   std::optional<Batch> take(int device);
@@ -30,13 +30,13 @@ class JobQueue {
 
   void clear();
 
-  // The jobs that each device has yet to run, those of `held` included.
-  size_t turns_left(const Batch& held) const;
+  // The part of its device's remaining time that is due to the first job of `held`.
+  double share_of(const Batch& held) const;
 
  private:
   mutable std::mutex mutex_;
   std::deque<Batch> waiting_;
-  size_t later_jobs_;
+  double later_weight_;
   size_t devices_;
 };
 

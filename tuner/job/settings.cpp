@@ -13,6 +13,8 @@ constexpr SettingInfo kSettings[] = {
     {"type", Kind::Repeated, Stage::Compiling, "Binds a type parameter: T=bf16"},
     {"target", Kind::Single, Stage::Compiling, "sm_90a, sm_80, ... or host; by default the GPU present, else host"},
     {"allow-atomics", Kind::Flag, Stage::Compiling, "Allow float sums whose bits differ from run to run"},
+    {"cut", Kind::Flag, Stage::Compiling, "Cut it into pieces as a model, however small it is"},
+    {"retune", Kind::Flag, Stage::Compiling, "Search further for the pieces of a model that are tuned already"},
     {"in", Kind::Repeated, Stage::Measuring, "An input: x=x.npy, or delay=7 for a scalar"},
     {"bounds", Kind::Repeated, Stage::Measuring, "The least and greatest value of a random input: length=1..4096"},
     {"space", Kind::Single, Stage::Both, "0: one good default; 1: a short list; 2: the full search (default)"},

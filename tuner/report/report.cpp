@@ -6,8 +6,11 @@
 #include <filesystem>
 
 #include "tuner/common/version.h"
+#include "tuner/database/models.h"
 #include "tuner/database/table.h"
+#include "tuner/input/shape.h"
 #include "tuner/report/charts.h"
+#include "tuner/report/model_profile.h"
 
 namespace tilewright::tuner {
 namespace {
@@ -62,14 +65,24 @@ std::string explanation(const std::vector<Winner>& winners, const Explainer& exp
                      html_table(launch_table(launches)));
 }
 
+std::string model_body(const sqlite::Connection& database, const plan::Model& model, const Winner& stored,
+                       const Explainer& explainer) {
+  const SizePoint largest = highest_corner(parse_box(model.signature.sizes, stored.interval));
+  const ModelProfile profile(model, largest, stored_profiler(database, stored.target, explainer));
+  return fmt::format("<p>{}. Each has a section below.</p>\n{}", escape_html(profile.summary()),
+                     html_table(profile.pieces()));
+}
+
 std::string section_body(const sqlite::Connection& database, int64_t tuning, const Explainer& explainer) {
+  const std::vector<Winner> winners = winners_of_tunings(database, {tuning});
+  if (const std::optional<plan::Model> model = read_model(database, tuning))
+    return model_body(database, *model, winners.at(0), explainer);
   Table table = table_of(database.query(R"(
       SELECT 'K' || dense_rank() OVER (ORDER BY first_use) AS kernel, shape AS interval, p50_us AS "µs",
         gbps AS "GB/s", tflops AS "TFLOP/s", NULL AS "% of roofline", registers, config
       FROM (SELECT *, min(position) OVER (PARTITION BY kernel) AS first_use FROM winners WHERE tuning = ?)
       ORDER BY position)",
                                         tuning));
-  const std::vector<Winner> winners = winners_of_tunings(database, {tuning});
   const auto share = std::ranges::find(table.columns, "% of roofline") - table.columns.begin();
   for (size_t i = 0; i < winners.size(); ++i) {
     if (winners[i].roofline_percent) table.rows[i][share] = *winners[i].roofline_percent;
@@ -89,23 +102,28 @@ std::string html_report(const sqlite::Connection& database, const Explainer& exp
       CREATE TEMP TABLE copied AS SELECT * FROM winners; CREATE INDEX temp.i ON copied (tuning);
       DROP VIEW IF EXISTS temp.winners; CREATE TEMP VIEW winners AS SELECT * FROM copied)");
   // Of each problem on each device, the tuning that is dispatched, or else the one that is under way.
-  auto tunings = database.query(R"(
+  auto tunings = database.query(fmt::format(R"(
       SELECT t.id, o.name || iif(o.types = '', '', '<' || o.types || '>') || ' ' || p.shape, p.target, d.model, t.method,
         p.compiler, t.decided_at, max(coalesce(t.decided_at, 0))
       FROM tunings t JOIN problems p ON p.id = t.problem JOIN operators o ON o.id = p.operator
         JOIN devices d ON d.id = t.device
       WHERE t.decided_at IS NULL OR t.id IN (SELECT tuning FROM current_tunings)
-      GROUP BY t.problem, t.device ORDER BY o.name, o.types, p.shape, d.model)");
+      GROUP BY t.problem, t.device ORDER BY {}, o.name, o.types, p.shape, d.model)",
+                                            is_piece_sql("o.name")));
   std::string contents;
   std::string sections;
   while (tunings.step()) {
     const int64_t id = tunings.integer(0);
     const std::string title = escape_html(tunings.text(1));
-    const std::string facts =
-        fmt::format("{} on {}, timed by {}. Compiler {}{}.{}{}", tunings.text(2), tunings.text(3), tunings.text(4),
-                    tunings.text(5), tunings.text(5) == compiler_version() ? "" : ", which is not this one",
-                    tunings.is_null(6) ? " Unfinished." : "", trial_summary(database, id));
-    contents += fmt::format(R"(<li><a href="#t{}">{}</a> on {}</li>)", id, title, escape_html(tunings.text(3)));
+    const bool is_model = tunings.text(4) == kModelMethod;
+    const std::string kind =
+        is_model ? "A model for " + tunings.text(2)
+                 : fmt::format("{} on {}, timed by {}", tunings.text(2), tunings.text(3), tunings.text(4));
+    const std::string facts = fmt::format("{}. Compiler {}{}.{}{}", kind, tunings.text(5),
+                                          tunings.text(5) == compiler_version() ? "" : ", which is not this one",
+                                          tunings.is_null(6) ? " Unfinished." : "", trial_summary(database, id));
+    contents +=
+        fmt::format(R"(<li><a href="#t{}">{}</a> on {}</li>)", id, title, escape_html(tunings.text(is_model ? 2 : 3)));
     sections += fmt::format("<h2 id=\"t{}\">{}</h2>\n<p>{}</p>\n{}", id, title, escape_html(facts),
                             section_body(database, id, explainer));
   }

@@ -54,14 +54,15 @@ void report_unchecked(Session& session, const std::vector<Region>& regions) {
   }
 }
 
+bool takes_all_of(Session& session, const Config& config, const Box& box) {
+  return std::ranges::equal(box, session.kernels.size_multiples(config), [](const SizeRange& range, int64_t multiple) {
+    return multiple <= 1 || (range.is_fixed() && range.min % multiple == 0);
+  });
+}
+
 // Where the winner takes only round sizes of the box, a good kernel for the sizes between.
 std::optional<Config> for_unrounded_sizes(Session& session, const Region& region) {
-  const auto takes_every_size = [&](const Config& config) {
-    const std::vector<int64_t> multiples = session.kernels.size_multiples(config);
-    return std::ranges::equal(region.box, multiples, [](const SizeRange& range, int64_t multiple) {
-      return multiple <= 1 || (range.is_fixed() && range.min % multiple == 0);
-    });
-  };
+  const auto takes_every_size = [&](const Config& config) { return takes_all_of(session, config, region.box); };
   if (takes_every_size(region.config)) return std::nullopt;
   const std::vector<SizePoint> points = check_points(region.box, {});
   const SizePoint& awkward = points[std::min<size_t>(1, points.size() - 1)];
@@ -94,14 +95,17 @@ bool holds_on_views(Session& session, const Config& sibling, const Box& box) {
   return session.accepts(outcome);
 }
 
+std::vector<Config> siblings_of(const Session& session, const Config& config) {
+  return session.job.is_piece() ? std::vector<Config>() : session.kernels.candidates().for_views(config);
+}
+
 // `configs`, and after them their siblings for views that pass.
 std::vector<RowId> variants_of(Session& session, const std::vector<Config>& configs, const Box& box) {
   std::vector<RowId> variants;
   std::vector<Config> siblings;
   for (const Config& config : configs) {
     variants.push_back(session.kernels.id_of(config));
-    for (const Config& sibling : session.kernels.candidates().for_views(config))
-      session.kernels.request(siblings.emplace_back(sibling));
+    for (const Config& sibling : siblings_of(session, config)) session.kernels.request(siblings.emplace_back(sibling));
   }
   for (const Config& sibling : siblings) {
     if (holds_on_views(session, sibling, box)) variants.push_back(session.kernels.id_of(sibling));
@@ -122,8 +126,7 @@ std::vector<Region> checked_regions(Session& session) {
     }
     // They compile while the winners are checked.
     for (const Region& region : regions) {
-      for (const Config& sibling : session.kernels.candidates().for_views(region.config))
-        session.kernels.request(sibling);
+      for (const Config& sibling : siblings_of(session, region.config)) session.kernels.request(sibling);
     }
     if (!std::ranges::all_of(regions, holds)) continue;
     report_unchecked(session, regions);
@@ -143,6 +146,15 @@ bool holds_without_preconditions(Session& session, Kernels& kernels, const Confi
   if (is_brief && !session.is_affordable(kernels, general, point)) return false;
   const double most_seconds = is_brief ? kSlackOfAnEstimate * session.seconds_for_an_extra() : INFINITY;
   return session.accepts(session.referee.check(kernels, general, point, layout, most_seconds));
+}
+
+bool takes_every_size(Session& session, const std::vector<IntervalRow>& intervals) {
+  return std::ranges::all_of(intervals, [&](const IntervalRow& interval) {
+    return std::ranges::any_of(session.kernels.known(), [&](const auto& kernel) {
+      return std::ranges::count(interval.variants, kernel.second.id) > 0 &&
+             takes_all_of(session, kernel.first, interval.box);
+    });
+  });
 }
 
 std::vector<IntervalRow> tuned_intervals(Session& session) {

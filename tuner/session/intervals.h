@@ -12,6 +12,9 @@ enum class Patience { Brief, Full };
 bool holds_without_preconditions(Session& session, Kernels& kernels, const Config& general, const Box& box,
                                  Patience patience = Patience::Brief);
 
+// Whether each has a variant that needs no round sizes.
+bool takes_every_size(Session& session, const std::vector<IntervalRow>& intervals);
+
 // Chooses again for as long as a winner fails its checks. Throws where no kernel is left.
 std::vector<IntervalRow> tuned_intervals(Session& session);
 

@@ -54,28 +54,31 @@ void warn_of_sizes_not_reached(Session& session) {
   for (const Region& region : join_regions(std::move(missed)))
     shapes.push_back(shape_text(session.job.problem.op.sizes, region.box));
   if (shapes.size() > kMostNamed) shapes.resize(kMostNamed), shapes.emplace_back("...");
-  spdlog::warn(
+  // Most pieces of a model take too little of its time to get much of its budget.
+  const bool is_piece = session.job.is_piece();
+  spdlog::log(
+      is_piece ? spdlog::level::info : spdlog::level::warn,
       "{}: the budget ended before {} of its {} cells were timed, so {} took the winner of other sizes; run the "
-      "command again, or raise --budget",
-      session.job.title(), count, session.cells.size(), fmt::join(shapes, "; "));
+      "command again{}, or raise --budget",
+      session.job.title(), count, session.cells.size(), fmt::join(shapes, "; "), is_piece ? " with --retune" : "");
 }
 
 }  // namespace
 
 RowId tune(const Job& job, const Workshop& workshop) {
-  spdlog::info("tuning {} on {}", job.title(), workshop.device.model);
+  spdlog::info("tuning {} on {}{}{}", job.title(), workshop.device.model, job.note.empty() ? "" : ": ", job.note);
   Session session(job, workshop);
-  session.kernels.request(session.general);
+  if (job.wants_any_layout) session.kernels.request(session.general);
   Fallback fallback(session);
   explore(session, [&] {
     // The reference works while the first kernels compile.
     if (session.standings(session.cells.back()).empty()) session.referee.prepare(session.cells.back().point);
     // This check can be slow. Made first, it comes out of the search's share of the budget, not on top.
-    holds_without_preconditions(session, session.kernels, session.general, job.problem.sizes);
+    if (job.wants_any_layout) holds_without_preconditions(session, session.kernels, session.general, job.problem.sizes);
     fallback.request();
   });
   std::vector<IntervalRow> intervals = tuned_intervals(session);
-  add_general_variant(session, fallback, intervals);
+  if (job.wants_any_layout || !takes_every_size(session, intervals)) add_general_variant(session, fallback, intervals);
   fallback.append_to(intervals);
   workshop.store.set_intervals(session.tuning, job.problem.op.sizes, intervals);
 
