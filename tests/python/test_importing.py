@@ -91,13 +91,10 @@ def test_a_chain_of_views_is_one_read():
 
 
 @pytest.mark.skipif(torch.__version__ < "2.7", reason="its export does not name the layers")
-def test_repeated_layers_differ_only_in_names_and_may_pass_the_limits(settings):
-    model, x = nn.Sequential(*(nn.Linear(4, 4) for _ in range(32))), torch.randn(3, 4)
-    program = torch.export.export(model, (x,))
-    with pytest.raises(tilewright.InvalidArgument, match="66 inputs, weights and results.* at most 64 and 256"):
-        twt.compile(program, **settings)
-    layers = re.split(r"  # \d+\n", twt.translate(program))[1:]
-    assert len(layers) == 32
+def test_repeated_layers_differ_only_in_names():
+    model, x = nn.Sequential(*(nn.Linear(4, 4) for _ in range(4))), torch.randn(3, 4)
+    layers = re.split(r"  # \d+\n", twt.translate(model, (x,)))[1:]
+    assert len(layers) == 4
     assert len({re.sub(r"layer_\d+", "", layer) for layer in layers[1:-1]}) == 1
 
 
@@ -210,6 +207,46 @@ def test_a_module_with_a_cache_and_tied_weights(settings, tmp_path):
     fast.save_weights(tmp_path / "model.safetensors")
     saved = safetensors.load_file(tmp_path / "model.safetensors")
     torch.testing.assert_close(saved, {"embed_weight": model.embed.weight, "cache": model.cache})
+
+
+class Stack(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.ModuleList(nn.Linear(4, 4) for _ in range(18))
+        self.register_buffer("total", torch.zeros(4))
+
+    def forward(self, x):
+        for layer in self.layers:
+            x = x + layer(x).tanh()
+        return x + self.total.add_(x[0])
+
+
+@torch.no_grad()
+def test_entry_points_of_a_model_share_pieces_weights_and_state(settings):
+    model, x = Stack(), torch.randn(4, 3).T
+    twin = copy.deepcopy(model)
+    first = twt.compile(model, (x,), name="first", **settings)
+    database = tilewright.Database(settings["db"])
+    trials = database.query("SELECT count(*) FROM trials")
+    second = twt.compile(model, (x,), name="second", **settings)
+    assert database.query("SELECT count(*) FROM trials") == trials
+    assert database.operators == ["first", "second"] and len(database.winners()) < 10
+
+    torch.testing.assert_close([first(x), second(x)], [twin(x), twin(x)])
+    for one in (model, twin):
+        one.layers[5].weight.neg_()
+    torch.testing.assert_close((first(x), model.total), (twin(x), twin.total))
+
+
+def test_noise_is_told_from_a_wrong_tile():
+    from tilewright.torch.translation.comparison import difference
+
+    exact = torch.randn(100_000)
+    noisy = exact + 0.03 * torch.randn_like(exact)
+    assert difference(noisy, exact, 0.1) is None
+    assert difference(exact * 1.2, exact, 0.1)
+    noisy[:128] = 0
+    assert difference(noisy, exact, 0.1)
 
 
 def test_a_result_that_differs_from_the_original_is_not_handed_back(settings):

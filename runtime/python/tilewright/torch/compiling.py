@@ -1,4 +1,4 @@
-"""Turns a PyTorch module or function into one tuned operator."""
+"""Turns a PyTorch module or function into a tuned operator or model."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -46,7 +46,7 @@ def translate(
     name: str = "model",
     dynamic_shapes: Any = None,
 ) -> str:
-    """The text that `compile` would tune, however long it is. Meta tensors will do."""
+    """The text that `compile` would tune. Meta tensors will do."""
     return _translated(model, example_args, example_kwargs, name, dynamic_shapes)[0].text.source
 
 
@@ -61,17 +61,19 @@ def compile(
     target: str | None = None,
     space: int | None = None,
     budget: float | str | None = None,
+    retune: bool = False,
     tolerance: float | None = None,
     quiet: bool = False,
 ) -> "Compiled":
     """Translates the model, tunes it into `db`, and compares it with the original on the examples.
 
     `dynamic_shapes` is that of `torch.export`, and each `Dim` needs a `max`. `tolerance` replaces the comparison's own,
-    which depends on the types. The other settings are those of `tilewright.tune`.
+    which depends on the types. `retune` searches further for the pieces that `db` holds already.
+    The other settings are those of `tilewright.tune`.
     """
     from tilewright.torch.translation.compiled import Compiled
 
     translation, args, kwargs = _translated(model, example_args, example_kwargs, name, dynamic_shapes)
     original = model.module() if isinstance(model, torch.export.ExportedProgram) else model
     settings = {"db": db, "target": target, "space": space, "budget": budget, "quiet": quiet}
-    return Compiled(translation, original, args, kwargs, tolerance, settings)
+    return Compiled(translation, original, args, kwargs, tolerance, settings, retune)

@@ -9,6 +9,7 @@ import torch
 _TOLERANCES = {torch.float64: 1e-7, torch.float32: 1e-3, torch.float16: 2e-2, torch.bfloat16: 1e-1}
 _OF_NARROW_FLOATS = 0.25
 _NOISES = 32
+_MEDIANS = 12  # Of normally distributed errors, that is 8 deviations.
 
 
 def tolerance_for(tensors: Iterable[torch.Tensor]) -> float:
@@ -29,6 +30,9 @@ def nudged(x: torch.Tensor) -> torch.Tensor:
 def difference(ours: Any, theirs: Any, tolerance: float, nearby: torch.Tensor | None = None) -> str | None:
     """A float may be off by `tolerance` times the sum of its own magnitude and the typical one.
 
+    Rounding in a deep model adds noise to every element, and a few of very many will be far out. So while the median
+    error is within half of the tolerance, a multiple of it is allowed too.
+
     `nearby` is PyTorch's result for `nudged` inputs. It shows where a result is only the noise of a cancellation, as
     the gradient of a bias before a batch norm is.
     """
@@ -38,12 +42,16 @@ def difference(ours: Any, theirs: Any, tolerance: float, nearby: torch.Tensor | 
     theirs = theirs.to(ours.device)
     if theirs.is_floating_point():
         ours, theirs = (x if x.dtype == torch.float64 else x.float() for x in (ours, theirs))
-        magnitudes = theirs[theirs.isfinite() & (theirs != 0)].abs()
-        typical = magnitudes.median().item() if len(magnitudes) else 1.0
+        telling = theirs.isfinite() & (theirs != 0)
+        typical = theirs[telling].abs().median().item() if telling.any() else 1.0
+        error = (ours - theirs)[telling].abs().median().item() if telling.any() else 0.0
         noise = 0.0 if nearby is None else (nearby.to(theirs) - theirs).abs().nan_to_num(0, 0).median().item()
-        wrong = ~torch.isclose(ours, theirs, tolerance, max(tolerance * typical, _NOISES * noise), equal_nan=True)
+        floor = max(tolerance * typical, _NOISES * noise, _MEDIANS * error if error <= tolerance * typical / 2 else 0)
+        wrong = ~torch.isclose(ours, theirs, tolerance, floor, equal_nan=True)
     else:
         wrong = ours != theirs
+        if nearby is not None and wrong.sum() <= _NOISES * (nearby.to(theirs) != theirs).sum() < wrong.numel() / 4:
+            return None  # It comes from comparing floats, as the mask of a ReLU does.
     if not wrong.any():
         return None
     first = tuple(wrong.nonzero()[0].tolist())

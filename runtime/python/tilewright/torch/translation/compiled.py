@@ -1,5 +1,6 @@
 """A tuned translation that is called as its model was."""
 
+import functools
 import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -8,10 +9,11 @@ import torch
 from torch.utils import _pytree as pytree
 
 from tilewright.errors import Error, InvalidArgument
+from tilewright.torch.translation.binding import BoundModel
 from tilewright.torch.translation.comparison import difference, tolerance_for
 from tilewright.torch.translation.exporting import signature_of
 from tilewright.torch.translation.program import Fixed, Translation
-from tilewright.torch.translation.tuning import tuned
+from tilewright.torch.translation.tuning import is_model, tuned
 
 
 class Compiled:
@@ -25,23 +27,30 @@ class Compiled:
         kwargs: dict[str, Any],
         tolerance: float | None,
         settings: Mapping[str, Any],
+        retune: bool,
     ) -> None:
         self._translation, self._signature = translation, signature_of(original)
         self.source, self.weights = translation.text.source, translation.weights
         positional, named = pytree.tree_unflatten(translation.arguments, translation.call_spec.in_spec)
         self._positional, self._keywords = len(positional), list(named)
-        examples = self._bind(args, kwargs)
-        self.operator = tuned(translation.name, translation.text, translation.ranges, examples, settings)
+        examples = self._inputs(args, kwargs) | self.weights
+        text, ranges, mutated = translation.text, translation.ranges, translation.mutated
+        self.operator = tuned(translation.name, text, ranges, examples, settings, {*self.weights, *mutated}, retune)
+        self._run: Callable[..., Any] = (
+            BoundModel(self.operator, self.weights, mutated)
+            if is_model(text)
+            else functools.partial(self.operator, **self.weights)
+        )
         self._compare(original, args, kwargs, tolerance)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        inputs = self._bind(args, kwargs)
+        inputs = self._inputs(args, kwargs)
         if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in inputs.values()):
             raise InvalidArgument(
                 "an input requires a gradient, which this call would lose; call it under torch.no_grad(), or train "
                 'with torch.compile(backend="tilewright")'
             )
-        outputs = self.operator(*inputs.values(), **self._translation.sizes.keywords_for(inputs))
+        outputs = self._run(*inputs.values(), **self._translation.sizes.keywords_for(inputs))
         left = iter(outputs if isinstance(outputs, tuple) else [outputs])
         results = [
             kind.value if isinstance(kind, Fixed) else next(left) if kind is torch.Tensor else next(left).item()
@@ -57,8 +66,8 @@ class Compiled:
         copies = {name: x.to("cpu", copy=True).contiguous() for name, x in self.weights.items()}
         save_file(copies, os.fspath(path))
 
-    def _bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, torch.Tensor]:
-        """The operator's inputs, in its order."""
+    def _inputs(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, torch.Tensor]:
+        """The operator's inputs without the weights, in its order."""
         if len(args) != self._positional and self._signature is not None:
             names = list(self._signature.parameters)
             if max(len(args), self._positional) <= len(names) and not kwargs.keys() & set(names[: len(args)]):
@@ -80,10 +89,10 @@ class Compiled:
                     f"{parameter.name} was compiled as {parameter.value!r}, and cannot be {leaf!r}; to vary it, make "
                     "it a tensor in the examples"
                 )
-        return inputs | self.weights
+        return inputs
 
     def _compare(self, original: Callable[..., Any], args: Any, kwargs: Any, tolerance: float | None) -> None:
-        inputs = self._bind(args, kwargs)
+        inputs = self._inputs(args, kwargs) | self.weights
         before = {name: inputs[name].detach().clone() for name in self._translation.mutated}
 
         def outcome(function: Callable[..., Any]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Cuts a graph of fixed shapes into pieces that each fit one operator, and what is left to PyTorch."""
+"""Parts a graph of fixed shapes into what is left to PyTorch, and the subgraphs between."""
 
 import operator
 from collections.abc import Mapping, Sequence
@@ -10,7 +10,7 @@ from torch.utils import _pytree as pytree
 
 from tilewright.errors import InvalidArgument
 from tilewright.torch.translation import origins
-from tilewright.torch.translation.piece import Piece
+from tilewright.torch.translation.subgraph import Subgraph
 from tilewright.torch.translation.rules import rule_for
 
 
@@ -27,7 +27,7 @@ def _is_plain(node: Node) -> bool:
 
 
 def _is_free(node: Node) -> bool:
-    """Views and fills belong to no piece: whatever needs one makes it."""
+    """Views and fills belong to no subgraph: whatever needs one makes it."""
     if node.target is operator.getitem:
         return _is_free(node.all_input_nodes[0])
     if rule_for(node.target) is None or not _is_plain(node):
@@ -88,7 +88,7 @@ class Partition:
                 self._leave(node, None)
             return
         try:
-            piece = Piece(nodes, inputs, results, self._settings)
+            subgraph = Subgraph(nodes, inputs, results, self._settings)
         except origins.Untranslatable as error:
             refused = {node: reason for node, reason in error.refusals.items() if node in run}
             if refused or len(run) == 1:
@@ -104,24 +104,19 @@ class Partition:
             else:
                 self._halve(run)
         else:
-            name = f"piece_{len(self._copies)}"
-            self._original.add_module(name, piece)
+            name = f"subgraph_{len(self._copies)}"
+            self._original.add_module(name, subgraph)
             call = self._graph.call_module(name, tuple(map(self._copy, inputs)))
             for place, node in enumerate(results):
                 self._copies[node] = self._graph.call_function(operator.getitem, (call, place))
 
     def _halve(self, run: Sequence[Node]) -> None:
-        """Near the middle, where the fewest elements cross."""
-
-        def crossing(cut: int) -> int:
-            return sum(x.numel() for node in self._boundary(run[:cut])[2] for x in _tensors_of(node))
-
-        cut = min(range(max(len(run) // 3, 1), len(run) * 2 // 3 + 1), key=crossing)
-        self._place(run[:cut])
-        self._place(run[cut:])
+        """Finds the node that an error without a place is about."""
+        self._place(run[: len(run) // 2])
+        self._place(run[len(run) // 2 :])
 
     def _boundary(self, run: Sequence[Node]) -> tuple[list[Node], list[Node], list[Node]]:
-        """A piece's nodes in order, with the free ones that it needs; its inputs; and its results."""
+        """A subgraph's nodes in order, with the free ones that it needs; its inputs; and its results."""
         own = dict.fromkeys(
             one for node in run for one in (node, *(user for user in node.users if user.target is operator.getitem))
         )

@@ -1,6 +1,6 @@
-"""Tunes a translation as one operator."""
+"""Tunes a translation: a short one as one operator, and any other as a model."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import torch
@@ -10,16 +10,12 @@ from tilewright.stored_operator import Operator
 from tilewright.torch.translation.graph import Text
 from tilewright.tuning import tune
 
-MOST_PARAMETERS, MOST_STATEMENTS = 64, 256
+# Up to here, a search over the whole is short, and may find fusions across what would be pieces.
+_MOST_PARAMETERS, _MOST_STATEMENTS = 64, 16
 
 
-def check_limits(name: str, text: Text) -> None:
-    if text.parameters > MOST_PARAMETERS or text.statements > MOST_STATEMENTS:
-        raise InvalidArgument(
-            f"{name} has {text.parameters} inputs, weights and results, and {text.statements} statements, but an "
-            f"operator may have at most {MOST_PARAMETERS} and {MOST_STATEMENTS}; compile its layers one by one, or "
-            'use torch.compile(backend="tilewright")'
-        )
+def is_model(text: Text) -> bool:
+    return text.parameters > _MOST_PARAMETERS or text.statements > _MOST_STATEMENTS
 
 
 def tuned(
@@ -28,9 +24,13 @@ def tuned(
     ranges: Mapping[str, tuple[int, int | None]],
     examples: Mapping[str, torch.Tensor],
     settings: Mapping[str, Any],
+    state: Collection[str] = (),
+    retune: bool = False,
 ) -> Operator:
-    """`examples` has a tensor for each input, and `settings` are keywords of `tune`."""
-    check_limits(name, text)
+    """`examples` has a tensor for each input, and `settings` are keywords of `tune`.
+
+    The examples that `state` names, such as the length of a cache, say nothing of later calls.
+    """
     if unbounded := [size for size, (_, greatest) in ranges.items() if greatest is None]:
         raise InvalidArgument(
             f"there is no largest value to tune {', '.join(unbounded)} for; give each Dim one, as in Dim(..., max=4096)"
@@ -45,6 +45,7 @@ def tuned(
         raise InvalidArgument(f"the target is {target}, but the examples are on {devices.pop()}; move them there")
 
     # Random integers could miss what the real ones select. With ranges, examples would need the largest sizes.
-    integers = {} if ranges else {key: x for key, x in examples.items() if not x.is_floating_point()}
+    integers = {key: x for key, x in examples.items() if not (ranges or x.is_floating_point() or key in state)}
     shape = ",".join(f"{size}={least}..{greatest}" for size, (least, greatest) in ranges.items())
-    return tune(text.source, shape, inputs=integers, **{**settings, "target": target}).operator(name)
+    options = ["--cut", *["--retune"] * retune] if is_model(text) else []
+    return tune(text.source, shape, inputs=integers, options=options, **{**settings, "target": target}).operator(name)

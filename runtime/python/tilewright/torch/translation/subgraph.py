@@ -1,4 +1,4 @@
-"""Some nodes of a larger graph, as one stored operator."""
+"""Some nodes of a larger graph, as one stored operator or model."""
 
 import contextlib
 import dataclasses
@@ -17,7 +17,7 @@ from tilewright.stored_operator import Operator
 from tilewright.torch.translation.comparison import difference, nudged, tolerance_for
 from tilewright.torch.translation.graph import Input, write_operator
 from tilewright.torch.translation.origins import Untranslatable
-from tilewright.torch.translation.tuning import check_limits, tuned
+from tilewright.torch.translation.tuning import tuned
 
 
 def _memory_order(node: Node) -> list[int]:
@@ -30,9 +30,9 @@ def _inverse(order: Sequence[int]) -> list[int]:
     return [order.index(axis) for axis in range(len(order))]
 
 
-class Piece(torch.nn.Module):
+class Subgraph(torch.nn.Module):
     """The operator sees each tensor with its axes in the order of memory, so all are contiguous to it, and the results
-    have the strides that the rest of the graph counts on. Equal pieces have equal texts, and so are tuned once.
+    have the strides that the rest of the graph counts on. Equal subgraphs have equal texts, and so are tuned once.
     """
 
     def __init__(
@@ -67,14 +67,13 @@ class Piece(torch.nn.Module):
         self._original = GraphModule(torch.nn.Module(), graph)
 
         try:
-            text = write_operator("piece", list(graph.nodes), parameters, outputs, {})
+            text = write_operator("graph", list(graph.nodes), parameters, outputs, {})
         except Untranslatable as error:
             originals = {copy: node for node, copy in copies.items()}
             raise Untranslatable({originals.get(node, node): why for node, why in error.refusals.items()}) from None
-        self._name = f"piece_{hashlib.sha256(text.source.encode()).hexdigest()[:16]}"
-        self._text = dataclasses.replace(text, source=text.source.replace("op piece(", f"op {self._name}(", 1))
-        check_limits(self._name, text)
-        Reference(self._text.source)  # Raises for the language's other limits.
+        self._name = f"graph_{hashlib.sha256(text.source.encode()).hexdigest()[:16]}"
+        self._text = dataclasses.replace(text, source=text.source.replace("op graph(", f"op {self._name}(", 1))
+        Reference(self._text.source)  # Raises for the language's limits.
 
     def forward(self, *tensors: torch.Tensor) -> list[torch.Tensor]:
         inputs = [x.permute(order).contiguous() for x, order in zip(tensors, self._input_orders, strict=True)]
