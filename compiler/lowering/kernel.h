@@ -9,6 +9,7 @@
 #include "compiler/lowering/symbols.h"
 #include "compiler/packing.h"
 #include "compiler/store_route.h"
+#include "compiler/tile_load.h"
 
 namespace tilewright::tensorize {
 struct TileProgram;
@@ -23,6 +24,9 @@ struct TensorCoreDirectives {
     int line_axis = -1;  // The tensor's axis that its lines step along, if it has several.
     int run = 0;         // If not 0, only so many lines at a time lie together.
     Packing packing;     // The Func reads the first element of each value's cell, and stands for the value.
+    // By any route but boxes, the Func passes its stored element through a call to kCode. For windows, that is a read
+    // of the first pixel with the distances as further coordinates; for vectors, a read with its guard as one.
+    TileLoad load;
   };
 
   // Stream-K: at most so many `blocks` share out the slices, and hand over sums in `records`[block, warp, float].

@@ -6,6 +6,7 @@
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
 #include "compiler/planning/fp8_products.h"
+#include "compiler/planning/nested_products.h"
 
 namespace tilewright::planning {
 namespace {
@@ -164,6 +165,7 @@ bool can_share_launch(const Program& program, const std::vector<Expr>& reduction
   std::vector<Contraction> products;
   for (const Expr& reduction : reductions) {
     if (auto found = match_contraction(program, reduction, rows)) products.push_back(*found);
+    if (reductions.size() > 1 && reduction->term()->op == Op::Sum && is_product(program, reduction, rows)) return false;
   }
   if (products.empty() || reductions.size() == 1) return true;
   return reductions.size() == 2 && products.size() == 2 && as_partner(products[0], products[1]).has_value();

@@ -7,6 +7,7 @@
 #include "compiler/planning/contraction.h"
 #include "compiler/planning/groups.h"
 #include "compiler/planning/limits.h"
+#include "compiler/planning/nested_products.h"
 #include "compiler/planning/normalize.h"
 
 namespace tilewright::planning {
@@ -45,10 +46,17 @@ class Hoister {
       if (Expr stored = hoisted_by_groups(expr, context)) return stored;
       const std::vector<ir::Loop> used = loops_used(expr, context.loops);
       if (should_hoist(expr, used, context)) return hoisted(expr, used);
+      if (is_whole_product(expr, context)) return expr;
       const Expr extent = visit(expr->extent(), {context.statement, context.loops, true});
       const Context inside{context.statement, joined(context.loops, {{expr->id, extent}}), context.is_bound};
       return ir::with_operands(expr, {extent, visit(expr->term(), inside)});
     });
+  }
+
+  // Tensor cores take the sums of a convolution as one.
+  bool is_whole_product(const Expr& sum, const Context& context) const {
+    return context.statement.kind == ir::Statement::Kind::Define && sum->term()->op == ir::Op::Sum &&
+           context.loops.size() == context.statement.loops.size() && is_product(program_, sum, context.loops);
   }
 
   // A reduction that sees an index only as `j / 128` is the same for that whole group.
@@ -82,7 +90,7 @@ class Hoister {
     if (is_definition && context.loops.size() == statement.loops.size()) return false;
     if (bounds.most(reduction->extent()) < kLongReduction) return false;
     return !is_definition || bounds.most(extents_of(statement.loops)) < kEnoughThreads ||
-           match_contraction(program_, reduction, used).has_value();
+           is_product(program_, reduction, used);
   }
 
   Expr hoisted(const Expr& reduction, const std::vector<ir::Loop>& used) {
@@ -108,7 +116,7 @@ ir::Statement with_one_launch_of_products(Program& program, ir::Statement statem
     return statement;
   }
   const auto last = std::find_if(reductions.rbegin(), reductions.rend(), [&](const Expr& reduction) {
-    return match_contraction(program, reduction, statement.loops).has_value();
+    return is_product(program, reduction, statement.loops);
   });
   statement.value = replace_outermost(statement.value, [&](const Expr& expr) -> Expr {
     if (!ir::is_reduction(expr->op)) return nullptr;

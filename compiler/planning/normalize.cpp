@@ -35,7 +35,6 @@ ir::Statements normalize(Program& program, Totals* totals, bool for_groups) {
   if (!totals) {
     join_blocked_sums(program, statements);
     merge_nested_reductions(program, statements);
-    flatten_convolutions(program, statements);
     flatten_row_reductions(program, statements);
   }
   hoist_reductions(program, statements);

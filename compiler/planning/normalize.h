@@ -32,9 +32,6 @@ void gather_ragged_loops(Program& program, ir::Statements& statements);
 // A sum that grows by a term from each element to the next, as `sum[r < j + 1](x[r])` does, becomes a recurrence.
 void scan_running_sums(Program& program, ir::Statements& statements);
 
-// Sums over channels and a window become one sum, where that makes a product for tensor cores.
-void flatten_convolutions(Program& program, ir::Statements& statements);
-
 // Gives a statement of its own to each reduction that would be repeated, or that deserves its own threads.
 void hoist_reductions(Program& program, ir::Statements& statements);
 

@@ -11,6 +11,7 @@
 #include "compiler/planning/groups.h"
 #include "compiler/planning/limits.h"
 #include "compiler/planning/merge_axes.h"
+#include "compiler/planning/nested_products.h"
 #include "compiler/planning/scatters.h"
 
 namespace tilewright::planning {
@@ -187,7 +188,7 @@ bool Region::admits_scatter(const Store& store, const ir::Statement& statement) 
 // Threads that reduce a row together can also write a row together. Pointwise code and products cannot.
 bool Region::has_rows_of_own() const {
   const auto reductions = row_reductions(*program_, nest_);
-  return !reductions.empty() && !match_contraction(*program_, reductions[0], nest_.rows);
+  return !reductions.empty() && !is_product(*program_, reductions[0], nest_.rows);
 }
 
 // As quantising a normalised row does, to find a scale for each 128 of it.

@@ -5,7 +5,7 @@
 #include "compiler/ir/signature.h"
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
-#include "compiler/planning/contraction.h"
+#include "compiler/planning/nested_products.h"
 
 namespace tilewright::planning {
 namespace {
@@ -38,7 +38,7 @@ bool reduces_its_rows(const Program& program, const Nest& nest) {
   const std::vector<Expr> reductions = row_reductions(program, nest);
   const auto is_special = [&](const Expr& reduction) {
     return ir::is_ranked(reduction->op) || !ir::is_size_expr(reduction->extent()) ||
-           match_contraction(program, reduction, nest.rows);
+           is_product(program, reduction, nest.rows);
   };
   const auto is_shared = [&](const Expr& access) { return program.is_shared(access->id); };
   return !reductions.empty() && std::ranges::none_of(reductions, is_special) &&

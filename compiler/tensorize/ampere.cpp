@@ -1,6 +1,7 @@
 // A block before Hopper, whose threads all load and all multiply.
 #include "compiler/tensorize/blocks.h"
 #include "compiler/tensorize/cursor.h"
+#include "compiler/tensorize/thread_copies.h"
 #include "compiler/tensorize/wide_products.h"
 #include "compiler/tensorize/widened_fp8.h"
 
@@ -65,6 +66,10 @@ class AmpereMultipliers : public Multipliers {
     const Expr to = sequence.let("to", slot);
     for (const std::string& name : program_.rings[ring].tiles) {
       const SharedTile& tile = program_.shared(name);
+      if (tile.load.is_by_threads()) {
+        sequence << fill_by_threads(tile, to, thread_number(), program_.threads(), symbols_);
+        continue;
+      }
       const Stmt fill = tile.value.defined()
                             ? compute_line(sequence, tile, to, thread_number(), program_.threads())
                             : tile.from_either([&](const SharedTile& own) { return copy_tile(own, to); });

@@ -20,8 +20,12 @@ Stmt Barriers::set_up() const {
   for (int ring = 0; ring < std::ssize(program_.rings); ++ring) {
     const int lanes = counts_lanes(ring) ? kWarpSize : 1;
     const int readers = kWarpsInGroup * program_.warpgroups * (lanes + blocks - 1);
+    // Each thread of a loading warpgroup arrives for its copies and for its stores.
+    int writers = lanes;
+    for (const auto route : {TileLoad::Vectors, TileLoad::Elements})
+      writers += program_.has_route(ring, route) ? kWarpgroupThreads : 0;
     for (int slot = 0; slot < program_.rings[ring].stages; ++slot)
-      sequence << isa::mbarrier_init(full(ring, slot), lanes) << isa::mbarrier_init(empty(ring, slot), readers);
+      sequence << isa::mbarrier_init(full(ring, slot), writers) << isa::mbarrier_init(empty(ring, slot), readers);
   }
   if (clears_lines_) sequence << isa::mbarrier_init(landed(), 1);
   return (sequence << isa::publish_mbarriers()).done();

@@ -16,7 +16,8 @@ bool has_fixed_place(const SharedTile& tile) {
 std::optional<HeadStart> HeadStart::of(const TileProgram& program, const TaskOrder& order, const Barriers& barriers,
                                        Symbols& symbols) {
   const Loop* loop = program.body[0].as<Loop>();
-  if (!loop || program.rings.size() > 1 || !loop->body[0].as<Acquire>()) return std::nullopt;
+  if (!loop || program.rings.size() > 1 || !loop->body[0].as<Acquire>() || program.loading_warps() > 1)
+    return std::nullopt;
   return HeadStart(program, *loop, order, barriers, symbols);
 }
 

@@ -29,6 +29,8 @@ class HopperMultipliers : public Multipliers {
     if (const Acquire* acquire = operation.as<Acquire>()) {
       const RingCursor cursor = cursor_of(acquire->ring);
       sequence << isa::mbarrier_wait(barriers_.full(acquire->ring, cursor.next()), cursor.parity()) << cursor.advance();
+      // The loading threads do not wait for their copies, so it is the readers that fence them.
+      if (program_.is_filled_by_threads(acquire->ring)) sequence << isa::publish_to_async();
     } else if (const Release* release = operation.as<Release>()) {
       add_release(sequence, *release);
     } else if (const Mma* mma = operation.as<Mma>()) {
@@ -137,10 +139,11 @@ Stmt hopper_block(const TileProgram& program, const TaskOrder& order, Symbols& s
   const int warpgroups = program.warpgroups;
   const int warps = kWarpsInGroup * warpgroups;
   const int registers = program.directives.registers;
-  const bool trades_registers = registers > registers_for(warps + 1);
-  out.threads = program.threads() + (trades_registers ? kWarpgroupThreads : kWarpSize);
-  out.blocks_per_processor = resident_blocks(warpgroups, registers, out.shared.bytes);
+  const bool trades_registers = program.loading_warps() == 1 && registers > registers_for(warps + 1);
+  out.threads = program.threads() + (trades_registers ? kWarpgroupThreads : program.loading_warps() * kWarpSize);
+  out.blocks_per_processor = resident_blocks(warpgroups, registers, out.shared.bytes, program.loading_warps());
 
+  const Expr loads = program.loading_warps() > 1 ? hi::const_true() : variable(kWarpNumber) == warps;
   Sequence loader;
   Sequence multipliers;
   if (trades_registers) {
@@ -148,7 +151,7 @@ Stmt hopper_block(const TileProgram& program, const TaskOrder& order, Symbols& s
     loader << isa::lower_register_limit(loader_registers(warpgroups, is_frugal));
     multipliers << isa::raise_register_limit(most_registers(warpgroups, true, is_frugal));
   }
-  loader << when(variable(kWarpNumber) == warps, load_rings(program, order, barriers, symbols)) << sync_warp();
+  loader << when(loads, load_rings(program, order, barriers, symbols)) << sync_warp();
   const bool ping_pong = program.directives.ping_pong;
   if (ping_pong) multipliers << when(warpgroup() == warpgroups - 1, yield_tensor_cores(warpgroups));
   multipliers << await_predecessor() << HopperMultipliers(program, barriers, symbols, out.shared).build(order);

@@ -26,6 +26,12 @@ class Operands {
     values_.insert(values_.end(), box.coordinates.rbegin(), box.coordinates.rend());
     return fmt::format("[{}, {}]", map, operand_list(std::exchange(next_, next_ + rank), rank));
   }
+  std::string distances(const Box& box) {
+    if (box.distances.empty()) return "";
+    const int count = static_cast<int>(box.distances.size());
+    for (int i = count; i-- > 0;) values_.push_back(Halide::cast<uint16_t>(box.distances[i]));
+    return ", " + operand_list(std::exchange(next_, next_ + count), count);
+  }
   const std::vector<Expr>& values() const { return values_; }
 
  private:
@@ -137,12 +143,12 @@ Expr evict_first_policy() {
 
 Stmt tma_load(const Expr& to, const Box& box, const Expr& barrier, const LoadOptions& options) {
   Operands operands;
-  std::string text =
-      fmt::format("cp.async.bulk.tensor.{}d.shared::cluster.global.mbarrier::complete_tx::bytes{}{} [{}]",
-                  box.coordinates.size(), options.multicast.defined() ? ".multicast::cluster" : "",
-                  options.policy.defined() ? ".L2::cache_hint" : "", operands.one(to));
+  std::string text = fmt::format(
+      "cp.async.bulk.tensor.{}d.shared::cluster.global{}.mbarrier::complete_tx::bytes{}{} [{}]", box.coordinates.size(),
+      box.distances.empty() ? "" : ".im2col", options.multicast.defined() ? ".multicast::cluster" : "",
+      options.policy.defined() ? ".L2::cache_hint" : "", operands.one(to));
   text += ", " + operands.box(box);
-  text += ", [" + operands.one(barrier) + "]";
+  text += ", [" + operands.one(barrier) + "]" + operands.distances(box);
   for (const Expr& option : {options.multicast, options.policy}) {
     if (option.defined()) text += ", " + operands.one(option);
   }
@@ -167,8 +173,12 @@ Stmt tma_store(const Box& box, const Expr& from) {
 Stmt await_tma_reads(int pending) { return ptx(fmt::format("cp.async.bulk.wait_group.read {};", pending)); }
 Stmt await_tma_stores() { return ptx("cp.async.bulk.wait_group 0;"); }
 
-Stmt copy_async(const Expr& to, const Expr& from, const Expr& bytes) {
-  return ptx("cp.async.cg.shared.global [$0], [$1], 16, $2;", {to, from, bytes});
+Stmt copy_async(const Expr& to, const Expr& from, const Expr& bytes, int size, bool reused) {
+  const char* cache = reused || size < kVectorBytes ? "ca" : "cg";
+  return ptx(fmt::format("cp.async.{}.shared.global [$0], [$1], {}, $2;", cache, size), {to, from, bytes});
+}
+Stmt arrive_after_copies(const Expr& barrier) {
+  return ptx("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [$0];", {barrier});
 }
 Stmt commit_copies() { return ptx("cp.async.commit_group;"); }
 Stmt await_copies(int pending) { return ptx(fmt::format("cp.async.wait_group {};", pending)); }

@@ -68,6 +68,7 @@ Expr load_in_cluster(Type vector, const Expr& address);
 struct Box {
   Expr map;
   std::vector<Expr> coordinates;  // Outermost first.
+  std::vector<Expr> distances;    // Likewise, in im2col mode: from each pixel to the one that is read.
 };
 
 struct LoadOptions {
@@ -84,9 +85,12 @@ Stmt tma_store(const Box& box, const Expr& from);
 Stmt await_tma_reads(int pending);
 Stmt await_tma_stores();
 
-// Copies before Hopper, of 16 bytes of which the first so many come from memory and the rest are zeros.
+// A thread's own copies, of `size` bytes of which the first so many come from memory and the rest are zeros.
 
-Stmt copy_async(const Expr& to, const Expr& from, const Expr& bytes);
+// Those that are `reused` stay in the multiprocessor's cache, as all short ones do.
+Stmt copy_async(const Expr& to, const Expr& from, const Expr& bytes, int size = 16, bool reused = false);
+// Once the thread's copies so far have landed. It is one of the arrivals that the barrier counts.
+Stmt arrive_after_copies(const Expr& barrier);
 Stmt commit_copies();
 Stmt await_copies(int pending);
 

@@ -58,8 +58,10 @@ class Lifter : public NestReader {
     };
     for_each_operation<Define>(program_.body,
                                [&](const Define& op) { is_own(op.value) && own.insert(op.name).second; });
-    for (SharedTile& tile : program_.tiles)
-      tile.is_multicast = program_.multicast.blocks > 1 && tile.is_operand && std::ranges::none_of(tile.origin, is_own);
+    for (SharedTile& tile : program_.tiles) {
+      tile.is_multicast = program_.multicast.blocks > 1 && tile.is_operand && tile.tensor >= 0 &&
+                          std::ranges::none_of(tile.origin, is_own);
+    }
     for (const auto& [name, func] : env_) {
       if (func.schedule().async() && !lagging_.contains(name)) refuse(name, "`async` on a product in a loop alone");
     }
@@ -159,8 +161,12 @@ class Lifter : public NestReader {
     tile.length = definition.columns;
     tile.stages = depth.defined() ? constant_extent(tile.name, depth) : 1;
     Expr value = definition.values[0];
-    if (const auto copy = program_.directives.copies.find(tile.name); copy != program_.directives.copies.end()) {
-      static_cast<TensorCoreDirectives::Copy&>(tile) = copy->second;
+    const auto copy = program_.directives.copies.find(tile.name);
+    const bool is_copy = copy != program_.directives.copies.end();
+    if (is_copy) static_cast<TensorCoreDirectives::Copy&>(tile) = copy->second;
+    if (tile.load.route != TileLoad::Boxes) {
+      set_element(tile, value);
+    } else if (is_copy) {
       while (const Call* guarded = Call::as_intrinsic(value, {Call::if_then_else})) {
         const std::vector<Access> others =
             guarded->args.size() > 2 ? reads_in(guarded->args[2]) : std::vector<Access>();
@@ -190,6 +196,19 @@ class Lifter : public NestReader {
     }
     program_.tiles.push_back(tile);
     out_->emplace_back(Load{tile.name});
+  }
+
+  void set_element(SharedTile& tile, const Expr& value) const {
+    const Call* marked = value.as<Call>();
+    if (!marked || marked->name != kCode) refuse(tile.name, "a stored element");
+    tile.type = tile.load.type;
+    if (tile.load.is_by_threads()) {
+      tile.element = marked->args[0];
+      return;
+    }
+    const Access read = *as_read(marked->args[0]);
+    tile.tensor = symbols_.tensor_named(read.tensor);
+    for (const Expr& coordinate : read.coordinates) tile.origin.push_back(shared_once(coordinate));
   }
 
   // `side` is the coordinate that runs along the operand, across its depth.

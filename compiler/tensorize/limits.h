@@ -39,9 +39,9 @@ constexpr int most_registers(int warpgroups, bool has_loader, bool is_frugal = f
 }
 
 // Up to three, by registers and by shared memory.
-constexpr int resident_blocks(int warpgroups, int registers, int shared_bytes) {
+constexpr int resident_blocks(int warpgroups, int registers, int shared_bytes, int loading_warps = 1) {
   int blocks = std::clamp(228 * 1024 / (shared_bytes + 1024), 1, 3);
-  while (blocks > 1 && registers_for(blocks * (4 * warpgroups + 1)) < registers) --blocks;
+  while (blocks > 1 && registers_for(blocks * (4 * warpgroups + loading_warps)) < registers) --blocks;
   return blocks;
 }
 

@@ -4,6 +4,7 @@
 #include "compiler/tensorize/head_start.h"
 #include "compiler/tensorize/hints.h"
 #include "compiler/tensorize/multipliers.h"
+#include "compiler/tensorize/thread_copies.h"
 
 namespace tilewright::tensorize {
 namespace {
@@ -24,13 +25,14 @@ class Loader {
         symbols_(symbols),
         copies_(program, symbols),
         head_start_(HeadStart::of(program, order, barriers, symbols)),
-        is_warp_(std::ranges::any_of(program.tiles, needs_warp)) {}
+        is_warp_(program.loading_warps() > 1 || std::ranges::any_of(program.tiles, needs_warp)) {}
 
   Stmt build() {
     const Stmt tasks = order_.for_each(emit(program_.body));
     Sequence sequence;
     copies_.prepare(sequence);
     sequence << store(kLandedParity, 0, 0) << (head_start_ ? head_start_->around(tasks) : after_predecessor(tasks));
+    if (program_.loading_warps() > 1) sequence << isa::commit_copies() << isa::await_copies(0);
     // The block must outlive the last arrivals at its barriers from the rest of its cluster.
     for (int ring = 0; program_.multicast.blocks > 1 && ring < std::ssize(program_.rings); ++ring) {
       sequence << repeat("drained", program_.rings[ring].stages,
@@ -74,6 +76,7 @@ class Loader {
     Sequence sequence;
     const Expr slot = sequence.let("slot", cursor_of(ring).next());
     if (head_start_) return (sequence << head_start_->fill(slot, await_empty(ring))).done();
+    if (program_.is_filled_by_threads(ring)) return (sequence << await_empty(ring) << fill_together(ring, slot)).done();
 
     // A slot with lines to clear is not yet full when its copies have landed.
     Expr is_whole = hi::const_true();
@@ -113,6 +116,26 @@ class Loader {
         hi::Block::make({isa::mbarrier_wait(barriers_.landed(), parity), store(kLandedParity, parity ^ 1, 0),
                          clearing.done(), isa::publish_to_async(), sync_warp(), once(isa::mbarrier_arrive(full))});
     return (sequence << when(!is_whole, finish)).done();
+  }
+
+  // For a whole warpgroup, whose first warp also starts the copy engine.
+  Stmt fill_together(int ring, const Expr& slot) {
+    const Expr full = barriers_.full(ring, slot);
+    Sequence boxes;
+    Sequence own;
+    boxes << isa::mbarrier_arrive_expecting(full, copies_.bytes_of(program_.rings[ring]));
+    for (const std::string& name : program_.rings[ring].tiles) {
+      const SharedTile& tile = program_.shared(name);
+      if (tile.load.is_by_threads()) {
+        own << fill_by_threads(tile, slot, remainder(thread_number(), kWarpgroupThreads), kWarpgroupThreads, symbols_);
+      } else {
+        boxes << copies_.copy(tile, slot, full);
+      }
+    }
+    if (program_.has_route(ring, TileLoad::Vectors)) own << isa::arrive_after_copies(full);
+    if (program_.has_route(ring, TileLoad::Elements)) own << isa::mbarrier_arrive(full);
+    const Expr is_first = variable(kWarpNumber) == kWarpsInGroup * program_.warpgroups;
+    return hi::Block::make({when(is_first, once(boxes.done())), sync_warp(), own.done()});
   }
 
   // Each lane copies runs of its own. Their places, which may come from data, are found in `before`.

@@ -3,6 +3,7 @@
 
 #include <sstream>
 
+#include "compiler/lowering/values.h"
 #include "compiler/tensorize/tensorize.h"
 #include "compiler/tensorize/tile_program.h"
 
@@ -84,8 +85,14 @@ class Printer {
   }
 
   void print(const SharedTile& tile) {
+    if (tile.load.is_by_threads()) {
+      return line("  {}: {}[{} x {}] {} by threads, {} at a time: {}", tile.name, name_of(tile.type), tile.lines,
+                  tile.length, tile.load.route == TileLoad::Vectors ? "copied" : "computed", tile.load.width,
+                  text_of(lowering::shared_once(tile.element)));
+    }
     line("  {}: {}[{} x {}] {}{}{}{}", tile.name, name_of(tile.type), tile.lines, tile.length,
-         tile.value.defined() ? "= " + text_of(tile.value) : "from [" + text_of(tile.origin) + "]",
+         tile.value.defined() ? "= " + text_of(tile.value)
+                              : (tile.load.pixels.empty() ? "from [" : "windows from [") + text_of(tile.origin) + "]",
          tile.is_gathered() ? fmt::format(", in runs of {}", tile.run) : "", tile.is_multicast ? ", multicast" : "",
          tile.is_live.defined() ? ", where " + text_of(tile.is_live) : "");
   }

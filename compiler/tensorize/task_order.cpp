@@ -20,7 +20,11 @@ void TaskOrder::stream(TileProgram& program) {
     const auto shift = [&](Expr& expr) {
       expr = hi::substitute(loop.slice, variable("first_slice") + variable(loop.slice), expr);
     };
-    for (SharedTile& tile : program.tiles) std::ranges::for_each(tile.origin, shift);
+    for (SharedTile& tile : program.tiles) {
+      std::ranges::for_each(tile.origin, shift);
+      if (tile.element.defined())
+        tile.element = hi::graph_substitute(loop.slice, variable("first_slice") + variable(loop.slice), tile.element);
+    }
     for_each_operation<Mma>(loop.body, [&](Mma& mma) {
       for (Mma::Product& product : mma.products) shift(product.rows.value), shift(product.columns.value);
     });

@@ -70,6 +70,11 @@ Expr SharedTile::skipped_bytes() const { return is_widened ? remainder(origin.ba
 std::vector<Expr> SharedTile::coordinates(const Expr& line, const Expr& byte_in_row) const {
   std::vector<Expr> all;
   for (const Expr& coordinate : origin) all.push_back(hi::substitute(kRow, line, coordinate));
+  if (load.route == TileLoad::Windows) {
+    for (Expr& coordinate : all)
+      coordinate = hi::simplify(hi::substitute(kColumn, byte_in_row / unit_bytes(type), coordinate));
+    return all;
+  }
   if (is_widened) all.back() = quotient(all.back(), length) * length;
   all.back() += byte_in_row / unit_bytes(type);
   return all;
@@ -125,6 +130,16 @@ std::set<int> TileProgram::rings_read(const Operation& operation) const {
     if (const SharedTile* tile = find_shared(name)) read.insert(tile->ring);
   }
   return read;
+}
+
+bool TileProgram::has_route(int ring, TileLoad::Route route) const {
+  return std::ranges::any_of(rings[ring].tiles,
+                             [&](const std::string& name) { return shared(name).load.route == route; });
+}
+
+int TileProgram::loading_warps() const {
+  return std::ranges::any_of(tiles, [](const SharedTile& tile) { return tile.load.is_by_threads(); }) ? kWarpsInGroup
+                                                                                                      : 1;
 }
 
 bool TileProgram::converts() const {

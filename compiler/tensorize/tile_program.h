@@ -27,7 +27,8 @@ struct SharedTile : TensorCoreDirectives::Copy {
   int length = 0;  // Of a line, in elements.
   int stages = 1;
 
-  // A copy of part of a tensor has the coordinates at which line kRow starts, in addressable units.
+  // A copy of part of a tensor has the coordinates at which line kRow starts, in addressable units. Those of
+  // windows also depend on kColumn.
   int tensor = -1;
   std::vector<Expr> origin;
   Expr is_live;  // If defined, lines without this must be zeros. The live ones lie together.
@@ -36,7 +37,8 @@ struct SharedTile : TensorCoreDirectives::Copy {
   int twin = -1;
   // The copy engine fetches no less than a vector, so a shorter line lies somewhere within one.
   bool is_widened = false;
-  Expr table;  // For Packing::Table: a value, from the variable kCode.
+  Expr table;    // For Packing::Table: a value, from the variable kCode.
+  Expr element;  // Where threads load an operand: what lies at kRow and kColumn.
   // Any other tile is one line, whose element kColumn the loading threads compute.
   Expr value;
 
@@ -240,6 +242,14 @@ struct TileProgram {
   const SharedTile& shared(const std::string& name) const { return *find_shared(name); }
   SharedTile& shared(const std::string& name) { return *std::ranges::find(tiles, name, &SharedTile::name); }
   std::set<int> rings_read(const Operation& operation) const;
+
+  // Whether the ring has a tile that comes by this route.
+  bool has_route(int ring, TileLoad::Route route) const;
+  bool is_filled_by_threads(int ring) const {
+    return has_route(ring, TileLoad::Vectors) || has_route(ring, TileLoad::Elements);
+  }
+  // On Hopper.
+  int loading_warps() const;
 
   int threads() const { return warpgroups * kWarpgroupThreads; }  // That multiply.
   int fragments() const { return rows / (kWarpgroupRows * warpgroups); }

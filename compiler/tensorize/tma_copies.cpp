@@ -23,13 +23,20 @@ Expr TmaCopies::map_of(const SharedTile& tile) const {
   std::vector<int> box(tile.origin.size(), 1);
   box.back() = tile.line_bytes() / unit_bytes(tile.type);
   if (tile.line_axis >= 0) box[tile.line_axis] = lines_in_box(tile);
+  if (tile.load.route == TileLoad::Windows) {
+    box = plan::pixel_box(box.back(), lines_in_box(tile), tile.load.pixels);
+    std::ranges::reverse(box);
+  }
   return symbols_.tensor_map(tile.tensor, box, tile.is_operand ? tile.line_bytes() : 0, program_.directives.is_tf32);
 }
 
 std::vector<isa::Box> TmaCopies::boxes(const SharedTile& tile, const Expr& line) const {
   std::vector<isa::Box> all;
-  for (int box = 0; box < tile.boxes(); ++box)
-    all.push_back({map_of(tile), tile.coordinates(line, box * tile.line_bytes())});
+  for (int box = 0; box < tile.boxes(); ++box) {
+    const std::vector<Expr> at = tile.coordinates(line, box * tile.line_bytes());
+    const auto distances = at.end() - std::ssize(tile.load.pixels);
+    all.push_back({map_of(tile), {at.begin(), distances}, {distances, at.end()}});
+  }
   return all;
 }
 

@@ -88,6 +88,8 @@ int device_count() {
   return count;
 }
 
+int driver_version() { return loaded().version; }
+
 void check_driver_version() {
   if (loaded().is_old()) runtime::fail(Status::NoDevice, too_old(loaded().version));
 }

@@ -37,6 +37,7 @@ class TensorMapCache {
   static constexpr int kSlotBits = 8;
 
   Result encode(TensorMap& map, const Key& key) const;
+  Result encode_pixels(TensorMap& map, const Key& key, int type, int swizzle) const;
 
   const plan::TensorMap& recipe_;
   std::array<Slot, 1 << kSlotBits> slots_{};

@@ -5,6 +5,7 @@
 #include "runtime/error.h"
 #include "runtime/plan/map_elements.h"
 #include "runtime/plan/model.h"
+#include "runtime/plan/pixel_box.h"
 
 namespace tilewright::plan {
 namespace {
@@ -70,12 +71,15 @@ class Validator {
 
   void check(const TensorMap& map) const {
     const size_t rank = map.extents.size();
-    expect(rank <= kMaxTensorMapRank && map.box.size() == rank && map.byte_strides.size() + 1 == rank,
+    expect(rank <= kMaxTensorMapRank && (map.box.size() == rank || pixel_axis_count(map) > 0) &&
+               map.byte_strides.size() + 1 == rank,
            "a tensor map has the wrong rank");
     const int bytes = bytes_of_element(map);
     expect(bytes <= 8 && bytes > 0 && std::has_single_bit<unsigned>(bytes), "a tensor map has an unknown element size");
     expect(map.swizzle_bytes == 0 || map.swizzle_bytes == 32 || map.swizzle_bytes == 64 || map.swizzle_bytes == 128,
            "a tensor map has an unknown swizzle");
+    for (size_t axis = 0; axis < pixel_axis_count(map); ++axis)
+      expect(is_encodable(pixel_axis(map, axis), pixel_axis_count(map)), "a tensor map has an impossible window");
     for (const Formula& extent : map.extents) check(extent);
     for (const Formula& stride : map.byte_strides) check(stride);
   }

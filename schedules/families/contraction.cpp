@@ -1,9 +1,11 @@
 // One matrix product, or two that share an operand, on tensor cores, with any pointwise epilogue.
 #include "compiler/planning/algebra.h"
+#include "compiler/planning/bounds.h"
 #include "compiler/planning/layout.h"
 #include "compiler/tensorize/limits.h"
 #include "schedules/families/families.h"
 #include "schedules/families/groups.h"
+#include "schedules/product/flat_product.h"
 #include "schedules/product/product_model.h"
 
 namespace tilewright::schedules {
@@ -45,7 +47,7 @@ int add_handover(Program& program, const TiledProduct& work) {
       {ir::integer(model.most_blocks(work.tiling)), ir::integer(4 * work.tiling.warpgroups), ir::integer(floats)});
 }
 
-using Source = std::variant<Nest, GroupedProduct>;
+using Source = std::variant<Nest, GroupedProduct, FlatProduct>;
 
 std::optional<PreparedProduct> prepare(Program& program, const Source& source) {
   return std::visit([&](const auto& kind) { return prepare_product(program, kind); }, source);
@@ -53,7 +55,7 @@ std::optional<PreparedProduct> prepare(Program& program, const Source& source) {
 
 class ContractionFamily : public FamilyOf<Tiles> {
  public:
-  ContractionFamily(std::unique_ptr<Program> planned, Source source, PreparedProduct prepared)
+  ContractionFamily(std::unique_ptr<Program> planned, Source source, PreparedProduct prepared, bool has_rivals)
       : FamilyOf("contraction", *planned),
         planned_(std::move(planned)),
         source_(std::move(source)),
@@ -81,6 +83,12 @@ class ContractionFamily : public FamilyOf<Tiles> {
     defaults_.split = Tiles::InWorkspace;
     if (program_.target.capability >= 90) add_hopper_knobs();
     if (prepared_.work.groups) fit_knobs_to_groups();
+    if (has_few_long_sums()) knobs_[7].values.insert(knobs_[7].values.end(), {11, 14, 16, 22, 26, 33, 44, 66, 132});
+    const auto* flat = std::get_if<FlatProduct>(&source_);
+    if (flat) fit_knobs_to_flat_product();
+    defaults_.load = flat ? flat->route : kByCopy;
+    if (flat || has_rivals)
+      knobs_.push_back({"load", &Tiles::load, {defaults_.load}, {kLoadRoutes.begin(), kLoadRoutes.end()}});
   }
 
  private:
@@ -99,6 +107,29 @@ class ContractionFamily : public FamilyOf<Tiles> {
     if (model_.converted_side() >= 0 && !is_narrow_float(prepared_.work.products[0].type))
       knobs_.push_back({"overlap", &Tiles::overlap, {0, 1}, {}, true});
     knobs_.push_back({.name = "evict", .field = &Tiles::evict, .values = {0, 1}, .is_tweak = true});
+  }
+
+  // As the gradient of a convolution's weights has. Eight parts of its tiles would leave most of the device idle.
+  bool has_few_long_sums() const {
+    constexpr double kLongSum = 8192;
+    constexpr double kFewResults = 1 << 19;
+    const TiledProduct& work = prepared_.work;
+    const auto& [m, n] = work.products[0].axes;
+    Bounds bounds(program_);
+    const auto depth = static_cast<double>(bounds.most(work.products[0].depth.extent));
+    return !work.groups && depth >= kLongSum && bounds.most(extents_of(work.nest.rows)) <= kFewResults &&
+           depth >= 8 * static_cast<double>(std::max(bounds.most(m.extent), bounds.most(n.extent)));
+  }
+
+  // The hints to the cache and the deepest rings serve weights that are read once, past a few rows.
+  void fit_knobs_to_flat_product() {
+    constexpr int kMostStages = 8;
+    std::erase_if(knobs_, [](const Knob<Tiles>& knob) {
+      return knob.name == "warm" || knob.name == "lead" || knob.name == "evict";
+    });
+    std::ranges::find(knobs_, "tile_k", &Knob<Tiles>::name)->values.resize(2);
+    std::erase_if(std::ranges::find(knobs_, "stages", &Knob<Tiles>::name)->values,
+                  [](int stages) { return stages > kMostStages; });
   }
 
   // Nothing can be fetched ahead for a group that is not known yet. The groups of rows give enough tasks, and a block
@@ -150,21 +181,64 @@ class ContractionFamily : public FamilyOf<Tiles> {
   ProductModel model_;
 };
 
-void add_family(const Program& program, const Source& source, Families& families) {
-  if (program.target.is_host() || !program.dense) return;
-  auto planned = std::make_unique<Program>(program);
-  if (auto prepared = prepare(*planned, source))
-    families.push_back(std::make_unique<ContractionFamily>(std::move(planned), source, std::move(*prepared)));
+// A way to run a product, before it has a family.
+struct Candidate {
+  std::unique_ptr<Program> planned;
+  Source source;
+  std::optional<PreparedProduct> prepared;
+
+  Candidate(const Program& program, Source from)
+      : planned(std::make_unique<Program>(program)), source(std::move(from)) {
+    if (!program.target.is_host() && program.dense) prepared = prepare(*planned, source);
+  }
+
+  void add_to(Families& families, bool has_rivals = false) {
+    if (!prepared) return;
+    families.push_back(std::make_unique<ContractionFamily>(std::move(planned), source, *prepared, has_rivals));
+  }
+};
+
+// Whether a flat product could be faster than a plain one that copies an operand.
+bool may_beat(const Candidate& flat, const Candidate& plain) {
+  // Threads compute an operand again for each tile across it.
+  constexpr int64_t kWidestTile = 256;
+  const TiledProduct& work = flat.prepared->work;
+  if (std::get<FlatProduct>(flat.source).route == kByElements) {
+    const auto computed =
+        std::ranges::find_if(work.tiles, [](const TileRead& tile) { return tile.source.has_value(); });
+    if (Bounds(*flat.planned).most(work.products[0].axes[1 - computed->side].extent) > kWidestTile) return false;
+  }
+  return flat.prepared->before.size() < plain.prepared->before.size() ||
+         work.nest.rows.size() < plain.prepared->work.nest.rows.size();
+}
+
+bool copies_matrices(const Candidate& plain) {
+  const TiledProduct& work = plain.prepared->work;
+  return !plain.prepared->before.empty() && !is_narrow_float(work.products[0].type) &&
+         std::ranges::none_of(work.tiles,
+                              [&](const TileRead& tile) { return is_converted(*plain.planned, work, tile); });
 }
 
 }  // namespace
 
 void add_contraction(const Program& program, const Nest& nest, Families& families) {
-  add_family(program, nest, families);
+  Candidate plain(program, nest);
+  if (plain.prepared && !copies_matrices(plain)) return plain.add_to(families);
+  std::vector<Candidate> rivals;
+  const bool expands = plain.prepared && expands_windows(program, nest);
+  for (const LoadRoute route : {kByTmaBoxes, kByVectors, kByElements}) {
+    // Elements gain nothing over runs that are read where they lie.
+    const auto is_in_place = [](const Candidate& rival) { return rival.prepared->before.empty(); };
+    if (route == kByElements && std::ranges::any_of(rivals, is_in_place)) break;
+    Candidate flat(program, FlatProduct{nest, route});
+    if (flat.prepared && (!plain.prepared || expands || may_beat(flat, plain))) rivals.push_back(std::move(flat));
+  }
+  if (!expands) plain.add_to(families, !rivals.empty());
+  for (Candidate& rival : rivals) rival.add_to(families);
 }
 
 void add_contraction(const Program& program, const GroupedProduct& grouped, Families& families) {
-  add_family(program, grouped, families);
+  Candidate(program, grouped).add_to(families);
 }
 
 }  // namespace tilewright::schedules

@@ -6,6 +6,7 @@
 #include "compiler/planning/contraction.h"
 #include "compiler/planning/nest.h"
 #include "compiler/store_route.h"
+#include "compiler/tile_load.h"
 
 namespace tilewright::schedules {
 
@@ -32,12 +33,23 @@ struct ProductTiling {
 
   int lead = 0;   // With `warm`: the next kernel may start kLeadBytes before the last load, and not after it.
   int evict = 0;  // Weights that are read once are the first to leave the L2 cache.
+  int load = 0;   // A LoadRoute. Each has a family of its own.
 
   int tile(int side) const { return side == 0 ? tile_m : tile_n; }
   int cluster(int side) const { return side == 0 ? cluster_m : cluster_n; }
   bool stores_by_tma() const { return is_by_tma(store); }
   int rows() const { return tile(swap); }
   int columns() const { return tile(1 - swap); }
+};
+
+// Where the tile of a matrix that is never stored comes from, in terms of the product's indices.
+struct OperandSource {
+  TileLoad load;
+  ir::Expr value;                // A read, unless threads compute it. For windows, that of each line's pixel.
+  std::vector<ir::Expr> extras;  // For windows, the distances from that pixel; for vectors, the guard.
+  bool is_depth_major = true;
+  int line_axis = -1;  // For boxes: of the tensor.
+  int depth_run = 0;   // If not 0, a slice must lie within one run of k of this length.
 };
 
 // A read that the copy engine can fetch a tile of.
@@ -57,6 +69,8 @@ struct TileRead {
   // of which the last lies outside the tensor.
   ir::Expr choice;
   int choices = 0;
+
+  std::optional<OperandSource> source;  // Where `read` only stands in.
 };
 
 // Data cuts m or k into groups, and a task has only the rows or the terms of one.

@@ -85,7 +85,7 @@ ProductModel::Grid ProductModel::grid_of(const ProductTiling& tiling, const Exte
 
   const double processors = kUsableShare[grid.cluster - 1] * Machine(program_.target).processors;
   const double usable = std::max(std::floor(processors / grid.cluster), 1.0) * grid.cluster;
-  const int resident = tensorize::resident_blocks(tiling.warpgroups, registers(tiling), shared_bytes(tiling));
+  const int resident = resident_blocks(tiling, registers(tiling));
   const bool streams = tiling.split == ProductTiling::Streamed;
   grid.sharers = std::min<double>(usable * resident / grid.blocks, tensorize::kMostSharersOfTile);
   grid.waves = streams ? std::max(grid.blocks / usable, 1 / grid.sharers) : std::ceil(grid.blocks / usable);
@@ -137,7 +137,8 @@ double ProductModel::fetching(const ProductTiling& tiling, const Extents& extent
   for (int side = 0; side < 2; ++side) {
     const double tiles = extents.sides[side] / tiling.tile(side);
     const bool is_reread = tiling.split == ProductTiling::Streamed && side == longer && grid.clusters[1 - side] > 1;
-    const double whole = tiles * extents.depth / tiling.tile_k * stage_bytes(tiling, side);
+    double whole = tiles * extents.depth / tiling.tile_k * stage_bytes(tiling, side);
+    for (const Tile& tile : tiles_) whole *= tile.side == side ? tile.distinct_share : 1;
     const double of_task = grid.slices * stage_bytes(tiling, side) * std::min(tiles, 1.0) / tiling.cluster(1 - side);
     unique += extents.batches * whole * (is_reread ? constants_.streamed_reread_factor : 1);
     fetched += of_task;
@@ -161,7 +162,12 @@ double ProductModel::fetching(const ProductTiling& tiling, const Extents& extent
 // The copy engine pays for each box and each line, and most for a line of zeros past the tensor's end.
 double ProductModel::copying(const ProductTiling& tiling, const Extents& extents, const Grid& grid) const {
   double cycles = 0;
+  double by_threads = 0;
   for (const Tile& tile : tiles_) {
+    if (tile.source && tile.source->load.is_by_threads()) {
+      by_threads += loading_cycles(tile, tiling, grid.together);
+      continue;
+    }
     const int boxes =
         tile.is_operand ? tile.row_bytes(tiling) / std::gcd(tile.row_bytes(tiling), tensorize::kWidestSwizzle) : 1;
     const double length = tiling.tile(tile.side);
@@ -172,7 +178,7 @@ double ProductModel::copying(const ProductTiling& tiling, const Extents& extents
                          : tile.lines(tiling) + (tile.is_depth_major ? constants_.zero_line_factor * zero_lines : 0);
     cycles += boxes * (constants_.box_cycles + constants_.line_cycles * lines / tiling.cluster(1 - tile.side));
   }
-  return grid.waves * grid.slices * cycles / Machine(program_.target).cycles_per_microsecond;
+  return grid.waves * grid.slices * std::max(cycles, by_threads) / Machine(program_.target).cycles_per_microsecond;
 }
 
 // Bringing the parts together, and storing.
@@ -199,6 +205,8 @@ double ProductModel::ending(const ProductTiling& tiling, const Extents& extents,
           std::max(epilogue_instructions_ - constants_.free_epilogue_instructions, 0.0) /
           (kInstructionsPerCycle * Machine(program_.target).cycles_per_microsecond) *
           (grid.together > 1 ? constants_.shared_epilogue_share : 1);
+  // Across the tensor cores' columns, each thread stores its results one by one.
+  if (has_sources_ && tiling.store == kDirect && tiling.swap == stored_side_) time += tasks * results * per_result;
   // Such an epilogue spills without its registers, and repeats its reads for each run through shared memory.
   if (epilogue_registers_ > 0 && grid.together <= 1 &&
       (!persists || granted_registers(tiling) < registers(tiling) + epilogue_registers_))

@@ -125,6 +125,11 @@ class ProductFuncs {
     at.insert(at.end(), vars_.begin() + 2, vars_.end());
     const int line_axis = is_depth_major(tile) ? tile.axis : tile.depth_axis;
     Func& copy = copies_.emplace_back(lowering::named_func("tile" + std::to_string(copies_.size())));
+    if (tile.source) {
+      copy(arguments) = sourced_element(symbols_, values, *tile.source, sum_type());
+      kernel_.tensor_cores->copies[copy.name()] = {.line_axis = tile.source->line_axis, .load = tile.source->load};
+      return copy(at);
+    }
     const auto element_of = [&](int tensor) {
       const ir::Expr read = symbols_.program().read(tensor, tile.read->operands);
       const Expr element = copied_element(symbols_, values, read, line_axis);
@@ -200,8 +205,9 @@ class ProductFuncs {
     std::vector<ir::Loop> overhanging = work_.nest.rows;
     if (work_.has_grouped_rows()) {
       const ProductGroups& groups = *work_.groups;
-      std::erase_if(overhanging,
-                    [&](const ir::Loop& row) { return is_loop_of({groups.group, product_.axes[0]}, row.index); });
+      std::erase_if(overhanging, [&](const ir::Loop& row) {
+        return is_loop_of({groups.group, product_.axes[0]}, row.index);
+      });
       overhanging.push_back({groups.member.index, groups.length});
       values_.define(groups.length, length_);
       kernel_.tensor_cores->copies[kernel_.root.name()] = {.run = 1};

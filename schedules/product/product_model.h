@@ -34,6 +34,10 @@ class ProductModel {
     ElementType type;
     bool is_depth_major;
     bool is_operand;
+    // Of its source: for each element, and the share of the elements that differ.
+    int reads = 0;
+    double instructions = 0;
+    double distinct_share = 1;
 
     // Its values along its side and along k.
     int across(const ProductTiling& tiling) const { return axis < 0 ? 1 : tiling.tile(side); }
@@ -66,6 +70,17 @@ class ProductModel {
   Extents typical_extents_at(const SizePoint& point) const;
   const char* objection_to_groups(const ProductTiling& tiling) const;
 
+  int most_registers(const ProductTiling& tiling) const;
+  int multiplying_registers(const ProductTiling& tiling) const;
+  int resident_blocks(const ProductTiling& tiling, int registers) const;
+
+  // product_sources.cpp
+  void describe_source(Tile& tile) const;
+  const char* objection_to_source(const Tile& tile, const ProductTiling& tiling) const;
+  int loading_registers(const ProductTiling& tiling) const;
+  // For one slice, where so many blocks run `together` on a multiprocessor.
+  double loading_cycles(const Tile& tile, const ProductTiling& tiling, double together) const;
+
   struct Grid;
   Grid grid_of(const ProductTiling& tiling, const Extents& extents) const;
   // In microseconds.
@@ -85,6 +100,8 @@ class ProductModel {
   std::array<int, 2> operands_{};
   double epilogue_instructions_ = 0;  // For each result.
   int epilogue_registers_ = 0;
+  int loading_warps_ = 1;  // On Hopper.
+  bool has_sources_ = false;
   int converted_side_ = -1;
   int stored_side_ = 1;
   std::array<int64_t, 2> stored_slices_{};  // The length of each side that fills only part of the result, or 0.

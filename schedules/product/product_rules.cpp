@@ -24,6 +24,10 @@ ProductModel::ProductModel(const Program& program, const TiledProduct& work, con
     tiles_.push_back({tile, program.tensor(tile.read->id).type, is_depth_major(tile), is_per_element(tile)});
     operands_[tile.side] += is_per_element(tile) ? 1 : 0;
     if (is_converted(program, work, tile)) converted_side_ = tile.side;
+    if (!tile.source) continue;
+    has_sources_ = true;
+    describe_source(tiles_.back());
+    if (tile.source->load.is_by_threads() && program.target.capability >= 90) loading_warps_ = tensorize::kWarpsInGroup;
   }
   if (is_narrow_float(work.products[0].type)) promotion_.emplace(work);
   if (engine_of(program, work) != tensorize::Engine::Fragments) wide_.emplace(program, work);
@@ -54,8 +58,14 @@ ProductModel::ProductModel(const Program& program, const TiledProduct& work, con
   for (int side = 0; side < 2; ++side)
     stored_slices_[side] = is_cut_short(axes[side]) ? constant_of(axes[side].extent).value_or(1) : 0;
   if (work.has_grouped_rows()) stored_slices_[0] = 0;
+  const int across = axes[1 - stored_side_].index;
+  const auto moves = [&](const ir::Expr& position) { return ir::uses_index(position, across); };
+  const auto steps = [&](const ir::Expr& position) { return slope(position, across) == 1; };
+  const bool is_box =
+      work.has_grouped_rows() || (std::ranges::count_if(stores[0].indices, moves) == 1 &&
+                                  std::ranges::any_of(stores[0].indices, steps) && is_number(stores[0].guard, 1));
   can_store_by_tma_ = !wide_ && stores.size() == 1 && is_half(result.type) && result.shape.size() <= 5 &&
-                      is_index(stores[0].indices.back(), axes[stored_side_].index) &&
+                      is_index(stores[0].indices.back(), axes[stored_side_].index) && is_box &&
                       assume_multiple(program, result.shape.back(), 8, multiples);
 }
 
@@ -75,11 +85,27 @@ int ProductModel::sum_registers(const ProductTiling& tiling) const {
 }
 
 int ProductModel::most_blocks(const ProductTiling& tiling) const {
-  return static_cast<int>(Machine(program_.target).processors) *
-         tensorize::resident_blocks(tiling.warpgroups, registers(tiling), shared_bytes(tiling));
+  return static_cast<int>(Machine(program_.target).processors) * resident_blocks(tiling, registers(tiling));
+}
+
+int ProductModel::resident_blocks(const ProductTiling& tiling, int registers) const {
+  return tensorize::resident_blocks(tiling.warpgroups, registers, shared_bytes(tiling), loading_warps_);
+}
+
+// A loading warpgroup has no registers to give away.
+int ProductModel::most_registers(const ProductTiling& tiling) const {
+  return loading_warps_ > 1 ? tensorize::registers_for(tensorize::kWarpsInGroup * tiling.warpgroups + loading_warps_)
+                            : tensorize::most_registers(tiling.warpgroups, program_.target.capability >= 90);
 }
 
 int ProductModel::registers(const ProductTiling& tiling) const {
+  const int multiplying = multiplying_registers(tiling);
+  if (!has_sources_) return multiplying;
+  return loading_warps_ > 1 ? std::max(multiplying, loading_registers(tiling))
+                            : multiplying + loading_registers(tiling);
+}
+
+int ProductModel::multiplying_registers(const ProductTiling& tiling) const {
   const int slots = tiling.rows() / (64 * tiling.warpgroups);
   const int held = tiling.store == kDeferred ? slots * tiling.columns() / 4 + 8 : 0;
   const int results = sum_registers(tiling) + held + (tiling.split == ProductTiling::Streamed ? 16 : 0);
@@ -96,9 +122,8 @@ int ProductModel::registers(const ProductTiling& tiling) const {
 
 int ProductModel::granted_registers(const ProductTiling& tiling) const {
   const int least = registers(tiling);
-  if (tensorize::resident_blocks(tiling.warpgroups, least, shared_bytes(tiling)) > 1) return least;
-  const int most = tensorize::most_registers(tiling.warpgroups, program_.target.capability >= 90);
-  return std::max(least, std::min(least + epilogue_registers_, most));
+  if (resident_blocks(tiling, least) > 1) return least;
+  return std::max(least, std::min(least + epilogue_registers_, most_registers(tiling)));
 }
 
 int ProductModel::depth_of(const ProductTiling& tiling) const {
@@ -144,8 +169,7 @@ const char* ProductModel::objection_to_shape(const ProductTiling& tiling) const 
     if (tiling.tile(side) > std::max<double>(std::bit_ceil<uint64_t>(largest_.sides[side]), 64))
       return "the tile is larger than the product";
   }
-  if (registers(tiling) > tensorize::most_registers(tiling.warpgroups, is_hopper))
-    return "the accumulators do not fit the registers";
+  if (registers(tiling) > most_registers(tiling)) return "the accumulators do not fit the registers";
   if (is_hopper && !wide_ && tiling.columns() / 2 + 32 > tensorize::registers_for(4 * tiling.warpgroups + 4)) {
     return "the assembler needs one instruction's registers to fit those of the launch";
   }
@@ -161,6 +185,7 @@ const char* ProductModel::objection_to_shape(const ProductTiling& tiling) const 
 }
 
 const char* ProductModel::objection_to_tile(const Tile& tile, const ProductTiling& tiling) const {
+  if (const char* reason = tile.source ? objection_to_source(tile, tiling) : nullptr) return reason;
   if (tile.is_operand && !tile.is_depth_major && tiling.tile(tile.side) % 32 != 0)
     return "an operand that is contiguous across k comes 32 at a time";
   if (tile.group > 1 && tile.group % tiling.tile_k != 0 && tiling.tile_k % tile.group != 0)
@@ -182,6 +207,7 @@ const char* ProductModel::objection_to_grid(const ProductTiling& tiling) const {
   const bool is_hopper = program_.target.capability >= 90;
   const bool sums_in_cluster = tiling.parts > 1 && tiling.split == ProductTiling::InCluster;
   if (sums_in_cluster && tiling.store != kThroughShared) return "a cluster sums its parts through shared memory";
+  if (sums_in_cluster && tiling.parts > 8) return "a cluster has at most 8 blocks";
   if (is_hopper && tiling.parts == 1 && tiling.split == ProductTiling::InWorkspace)
     return "one part needs no workspace";
   if (tiling.split == ProductTiling::Streamed) {

@@ -1,11 +1,28 @@
 #include "schedules/product/tile_funcs.h"
 
 #include "compiler/lowering/calls.h"
+#include "compiler/planning/algebra.h"
 
 namespace tilewright::schedules {
 
 using Halide::Expr;
 namespace hi = Halide::Internal;
+
+namespace {
+
+// What is stored already need not be widened and narrowed again.
+Expr as_stored(lowering::Symbols& symbols, lowering::Values& values, const ir::Expr& value, ElementType type) {
+  const std::vector<ir::Expr>& parts = value->operands;
+  if (planning::is_read(value) && symbols.program().tensor(value->id).type == type) return values.unit(value);
+  if (value->op == ir::Op::Cast && value->cast_type == type && parts[0]->type == value->type)
+    return as_stored(symbols, values, parts[0], type);
+  if (value->op != ir::Op::Where || !planning::is_number(parts[2], 0))
+    return values.arithmetic().narrow(type, values(value));
+  const Expr stored = as_stored(symbols, values, parts[1], type);
+  return Halide::select(values(parts[0]), stored, hi::make_zero(stored.type()));
+}
+
+}  // namespace
 
 Expr copied_element(lowering::Symbols& symbols, lowering::Values& values, const ir::Expr& read, int line_axis,
                     const Expr& is_wanted) {
@@ -20,6 +37,22 @@ Expr copied_element(lowering::Symbols& symbols, lowering::Values& values, const 
   }
   return values.element(read,
                         lowering::read_call(symbols.name(read->id), symbols.unit_type(read->id), coordinates, false));
+}
+
+Expr sourced_element(lowering::Symbols& symbols, lowering::Values& values, const OperandSource& source,
+                     Halide::Type type) {
+  const ir::Expr& value = source.value;
+  if (source.load.route == TileLoad::Boxes)
+    return Halide::cast(type, copied_element(symbols, values, value, source.line_axis));
+  Expr stored;
+  if (source.load.route == TileLoad::Elements) {
+    stored = as_stored(symbols, values, value, source.load.type);
+  } else {
+    std::vector<Expr> coordinates = values.coordinates(value);
+    for (const ir::Expr& extra : source.extras) coordinates.push_back(Halide::cast<int>(values(extra)));
+    stored = lowering::read_call(symbols.name(value->id), symbols.unit_type(value->id), coordinates, false);
+  }
+  return lowering::shared_once(hi::Call::make(type, lowering::kCode, {stored}, hi::Call::PureExtern));
 }
 
 Expr quick_exp2(const Expr& power) {

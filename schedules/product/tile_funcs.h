@@ -3,6 +3,7 @@
 
 #include "compiler/lowering/kernel.h"
 #include "compiler/lowering/values.h"
+#include "schedules/product/product.h"
 
 namespace tilewright::schedules {
 
@@ -10,6 +11,10 @@ namespace tilewright::schedules {
 // is defined and false, they lie outside the tensor, and cost no traffic.
 Halide::Expr copied_element(lowering::Symbols& symbols, lowering::Values& values, const ir::Expr& read, int line_axis,
                             const Halide::Expr& is_wanted = {});
+
+// The value, of `type`, of a Func whose tile comes from `source`.
+Halide::Expr sourced_element(lowering::Symbols& symbols, lowering::Values& values, const OperandSource& source,
+                             Halide::Type type);
 
 Halide::Expr quick_exp2(const Halide::Expr& power);
 Halide::Expr add_product(const Halide::Expr& sum, const Halide::Expr& row, const Halide::Expr& column);

@@ -132,7 +132,7 @@ void Grid::end(Warp& warp) {
     if (!other.stores.pending.empty()) fault("the block ends while a TMA store of warp {} is pending", other.number);
   }
   for (const auto& [offset, barrier] : block.mbarriers) {
-    if (!barrier.copies.empty()) fault("the block ends before a copy was awaited at {}", barrier.describe());
+    if (barrier.has_copies()) fault("the block ends before a copy was awaited at {}", barrier.describe());
   }
   const bool is_last = std::ranges::all_of(cluster.blocks, [](const Block& other) { return other.live_warps == 0; });
   if (is_last && started_blocks_ < blocks_) start_next(cluster);
@@ -145,7 +145,7 @@ bool Grid::unblock() {
   }
   for_each_sleeper([&](Warp& warp) {
     Mbarrier* barrier = warp.awaited == warp.refused_by ? warp.refused_by : nullptr;
-    while (barrier && ready_.empty() && !barrier->copies.empty()) barrier->complete_oldest_copy();
+    while (barrier && ready_.empty() && barrier->has_copies()) barrier->complete_oldest_copy();
   });
   return !ready_.empty();
 }

@@ -11,6 +11,11 @@ void Mbarrier::arrive(int arrivals) {
 }
 
 void Mbarrier::complete_oldest_copy() {
+  if (copies.empty()) {
+    for (const Span span : late_arrivals.front().copies) block->shared.end_write(span, late_arrivals.front().warp);
+    late_arrivals.pop_front();
+    return arrive(1);
+  }
   block->shared.end_write(copies.front());
   missing_bytes -= copies.front().bytes;
   copies.pop_front();

@@ -26,7 +26,14 @@ struct Mbarrier {
   int missing_bytes = 0;
   uint32_t phase = 0;
   std::deque<Span> copies;  // That will report here. They do so only when no warp can go on.
+  // A thread's copies by cp.async, after which it arrives. They too end only when no warp can go on.
+  struct LateArrival {
+    int warp;
+    std::vector<Span> copies;
+  };
+  std::deque<LateArrival> late_arrivals;
 
+  bool has_copies() const { return !copies.empty() || !late_arrivals.empty(); }
   void arrive(int arrivals);
   void complete_oldest_copy();
   std::string describe() const;

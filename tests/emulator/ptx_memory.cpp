@@ -96,6 +96,21 @@ void copy(Instruction& ptx) {
       });
 }
 
+// Without .noinc, the barrier would expect one arrival more.
+void arrive_after_copies(Instruction& ptx) {
+  for (const char* usual : {"shared", "shared::cta", "b64"}) ptx.has(usual);
+  ptx.builder.add([address = ptx.in(0, kU32)](Warp& warp) {
+    for_each_lane(warp.active, [&](int lane) {
+      auto& arrival =
+          warp.mbarrier(warp.get(address, lane)).late_arrivals.emplace_back(Mbarrier::LateArrival{warp.number});
+      std::erase_if(warp.loads.pending, [&](const CopyGroups::Copy& copy) {
+        if (copy.lane == lane) arrival.copies.push_back(copy.span);
+        return copy.lane == lane;
+      });
+    });
+  });
+}
+
 void commit_copies(Instruction& ptx) {
   ptx.builder.add([](Warp& warp) { warp.loads.commit(warp.active); });
 }
@@ -130,6 +145,7 @@ Instructions memory_instructions() {
           {"st.async", store_asynchronously},
           {"cp.async.ca", copy},
           {"cp.async.cg", copy},
+          {"cp.async.mbarrier.arrive.noinc", arrive_after_copies},
           {"cp.async.commit_group", commit_copies},
           {"cp.async.wait_group", await_copies},
           {"cp.async.wait_all", await_copies},

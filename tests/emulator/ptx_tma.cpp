@@ -1,4 +1,4 @@
-// Copies of tiled boxes by TMA.
+// Copies by TMA, of tiled boxes and in im2col mode.
 #include "tests/emulator/ptx.h"
 #include "tests/emulator/tensor_map.h"
 
@@ -12,6 +12,7 @@ class Box {
  public:
   Box(Instruction& ptx, size_t operand) : map_(ptx.in(operand, kU64)), corner_(ptx.all_in(operand, kI32, 1)) {
     ptx.has(fmt::format("{}d", corner_.size()));
+    if (ptx.has("im2col")) offsets_ = ptx.all_in(operand + 2, kU16);
   }
 
   const TensorMap& map(const Warp& warp, int lane) const {
@@ -21,19 +22,21 @@ class Box {
   std::vector<int64_t> corner(const Warp& warp, int lane) const {
     std::vector<int64_t> coordinates;
     for (const Value& value : corner_) coordinates.push_back(static_cast<int32_t>(warp.get(value, lane)));
+    for (const Value& value : offsets_) coordinates.push_back(static_cast<uint16_t>(warp.get(value, lane)));
     return coordinates;
   }
 
  private:
   Value map_;
   Values corner_;
+  Values offsets_;
 };
 
 // A multicast goes to the same places, of the box and of the mbarrier, in each block of its mask.
 void load_box(Instruction& ptx) {
   const bool is_remote = ptx.has("shared::cluster");
   const bool is_multicast = ptx.has("multicast::cluster");
-  const Value ranks = is_multicast ? ptx.in(3, kU16) : Value();
+  const Value ranks = is_multicast ? ptx.in(ptx.has("im2col") ? 4 : 3, kU16) : Value();
   ptx.builder.add([=, to = ptx.in(0, kU32), box = Box(ptx, 1), counter = ptx.in(2, kU32)](Warp& warp) {
     for_each_lane(warp.active, [&](int lane) {
       const TensorMap& map = box.map(warp, lane);

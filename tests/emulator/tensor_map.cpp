@@ -5,6 +5,7 @@
 
 #include "compiler/reference/rounding.h"
 #include "runtime/plan/map_elements.h"
+#include "runtime/plan/pixel_box.h"
 
 namespace tilewright::emulator {
 namespace {
@@ -19,7 +20,8 @@ TensorMap::TensorMap(const plan::TensorMap& recipe, uint64_t address, const plan
   for (size_t axis = 0; axis < recipe.extents.size(); ++axis) {
     extents_.push_back(evaluate(recipe.extents[axis], bindings));
     byte_strides_.push_back(axis == 0 ? unit_ : evaluate(recipe.byte_strides[axis - 1], bindings));
-    is_empty_ |= extents_[axis] <= 0;
+    is_empty_ |= plan::is_empty_along(recipe, axis, extents_[axis]);
+    if (axis > 1 && pixel_axis_count(recipe) > 0) continue;
     if (axis > 0) lines_ *= recipe.box[axis];
     if (recipe.box[axis] < 1 || recipe.box[axis] > kLongestSide)
       fault("a TMA box cannot have a side of {}", recipe.box[axis]);
@@ -38,18 +40,53 @@ TensorMap::TensorMap(const plan::TensorMap& recipe, uint64_t address, const plan
 
 void TensorMap::check(const std::vector<int64_t>& corner) const {
   if (is_empty_) fault("TMA uses the map of an empty tensor");
-  if (corner.size() != extents_.size())
+  check_pixel(corner);
+  if (corner.size() != extents_.size() + pixel_axis_count(recipe_))
     fault("TMA has {} coordinates for a map of {} axes", corner.size(), extents_.size());
   if (corner[0] * unit_ % kChunkBytes != 0) fault("a TMA box starts misaligned, at element {} of its line", corner[0]);
+}
+
+void TensorMap::check_pixel(const std::vector<int64_t>& corner) const {
+  const size_t count = pixel_axis_count(recipe_);
+  for (size_t axis = 0; axis < count && corner.size() == extents_.size() + count; ++axis) {
+    const plan::PixelAxis pixels = pixel_axis(recipe_, axis);
+    const int64_t distance = corner[extents_.size() + axis];
+    if (!is_encodable(pixels, count)) fault("an im2col map cannot have corners {} and {}", pixels.lower, pixels.upper);
+    if (distance >> plan::pixel_field_bits(count) != 0) fault("an im2col offset of {} is too large", distance);
+    if (corner[axis + 1] < pixels.lower || corner[axis + 1] >= extents_[axis + 1] + pixels.upper)
+      fault("an im2col copy starts at {}, outside its bounding box", corner[axis + 1]);
+  }
+}
+
+// Im2col mode walks the bounding box from the first pixel on, and goes on in the next image after it.
+std::vector<int64_t> TensorMap::start_of(const std::vector<int64_t>& corner, int number) const {
+  std::vector<int64_t> at(corner.begin(), corner.begin() + std::ssize(extents_));
+  const size_t count = pixel_axis_count(recipe_);
+  if (count == 0) {
+    for (size_t axis = 1; axis < at.size(); number /= recipe_.box[axis++]) at[axis] += number % recipe_.box[axis];
+    return at;
+  }
+  for (int pixel = 0; pixel < number; ++pixel) {
+    size_t axis = 1;
+    for (; axis <= count; ++axis) {
+      const plan::PixelAxis pixels = pixel_axis(recipe_, axis - 1);
+      at[axis] += pixels.step;
+      if (at[axis] < extents_[axis] + pixels.upper) break;
+      at[axis] = pixels.lower;
+    }
+    if (axis > count) ++at[axis];
+  }
+  for (size_t axis = 0; axis < count; ++axis) at[axis + 1] += corner[at.size() + axis];
+  return at;
 }
 
 TensorMap::Line TensorMap::line_of(const std::vector<int64_t>& corner, int number) const {
   const int64_t first = corner[0] * unit_;
   uint64_t address = address_ + first;
-  for (size_t axis = 1; axis < corner.size(); number /= recipe_.box[axis++]) {
-    const int64_t at = corner[axis] + number % recipe_.box[axis];
-    if (at < 0 || at >= extents_[axis]) return {};
-    address += at * byte_strides_[axis];
+  const std::vector<int64_t> at = start_of(corner, number);
+  for (size_t axis = 1; axis < at.size(); ++axis) {
+    if (at[axis] < 0 || at[axis] >= extents_[axis]) return {};
+    address += at[axis] * byte_strides_[axis];
   }
   return {std::max<int64_t>(-first, 0), std::min<int64_t>(extents_[0] * unit_ - first, line_bytes_), address};
 }

@@ -16,7 +16,7 @@ class TensorMap {
   uint32_t box_bytes() const { return line_bytes_ * lines_; }
 
   // These copy the box at `corner`, which lies at `offset` of shared memory. Out of range, a load gives zeros and a
-  // store is dropped.
+  // store is dropped. In im2col mode, `corner` is the first pixel, followed by the instruction's offsets.
   void load(const Warp& warp, const std::vector<int64_t>& corner, std::byte* box, uint32_t offset) const;
   void store(const Warp& warp, const std::vector<int64_t>& corner, const std::byte* box, uint32_t offset) const;
 
@@ -30,6 +30,9 @@ class TensorMap {
 
   void check(const std::vector<int64_t>& corner) const;
   Line line_of(const std::vector<int64_t>& corner, int number) const;
+  void check_pixel(const std::vector<int64_t>& corner) const;
+  // The coordinates of a line's first element.
+  std::vector<int64_t> start_of(const std::vector<int64_t>& corner, int number) const;
   int64_t place_in_box(uint32_t offset, int line, int64_t byte) const;
 
   const plan::TensorMap& recipe_;

@@ -240,6 +240,22 @@ Result cuTensorMapEncodeTiled(TensorMap* map, int type, uint32_t rank, void* add
   });
 }
 
+// The box is noted as a plan has it.
+Result cuTensorMapEncodeIm2col(TensorMap* map, int type, uint32_t rank, void* address, const uint64_t* extents,
+                               const uint64_t* strides, const int* lower, const int* upper, uint32_t channels,
+                               uint32_t pixels, const uint32_t* steps, int, int swizzle, int l2_promotion, int) {
+  return answer(__func__, [&] {
+    if (address_of(map) % 64 != 0 || address_of(address) % 16 != 0 || rank < 3) return kInvalidValue;
+    std::vector<uint32_t> box = {channels, pixels};
+    for (uint32_t axis = 0; axis + 2 < rank; ++axis)
+      box.insert(box.end(), {static_cast<uint32_t>(lower[axis]), static_cast<uint32_t>(upper[axis]), steps[axis + 1]});
+    state.encoded_maps.push_back(
+        {type, address, {extents, extents + rank}, {strides, strides + rank - 1}, box, swizzle, l2_promotion});
+    *map = {address_of(address), extents[0]};
+    return kSuccess;
+  });
+}
+
 Result cuStreamCreate(Stream* stream, unsigned) { ANSWER(*stream = &capture, ++state.live_resources); }
 Result cuStreamDestroy_v2(Stream) { return release(); }
 Result cuStreamSynchronize(Stream) {
