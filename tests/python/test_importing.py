@@ -296,3 +296,15 @@ def test_the_back_end_trains_attention(settings):
     fast = torch.compile(function, backend="tilewright", options=settings)
     ours, theirs = ((y := f(x), torch.autograd.grad(y, x, d_y)) for f in (fast, function))
     torch.testing.assert_close(ours, theirs)
+
+
+def test_products_are_in_tf32_only_where_pytorch_allows_it(request):
+    def roundings(device):
+        with torch._subclasses.FakeTensorMode():
+            x, w = torch.empty(8, 8, device=device), torch.empty(8, 8, device=device)
+        return str(twt.translate(torch.matmul, (x, w))).count("tf32(")
+
+    assert roundings("cuda") == 0
+    request.addfinalizer(lambda: setattr(torch.backends.cuda.matmul, "allow_tf32", False))
+    torch.backends.cuda.matmul.allow_tf32 = True
+    assert (roundings("cuda"), roundings("cpu")) == (2, 0)

@@ -15,14 +15,31 @@ from tilewright.torch.translation.rules.registry import Call, rule
 from tilewright.torch.translation.values import Element, Value, rounded, wrapped
 
 
-def operands(c: Call, a: Value, b: Value) -> tuple[Value, Value]:
-    """Tensor cores need one of the two to have 16 bits."""
+def allows_tf32(c: Call, flags: Any) -> bool:
+    """Whether PyTorch would round this call's operands. `flags` is the module of its library in `torch.backends`."""
+    if c.examples[0].dtype != torch.float32 or not c.examples[0].is_cuda:
+        return False
+    # Once `fp32_precision` is set, the older flag may refuse to be read.
+    precision = getattr(getattr(flags, "conv", flags), "fp32_precision", None)
+    return bool(flags.allow_tf32) if precision is None else bool(precision == "tf32")
+
+
+def _in_tf32(x: Value) -> Value:
+    return Value(x.shape, x.dtype, lambda at: call("tf32", x.at(at)), x.operations, checked_axes=x.checked_axes)
+
+
+def operands(c: Call, a: Value, b: Value, in_tf32: bool = False) -> tuple[Value, Value]:
+    """Tensor cores need one of the two to have 16 bits, or both to be rounded to TF32."""
     a, b = c.writer.stored(a, "left", rounds=True), c.writer.stored(b, "right", rounds=True)
+    if in_tf32:
+        return _in_tf32(a), _in_tf32(b)
     return a, b if a.is_rounded else rounded(b)
 
 
 def _product(c: Call, a: Value, b: Value) -> Element:
-    a, b = operands(c, a, b)
+    # A product with a vector gains nothing from tensor cores.
+    has_matrices = min(a.rank, b.rank) > 1 and any(size != 1 for size in a.shape[:-1]) and b.shape[-1] != 1
+    a, b = operands(c, a, b, has_matrices and allows_tf32(c, torch.backends.cuda.matmul))
 
     def element(at: Sequence[Index]) -> Expr:
         split = len(at) - (a.rank > 1) - (b.rank > 1)
