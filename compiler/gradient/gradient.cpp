@@ -101,7 +101,7 @@ Derived derive(const ir::Operator& forward, const std::string& suffix, bool take
     builder.define(copy, loops, builder.read(gradient, ir::indices_of(loops)));
     sweep.seed(replayed.latest[tensor], copy);
   }
-  sweep.run(replayed.source_names);
+  sweep.run(replayed.loop_targets);
   for (const auto& [input, result] : results) sweep.store(input, result);
   return {std::move(op), replayed.latest, taken};
 }

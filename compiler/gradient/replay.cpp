@@ -88,10 +88,10 @@ Replay replay(const ir::Operator& forward, Builder& builder) {
     const Context everywhere = builder.loops_over(tensor.shape);
     const Expr start =
         version == kUnwritten ? ir::number(0, value_type) : builder.read(version, ir::indices_of(everywhere));
-    version = builder.add_let(tensor.name, tensor.type, tensor.shape);
+    const int initial = std::exchange(version, builder.add_let(tensor.name, tensor.type, tensor.shape));
     builder.define(version, everywhere, start);
 
-    result.source_names[version] = tensor.name;
+    result.loop_targets[version] = {tensor.name, initial};
     statement.target = version;
     transform(statement, on_latest);
     if (!ir::reads_tensor(statement.value, version)) {

@@ -9,9 +9,15 @@
 
 namespace tilewright::gradient {
 
+// Of a `for`.
+struct LoopTarget {
+  std::string name;  // What the user calls it.
+  int initial = -1;  // The tensor that it starts as, or -1 for zeros.
+};
+
 struct Replay {
-  std::vector<int> latest;                  // For each tensor of the operator, the one that holds its last value.
-  std::map<int, std::string> source_names;  // For each target of a `for`, what the user calls it.
+  std::vector<int> latest;  // For each tensor of the operator, the one that holds its last value.
+  std::map<int, LoopTarget> loop_targets;
 };
 
 // `builder` starts with the inputs of `forward`, numbered alike. Afterwards one Define starts each `let`, at most one

@@ -7,6 +7,7 @@
 
 #include "compiler/error.h"
 #include "compiler/gradient/derivatives.h"
+#include "compiler/gradient/recurrence.h"
 #include "compiler/gradient/weights.h"
 #include "compiler/ir/lines.h"
 #include "compiler/ir/narrow_floats.h"
@@ -111,15 +112,17 @@ Sweep::Finished Sweep::finish(int tensor) {
   return finished;
 }
 
-void Sweep::run(const std::map<int, std::string>& source_names) {
+void Sweep::run(const std::map<int, LoopTarget>& loop_targets) {
   for (auto statement = forward_.rbegin(); statement != forward_.rend(); ++statement) {
     const int target = statement->target;
     if (!adjoints_.contains(target)) continue;
     if (ir::reads_tensor(*statement, target)) {
-      throw UserError(
-          fmt::format("`{}` cannot be derived: the `for` that writes `{}` also reads it, and a recurrence has "
-                      "no gradient here; write the backward pass as an operator of its own",
-                      builder_.op.name, source_names.at(target)));
+      reverse_recurrence(*statement, loop_targets.at(target));
+      continue;
+    }
+    if (const auto loop = as_running(builder_, *statement)) {
+      reverse_recurrence(*loop, {});
+      continue;
     }
     const Finished adjoint = finish(target);
     if (statement->kind == Kind::Assign) {
@@ -153,6 +156,47 @@ void Sweep::reverse_assignments(const ir::Statement& statement, const Finished& 
   contribute(statement.target, {loops, at, adjoint.at(at).with_mask(same(builder_.read(turn, at), never))});
 }
 
+void Sweep::reverse_recurrence(const ir::Statement& statement, const LoopTarget& target) {
+  const std::optional<Recurrence> recurrence = Recurrence::of(builder_, statement);
+  if (!recurrence) {
+    throw UserError(fmt::format(
+        "`{}` cannot be derived: the `for` that writes `{}` also reads it, and then each of its loops must step by one "
+        "along an axis of its own, and no reduction may read it; give each turn an element, or write the backward pass "
+        "as an operator of its own",
+        builder_.op.name, target.name));
+  }
+  const int states = statement.target;
+  const ir::Tensor tensor = builder_.op.tensors[states];
+  const Expr value = recurrence->value(target.initial);
+  const auto varying_only = [&](std::set<int> tensors) {
+    known_to_vary_.clear();
+    return std::exchange(varying_, std::move(tensors));
+  };
+  const std::set<int> all = varying_only({states});
+  std::vector<Scatter> slopes;
+  propagate(value, {ir::number(1, value->type)}, statement.loops, &slopes);
+  varying_only(all);
+
+  const Finished given = finish(states);
+  const Context loops = builder_.loops_over(tensor.shape);
+  const std::vector<Expr> at = ir::indices_of(loops);
+  const int adjoints = builder_.add_let("d_" + tensor.name, value->type, tensor.shape);
+  builder_.define(adjoints, loops, given.at(at).whole());
+  if (!slopes.empty()) builder_.append(recurrence->backwards(builder_, adjoints, slopes));
+
+  // An element that no turn writes passes its adjoint on to its first value.
+  const Expr is_first = recurrence->leaves_alone(at);
+  const bool passes_on = is_first && varying_.contains(target.initial);
+  if (!passes_on) varying_.erase(states);
+  const bool has_holes = given.adjoint.has_holes || !given.adjoint.masks.empty();
+  propagate(value, {builder_.read(adjoints, statement.indices), {}, has_holes}, statement.loops);
+  varying_only(all);
+  if (!passes_on) return;
+  contribute(states, {loops, at, given.at(at)});
+  const Finished whole = finish(states);
+  contribute(states, {loops, at, whole.at(at).with_mask(is_first)});
+}
+
 Masked Sweep::share_of(const Expr& expr, size_t operand, const Masked& adjoint, const Context& context) const {
   Masked share = operand_adjoint(expr, stored_.contains(expr) ? stored_.at(expr) : expr, operand, adjoint);
   if (expr->op != Op::Mul && expr->op != Op::Exp && expr->op != Op::Exp2 && expr->op != Op::Pow) return share;
@@ -161,7 +205,8 @@ Masked Sweep::share_of(const Expr& expr, size_t operand, const Masked& adjoint, 
   return share;
 }
 
-void Sweep::propagate(const Expr& root, const Masked& adjoint, const Context& context) {
+void Sweep::propagate(const Expr& root, const Masked& adjoint, const Context& context,
+                      std::vector<Scatter>* collected) {
   // Operands before their users, so that in reverse each node has its whole adjoint before passing it on.
   std::vector<Expr> order;
   ir::ExprMap<Masked> adjoints;
@@ -178,11 +223,12 @@ void Sweep::propagate(const Expr& root, const Masked& adjoint, const Context& co
     Masked own = adjoints.at(expr);
     own.value = ir::on_line(own.value, expr->line);
     if (expr->op == Op::Read) {
-      contribute(expr->id, {context, expr->operands, own});
+      const Scatter share{context, expr->operands, own};
+      collected ? collected->push_back(share) : contribute(expr->id, share);
     } else if (ir::is_reduction(expr->op)) {
       Context inner = context;
       inner.push_back({expr->id, expr->extent()});
-      propagate(expr->term(), term_adjoint(builder_, expr, own, context), inner);
+      propagate(expr->term(), term_adjoint(builder_, expr, own, context), inner, collected);
     } else {
       for (size_t i = 0; i < expr->operands.size(); ++i) {
         if (!varies(expr->operands[i])) continue;

@@ -3,10 +3,10 @@
 
 #include <map>
 #include <set>
-#include <string>
 #include <unordered_map>
 #include <vector>
 
+#include "compiler/gradient/replay.h"
 #include "compiler/gradient/transpose.h"
 
 namespace tilewright::gradient {
@@ -19,8 +19,7 @@ class Sweep {
 
   // Adds the whole of `source` to the adjoint of `tensor`.
   void seed(int tensor, int source);
-  // `source_names` names the targets of loops, for refusals.
-  void run(const std::map<int, std::string>& source_names);
+  void run(const std::map<int, LoopTarget>& loop_targets);
   // Stores the finished adjoint of `tensor` in `target`.
   void store(int tensor, int target);
 
@@ -43,8 +42,11 @@ class Sweep {
   Adjoint& adjoint_of(int tensor);
   Finished finish(int tensor);
   void reverse_assignments(const ir::Statement& statement, const Finished& adjoint);
+  void reverse_recurrence(const ir::Statement& statement, const LoopTarget& target);
   Masked share_of(const ir::Expr& expr, size_t operand, const Masked& adjoint, const Context& context) const;
-  void propagate(const ir::Expr& root, const Masked& adjoint, const Context& context);
+  // The shares of the reads go to their tensors' adjoints, or else into `collected`.
+  void propagate(const ir::Expr& root, const Masked& adjoint, const Context& context,
+                 std::vector<Scatter>* collected = nullptr);
   void contribute(int tensor, Scatter scatter);
 
   Builder& builder_;

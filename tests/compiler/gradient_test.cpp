@@ -94,10 +94,31 @@ TEST(Gradient, MatchesFiniteDifferencesOnEachKindOfIndexAndOperation) {
            "y[i] = sum[r < n](x[g[i]] * w[r]) + sum[r < i](x[i * 3 / n] * w[r])",
            "let t[i < n] = sqrt(x[i]); y[i] = where(x[i] > 0, t[i], 1) + sum[r < n](where(x[r] > 0, t[r] * w[i], 0))",
            "let c[i < n] = 1.0; for i < n: c[i] = c[i - 1] + 1; y[i] = x[i] * c[i]",
+           "y[i] = sum[r < i](x[r] * x[r]) + sum[r < n - i](w[i + r]) * prod[r < n - 1 - i](x[r + i + 1] + 1)",
+           "y[i] = max[r < n - i](x[i + r] * w[i + r - 1]) + where(i > 0, min[r < i](w[r]), 0)",
+           "for i < n: y[i] = w[i] * y[i - 1] + x[i]",
+           "for i < n: y[n - 1 - i] = where(i == 0, 1, y[n - i]) * x[i]",
+           "y[i] = w[i]; for i < n - 2: y[i + 2] += tanh(y[i + 1] * x[i]) - y[i] * y[i + 3]",
+           "y[i] = x[i]; for i < n: y[i] = w[i] * y[i] + y[max(i - g[i], 0)] * sin(y[g[i]])",
+           "for i < n: y[i] = max(where(i == 0, -inf, y[i - 1]), x[i] * sum[r < n](w[r]))",
+           "let h[a < 3, t < n + 1] = w[a]; for a < 3, t < n: h[a, t + 1] = h[a, t] * x[t] + h[a - 1, t + 2] * w[t];"
+           "y[i] = sum[a < 3](h[a, i + 1])",
        }) {
     const ir::Operator op = checked(std::string("op f(x: f64[n], w: f64[n], g: i32[n]) -> (y: f64[n]) {") + body + "}");
     expect_finite_differences(op, call_with(op, {7}));
   }
+}
+
+TEST(Gradient, OfADelayLineFollowsItsEchoes) {
+  const ir::Operator grad = load_operator("delay_line.grad");
+  Arguments call = call_with(grad, {4});
+  const Values delays = {0, 1, 2, 1};
+  for (int i = 0; i < 4; ++i) {
+    call.tensors[tensor_number(grad, "delays")].set_real(i, delays[i]);
+    call.tensors[tensor_number(grad, "d_samples")].set_real(i, i == 3 ? 8 : 0);
+  }
+  // The last sample is half its own and half the third, which is half its own and half the first.
+  EXPECT_THAT(values_of(reference::interpret(grad, call)[tensor_number(grad, "d_samples")]), ElementsAre(2, 0, 2, 4));
 }
 
 TEST(Gradient, OfALongExpressionGrowsLinearly) {
@@ -346,8 +367,10 @@ TEST(Gradient, WithReuseSavesOnlyTheStatisticsOfRows) {
 
 TEST(Gradient, RefusesByName) {
   const auto refusal = [](const std::string& text) { return user_error([&] { differentiate(checked(text)); }); };
-  EXPECT_THAT(user_error([] { load_operator("delay_line.grad"); }),
-              HasSubstr("`delay_line.grad` cannot be derived: the `for` that writes `samples` also reads it"));
+  for (const std::string loop : {"y[i] = x[i] - sum[r < i](y[r])", "y[i / 2] = y[i / 2] * x[i]"}) {
+    EXPECT_THAT(refusal("op f(x: f32[n]) -> (y: f32[n]) { for i < n: " + loop + " }"),
+                HasSubstr("`f.grad` cannot be derived: the `for` that writes `y` also reads it, and then each"));
+  }
   EXPECT_THAT(refusal("op f(x: f32[n]) -> (y: i64[]) { y[] = argmax[j < n](x[j]) }"), HasSubstr("no float output"));
   EXPECT_THAT(refusal("op f(x: const f32[n]) -> (y: f32[n]) { y[i] = x[i] }"), HasSubstr("no float tensor input"));
   EXPECT_THAT(refusal("op f(x: f32[n], d_x: f32[n]) -> (y: f32[n]) { y[i] = x[i] }"), HasSubstr("called `d_x`"));
