@@ -1,9 +1,11 @@
 // Reductions and their consumers. `rows` runs lanes along each reduction; `columns` runs them across the results,
-// and serves any nest at all. `parts` splits a reduction over blocks.
+// and serves any nest at all. `parts` splits a reduction over blocks. Their `online_` forms take a sum in the
+// same pass as the totals that it uses.
 #include <algorithm>
 #include <map>
 #include <utility>
 
+#include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
 #include "schedules/families/families.h"
 #include "schedules/families/split_reductions.h"
@@ -17,30 +19,50 @@ using namespace planning;
 constexpr int kLargestCluster = 8;
 constexpr double kMaxPartialResults = 0x1p27;
 
+// Shorter rows stay in a cluster's registers, or in the cache, from pass to pass.
+constexpr int64_t kShortestOnlineRow = (1 << 17) + 1;
+constexpr int64_t kShortestOnlineColumn = 1 << 13;
+
+int64_t longest_reduction(const Program& program, const Nest& nest) {
+  Bounds bounds(program);
+  bounds.bind(nest.rows);
+  int64_t longest = 0;
+  for (const ir::Expr& reduction : row_reductions(program, nest))
+    longest = std::max(longest, bounds.most(reduction->extent()));
+  return longest;
+}
+
+bool saves_a_pass(const Program& program, const Nest& nest) {
+  const auto launches = [&](bool is_online) {
+    Program scratch = program;
+    return split_reductions(scratch, nest, 2, true, is_online).size();
+  };
+  return launches(true) < launches(false);
+}
+
 class ReductionFamily : public TiledFamily {
  public:
-  ReductionFamily(const Program& program, const Nest& nest, bool along)
-      : TiledFamily(along ? "rows" : "columns", program, nest, along) {
+  ReductionFamily(const Program& program, const Nest& nest, bool along, bool is_online)
+      : TiledFamily(std::string(is_online ? "online_" : "") + (along ? "rows" : "columns"), program, nest, along),
+        is_online_(is_online) {
     Bounds bounds(program);
-    bounds.bind(nest.rows);
-    int64_t longest = 0;
-    for (const ir::Expr& reduction : row_reductions(program, nest))
-      longest = std::max(longest, bounds.most(reduction->extent()));
-    Knob<Tiling> parts{"parts", &Tiling::parts, {1}};
+    const int64_t longest = longest_reduction(program, nest);
+    Knob<Tiling> parts{"parts", &Tiling::parts, is_online ? std::vector<int>() : std::vector{1}};
     for (int count : {2, 3, 4, 5, 6, 7, 8, 16, 32, 64, 128, 256, 512, 1024}) {
-      const bool in_cluster = along && program.target.capability >= 90 && count <= kLargestCluster;
+      if (is_online && count < kLargestCluster) continue;
+      const bool in_cluster = along && !is_online && program.target.capability >= 90 && count <= kLargestCluster;
       const bool is_long_enough = count <= kLargestCluster || longest >= int64_t{count} * (along ? 256 : 8);
       if (!in_cluster && (!is_long_enough || bounds.most(extents_of(nest.rows)) * count > kMaxPartialResults)) continue;
       parts.values.push_back(count);
-      if (!in_cluster) splits_.try_emplace(count, program, nest, count, along);
+      if (!in_cluster) splits_.try_emplace(count, program, nest, count, along, is_online);
     }
     knobs_.push_back(parts);
   }
 
  private:
   struct Split {
-    Split(Program original, const Nest& nest, int parts, bool along) : program(std::move(original)) {
-      for (SplitNest& launch : split_reductions(program, nest, parts, along)) {
+    Split(Program original, const Nest& nest, int parts, bool along, bool is_online) : program(std::move(original)) {
+      for (SplitNest& launch : split_reductions(program, nest, parts, along, is_online)) {
         if (launch.is_partial) {
           rules.emplace_back(program, launch.nest);
           partials.push_back(launch.nest);
@@ -87,13 +109,14 @@ class ReductionFamily : public TiledFamily {
   Launches launches(const Tiling& tiling, Program& program) const override {
     if (!splits_.contains(tiling.parts)) return TiledFamily::launches(tiling, program);
     Launches all;
-    for (const SplitNest& launch : split_reductions(program, nest_, tiling.parts, tiling.along != 0)) {
+    for (const SplitNest& launch : split_reductions(program, nest_, tiling.parts, tiling.along != 0, is_online_)) {
       all.push_back(launch.is_partial ? Launch{TiledNest{launch.nest, for_one_part(tiling)}}
                                       : launch_of(program, launch.nest));
     }
     return all;
   }
 
+  bool is_online_;
   std::map<int, Split> splits_;
 };
 
@@ -101,7 +124,17 @@ class ReductionFamily : public TiledFamily {
 
 void add_reductions(const Program& program, const Nest& nest, Families& families) {
   if (shareable_loops(program, nest).empty()) return;
-  for (bool along : {true, false}) families.push_back(std::make_unique<ReductionFamily>(program, nest, along));
+  for (bool along : {true, false}) families.push_back(std::make_unique<ReductionFamily>(program, nest, along, false));
+  const int64_t longest = longest_reduction(program, nest);
+  if (longest < kShortestOnlineColumn || !saves_a_pass(program, nest)) return;
+  if (longest >= kShortestOnlineRow) families.push_back(std::make_unique<ReductionFamily>(program, nest, true, true));
+  const auto runs_across = [&](const ir::Expr& read) {
+    const auto is_term = [&](const ir::Expr& total) { return ir::uses_index(read, total->id); };
+    return is_read(read) && is_contiguous(program, read, nest.rows.back().index) &&
+           std::ranges::any_of(row_reductions(program, nest), is_term);
+  };
+  if (!nest.rows.empty() && ir::any_node(expressions_of(nest), runs_across))
+    families.push_back(std::make_unique<ReductionFamily>(program, nest, false, true));
 }
 
 }  // namespace tilewright::schedules

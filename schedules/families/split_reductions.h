@@ -11,6 +11,8 @@ struct SplitNest {
 };
 
 // The launches in order. The part is the last row index of a partial nest where `part_is_last`, else the first.
-std::vector<SplitNest> split_reductions(planning::Program& program, planning::Nest nest, int parts, bool part_is_last);
+// With `is_online`, sums that use earlier totals share their pass over the row where they can.
+std::vector<SplitNest> split_reductions(planning::Program& program, planning::Nest nest, int parts, bool part_is_last,
+                                        bool is_online);
 
 }  // namespace tilewright::schedules

@@ -35,6 +35,11 @@ constexpr double kDistantRows = 256 * 1024;
 constexpr double kSlowdownByUnroll = 0.07;
 constexpr double kSlowdownByGroups = 0.02;
 
+// A row of this many bytes has left the cache before a later pass comes back to it. The few blocks that walk it then
+// reach only this share of their rate.
+constexpr double kUncachedRow = 4 << 20;
+constexpr double kShareOfLoneBlock = 0.5;
+
 constexpr double kCachedInstructions = 8192;
 constexpr double kHostCachedInstructions = 2048;
 constexpr double kHostAccessInstructions = 8;  // With those for the end of a row.
@@ -253,9 +258,10 @@ double TilingCost::microseconds(const Tiling& tiling) const {
   const double waves = per_processor / resident;
   const double one_block = each.waits * machine.memory_latency + 4 * each.instructions / cycles_per_microsecond;
   const double latency = std::max(waves, 1.0) * one_block;
-  const double bytes = bytes_ + wasted_bytes(tiling) + (tiling.cache ? 0 : 0.5 * bytes_read_again_);
-  const double memory =
-      bytes / std::min(machine.bytes_per_microsecond, count * machine.bytes_per_processor) + atomic_microseconds_;
+  const bool misses = tiling.along && bytes_read_again_ * tiling.groups() * tiling.parts / count >= kUncachedRow;
+  const double bytes = bytes_ + wasted_bytes(tiling) + (tiling.cache ? 0 : misses ? 1 : 0.5) * bytes_read_again_;
+  const double from_blocks = count * machine.bytes_per_processor * (misses ? kShareOfLoneBlock : 1);
+  const double memory = bytes / std::min(machine.bytes_per_microsecond, from_blocks) + atomic_microseconds_;
   const double slowest = std::max({issue, latency, memory});
   // The last blocks run on a device that is mostly idle.
   const double tail = 0.1 * slowest / std::max(per_processor, 2.0) + 0.4 * one_block * std::min(waves, 1.0);
