@@ -13,6 +13,7 @@
 #include "compiler/ir/signature.h"
 #include "compiler/planning/layout.h"
 #include "compiler/tensorize/tensorize.h"
+#include "schedules/chain/chain_funcs.h"
 #include "schedules/intermediates.h"
 #include "schedules/product/product_funcs.h"
 #include "schedules/sweep/sweep_funcs.h"
@@ -47,22 +48,25 @@ auto with_halide(Work work) {
   return work();
 }
 
+std::vector<int64_t> multiples_of(const Program& program, const TiledNest& work) {
+  return Vectors(program, work.nest).size_multiples_for(work.tiling);
+}
+
+std::vector<int64_t> multiples_of(const Program& /*program*/, const auto& work) { return work.size_multiples; }
+
 Lowered lower_all(const Program& program, const Launches& launches) {
   Lowered lowered{{}, std::vector<int64_t>(program.sizes.size(), 1), {}};
   std::string prefix = program.source().name;
   std::ranges::replace(prefix, '.', '_');
   bool follows_product = false;
   for (const Launch& launch : launches) {
-    const auto* nest = std::get_if<TiledNest>(&launch);
-    const auto* product = std::get_if<TiledProduct>(&launch);
-    const std::vector<int64_t> multiples = nest      ? Vectors(program, nest->nest).size_multiples_for(nest->tiling)
-                                           : product ? product->size_multiples
-                                                     : std::get<TiledSweep>(launch).size_multiples;
+    const std::vector<int64_t> multiples =
+        std::visit([&](const auto& work) { return multiples_of(program, work); }, launch);
     for (size_t i = 0; i < multiples.size(); ++i)
       lowered.size_multiples[i] = std::max(lowered.size_multiples[i], multiples[i]);
     lowering::Symbols symbols(program, multiples);
     lowering::Kernel kernel = std::visit([&](const auto& work) { return schedule(work, symbols); }, launch);
-    kernel.admits_successor_at_once = std::exchange(follows_product, nest == nullptr);
+    kernel.admits_successor_at_once = std::exchange(follows_product, kernel.tensor_cores.has_value());
     lowered.kernels.push_back(backend::lower(fmt::format("tw_{}_{}", prefix, lowered.kernels.size()), kernel, symbols));
     lowered.stride_conditions.insert(symbols.conditions().begin(), symbols.conditions().end());
   }

@@ -62,7 +62,9 @@ std::unique_ptr<Layout> lay_out(const Problem& problem, const std::string& name,
                                 bool sweeps) {
   const bool is_grouped = name == "grouped";
   const bool fuses_scatters = name == "fused" && planning::may_have_scatters(problem.op);
-  if (name == "fused" && !sweeps && !fuses_scatters) return nullptr;
+  const bool fuses_chains =
+      (name == "fused" || name == "any") && !problem.target.is_host() && planning::may_have_chains(problem.op);
+  if (name == "fused" && !sweeps && !fuses_scatters && !fuses_chains) return nullptr;
   if (sweeps && !may_have_sweeps(problem)) return nullptr;
   if (is_grouped && (problem.target.is_host() || !planning::may_have_groups(problem.op))) return nullptr;
   auto layout = std::make_unique<Layout>(Layout{name, planning::Program(problem, name != "any"), {}});
@@ -75,9 +77,13 @@ std::unique_ptr<Layout> lay_out(const Problem& problem, const std::string& name,
   if ((name == "block" && !block) || (sweeps && totals.empty() && !has_chunks)) return nullptr;
   if (fuses_scatters)
     planning::drop_replaced_writes(program, statements, sweeps ? kMostSearchedItemsBesideSweeps : kMostSearchedItems);
-  std::vector<planning::Step> steps =
-      (is_grouped ? planning::group_products : planning::group_into_steps)(program, statements, totals);
-  if (fuses_scatters && !planning::nest_scatters(program, statements, steps) && !sweeps) return nullptr;
+  const auto group = is_grouped     ? planning::group_products
+                     : fuses_chains ? planning::group_with_chains
+                                    : planning::group_into_steps;
+  std::vector<planning::Step> steps = group(program, statements, totals);
+  const bool has_scatters = fuses_scatters && planning::nest_scatters(program, statements, steps);
+  const auto is_chain = [](const planning::Step& step) { return std::holds_alternative<planning::Chain>(step); };
+  if (name == "fused" && !sweeps && !has_scatters && std::ranges::none_of(steps, is_chain)) return nullptr;
   if (is_grouped && steps.empty()) return nullptr;
   if (block && steps.size() <= 1) return nullptr;
   if (block) steps = {*block};

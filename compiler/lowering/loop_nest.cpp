@@ -3,6 +3,7 @@
 
 #include "compiler/lowering/calls.h"
 #include "compiler/lowering/passes.h"
+#include "compiler/lowering/rounds.h"
 
 namespace tilewright::lowering {
 namespace {
@@ -59,6 +60,7 @@ class ExtractStores : public hi::IRMutator {
     for (const hi::Let* let = nullptr; (let = value.as<hi::Let>()); value = Expr(let->body)) {
       sequence.let_exactly(let->name, let->value);
     }
+    if (const Stmt update = as_overwrite(value); update.defined()) return (sequence << update).done();
     const hi::Call* stores = as_stores(value);
     if (!stores) return op->name == root_ ? hi::Evaluate::make(0) : op;
     const auto* previous = stores->args[0].as<hi::Call>();

@@ -44,6 +44,7 @@ std::set<int> lines_of(const Program& program, const Nest& nest) {
 
 Nest as_nest(const Step& step) {
   if (const auto* sweep = std::get_if<Sweep>(&step)) return as_nest(*sweep);
+  if (const auto* chain = std::get_if<Chain>(&step)) return as_nest(*chain);
   if (const auto* grouped = std::get_if<GroupedProduct>(&step)) return grouped->nest;
   if (const auto* routing = std::get_if<Routing>(&step))
     return {routing->items, {{.stores = {{routing->places, indices_of(routing->items), routing->key}}}}};

@@ -10,6 +10,7 @@
 #include "compiler/planning/limits.h"
 #include "compiler/planning/ranking_region.h"
 #include "compiler/planning/rankings.h"
+#include "compiler/planning/recurrences.h"
 
 namespace tilewright::planning {
 namespace {
@@ -145,6 +146,18 @@ std::string reason_to_store(const Program& program, const std::vector<Step>& ste
     }
     if (std::holds_alternative<Nest>(steps[writer]) && std::holds_alternative<Nest>(steps[later])) {
       return reason_between(program, std::get<Nest>(steps[writer]), store, reader, reads);
+    }
+    const auto* loop = std::get_if<LoopStep>(&steps[writer]);
+    if (std::holds_alternative<Chain>(steps[writer]) || (loop && course_of(program, loop->statement))) {
+      return fmt::format(
+          "{} is not in the recurrence's launch; on a GPU, layout=fused takes in what keeps to its rows, reads only "
+          "this "
+          "turn, the one before or the last, and reduces over the turns or over one axis of at most 1024 states",
+          line_text(reads[0]));
+    }
+    if (std::holds_alternative<Chain>(steps[later])) {
+      return fmt::format("the recurrence on {} fuses only with pointwise work before it; that is usual",
+                         line_text(reads[0]));
     }
     if (!std::holds_alternative<LoopStep>(steps[writer]) && !std::holds_alternative<LoopStep>(steps[later])) {
       return fmt::format(

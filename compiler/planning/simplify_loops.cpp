@@ -8,6 +8,7 @@
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
 #include "compiler/planning/normalize.h"
+#include "compiler/planning/recurrences.h"
 #include "compiler/planning/sequential_loop.h"
 
 namespace tilewright::planning {
@@ -15,6 +16,10 @@ namespace {
 
 using ir::Expr;
 using Kind = ir::Statement::Kind;
+
+// A `for` that assigns a large slice, such as one half or every second element, becomes a definition. Those of several
+// slices then inline into one.
+constexpr int kLeastShare = 8;
 
 bool is_unwritten_output(const Program& program, int tensor, std::span<const ir::Statement> earlier) {
   const ir::Role role = program.tensor(tensor).role;
@@ -51,15 +56,24 @@ std::optional<ir::Statement> as_definition(const Program& program, const ir::Sta
   return program.define(loop.target, axes, value);
 }
 
-// A `for` that assigns a large slice, such as one half or every second element, as a definition of the whole target.
-// Those of several slices then inline into one.
-std::optional<ir::Statement> as_definition_by_slice(Program& program, const ir::Statement& loop) {
-  constexpr int kLeastShare = 8;
+void read_unwritten_as_zero(const Program& program, ir::Statement& statement, std::span<const ir::Statement> earlier) {
+  transform(statement, [&](const Expr& root) {
+    return ir::rewrite(root, [&](const Expr& expr) {
+      const bool is_zero = expr->op == ir::Op::Read && is_unwritten_output(program, expr->id, earlier) &&
+                           (expr->id != statement.target || statement.kind == Kind::Define);
+      return is_zero ? ir::number(0, expr->type) : expr;
+    });
+  });
+}
+
+}  // namespace
+
+std::optional<ir::Statement> as_definition_by_slice(Program& program, const ir::Statement& loop, double least_share) {
   const std::vector<Expr> shape = program.tensor(loop.target).shape;
   Bounds bounds(program);
   if (loop.kind != Kind::Assign || has_reduction(loop.value) || !reads_of(loop, loop.target).empty() ||
       !std::ranges::all_of(extents_of(loop.loops), ir::is_size_expr) ||
-      bounds.most(extents_of(loop.loops)) * kLeastShare < bounds.most(shape)) {
+      bounds.most(extents_of(loop.loops)) * least_share < bounds.most(shape)) {
     return std::nullopt;
   }
   const std::vector<ir::Loop> axes = program.loops_over(shape);
@@ -90,18 +104,6 @@ std::optional<ir::Statement> as_definition_by_slice(Program& program, const ir::
   return program.define(loop.target, axes, choose(bounds.simplify(is_written), value, old));
 }
 
-void read_unwritten_as_zero(const Program& program, ir::Statement& statement, std::span<const ir::Statement> earlier) {
-  transform(statement, [&](const Expr& root) {
-    return ir::rewrite(root, [&](const Expr& expr) {
-      const bool is_zero = expr->op == ir::Op::Read && is_unwritten_output(program, expr->id, earlier) &&
-                           (expr->id != statement.target || statement.kind == Kind::Define);
-      return is_zero ? ir::number(0, expr->type) : expr;
-    });
-  });
-}
-
-}  // namespace
-
 bool starts_at_zero(const Program& program, const ir::Statements& statements, size_t position) {
   return is_unwritten_output(program, statements[position].target, std::span(statements).first(position));
 }
@@ -116,7 +118,8 @@ void simplify_loops(Program& program, ir::Statements& statements) {
       statement = as_accumulation(program, statement);
       if (auto definition = as_definition(program, statement, from_zero)) {
         statement = *definition;
-      } else if (auto whole = from_zero || follows_slices ? as_definition_by_slice(program, statement) : std::nullopt) {
+      } else if (auto whole = from_zero || follows_slices ? as_definition_by_slice(program, statement, kLeastShare)
+                                                          : std::nullopt) {
         statement = *whole;
         sliced.insert(whole->target);
       }
@@ -128,6 +131,7 @@ void simplify_loops(Program& program, ir::Statements& statements) {
       statements.push_back(program.define(id, program.loops_over(program.tensor(id).shape), ir::integer(0)));
     }
   }
+  absorb_first_values(program, statements);
 }
 
 }  // namespace tilewright::planning

@@ -27,6 +27,7 @@ class Pending {
   }
 
   bool empty() const { return waiting_.empty(); }
+  size_t size() const { return waiting_.size(); }
   bool uses(int tensor) const { return uses_.contains(tensor) && uses_.at(tensor) > 0; }
 
   void take(size_t statement) {
@@ -124,14 +125,7 @@ std::optional<Nest> take_ranking(Program& program, Pending& pending, const ir::S
   return std::nullopt;
 }
 
-}  // namespace
-
-ir::Expr value_before(const Program& program, const LoopStep& step, const std::vector<ir::Expr>& indices) {
-  const ir::Expr read = program.read(step.statement.target, indices);
-  return step.starts_at_zero ? ir::number(0, read->type) : read;
-}
-
-std::vector<Step> group_into_steps(Program& program, const ir::Statements& statements, const Totals& totals) {
+std::vector<Step> steps_of(Program& program, const ir::Statements& statements, const Totals& totals, bool has_chains) {
   const auto is_ordinary = [&](size_t i) {
     return !totals.contains(statements[i].target) && !is_ranking(statements[i]);
   };
@@ -147,7 +141,11 @@ std::vector<Step> group_into_steps(Program& program, const ir::Statements& state
     const size_t seed = std::ranges::min(pending.ready(), {}, rank);
     pending.take(seed);
     if (statements[seed].kind != ir::Statement::Kind::Define) {
-      steps.emplace_back(LoopStep{statements[seed], starts_at_zero(program, statements, seed)});
+      const LoopStep loop{statements[seed], starts_at_zero(program, statements, seed)};
+      const auto region = has_chains ? ChainRegion::of(program, loop.statement, loop.starts_at_zero) : std::nullopt;
+      const size_t waiting = pending.size();
+      const Chain chain = region ? grown(*region, pending, statements, is_ordinary) : Chain{};
+      steps.push_back(pending.size() < waiting ? Step(chain) : Step(loop));
     } else if (is_ordinary(seed)) {
       const Nest nest = grown(Region(program, statements[seed]), pending, statements, is_ordinary);
       if (!nest.phases.empty()) steps.emplace_back(nest);
@@ -157,6 +155,21 @@ std::vector<Step> group_into_steps(Program& program, const ir::Statements& state
     }
   }
   return steps;
+}
+
+}  // namespace
+
+ir::Expr value_before(const Program& program, const LoopStep& step, const std::vector<ir::Expr>& indices) {
+  const ir::Expr read = program.read(step.statement.target, indices);
+  return step.starts_at_zero ? ir::number(0, read->type) : read;
+}
+
+std::vector<Step> group_into_steps(Program& program, const ir::Statements& statements, const Totals& totals) {
+  return steps_of(program, statements, totals, false);
+}
+
+std::vector<Step> group_with_chains(Program& program, const ir::Statements& statements, const Totals& totals) {
+  return steps_of(program, statements, totals, true);
 }
 
 }  // namespace tilewright::planning

@@ -3,6 +3,7 @@
 #include "compiler/ir/signature.h"
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
+#include "compiler/planning/recurrences.h"
 #include "compiler/planning/sequential_loop.h"
 
 namespace tilewright::schedules {
@@ -59,7 +60,48 @@ std::optional<Affine> as_affine(const Expr& expr, const Expr& x) {
   return inner;
 }
 
+// A narrow integer saturates at each step, which commutes only with a sum that never turns back.
+bool only_grows(Bounds& bounds, Op combine, const Link& link) {
+  return combine == Op::Add && is_number(link.scale, 1) && bounds.of(link.offset).within({0, INT32_MAX});
+}
+
 }  // namespace
+
+std::optional<Links> links_of(const Program& program, const Recurrence& recurrence, const ir::Loop& time) {
+  const Expr& x = recurrence.previous;
+  const ElementType type = x->type;
+  const auto with_x = [&](const Expr& root, const Expr& value) {
+    return ir::rewrite(root, [&](const Expr& e) {
+      return is_read_of(e, x->id) && same_values(e->operands, x->operands) ? value : folded(e);
+    });
+  };
+  Expr later = with_x(after_first_turn(program, recurrence.step, time), x);
+  Op combine = Op::Add;
+  if ((later->op == Op::Max || later->op == Op::Min) &&
+      ir::equal(later->operands[0], x) != ir::equal(later->operands[1], x)) {
+    combine = later->op;
+    later = ir::binary(Op::Add, later->operands[0], later->operands[1]);
+  }
+  const auto affine = as_affine(later, x);
+  if (!affine) return std::nullopt;
+  const bool resets = !is_number(affine->uses, 1);
+  Link link{affine->scale, affine->offset};
+  if (combine == Op::Add && !resets && is_number(link.offset, 0)) {
+    combine = Op::Mul;
+    link = {ir::number(1, type), affine->scale};
+  }
+  const LinkAlgebra algebra(combine, type, resets || !is_number(link.scale, 1), resets);
+  if (resets) link.scale = choose(affine->uses, link.scale + ir::number(0, type), algebra.reset());
+  const Expr is_first = equals(ir::index(time.index), ir::integer(0));
+  link = choose_link(is_first, {ir::number(1, type), with_x(recurrence.step, ir::number(0, type))}, link);
+
+  const ElementType stored = program.tensor(x->id).type;
+  if (is_integer(stored) && stored != ElementType::I64) {
+    Bounds bounds(program);
+    if (combine != Op::Max && combine != Op::Min && !only_grows(bounds, combine, link)) return std::nullopt;
+  }
+  return Links{algebra, link};
+}
 
 std::optional<AffineRecurrence> match_affine_recurrence(const Program& program, const LoopStep& step) {
   const ir::Statement statement = as_assignment(program, step.statement);
@@ -102,12 +144,8 @@ std::optional<AffineRecurrence> match_affine_recurrence(const Program& program, 
 
   Bounds bounds(program);
   bounds.bind(statement.loops);
-  // A narrow integer saturates at each step, which commutes only with a sum that never turns back.
-  if (is_integer(target.type) && target.type != ElementType::I64) {
-    const Interval offset = bounds.of(found.link.offset);
-    const bool only_grows = found.combine == Op::Add && is_number(found.link.scale, 1) && offset.within({0, INT32_MAX});
-    if (!only_grows) return std::nullopt;
-  }
+  if (is_integer(target.type) && target.type != ElementType::I64 && !only_grows(bounds, found.combine, found.link))
+    return std::nullopt;
 
   const Expr& written = statement.indices[*moving];
   const Expr iteration = ir::index(loop.index);

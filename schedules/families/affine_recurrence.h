@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "compiler/planning/steps.h"
-#include "schedules/families/links.h"
+#include "schedules/chain/links.h"
 
 namespace tilewright::schedules {
 
@@ -20,6 +20,10 @@ struct AffineRecurrence {
   ir::Expr source_before;  // That element as it was before the statement.
   bool is_scan;            // After the first iteration, the source is always the previous one.
 };
+
+// The links of a chain's recurrence, if they compose. That of the first turn applies to the algebra's neutral value.
+std::optional<Links> links_of(const planning::Program& program, const planning::Recurrence& recurrence,
+                              const ir::Loop& time);
 
 std::optional<AffineRecurrence> match_affine_recurrence(const planning::Program& program,
                                                         const planning::LoopStep& step);

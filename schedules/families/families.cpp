@@ -14,6 +14,9 @@ Families families_for(const Program& program, const Step& step) {
     add_sequential(program, *loop, families);
     add_scatter(program, *loop, families);
     add_recurrence(program, *loop, families);
+    add_chain(program, *loop, families);
+  } else if (const auto* chain = std::get_if<Chain>(&step)) {
+    add_chain(program, *chain, families);
   } else if (const auto* routing = std::get_if<Routing>(&step)) {
     add_routing(program, *routing, families);
   } else if (const auto* grouped = std::get_if<GroupedProduct>(&step)) {
@@ -39,9 +42,13 @@ Refusals refusals_for(const Program& program, const Step& step, bool has_tensor_
   const auto* loop = std::get_if<LoopStep>(&step);
   const size_t others = refusals.size();
   add_ranked_refusals(program, step, refusals);
-  if (loop && refusals.size() == others && !classify_loops(loop->statement).ordered.empty() &&
-      families_for(program, step).size() == 1) {
-    refusals.push_back(at_line(loop->statement.value) +
+  const auto runs_in_order = [](const auto& family) {
+    const bool composes = std::ranges::count(family->choices(), "groups", &Family::Choices::knob) > 0;
+    return family->name() == "sequential" || (family->name() == "chain" && !composes);
+  };
+  if ((loop ? !classify_loops(loop->statement).ordered.empty() : std::holds_alternative<Chain>(step)) &&
+      refusals.size() == others && std::ranges::all_of(families_for(program, step), runs_in_order)) {
+    refusals.push_back(at_line(loop ? loop->statement.value : std::get<Chain>(step).recurrences[0].step) +
                        "no scan or scatter: the `for` runs in order within a thread; make each element an affine "
                        "function, `min` or `max` of one earlier element, or only add to the target");
   }

@@ -21,6 +21,9 @@ void add_ranked(const planning::Program& program, const planning::Nest& nest, Fa
 
 void add_sweep(const planning::Program& program, const planning::Sweep& sweep, Families& families);
 
+void add_chain(const planning::Program& program, const planning::Chain& chain, Families& families);
+void add_chain(const planning::Program& program, const planning::LoopStep& step, Families& families);
+
 void add_sequential(const planning::Program& program, const planning::LoopStep& step, Families& families);
 void add_scatter(const planning::Program& program, const planning::LoopStep& step, Families& families);
 void add_recurrence(const planning::Program& program, const planning::LoopStep& step, Families& families);

@@ -1,8 +1,8 @@
 // Deterministic scatter-adds over many groups.
 #pragma once
 
+#include "schedules/chain/links.h"
 #include "schedules/families/launch.h"
-#include "schedules/families/links.h"
 
 namespace tilewright::schedules {
 

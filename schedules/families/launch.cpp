@@ -1,5 +1,6 @@
 #include "schedules/families/launch.h"
 
+#include "schedules/chain/chain_model.h"
 #include "schedules/families/ranking/sort_cost.h"
 #include "schedules/tiling/tiling_cost.h"
 
@@ -11,6 +12,8 @@ double estimate(const planning::Program& program, const Launches& launches, cons
     if (const auto* tiled = std::get_if<TiledNest>(&launch)) {
       total += sorts(program, tiled->nest) ? SortCost(program, tiled->nest, point).microseconds(tiled->tiling.threads)
                                            : TilingCost(program, tiled->nest, point).microseconds(tiled->tiling);
+    } else if (const auto* chain = std::get_if<TiledChain>(&launch)) {
+      total += ChainModel(program, chain->chain).microseconds(chain->tiling, point);
     }
   }
   return total;

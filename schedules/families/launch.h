@@ -4,16 +4,17 @@
 #include <variant>
 #include <vector>
 
+#include "schedules/chain/chain.h"
 #include "schedules/product/product.h"
 #include "schedules/sweep/sweep.h"
 #include "schedules/tiling/tiled_nest.h"
 
 namespace tilewright::schedules {
 
-using Launch = std::variant<TiledNest, TiledProduct, TiledSweep>;
+using Launch = std::variant<TiledNest, TiledProduct, TiledSweep, TiledChain>;
 using Launches = std::vector<Launch>;
 
-// In microseconds, of the nests alone: products and sweeps have models of their own.
+// In microseconds, of the nests and chains alone: products and sweeps have models of their own.
 double estimate(const planning::Program& program, const Launches& launches, const SizePoint& point);
 
 }  // namespace tilewright::schedules

@@ -1,8 +1,8 @@
 // First-order recurrences in parallel, as launches of ordinary nests.
 #pragma once
 
+#include "schedules/chain/links.h"
 #include "schedules/families/launch.h"
-#include "schedules/families/links.h"
 
 namespace tilewright::schedules {
 

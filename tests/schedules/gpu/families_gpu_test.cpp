@@ -1,3 +1,4 @@
+#include "tests/schedules/support/chain_cases.h"
 #include "tests/schedules/support/checker.h"
 #include "tests/schedules/support/step_cases.h"
 #include "tests/schedules/support/type_cases.h"
@@ -37,6 +38,9 @@ INSTANTIATE_TEST_SUITE_P(Unpacking, GpuSchedules, testing::ValuesIn(unpacking_ca
 INSTANTIATE_TEST_SUITE_P(Products, GpuSchedules, testing::ValuesIn(product_cases()), testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Wide, GpuSchedules, testing::ValuesIn(wide_cases()), testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Calls, GpuSchedules, testing::ValuesIn(call_cases()), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Chains, GpuSchedules, testing::ValuesIn(chain_cases()), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(LongRows, GpuSchedules, testing::ValuesIn(long_row_cases()),
+                         testing::PrintToStringParamName());
 
 using GpuSweeps = OnGpu<Case>;
 

@@ -7,7 +7,8 @@
 
 namespace tilewright::schedules {
 
-// The function x -> scale * x + offset; or, with a scale of 1, x -> combine(x, offset) for a minimum or a maximum.
+// The function x -> scale * x + offset; or, with a scale of 1, x -> combine(x, offset) for a minimum, a maximum
+// or a product.
 struct Link {
   ir::Expr scale;
   ir::Expr offset;
@@ -25,6 +26,10 @@ class LinkAlgebra {
   ir::Expr reset() const;
   ir::Expr apply(const Link& link, const ir::Expr& x) const;
   Link then(const Link& first, const Link& second) const;
+  // Of one link or more, in order; cheaper than `then` for each.
+  Link in_order(const std::vector<Link>& links) const;
+  // The x for which `apply` gives the offset, where the scale is 1.
+  ir::Expr neutral() const;
 
  private:
   ir::Expr ignores_input(const Link& link) const;
@@ -33,6 +38,12 @@ class LinkAlgebra {
   ElementType type_;
   bool scales_;
   bool resets_;
+};
+
+// A recurrence's link in each turn.
+struct Links {
+  LinkAlgebra algebra;
+  Link link;
 };
 
 // Links stored in one or two tensors.
@@ -47,7 +58,7 @@ struct LinkTensors {
   int offset;
 };
 
-// The reduction that joins its terms by `combine`: Add, Min or Max.
+// The reduction that joins its terms by `combine`: Add, Mul, Min or Max.
 ir::Expr combine_over(ir::Op combine, const ir::Loop& loop, const ir::Expr& term);
 
 Link choose_link(const ir::Expr& condition, const Link& a, const Link& b);

@@ -1,0 +1,13 @@
+// Scans and recurrences in one pass, and long rows whose statistics take one.
+#pragma once
+
+#include "tests/schedules/support/cases.h"
+
+namespace tilewright::test_support {
+
+// On a GPU each is one chain, and all of its `configs` are of the family `chain`.
+const std::vector<Case>& chain_cases();
+// Their `configs` and `host_configs` are of the online families.
+const std::vector<Case>& long_row_cases();
+
+}  // namespace tilewright::test_support
