@@ -12,6 +12,8 @@ using ir::Op;
 
 // Of the tables of blocks. A mask that needs more is applied to every slice.
 constexpr double kMostTabulatedBlocks = 0x1p26;
+// To apply a mask of the keys alone to so many scores takes less time than the launches of its table.
+constexpr double kFewScores = 0x1p22;
 // Beyond any index, and short of overflow.
 constexpr int64_t kFar = int64_t{1} << 62;
 
@@ -110,8 +112,7 @@ class Slicer {
              all_of(live_.others));
     const Expr first = begin_.low / keys_;
     const ir::Loop block = program_.add_loop(out.slice.extent);
-    const bool has_table = !live_.others.empty() &&
-                           Bounds(program_).most(joined(extents_of(tasks_), {block.extent})) <= kMostTabulatedBlocks;
+    const bool has_table = !live_.others.empty() && is_worth_a_table(block);
     const Table table = has_table ? tabulate(block) : Table{};
     const Expr all = has_table
                          ? table.count
@@ -157,6 +158,13 @@ class Slicer {
     Expr result = ir::integer(initial);
     for (const Expr& value : values) result = merge(result, value);
     return result;
+  }
+
+  bool is_worth_a_table(const ir::Loop& block) const {
+    Bounds bounds(program_);
+    const double blocks = bounds.most(joined(extents_of(tasks_), {block.extent}));
+    const bool is_short = bounds.most(block.extent) == 1 || blocks * span_ * keys_ <= kFewScores;
+    return blocks <= kMostTabulatedBlocks && (!is_short || ir::uses_index(all_of(live_.others), work_.row.index));
   }
 
   Expr slices_before(const Expr& part, const Expr& all) const {

@@ -62,6 +62,7 @@ const std::vector<Case>& sweep_cases() {
          [](int64_t position, double drawn) { return position % 150 < 32   ? 1
                                                      : position % 150 < 96 ? 0
                                                                            : drawn; }}}},
+      {"PaddedKeys", "masked_attention", with(heads, {{"mb", {1}}, {"mh", {1}}, {"ms", {1}}})},
       {"Bias", "biased_attention", with(heads, {{"mb", {1}}, {"mh", {2}}, {"ms", {150}}})},
       {"HugeLogits", attention_with("", "qk[i, j] * 3.7e11"), one_head},
       {"Window", attention_with("", "where(j <= i + t - s and i + t - s - j < 70, qk[i, j] / sqrt(d), -inf)"),
