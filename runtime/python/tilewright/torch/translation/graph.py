@@ -16,7 +16,7 @@ from tilewright.torch.translation.expressions import Expr, Refusal
 from tilewright.torch.translation.indices import index, size
 from tilewright.torch.translation.rules import Call, rule_for
 from tilewright.torch.translation.sizes import ON_FLOATS, Sizes
-from tilewright.torch.translation.values import LONG, Value, simplified, type_name
+from tilewright.torch.translation.values import LONG, Value, is_short_float, simplified, type_name
 from tilewright.torch.translation.writer import Overwritten, Writer
 
 _WIDTH = 116
@@ -183,8 +183,9 @@ class _Walk:
         users = [user for user in node.users if user in self._needed and not _is_size(user)]
         is_operand = _feeds_product(node) and not _is_softmax(node)
         is_shared = len(users) + self._ends.count(node) > 1
-        if is_shared or is_operand or (users and value.operations > LONG):
-            return self._writer.stored(value, rounds=is_operand)
+        rounds = is_operand or _passes_through_memory(node)
+        if is_shared or rounds or (users and value.operations > LONG):
+            return self._writer.stored(value, rounds=rounds)
         return value
 
     def _give(self, name: str, node: Node) -> str:
@@ -226,6 +227,26 @@ def _is_product(node: Node) -> bool:
 
 def _feeds_product(node: Node) -> bool:
     return any(_is_product(u) or (_only_moves(u) and _feeds_product(u)) for u in node.users)
+
+
+def _consumers(node: Node) -> list[Node]:
+    users = [user for user in node.users if not _is_size(user) and not origins.kind_of(user).startswith("_assert")]
+    return [consumer for user in users for consumer in (_consumers(user) if _only_moves(user) else [user])]
+
+
+def _passes_through_memory(node: Node) -> bool:
+    """A 16-bit projection or residual that no one launch uses up. Unrounded, it would be stored in twice the bytes."""
+    example = node.meta.get("val")
+    if not (_is_product(node) or origins.kind_of(node) == "add") or not torch.is_tensor(example):
+        return False
+
+    def needs_whole(user: Node) -> bool:
+        kind = origins.kind_of(user)
+        is_norm = kind in ("native_layer_norm", "rms_norm") or (kind == "_to_copy" and len(_consumers(user)) > 1)
+        return is_norm or kind in ("index_put", "index_copy", "cat")
+
+    consumers = _consumers(node)
+    return is_short_float(example.dtype) and (len(consumers) > 1 or any(map(needs_whole, consumers)))
 
 
 def _is_softmax(node: Node) -> bool:
