@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <map>
 
+#include "compiler/ir/signature.h"
 #include "compiler/model/excerpt.h"
 #include "compiler/planning/algebra.h"
 
@@ -10,12 +11,20 @@ namespace {
 using ir::Expr;
 using ir::Op;
 
-// Up to here, a launch costs more than idle threads do.
+// Up to here, at the smallest sizes, a launch costs more than idle threads do.
 constexpr double kMaxPaddedElements = 1 << 18;
 
 std::vector<ir::Loop> without_units(std::vector<ir::Loop> loops) {
   std::erase_if(loops, [](const ir::Loop& loop) { return is_unit(loop.extent); });
   return loops;
+}
+
+// The loops of one turn become 0, and the others `wanted`.
+std::map<int, Expr> onto(const std::vector<ir::Loop>& loops, const std::vector<ir::Loop>& wanted) {
+  std::map<int, Expr> renamed;
+  auto next = wanted.begin();
+  for (const ir::Loop& loop : loops) renamed[loop.index] = is_unit(loop.extent) ? ir::integer(0) : ir::index(next++->index);
+  return renamed;
 }
 
 // Moves every statement onto `rows`. False unless they all have that shape, and read each other element by element.
@@ -30,9 +39,7 @@ bool move_onto(ir::Operator& op, const std::vector<ir::Loop>& rows) {
         !planning::same_values(extents_of(own), extents_of(wanted))) {
       return false;
     }
-    std::map<int, Expr> renamed;
-    for (const ir::Loop& loop : statement.loops) renamed[loop.index] = ir::integer(0);
-    for (size_t i = 0; i < own.size(); ++i) renamed[own[i].index] = ir::index(wanted[i].index);
+    std::map<int, Expr> renamed = onto(statement.loops, wanted);
     statement.value = ir::rewrite(ir::substitute(statement.value, renamed), [&](const Expr& expr) {
       if (expr->op != Op::Read || !elements.contains(expr->id)) return planning::folded(expr);
       fits = fits && planning::same_values(expr->operands, elements[expr->id]);
@@ -99,43 +106,68 @@ void align_product(const Draft& draft, Excerpt& excerpt, const Product& product)
   excerpt.op = std::move(op);
 }
 
-// A small scatter, as into a cache with fewer heads than the queries have, takes the loops of the definition beside it.
-// Its further turns write out of range, and the two can share a launch.
-void align_scatter(const ir::Operator& op, const ir::Statement& definition, ir::Statement& scatter) {
-  const std::vector<ir::Loop> own = without_units(scatter.loops);
-  const std::vector<ir::Loop> wanted = without_units(definition.loops);
-  if (scatter.kind != ir::Statement::Kind::Assign || reads_tensor(scatter, scatter.target) || own.size() != wanted.size())
-    return;
-  std::map<int, Expr> renamed;
-  for (const ir::Loop& loop : scatter.loops) renamed[loop.index] = ir::integer(0);
-  Expr is_own = ir::boolean(true);
+// Gives `statement` the extents of `wanted`, where it has the first few of those but for one that is shorter. Its further
+// turns give 0, as a read beyond a let does, and write out of range. False if that cannot be.
+bool lengthen(ir::Operator& op, ir::Statement& statement, const std::vector<ir::Loop>& wanted) {
+  const std::vector<ir::Loop> own = without_units(statement.loops);
+  if (own.size() > wanted.size()) return false;
+  std::optional<size_t> shorter;
   for (size_t i = 0; i < own.size(); ++i) {
-    const Expr index = renamed[own[i].index] = ir::index(wanted[i].index);
     if (planning::same_value(own[i].extent, wanted[i].extent)) continue;
     const auto fewer = planning::constant_of(own[i].extent);
-    const auto axis = std::ranges::find_if(scatter.indices, [&](const Expr& at) { return is_index(at, own[i].index); });
-    if (!fewer || fewer > planning::constant_of(wanted[i].extent) || axis == scatter.indices.end() ||
-        !ir::equal(op.tensors[scatter.target].shape[axis - scatter.indices.begin()], own[i].extent)) {
-      return;
-    }
-    is_own = planning::both(is_own, planning::less(index, own[i].extent));
+    if (shorter || !fewer || fewer > planning::constant_of(wanted[i].extent)) return false;
+    shorter = i;
   }
+  if (!shorter) return true;
+  const ir::Loop& loop = own[*shorter];
+  std::vector<Expr>& shape = op.tensors[statement.target].shape;
+  const size_t axis = std::ranges::find_if(statement.indices, [&](const Expr& at) { return is_index(at, loop.index); }) -
+                      statement.indices.begin();
+  if (axis == shape.size() || !ir::equal(shape[axis], loop.extent)) return false;
+  if (statement.kind == ir::Statement::Kind::Define) shape[axis] = wanted[*shorter].extent;
+  std::ranges::find(statement.loops, loop.index, &ir::Loop::index)->extent = wanted[*shorter].extent;
+  statement.value = ir::where(planning::less(ir::index(loop.index), loop.extent), statement.value,
+                              ir::number(0, statement.value->type));
+  return true;
+}
+
+// A scatter, as into a cache with fewer heads than the queries have, takes the loops of the definition beside it.
+bool align_scatter(ir::Operator& op, ir::Statement& scatter, const std::vector<ir::Loop>& rows) {
+  const std::vector<ir::Loop> wanted = without_units(rows);
+  const auto is_plain = [](const ir::Loop& loop) { return ir::is_size_expr(loop.extent); };
+  if (scatter.kind != ir::Statement::Kind::Assign || reads_tensor(scatter, scatter.target) ||
+      !std::ranges::all_of(scatter.loops, is_plain) || without_units(scatter.loops).size() != wanted.size() ||
+      rows.empty() || !lengthen(op, scatter, wanted)) {
+    return false;
+  }
+  const std::map<int, Expr> renamed = onto(scatter.loops, wanted);
   transform(scatter, [&](const Expr& root) { return ir::rewrite(ir::substitute(root, renamed), planning::folded); });
-  scatter.loops = definition.loops;
-  scatter.value = planning::choose(is_own, scatter.value, ir::number(0, scatter.value->type));
+  scatter.loops = rows;
+  return true;
 }
 
 }  // namespace
 
 void align_rows(const Draft& draft, Excerpt& excerpt) {
-  ir::Statements& statements = excerpt.op.statements;
-  if (const std::optional<Product> product = first_product(statements[0].value)) return align_product(draft, excerpt, *product);
-  const auto is_stored = [&](const ir::Statement& statement) {
-    return statement.kind == ir::Statement::Kind::Define && excerpt.op.tensors[statement.target].role != ir::Role::Let;
-  };
-  const auto host = std::ranges::find_if(statements, is_stored);
-  if (host == statements.end() || draft.elements(excerpt.tensors[host->target]) > kMaxPaddedElements) return;
-  for (ir::Statement& statement : statements) align_scatter(excerpt.op, *host, statement);
+  ir::Operator& op = excerpt.op;
+  if (const std::optional<Product> product = first_product(op.statements[0].value))
+    return align_product(draft, excerpt, *product);
+  const auto is_let = [&](const ir::Statement& statement) { return op.tensors[statement.target].role == ir::Role::Let; };
+  const auto host = std::ranges::find_if(op.statements, [&](const ir::Statement& statement) {
+    return statement.kind == ir::Statement::Kind::Define && !is_let(statement);
+  });
+  if (host == op.statements.end() || draft.elements_at(excerpt.tensors[host->target], draft.smallest) > kMaxPaddedElements)
+    return;
+  // What only the aligned scatters read follows them.
+  std::set<int> read_by_others;
+  for (auto statement = op.statements.rbegin(); statement != op.statements.rend(); ++statement) {
+    const bool follows = is_let(*statement) && !read_by_others.contains(statement->target);
+    const bool is_aligned =
+        follows ? lengthen(op, *statement, without_units(host->loops)) : align_scatter(op, *statement, host->loops);
+    for_each_node(*statement, [&](const Expr& expr) {
+      if (expr->op == Op::Read && !is_aligned) read_by_others.insert(expr->id);
+    });
+  }
 }
 
 }  // namespace tilewright::model

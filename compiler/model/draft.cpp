@@ -1,6 +1,7 @@
 #include "compiler/model/draft.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "compiler/ir/signature.h"
@@ -13,6 +14,7 @@ using ir::Expr;
 using ir::Op;
 
 constexpr int kMaxFactorDepth = 6;
+constexpr int kMaxExactDepth = 6;
 // Of a prepared value that is larger than what it is made from.
 constexpr double kMaxTableBytes = 256 << 20;
 
@@ -48,16 +50,17 @@ std::optional<Product> as_product(const Expr& expr) {
 Draft::Draft(const Problem& problem)
     : program(problem, true), largest(program.largest_sizes()), statements(problem.op.statements) {
   for (SizeRange& range : program.sizes) {
+    smallest.push_back(range.min);
     if (!range.is_fixed()) range = {0, plan::kMaxExtent};
   }
   for (ir::Statement& statement : statements)
     transform(statement, [&](const Expr& root) { return program.with_fixed_sizes(root); });
 }
 
-double Draft::elements(int tensor) const {
+double Draft::elements_at(int tensor, const SizePoint& sizes) const {
   double count = 1;
   for (const Expr& extent : this->tensor(tensor).shape)
-    count *= static_cast<double>(std::max<int64_t>(ir::try_evaluate_size(extent, largest).value_or(INT64_MAX), 0));
+    count *= static_cast<double>(std::max<int64_t>(ir::try_evaluate_size(extent, sizes).value_or(INT64_MAX), 0));
   return count;
 }
 
@@ -118,6 +121,22 @@ bool Flow::is_constant(const Expr& expr) const {
 
 bool Flow::has_weights(const Product& product) const {
   return std::ranges::any_of(product.factors, [&](const Expr& factor) { return is_constant(factor); });
+}
+
+ElementType exact_type(const Draft& draft, const Expr& expr, int depth) {
+  if (expr->op == Op::Cast) return expr->cast_type;
+  // A store would saturate the infinities that only this narrow type can be given.
+  if (expr->op == Op::Read) return draft.tensor(expr->id).type == ElementType::F8E5M2 ? expr->type : draft.tensor(expr->id).type;
+  const bool picks = expr->op == Op::Where || expr->op == Op::Min || expr->op == Op::Max || expr->op == Op::Neg ||
+                     expr->op == Op::MaxOver || expr->op == Op::MinOver;
+  if (!picks || depth == kMaxExactDepth) return expr->type;
+  std::set<ElementType> types;
+  for (const Expr& operand : expr->operands) {
+    const bool fits_all = operand->op == Op::Real && 
+        (std::isinf(operand->real) || (std::abs(operand->real) <= 256 && std::trunc(operand->real) == operand->real));
+    if (is_float(operand->type) && !fits_all) types.insert(exact_type(draft, operand, depth + 1));
+  }
+  return types.size() == 1 && is_half(*types.begin()) ? *types.begin() : expr->type;
 }
 
 bool is_unit(const Expr& extent) { return planning::is_number(extent, 1); }

@@ -16,14 +16,15 @@ struct Draft {
   explicit Draft(const Problem& problem);  // Which must outlive it.
 
   const ir::Tensor& tensor(int id) const { return program.tensor(id); }
-  // At the largest sizes of the problem.
-  double elements(int tensor) const;
+  double elements_at(int tensor, const SizePoint& sizes) const;
+  double elements(int tensor) const { return elements_at(tensor, largest); }
   double bytes(int tensor) const { return elements(tensor) * bits_of(this->tensor(tensor).type) / 8; }
   // Appends `let name[over] = value`, with indices of its own, and gives the read of it.
   ir::Expr add_let(const std::string& name, ElementType type, const std::vector<ir::Loop>& over, const ir::Expr& value);
 
   // Its ranges are unlimited, since a call may leave the tuned ones. Fixed sizes are numbers.
   planning::Program program;
+  SizePoint smallest;
   SizePoint largest;
   ir::Statements statements;
   std::set<int> pinned;  // Lets that are stored however cheap they are to write out.
@@ -58,6 +59,9 @@ struct Flow {
   std::vector<std::set<int>> sources;
   std::vector<std::optional<Product>> products;  // The first that it has.
 };
+
+// The narrowest type that is known to hold it.
+ElementType exact_type(const Draft& draft, const ir::Expr& expr, int depth = 0);
 
 bool is_unit(const ir::Expr& extent);
 bool has_size(const ir::Expr& root);

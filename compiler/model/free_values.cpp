@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cmath>
 #include <map>
 #include <unordered_map>
 #include <utility>
@@ -18,7 +17,6 @@ using ir::Expr;
 using ir::Op;
 
 constexpr int kMaxFormulaNodes = 64;
-constexpr int kMaxExactDepth = 6;
 // Of a value that costs about the same to store whatever it is made from.
 constexpr double kFewElements = 4096;
 
@@ -36,22 +34,6 @@ bool is_slow(const Expr& expr) {
 
 bool is_gather(const Expr& expr) { return expr->op == Op::Read && ir::any_node(expr->operands, planning::is_read); }
 
-// The narrowest type that is known to hold it.
-ElementType exact_type(const Draft& draft, const Expr& expr, int depth = 0) {
-  if (expr->op == Op::Cast) return expr->cast_type;
-  // A store would saturate the infinities that only this narrow type can be given.
-  if (expr->op == Op::Read) return draft.tensor(expr->id).type == ElementType::F8E5M2 ? expr->type : draft.tensor(expr->id).type;
-  const bool picks = expr->op == Op::Where || expr->op == Op::Min || expr->op == Op::Max || expr->op == Op::Neg ||
-                     expr->op == Op::MaxOver || expr->op == Op::MinOver;
-  if (!picks || depth == kMaxExactDepth) return expr->type;
-  std::set<ElementType> types;
-  for (const Expr& operand : expr->operands) {
-    const bool fits_all = operand->op == Op::Real && (operand->real == 0 || std::isinf(operand->real));
-    if (is_float(operand->type) && !fits_all) types.insert(exact_type(draft, operand, depth + 1));
-  }
-  return types.size() == 1 && is_half(*types.begin()) ? *types.begin() : expr->type;
-}
-
 class FreeValues {
  public:
   explicit FreeValues(Draft& draft) : draft_(draft), flow_(draft) {}
@@ -64,7 +46,7 @@ class FreeValues {
       if (!flow_.is_value(statement.target)) continue;
       if (is_free(statement)) {
         free_[statement.target] = i;
-      } else {
+      } else if (!flow_.constants[statement.target] || !reuses_constant(statement)) {
         narrow(statement);
       }
     }
@@ -79,7 +61,7 @@ class FreeValues {
         const bool is_rounding = expr->op == Op::Cast && is_half(expr->cast_type);
         if (is_rounding && exact_type(draft_, expr->operands[0]) == expr->cast_type) return expr->operands[0];
         if (expr->op != Op::Read) return expr;
-        if (narrowed_.contains(expr->id)) return draft_.program.read(narrowed_[expr->id], expr->operands);
+        if (renamed_.contains(expr->id)) return draft_.program.read(renamed_[expr->id], expr->operands);
         const auto free = free_.find(expr->id);
         return free != free_.end() && is_current(free->second, position) ? written_out(free->second, expr) : expr;
       });
@@ -138,9 +120,10 @@ class FreeValues {
     if (value->op == Op::Read) {
       // Products take pages and experts where they lie.
       const auto is_product = [&](int reader) { return flow_.products[reader].has_value(); };
+      const bool is_small_table = flow_.constants[target] && draft_.bytes(target) <= kMaxCopiedWeightBytes;
       const ElementType type = draft_.tensor(target).type;
       if (is_short && (type == value->type || type == draft_.tensor(value->id).type) &&
-          (!is_gather(value) || std::ranges::all_of(flow_.readers[target], is_product)))
+          (!is_gather(value) || (!is_small_table && std::ranges::all_of(flow_.readers[target], is_product))))
         return true;
     }
     if (ir::any_node(value, is_slow)) return false;
@@ -166,21 +149,37 @@ class FreeValues {
     return unpacks || (elements > 2 * read_elements && !ir::any_node(value, is_gather));
   }
 
+  // Layers that share their weights share what is prepared from those.
+  bool reuses_constant(const ir::Statement& definition) {
+    std::map<int, Expr> axes;
+    for (int axis = 0; axis < std::ssize(definition.loops); ++axis) axes[definition.loops[axis].index] = ir::index(-1 - axis);
+    const int first = constants_.emplace(ir::substitute(definition.value, axes), definition.target).first->second;
+    const ir::Tensor& own = draft_.tensor(definition.target);
+    if (first == definition.target || draft_.tensor(first).type != own.type ||
+        !planning::same_values(draft_.tensor(first).shape, own.shape)) {
+      return false;
+    }
+    const int kept = renamed_.contains(first) ? renamed_[first] : first;
+    renamed_[definition.target] = kept;
+    return true;
+  }
+
   void narrow(ir::Statement& definition) {
     const ir::Tensor let = draft_.tensor(definition.target);
     const ElementType type = exact_type(draft_, definition.value);
     if (let.type != definition.value->type || type == let.type || is_packed(type)) return;
     const int narrow = draft_.program.add_temporary(let.name, type, let.shape);
     if (draft_.pinned.contains(definition.target)) draft_.pinned.insert(narrow);
-    definition.target = narrowed_[definition.target] = narrow;
+    definition.target = renamed_[definition.target] = narrow;
   }
 
   Draft& draft_;
   Flow flow_;
+  ir::ExprMap<int> constants_;
   // By tensor.
   std::unordered_map<int, size_t> free_;
   std::unordered_map<int, size_t> last_writes_;
-  std::unordered_map<int, int> narrowed_;
+  std::unordered_map<int, int> renamed_;
 };
 
 }  // namespace

@@ -203,9 +203,12 @@ class Grouper {
       return at(other).target != at(i).target && !flow_.sources[i].contains(at(other).target);
     });
     for (int source : flow_.sources[i]) {
-      if (!flow_.is_value(source) || flow_.constants[source] != is_prepared(i)) continue;
+      if (!flow_.is_settled(source)) continue;
       const auto [last, is_first] = light_readers_.try_emplace({source, depth}, i);
-      if (!is_first) neighbours.push_back(std::exchange(last->second, i));
+      const int other = std::exchange(last->second, i);
+      const bool shares_result = flow_.is_value(source) && flow_.constants[source] == is_prepared(i);
+      const bool has_same_loops = planning::same_values(extents_of(at(i).loops), extents_of(at(other).loops));
+      if (!is_first && (shares_result || (has_same_loops && !is_prepared(i)))) neighbours.push_back(other);
     }
     const auto reductions = [&](int member) {
       return std::ranges::count_if(groups_.members(member), [&](int one) { return has_reduction(at(one).value); });

@@ -1,10 +1,11 @@
 #include "compiler/model/indices.h"
 
 #include <algorithm>
-#include <cstdlib>
+#include <cmath>
 
 #include "compiler/model/draft.h"
 #include "compiler/planning/algebra.h"
+#include "compiler/planning/masks.h"
 #include "runtime/plan/integer_math.h"
 
 namespace tilewright::model {
@@ -19,6 +20,15 @@ constexpr int64_t kMaxCoefficient = int64_t{1} << 24;
 constexpr int kMaxLinearDepth = 10;
 
 bool is_small(int64_t value) { return value >= -kMaxCoefficient && value <= kMaxCoefficient; }
+
+// Whether one of `orders` is `order`, however each is spelled. Data could make the two wrap differently.
+bool has_order(const planning::Masks& orders, const Expr& order) {
+  const auto room = [](const Expr& one) { return one->operands[1] - one->operands[0] - (one->op == Op::Less ? 1 : 0); };
+  return planning::orders_integers(order) && !planning::has_read(order) &&
+         std::ranges::any_of(orders, [&](const Expr& other) {
+           return planning::orders_integers(other) && planning::same_value(room(other), room(order));
+         });
+}
 
 }  // namespace
 
@@ -70,7 +80,7 @@ Expr Indices::Linear::written() const {
 }
 
 Indices::Indices(const planning::Program& program, const ir::Statement& statement)
-    : bounds_(planning::bounds_in(program, statement)), loops_(statement.loops) {
+    : program_(program), bounds_(planning::bounds_in(program, statement)), loops_(statement.loops) {
   std::map<int, std::vector<Expr>> extents;
   for_each_node(statement, [&](const Expr& expr) {
     if (ir::is_reduction(expr->op)) add_distinct(extents[expr->id], expr->extent());
@@ -152,8 +162,19 @@ Expr Indices::by_branch(const Expr& where) {
   return ir::with_operands(where, operands);
 }
 
+// A read out of range gives 0 by itself, and only a plain one can be a tensor core's operand.
+Expr Indices::without_own_guard(const Expr& where) const {
+  const Expr& read = where->operands[1];
+  if (read->op != Op::Read || !planning::is_number(where->operands[2], 0) || std::signbit(where->operands[2]->real))
+    return where;
+  const planning::Masks own = planning::masks_of(planning::in_range(read->operands, program_.tensor(read->id).shape));
+  const auto is_implied = [&](const Expr& condition) { return has_order(own, condition); };
+  return std::ranges::all_of(planning::masks_of(where->operands[0]), is_implied) ? read : where;
+}
+
 Expr Indices::simplified(const Expr& expr) {
   if (expr->op == Op::Where) {
+    if (Expr read = without_own_guard(expr); read != expr) return read;
     const Expr plain = without_first_case(expr);
     return plain == expr ? by_branch(expr) : plain;
   }
@@ -182,6 +203,13 @@ Expr Indices::simplified(const Expr& expr) {
     }
     default: return expr;
   }
+}
+
+bool Indices::is_inside(const Expr& read, const Expr& condition) {
+  const planning::Masks known = planning::masks_of(condition);
+  const Expr inside = simplify(planning::in_range(read->operands, program_.tensor(read->id).shape));
+  return planning::is_number(inside, 1) ||
+         std::ranges::all_of(planning::masks_of(inside), [&](const Expr& order) { return has_order(known, order); });
 }
 
 Expr Indices::simplify(const Expr& root) {

@@ -18,6 +18,8 @@ class Indices {
   const std::vector<ir::Loop>& loops() const { return loops_; }
   // An expression that gains nothing keeps its spelling.
   ir::Expr simplify(const ir::Expr& root);
+  // Whether a read is within its tensor wherever `condition` holds.
+  bool is_inside(const ir::Expr& read, const ir::Expr& condition);
 
  private:
   // A constant and multiples of other expressions, in the order in which those first appear.
@@ -34,9 +36,11 @@ class Indices {
   bool at_most(const ir::Expr& a, const ir::Expr& b, int gap);  // Whether a + gap <= b.
   ir::Expr simplified(const ir::Expr& expr);
   ir::Expr divided(const ir::Expr& expr);
+  ir::Expr without_own_guard(const ir::Expr& where) const;
   ir::Expr by_branch(const ir::Expr& where);
   ir::Expr without_first_case(const ir::Expr& where);
 
+  const planning::Program& program_;
   planning::Bounds bounds_;
   bool is_in_branch_ = false;
   std::vector<ir::Loop> loops_;

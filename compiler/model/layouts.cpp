@@ -68,7 +68,9 @@ class Layouts {
       if (convolution) {
         put_last(convolution->image->id, convolution->channel_in);
         put_last(statements[i].target, convolution->channel_out);
-      } else if (!product) {
+      } else if (product) {
+        with_channels_last_.insert(statements[i].target);
+      } else {
         follow_channels(statements[i]);
       }
       for_each_node(statements[i], [&](const Expr& expr) { bring_together(expr); });
@@ -93,17 +95,25 @@ class Layouts {
   void put_last(int tensor, size_t axis) {
     const size_t rank = draft_.tensor(tensor).shape.size();
     if (axis + 1 < rank) wish(tensor, {axis, rank});
+    if (axis + 1 == rank) with_channels_last_.insert(tensor);
   }
 
   // Activations, residuals and pooling keep the layout of what they read.
   void follow_channels(const ir::Statement& statement) {
     for_each_node(statement, [&](const Expr& read) {
-      const auto move = read->op == Op::Read ? moves_.find(read->id) : moves_.end();
-      if (move == moves_.end() || move->second.to != read->operands.size()) return;
-      const std::vector<ir::Loop> used = loops_used(read->operands[move->second.from], statement.loops);
+      const std::optional<size_t> axis = read->op == Op::Read ? channel_axis(statement, read) : std::nullopt;
+      const std::vector<ir::Loop> used = axis ? loops_used(read->operands[*axis], statement.loops) : std::vector<ir::Loop>();
       if (used.size() == 1)
         put_last(statement.target, loop_of(statement.loops, ir::index(used[0].index)) - statement.loops.data());
     });
+  }
+
+  std::optional<size_t> channel_axis(const ir::Statement& reader, const Expr& read) const {
+    const size_t rank = read->operands.size();
+    if (const auto move = moves_.find(read->id); move != moves_.end())
+      return move->second.to == rank ? std::optional(move->second.from) : std::nullopt;
+    const bool is_last = with_channels_last_.contains(read->id) && rank > 2 && is_elementwise(draft_, read, reader.loops);
+    return is_last ? std::optional(rank - 1) : std::nullopt;
   }
 
   // `t[r / 64, i, r % 64]` is then a matrix, as the projection after attention wants it.
@@ -163,6 +173,7 @@ class Layouts {
   Draft& draft_;
   Flow flow_;
   std::map<int, Move> moves_;  // By tensor.
+  std::set<int> with_channels_last_;  // As they are written.
 };
 
 }  // namespace

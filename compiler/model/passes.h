@@ -13,8 +13,8 @@ void name_shared_reductions(Draft& draft);
 // readers. Each other let gets the narrowest type that holds it exactly, and unread ones go.
 void write_out_free_values(Draft& draft);
 
-// What a product with 16-bit weights would round is stored rounded. So is a product's result that its one reader scales,
-// shifts and rounds before anything else.
+// What a product with 16-bit weights would round is stored rounded. So is a product's result that its one reader first
+// takes to 16 bits, with the scales, shifts and activations on the way.
 void round_operands(Draft& draft);
 void round_results(Draft& draft);
 

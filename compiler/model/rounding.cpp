@@ -2,6 +2,7 @@
 #include <map>
 #include <utility>
 
+#include "compiler/ir/lines.h"
 #include "compiler/model/indices.h"
 #include "compiler/model/passes.h"
 #include "compiler/planning/algebra.h"
@@ -27,17 +28,42 @@ std::optional<std::pair<Expr, ElementType>> wide_operand(const Draft& draft, con
   return std::nullopt;
 }
 
-// The outermost rounding in `reader` of nothing but `read` and constants.
-Expr rounding_of(const Flow& flow, const ir::Statement& reader, const Expr& read) {
-  const std::vector<Expr> found = outermost(reader.value, [&](const Expr& expr) {
-    if (expr->op != Op::Cast || !is_half(expr->cast_type) || expr->free_indices != read->free_indices ||
-        has_reduction(expr) || !reads_tensor(expr, read->id)) {
-      return false;
-    }
-    return flow.is_constant(
-        ir::rewrite(expr, [&](const Expr& part) { return is_read_of(part, read->id) ? ir::number(0, part->type) : part; }));
-  });
-  return found.size() == 1 && found[0] != reader.value ? found[0] : nullptr;
+// Moves the 16-bit function of `read` and constants, through which alone `reader` sees that tensor, into a let of the
+// tensor's own shape.
+void round_early(Draft& draft, const Flow& flow, ir::Statement& reader, const Expr& read) {
+  const auto is_function = [&](const Expr& expr) {
+    if (!is_half(exact_type(draft, expr)) || has_reduction(expr) || !reads_tensor(expr, read->id)) return false;
+    const Expr rest = ir::rewrite(expr, [&](const Expr& part) { return ir::equal(part, read) ? ir::number(0, part->type) : part; });
+    return flow.is_constant(rest) && std::ranges::all_of(rest->free_indices, [&](int index) {
+             return std::ranges::any_of(read->operands, [&](const Expr& at) { return is_index(at, index); });
+           });
+  };
+  const std::vector<Expr> found = outermost(reader.value, is_function);
+  if (found.size() != 1 || (found[0] == reader.value && is_elementwise(draft, read, reader.loops))) return;
+  const Expr& function = found[0];
+  const auto with = [&](const Expr& root, const Expr& from, const Expr& to) {
+    return ir::replace_outermost(root, [&](const Expr& expr) { return ir::equal(expr, from) ? to : nullptr; });
+  };
+  ir::Statement rest = reader;
+  rest.value = with(reader.value, function, ir::number(0, function->type));
+  // Out of range, the let would give 0, and not the function of 0. Padding has a guard against that.
+  const Expr& root = reader.value;
+  const bool is_guarded = root->op == Op::Where && !reads_tensor(root->operands[0], read->id) &&
+                          !reads_tensor(root->operands[2], read->id);
+  if (reads_tensor(rest, read->id) ||
+      !Indices(draft.program, reader).is_inside(read, is_guarded ? root->operands[0] : ir::boolean(true))) {
+    return;
+  }
+
+  const ir::Tensor tensor = draft.tensor(read->id);
+  const std::vector<ir::Loop> loops = draft.program.loops_over(tensor.shape);
+  std::map<int, Expr> own;
+  for (size_t axis = 0; axis < loops.size(); ++axis) {
+    if (read->operands[axis]->op == Op::Index) own[read->operands[axis]->id] = ir::index(loops[axis].index);
+  }
+  const Expr value = ir::substitute(with(function, read, ir::with_operands(read, indices_of(loops))), own);
+  const int let = draft.add_let(tensor.name, exact_type(draft, function), loops, value)->id;
+  reader.value = ir::on_line(with(root, function, draft.program.read(let, read->operands)), ir::line_of(root));
 }
 
 }  // namespace
@@ -80,17 +106,7 @@ void round_results(Draft& draft) {
         continue;
       }
       const std::vector<Expr> reads = reads_of(reader, result);
-      const Expr rounding = reads.size() == 1 ? rounding_of(flow, reader, reads[0]) : nullptr;
-      if (!rounding) continue;
-      const Indices indices(draft.program, reader);
-      std::vector<ir::Loop> loops;
-      for (const Expr& operand : reads[0]->operands) {
-        if (const ir::Loop* loop = loop_of(indices.loops(), operand)) loops.push_back(*loop);
-      }
-      if (!is_elementwise(draft, reads[0], loops)) continue;
-      const Expr rounded = draft.add_let(std::string(draft.tensor(result).name), rounding->cast_type, loops, rounding);
-      reader.value = ir::replace_outermost(
-          reader.value, [&](const Expr& expr) { return ir::equal(expr, rounding) ? rounded : nullptr; });
+      if (reads.size() == 1) round_early(draft, flow, reader, reads[0]);
     }
     draft.statements.push_back(std::move(reader));
   }

@@ -167,6 +167,8 @@ TEST(Cut, ALayerIsItsLaunches) {
   EXPECT_THAT(texts_of(pieces), HasSubstr("where(k <= x0[] + j, "));
   EXPECT_THAT(texts_of(pieces), HasSubstr("-> (y0: bf16[n0, 4, 8])"));
   EXPECT_THAT(texts_of(pieces), testing::Not(HasSubstr("% 8")));
+  // Both caches are written by the loops that turn the queries.
+  EXPECT_THAT(texts_of(pieces), HasSubstr("for i < 4, j < n0, k < 8: z1["));
   for (const plan::Temporary& temporary : pieces.model.temporaries) EXPECT_EQ(temporary.type, ElementType::BF16);
 }
 
@@ -200,6 +202,20 @@ TEST(Cut, ConvolutionsGetChannelsLastAndPreparedConstants) {
   EXPECT_EQ(labels_of(pieces), "convolution convolution product convolution");
   EXPECT_THAT(texts_of(pieces), HasSubstr("w0: const bf16[8, 3, 3, 4], w1: const f32[8], w2: const f32[8]) -> (y0: bf16[n0, 8, 8, 8])"));
   EXPECT_THAT(texts_of(pieces), HasSubstr("w0: const bf16[8, 3, 3, 8], w1: const bf16[8]) -> (y0: bf16[n0, 4, 4, 8])"));
+}
+
+TEST(Cut, PaddingAndAnActivationBetweenConvolutionsCostNoLaunch) {
+  const Problem problem = problem_of(R"(
+    op model(x: bf16[2, 8, 6], f: const bf16[8, 8, 3], bias: const bf16[8]) -> (y: bf16[2, 8, 4]) {
+      let a[n < 2, o < 8, i < 4] = sum[c < 8, r < 3](x[n, c, i + r] * f[o, c, r])
+      let padded[n < 2, o < 8, i < 6] = where(i >= 1 and i < 5, min(bf16(a[n, o, i - 1] + bias[o]), 6.0), 0.0)
+      y[n, o, i] = sum[c < 8, r < 3](padded[n, c, i + r] * f[o, c, r])
+    })");
+  expect_same(problem, {}, 1e-2);
+  const Cut pieces = cut(problem);
+  EXPECT_EQ(labels_of(pieces), "convolution convolution");
+  EXPECT_EQ(pieces.model.calls.size(), 3) << "one filter is prepared once";
+  EXPECT_THAT(texts_of(pieces), testing::Not(HasSubstr("where")));
 }
 
 TEST(Cut, LargeOrPackedWeightsAreNotCopied) {
