@@ -8,8 +8,12 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp plan/*.cpp cuda/*.cpp host/*.cpp launc
      model/*.cpp weights/*.cpp api/*.cpp)
 add_library(tilewright_runtime_objects OBJECT ${sources})
 target_include_directories(tilewright_runtime_objects PRIVATE ${DLPACK_INCLUDE_DIR} ${SQLite3_INCLUDE_DIRS})
-# -O3 only makes the library larger.
-target_compile_options(tilewright_runtime_objects PRIVATE $<$<CONFIG:Release>:-O2>)
+# The library has a limit on its size. Only what a launch runs is optimised for speed, and there -O3 gains nothing.
+target_compile_options(tilewright_runtime_objects PRIVATE $<$<CONFIG:Release>:-Os>)
+set(launching ${sources})
+list(FILTER launching INCLUDE REGEX "/(arguments|evaluate|executable|footprint|gpu_module|operand|operator|placement|\
+sequence|sizes|table|tensor_map_cache|thread_pool)\\.cpp$")
+set_source_files_properties(${launching} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
 set_source_files_properties(api/tilewright.cpp PROPERTIES COMPILE_DEFINITIONS TILEWRIGHT_VERSION="${PROJECT_VERSION}")
 
 add_library(tilewright_shared SHARED $<TARGET_OBJECTS:tilewright_runtime_objects>)
@@ -25,6 +29,11 @@ set_target_properties(tilewright_shared PROPERTIES VERSION ${PROJECT_VERSION} SO
 # The host's worker threads outlive a dlclose, hence nodelete.
 target_link_options(tilewright_shared PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map
                     LINKER:-z,nodelete)
+include(CheckLinkerFlag)
+check_linker_flag(CXX LINKER:--icf=all TILEWRIGHT_FOLDS_EQUAL_CODE)
+if(TILEWRIGHT_FOLDS_EQUAL_CODE)
+  target_link_options(tilewright_shared PRIVATE LINKER:--icf=all)
+endif()
 
 # The runtime with its C++ insides. The tuner links it, so candidates are timed as applications launch them.
 add_library(tilewright_runtime_core INTERFACE)

@@ -3,8 +3,11 @@
 namespace tilewright::runtime {
 
 void Piece::append_to(std::string& text) const {
-  if (is_number_) text += std::to_string(number_);
-  text += text_;
+  if (!text_) {
+    text += std::to_string(number_);
+  } else {
+    text += number_ < 0 ? std::string_view(text_) : std::string_view(text_, number_);
+  }
 }
 
 std::string join(std::initializer_list<Piece> pieces) {

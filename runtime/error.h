@@ -39,17 +39,16 @@ class Error : public std::runtime_error {
 // A string or an integer in a message. Messages are joined in one function, which keeps the library small.
 class Piece {
  public:
-  Piece(std::string_view text) : text_(text) {}
-  Piece(const std::string& text) : text_(text) {}
-  Piece(const char* text) : text_(text) {}
-  Piece(std::integral auto number) : is_number_(true), number_(static_cast<int64_t>(number)) {}
+  Piece(std::string_view text) : text_(text.empty() ? "" : text.data()), number_(std::ssize(text)) {}
+  Piece(const std::string& text) : text_(text.data()), number_(std::ssize(text)) {}
+  Piece(const char* text) : text_(text), number_(-1) {}
+  Piece(std::integral auto number) : text_(nullptr), number_(static_cast<int64_t>(number)) {}
 
   void append_to(std::string& text) const;
 
  private:
-  std::string_view text_;
-  bool is_number_ = false;
-  int64_t number_ = 0;
+  const char* text_;  // Null for an integer.
+  int64_t number_;    // Or the text's length, which is -1 where a zero ends it.
 };
 
 std::string join(std::initializer_list<Piece> pieces);

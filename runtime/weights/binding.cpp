@@ -123,10 +123,13 @@ void Binding::keep_fitting(std::span<const StoredOperator> overloads, const Disp
     }
     prepare(stored.signature, sizes, *placement_->tables[overload]);
     original_overloads_.push_back(overload);
-    overloads_.push_back(stored);
-    overloads_.back().signature.parameters.clear();
-    for (const int i : open_parameters_)
-      overloads_.back().signature.parameters.push_back(stored.signature.parameters[i]);
+    StoredOperator& left = overloads_.emplace_back();
+    left.types = stored.types;
+    left.content = stored.content;
+    left.revision = stored.revision;
+    left.signature.name = stored.signature.name;
+    left.signature.sizes = stored.signature.sizes;
+    for (const int i : open_parameters_) left.signature.parameters.push_back(stored.signature.parameters[i]);
   }
   if (overloads_.empty()) throw Error(*objection);
 }

@@ -13,7 +13,7 @@ class Binding {
   Binding(std::span<const StoredOperator> overloads, Placements& placements, const DispatchPolicy& policy,
           std::shared_ptr<Weights> weights);
 
-  // Those that the weights fit, with only the parameters that are left.
+  // Those that the weights fit, with only the parameters that are left, and no tunings.
   std::span<const StoredOperator> overloads() const { return overloads_; }
   size_t original_overload(size_t overload) const { return original_overloads_[overload]; }
   std::span<const int> open_parameters() const { return open_parameters_; }
