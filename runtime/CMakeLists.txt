@@ -28,7 +28,7 @@ set_target_properties(tilewright_shared PROPERTIES VERSION ${PROJECT_VERSION} SO
                                                    INSTALL_RPATH "$ORIGIN")
 # The host's worker threads outlive a dlclose, hence nodelete.
 target_link_options(tilewright_shared PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map
-                    LINKER:-z,nodelete)
+                    LINKER:-z,nodelete $<$<CONFIG:Release>:LINKER:--strip-all>)
 include(CheckLinkerFlag)
 check_linker_flag(CXX LINKER:--icf=all TILEWRIGHT_FOLDS_EQUAL_CODE)
 if(TILEWRIGHT_FOLDS_EQUAL_CODE)

@@ -30,6 +30,15 @@ double count_bytes(const plan::Temporary& temporary, std::span<const int64_t> si
   return bytes;
 }
 
+Operand slice_of(const Operand& whole, int64_t slice, const plan::Parameter& parameter) {
+  if (slice >= whole.shape[0]) {
+    fail(Status::InvalidArgument, parameter.name, " has ", whole.shape[0], " slices, and no slice ", slice);
+  }
+  const int64_t offset = whole.data ? slice * whole.strides[0] * unit_bytes(parameter.type) : 0;
+  return Operand::tensor(static_cast<std::byte*>(whole.data) + offset, {&whole.shape[1], parameter.shape.size() - 1},
+                         &whole.strides[1]);
+}
+
 }  // namespace
 
 int64_t bytes_of(const plan::Temporary& temporary, const plan::Signature& signature, std::span<const int64_t> sizes) {
@@ -97,14 +106,20 @@ void Sequence::lay_out(std::span<const int64_t> sizes, State& state) const {
 // Returns whether a tensor has moved, or has other strides.
 bool Sequence::take_parameters(const Step& step, const Call& call, State& state) const {
   bool has_changed = false;
-  Operand* operand = state.operands.data() + step.first_operand;
-  for (const auto& [kind, index] : model_.plan().calls[step.call].arguments) {
-    Operand& taken = *operand++;
+  const plan::PieceCall& planned = model_.plan().calls[step.call];
+  for (size_t i = 0; i < planned.arguments.size(); ++i) {
+    const auto [kind, index] = planned.arguments[i];
     if (kind == kTemporary) continue;
-    const Operand& given = call.operands[index];
-    has_changed |= given.data != taken.data ||
-                   !std::equal(given.strides.begin(), given.strides.begin() + given.rank, taken.strides.begin());
-    taken = given;
+    const Operand* given = &call.operands[index];
+    Operand part;
+    if (const int64_t slice = planned.slice_of(i); slice >= 0) {
+      part = slice_of(*given, slice, model_.plan().signature.parameters[index]);
+      given = &part;
+    }
+    Operand& taken = state.operands[step.first_operand + i];
+    has_changed |= given->data != taken.data ||
+                   !std::equal(given->strides.begin(), given->strides.begin() + given->rank, taken.strides.begin());
+    taken = *given;
   }
   return has_changed;
 }

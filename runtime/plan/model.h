@@ -45,6 +45,11 @@ struct PieceCall {
   // the latter, and uses only sizes that the `const` parameters' shapes show.
   bool prepares = false;
   std::vector<int> lines;  // Of the model's source.
+  // Empty, or one for each argument. One that is not negative passes only that element of a parameter's first axis, as
+  // `w[3]` would. Different ones of a parameter count as different tensors.
+  std::vector<int64_t> slices;
+
+  int64_t slice_of(size_t argument) const { return slices.empty() ? -1 : slices[argument]; }
 };
 
 // Another name under which a parameter is found in a checkpoint. Tied weights have several.

@@ -138,7 +138,7 @@ class Archive {
   void field(Value::Kind& kind) { word(kind, kValueKinds); }
   void field(Value& v) { fields(v.kind, v.index); }
   void field(Temporary& t) { fields(t.name, t.type, t.shape, t.prepared); }
-  void field(PieceCall& c) { fields(c.piece, c.arguments, c.sizes, c.prepares, c.lines); }
+  void field(PieceCall& c) { fields(c.piece, c.arguments, c.sizes, c.prepares, c.lines, c.slices); }
   void field(WeightName& w) { fields(w.parameter, w.name); }
   void field(Model& m) { fields(m.signature, m.temporaries, m.calls, m.weight_names); }
 

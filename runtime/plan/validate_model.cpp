@@ -25,6 +25,8 @@ void validate(const Model& model) {
   }
   for (const PieceCall& call : model.calls) {
     expect_of(model, is_piece_name(call.piece), "it calls what is no piece: ", call.piece);
+    expect_of(model, call.slices.empty() || call.slices.size() == call.arguments.size(),
+              "it passes the wrong number of slices to ", call.piece);
     validate_extents(call.sizes, signature);
     for (const auto& [kind, index] : call.arguments) {
       const bool is_parameter = kind == Value::Kind::Parameter;
@@ -50,21 +52,26 @@ void validate(const Model& model, const PieceCall& call, const Signature& piece)
     const Value value = call.arguments[i];
     const Parameter& declared = piece.parameters[i];
     const bool is_scalar = declared.role == Role::Scalar;
+    const bool is_slice = call.slice_of(i) >= 0;
     bool fits = false;
     bool may_write = false;
     if (value.kind == Value::Kind::Parameter) {
       const Parameter& given = model.signature.parameters[value.index];
-      fits = given.type == declared.type && given.shape.size() == declared.shape.size() &&
+      fits = given.type == declared.type && given.shape.size() == declared.shape.size() + is_slice &&
+             !(is_slice && (is_scalar || (declared.shape.empty() && is_packed(given.type)))) &&
              (given.role == Role::Scalar) == is_scalar;
       may_write = is_written(given.role);
     } else {
-      fits = model.temporaries[value.index].type == declared.type && !is_scalar;
+      fits = model.temporaries[value.index].type == declared.type && !is_scalar && !is_slice;
       may_write = model.temporaries[value.index].prepared == call.prepares;
     }
     expect(fits, "it passes the wrong type or rank to ");
     if (!is_written(declared.role)) continue;
     expect(may_write, "a tensor that may only be read is written by ");
-    expect(std::ranges::count(call.arguments, value) == 1, "a tensor that is written is passed twice to ");
+    for (size_t other = 0; other < call.arguments.size(); ++other) {
+      const bool is_apart = is_slice && call.slice_of(other) >= 0 && call.slice_of(other) != call.slice_of(i);
+      expect(other == i || call.arguments[other] != value || is_apart, "a tensor that is written is passed twice to ");
+    }
   }
 }
 

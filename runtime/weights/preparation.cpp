@@ -60,6 +60,7 @@ void Preparation::digest_results(std::span<const int64_t> serials) {
     require_known(planned.sizes, call);
     std::string text = planned.piece;
     for (const plan::Formula& size : planned.sizes) text += concat(" ", evaluate(size, {sizes_}));
+    for (const int64_t slice : planned.slices) text += concat(" s", slice);
     for (const auto& [kind, index] : planned.arguments) {
       text += kind == ValueKind::Parameter ? concat(" w", serials[index]) : concat(" t", digests_[index]);
     }

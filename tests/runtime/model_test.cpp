@@ -125,6 +125,34 @@ TEST_F(StoredModel, BindingLeavesTheOtherArgumentsAndPreparesOnce) {
   EXPECT_FAILURE(bound.launch(overlapping), TW_INVALID_ARGUMENT, "y is written, and overlaps layers_3_w");
 }
 
+TEST_F(StoredModel, PiecesTakeSlicesOfStackedTensors) {
+  using plan::Role;
+  const plan::Formula n = plan::size(0);
+  const plan::Value w{plan::Value::Kind::Parameter, 0};
+  const plan::Value y{plan::Value::Kind::Parameter, 1};
+  const plan::Value first{plan::Value::Kind::Temporary, 0};
+  const plan::Value second{plan::Value::Kind::Temporary, 1};
+  const tw::Operator op = store({{"stacked",
+                                  {"n", "m"},
+                                  {{"w", Role::Const, ElementType::F32, {plan::size(1), n}},
+                                   {"y", Role::Output, ElementType::F32, {plan::number(2), n}}}},
+                                 {{"first", ElementType::F32, {n}, true}, {"second", ElementType::F32, {n}, true}},
+                                 {{kAddPiece, {w, w, first}, {n}, true, {}, {0, 1, -1}},
+                                  {kAddPiece, {w, w, second}, {n}, true, {}, {2, 1, -1}},
+                                  {kAddPiece, {first, w, y}, {n}, false, {}, {-1, 0, 1}},
+                                  {kAddPiece, {y, second, y}, {n}, false, {}, {1, -1, 0}}}});
+  const float stacked[] = {1, 2, 10, 20, 100, 200};
+  const tw::Weights weights;
+  weights.add("w", tw::Tensor(stacked, {3, 2}));
+  for (const tw::Operator& bound : {op.bind(weights), op.bind(weights)}) {
+    float result[4] = {};
+    bound.launch({tw::Tensor(result, {2, 2})});
+    EXPECT_THAT(result, ElementsAre(122, 244, 12, 24));
+  }
+  weights.add("w", tw::Tensor(stacked, {2, 2}));
+  EXPECT_FAILURE((void)op.bind(weights), TW_INVALID_ARGUMENT, "w has 2 slices, and no slice 2");
+}
+
 TEST_F(StoredModel, AnOrdinaryOperatorBindsToo) {
   Tuning single = stack_pieces()[0];
   single.signature.name = "add";
