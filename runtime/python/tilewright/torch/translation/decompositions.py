@@ -1,6 +1,7 @@
 """Which of PyTorch's decompositions bring a graph down to the operators that have rules."""
 
 import functools
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -18,9 +19,27 @@ _FURTHER = """
 """
 
 
+def _nearest(general: Callable[..., Any], x: Any, size: Any, *scales: Any) -> Any:
+    """Whole factors repeat elements. Their indices then need no floats, so that vectors and gradients can follow them."""
+    factors = (scales[0] if len(scales) == 1 and not isinstance(scales[0], float) else scales) or ()
+    if not any(factors) and all(isinstance(extent, int) for extent in (*size, *x.shape[2:])):
+        factors = [new / old for new, old in zip(size, x.shape[2:], strict=True)]
+    is_whole = len(factors) == x.dim() - 2 and all(isinstance(f, float) and f.is_integer() for f in factors)
+    if not is_whole or (
+        size and any(new != old * int(f) for new, old, f in zip(size, x.shape[2:], factors, strict=True))
+    ):
+        return general(x, size, *scales)
+    for axis, factor in enumerate(map(int, factors), 2):
+        x = x.unsqueeze(axis + 1).expand(*x.shape[: axis + 1], factor, *x.shape[axis + 1 :]).flatten(axis, axis + 1)
+    return x.clone()
+
+
 @functools.cache
 def decompositions() -> dict[Any, Callable[..., Any]]:
     further = [functools.reduce(getattr, name.split("."), torch.ops.aten) for name in _FURTHER.split()]
     table = get_decompositions(further) | dict(torch.export.default_decompositions().items())
+    table |= {
+        op: functools.partial(_nearest, table[op]) for op in table if re.search(r"upsample_nearest\w*\dd\.", str(op))
+    }
     # That of `bernoulli` would draw other numbers than PyTorch does.
     return {op: function for op, function in table.items() if not rule_for(op) and "bernoulli" not in str(op)}
