@@ -6,7 +6,7 @@
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
 #include "compiler/planning/fp8_products.h"
-#include "compiler/planning/nested_products.h"
+#include "compiler/planning/product_forms.h"
 
 namespace tilewright::planning {
 namespace {
@@ -164,8 +164,9 @@ std::optional<Contraction> as_partner(const Contraction& first, Contraction seco
 bool can_share_launch(const Program& program, const std::vector<Expr>& reductions, const std::vector<ir::Loop>& rows) {
   std::vector<Contraction> products;
   for (const Expr& reduction : reductions) {
-    if (auto found = match_contraction(program, reduction, rows)) products.push_back(*found);
-    if (reductions.size() > 1 && reduction->term()->op == Op::Sum && is_product(program, reduction, rows)) return false;
+    const auto found = match_contraction(program, reduction, rows);
+    if (found) products.push_back(*found);
+    if (!found && reductions.size() > 1 && is_product(program, reduction, rows)) return false;
   }
   if (products.empty() || reductions.size() == 1) return true;
   return reductions.size() == 2 && products.size() == 2 && as_partner(products[0], products[1]).has_value();

@@ -7,8 +7,8 @@
 #include "compiler/planning/contraction.h"
 #include "compiler/planning/groups.h"
 #include "compiler/planning/limits.h"
-#include "compiler/planning/nested_products.h"
 #include "compiler/planning/normalize.h"
+#include "compiler/planning/product_forms.h"
 
 namespace tilewright::planning {
 namespace {
@@ -45,18 +45,22 @@ class Hoister {
       }
       if (Expr stored = hoisted_by_groups(expr, context)) return stored;
       const std::vector<ir::Loop> used = loops_used(expr, context.loops);
-      if (should_hoist(expr, used, context)) return hoisted(expr, used);
       if (is_whole_product(expr, context)) return expr;
+      if (should_hoist(expr, used, context)) return hoisted(expr, used);
       const Expr extent = visit(expr->extent(), {context.statement, context.loops, true});
       const Context inside{context.statement, joined(context.loops, {{expr->id, extent}}), context.is_bound};
       return ir::with_operands(expr, {extent, visit(expr->term(), inside)});
     });
   }
 
-  // Tensor cores take the sums of a convolution as one.
+  // Tensor cores take the sums of a convolution as one. A loop of one turn does not repeat them.
   bool is_whole_product(const Expr& sum, const Context& context) const {
-    return context.statement.kind == ir::Statement::Kind::Define && sum->term()->op == ir::Op::Sum &&
-           context.loops.size() == context.statement.loops.size() && is_product(program_, sum, context.loops);
+    const auto repeats = [&](const ir::Loop& loop) {
+      return !uses_index(sum, loop.index) && !is_number(loop.extent, 1);
+    };
+    return context.statement.kind == ir::Statement::Kind::Define && !context.is_bound &&
+           context.loops.size() == context.statement.loops.size() && std::ranges::none_of(context.loops, repeats) &&
+           !has_reduction(sum->extent()) && is_product(program_, sum, context.loops);
   }
 
   // A reduction that sees an index only as `j / 128` is the same for that whole group.

@@ -51,10 +51,4 @@ std::optional<NestedProduct> match_nested_product(const Program& program, const 
   return found.depth.size() == 1 || bounds.most(extents) >= kLeastNestedTerms ? std::optional(found) : std::nullopt;
 }
 
-bool is_product(const Program& program, const ir::Expr& sum, const std::vector<ir::Loop>& rows) {
-  if (sum->op != ir::Op::Sum || sum->term()->op != ir::Op::Sum)
-    return match_contraction(program, sum, rows).has_value();
-  return !program.target.is_host() && program.dense && match_nested_product(program, sum, rows).has_value();
-}
-
 }  // namespace tilewright::planning

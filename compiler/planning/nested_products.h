@@ -21,7 +21,4 @@ struct NestedProduct {
 std::optional<NestedProduct> match_nested_product(const Program& program, const ir::Expr& sum,
                                                   const std::vector<ir::Loop>& rows);
 
-// Whether tensor cores can take a sum together with those directly within it.
-bool is_product(const Program& program, const ir::Expr& sum, const std::vector<ir::Loop>& rows);
-
 }  // namespace tilewright::planning

@@ -11,7 +11,8 @@
 #include "compiler/planning/groups.h"
 #include "compiler/planning/limits.h"
 #include "compiler/planning/merge_axes.h"
-#include "compiler/planning/nested_products.h"
+#include "compiler/planning/product_forms.h"
+#include "compiler/planning/row_order.h"
 #include "compiler/planning/scatters.h"
 
 namespace tilewright::planning {
@@ -100,6 +101,7 @@ Nest Region::finish(const std::function<bool(int)>& is_needed) const {
     });
   }
   std::erase_if(nest.phases, [](const Phase& phase) { return phase.stores.empty(); });
+  order_rows_like_results(nest);
   merge_loops(*program_, nest);
   walk_like_reductions(*program_, nest);
   return nest;

@@ -5,7 +5,7 @@
 #include "compiler/ir/signature.h"
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
-#include "compiler/planning/nested_products.h"
+#include "compiler/planning/product_forms.h"
 
 namespace tilewright::planning {
 namespace {

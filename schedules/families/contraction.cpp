@@ -2,6 +2,7 @@
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
 #include "compiler/planning/layout.h"
+#include "compiler/planning/product_forms.h"
 #include "compiler/tensorize/limits.h"
 #include "schedules/families/families.h"
 #include "schedules/families/groups.h"
@@ -50,6 +51,7 @@ int add_handover(Program& program, const TiledProduct& work) {
 using Source = std::variant<Nest, GroupedProduct, FlatProduct>;
 
 std::optional<PreparedProduct> prepare(Program& program, const Source& source) {
+  if (const auto* plain = std::get_if<Nest>(&source)) return prepare_product(program, *plain, true);
   return std::visit([&](const auto& kind) { return prepare_product(program, kind); }, source);
 }
 
@@ -162,6 +164,8 @@ class ContractionFamily : public FamilyOf<Tiles> {
   }
 
   Launches launches(const Tiles& tiling, Program& program) const override {
+    // The product's form may have loops of its own.
+    while (program.index_count() < program_.index_count()) program.add_loop(ir::integer(0));
     auto [before, work] = *prepare(program, source_);
     Launches all(before.begin(), before.end());
     work.tiling = tiling;
@@ -221,7 +225,9 @@ bool copies_matrices(const Candidate& plain) {
 
 }  // namespace
 
-void add_contraction(const Program& program, const Nest& nest, Families& families) {
+void add_contraction(const Program& original, const Nest& written, Families& families) {
+  Program program = original;
+  const Nest nest = in_product_form(program, written);
   Candidate plain(program, nest);
   if (plain.prepared && !copies_matrices(plain)) return plain.add_to(families);
   std::vector<Candidate> rivals;

@@ -7,6 +7,7 @@
 #include "compiler/planning/bounds.h"
 #include "compiler/planning/contraction.h"
 #include "compiler/planning/fp8_products.h"
+#include "compiler/planning/product_forms.h"
 #include "schedules/families/families.h"
 
 namespace tilewright::schedules {
@@ -98,7 +99,8 @@ class Diagnosis {
     for (const ir::Loop& loop : product_.depth) {
       if (ir::is_size_expr(loop.extent)) continue;
       return fmt::format(
-          "the sum's bound {} varies; sum over the whole axis, and mask one operand with `where(..., x, 0)`",
+          "the sum's bound {} varies in a way that no one operand can mask; sum over the whole axis, and mask one "
+          "operand with `where(..., x, 0)`",
           say(loop.extent));
     }
     return "";
@@ -127,8 +129,9 @@ class Diagnosis {
               cause, say(position), kMostRoutedRows, kMostGroups);
         }
         return fmt::format(
-            "{}, through {}; split that axis in two, so that both operands have the group as a plain index", cause,
-            say(position));
+            "{}, through {}; make the groups a fixed size of 8 or more, or give both operands the group as a plain "
+            "index",
+            cause, say(position));
       }
     }
     if (factor->op == Op::Where) {
@@ -210,14 +213,13 @@ std::string fault_of_place(const Program& program, const Step& step, const Expr&
   if (has_shared_tensors(program, *nest))
     return "layout=block runs the whole operator in one block; tune for larger sizes";
   if (!is_row_reduction(program, *nest, sum)) return "the sum lies within another reduction; name it with a `let`";
-  if (sum->term()->op == Op::Sum) return "the sum runs over several indices; merge them into one axis of both tensors";
   Families serving;
   add_contraction(program, *nest, serving);
   if (!serving.empty()) {
     return fmt::format("they can take it, but another family is chosen here; compare with --config family={}",
                        serving[0]->name());
   }
-  if (!match_product(program, sum, nest->rows)) return "a side is too short for a tile; a reduction serves it as well";
+  if (!is_product(program, sum, nest->rows)) return "a side is too short for a tile; a reduction serves it as well";
   if (nest->phases.size() > 1 || row_reductions(program, *nest).size() > 1) {
     return "other reductions share its launch; compute those in an operator of their own";
   }
@@ -227,6 +229,9 @@ std::string fault_of_place(const Program& program, const Step& step, const Expr&
 std::vector<std::string> faults_of(const Program& program, const Step& step, const Expr& sum, const Product& product) {
   if (program.target.is_host()) return {"the target host has none; ask with --target sm_90a"};
   if (!program.dense) return {"layout=any takes any strides; pass aligned tensors whose last axis is contiguous"};
+  const auto* nest = std::get_if<Nest>(&step);
+  if (nest && is_product(program, sum, nest->rows) && !match_contraction(program, sum, nest->rows))
+    return {fault_of_place(program, step, sum)};
   const std::vector<std::string> faults = Diagnosis(program, product).faults();
   return faults.empty() ? std::vector{fault_of_place(program, step, sum)} : faults;
 }

@@ -181,6 +181,14 @@ class Preparer : TileSource {
     return true;
   }
 
+  // True, unless `loops` tell the batches apart.
+  Expr is_in_live_tile(const Expr& term, const std::vector<ir::Loop>& loops) const {
+    const auto& [begin, end] = *out_.work.live;
+    const Expr tile = term / kDeepestTile;
+    const Expr is_live = both(less(begin / kDeepestTile - 1, tile), less(tile, ceil_div(end, kDeepestTile)));
+    return loops_used(is_live, loops).size() == is_live->free_indices.size() ? is_live : ir::boolean(true);
+  }
+
   // Computes `value` into the workspace, and reads it from there.
   Expr copied(const Expr& value, ElementType type, int group) override { return copied(value, type, group, false); }
 
@@ -191,6 +199,7 @@ class Preparer : TileSource {
     loops.push_back(product_->axes[side_]);
     indices.push_back(ir::index(axis()));
     Expr element = value;
+    Expr is_read_by_tiles = ir::boolean(true);
     if (group > 0) {
       // The copy keeps its source's orientation, so that making it is no transposition.
       const auto lies_across = [&](const Expr& e) {
@@ -201,11 +210,14 @@ class Preparer : TileSource {
       loops.insert(loops.end() - (depth_is_last ? 0 : 1), along);
       indices.insert(indices.end() - (depth_is_last ? 0 : 1), ir::index(depth()) / group);
       element = ir::substitute(value, {{depth(), ir::index(along.index) * group}});
+      if (out_.work.live && group == 1) is_read_by_tiles = is_in_live_tile(ir::index(along.index), loops);
     }
     if (loops.size() > kMaxTmaRank || Bounds(program_).most(extents_of(loops)) > kMaxCopiedElements) return nullptr;
     const int copy =
         program_.add_temporary("operand", type, extents_of(loops), Place::Workspace, kTmaAlignmentBits / bits_of(type));
-    out_.before.push_back(launch_of(program_, program_.define(copy, loops, element)));
+    Nest copying = nest_of(program_.define(copy, loops, element));
+    copying.phases[0].stores[0].guard = is_read_by_tiles;
+    out_.before.push_back(launch_of(program_, copying));
     const Expr read = program_.read(copy, indices);
     return add_tile(read, group) ? read : nullptr;
   }
@@ -240,7 +252,7 @@ bool is_converted(const Program& program, const TiledProduct& work, const TileRe
                                              work.products[0].type);
 }
 
-std::optional<PreparedProduct> prepare_product(Program& program, const Nest& nest) {
+std::optional<PreparedProduct> prepare_product(Program& program, const Nest& nest, bool skips) {
   PreparedProduct out{{},
                       {.nest = nest,
                        .sums = row_reductions(program, nest),
@@ -255,6 +267,7 @@ std::optional<PreparedProduct> prepare_product(Program& program, const Nest& nes
       return std::nullopt;
     work.products.push_back(*product);
   }
+  if (skips && work.sums.size() == 1) work.live = live_depth(program, nest, work.sums[0], work.products[0]);
   for (bool may_convert : {true, false}) {
     Program extended = program;
     PreparedProduct prepared = out;

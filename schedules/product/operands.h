@@ -13,7 +13,9 @@ struct PreparedProduct {
   TiledProduct work;  // Without its tiling.
 };
 
-std::optional<PreparedProduct> prepare_product(planning::Program& program, const planning::Nest& nest);
+// With `skips`, each batch runs over its live terms alone.
+std::optional<PreparedProduct> prepare_product(planning::Program& program, const planning::Nest& nest,
+                                               bool skips = false);
 
 inline tensorize::Engine engine_of(const planning::Program& program, const TiledProduct& work) {
   return tensorize::engine_of(work.products[0].type, work.products[0].is_tf32, program.target.capability >= 90);

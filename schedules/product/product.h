@@ -4,6 +4,7 @@
 #include "compiler/packing.h"
 #include "compiler/planning/advice.h"
 #include "compiler/planning/contraction.h"
+#include "compiler/planning/live_depth.h"
 #include "compiler/planning/nest.h"
 #include "compiler/store_route.h"
 #include "compiler/tile_load.h"
@@ -101,6 +102,7 @@ struct TiledProduct {
   ProductTiling tiling;
   std::vector<int64_t> size_multiples;
   std::optional<ProductGroups> groups;
+  std::optional<planning::LiveDepth> live;
   planning::Refusals advice;  // On its operands.
 
   bool has_grouped_rows() const { return groups && !groups->cut_depth; }

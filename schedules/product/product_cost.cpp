@@ -38,8 +38,9 @@ struct ProductModel::Grid {
 
 ProductModel::Extents ProductModel::typical_extents_at(const SizePoint& point) const {
   Extents extents = extents_at(point);
-  if (!work_.groups) return extents;
   planning::Bounds bounds(program_, point);
+  if (work_.live) extents.depth = std::max(work_.live->mean_length(bounds, work_.nest.rows), 1.0);
+  if (!work_.groups) return extents;
   const double groups = std::max<double>(bounds.most(work_.groups->count), 1);
   if (work_.groups->cut_depth) {
     extents.depth = extents.depth / groups + tensorize::fragment_depth(work_.products[0].type);

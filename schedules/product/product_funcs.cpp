@@ -65,6 +65,10 @@ class ProductFuncs {
       kernel_.extents.push_back(symbols_.extent(row.extent));
     }
     if (work_.groups) define_range(*work_.groups);
+    if (work_.live) {
+      first_live_tile_ = Halide::cast<int>(values_(work_.live->begin)) / tiling_.tile_k;
+      live_end_ = Halide::cast<int>(values_(work_.live->end));
+    }
     define_sums();
     define_stores();
     schedule();
@@ -95,6 +99,7 @@ class ProductFuncs {
 
   // k is split in whole tiles; the copies read zeros past its end.
   Expr tiles() const {
+    if (work_.live) return (live_end_ + (tiling_.tile_k - 1)) / tiling_.tile_k - first_live_tile_;
     const Expr depth = work_.has_grouped_depth() ? length_ : symbols_.extent(product_.depth.extent);
     return (depth + (tiling_.tile_k - 1)) / tiling_.tile_k;
   }
@@ -111,7 +116,7 @@ class ProductFuncs {
     const Var slice("slice");
     const Var part("part");
     Values values = values_.fresh();
-    const Expr term = (first_slice(part) + slice) * tiling_.tile_k + depth * tile.group;
+    const Expr term = (first_live_tile_ + first_slice(part) + slice) * tiling_.tile_k + depth * tile.group;
     if (tile.choice) values.define(tile.choice, depth);
     values.bind(product_.depth, work_.has_grouped_depth() ? first_ + term : term,
                 int64_t{tiling_.tile_k} * tiling_.parts);
@@ -149,7 +154,7 @@ class ProductFuncs {
   void bind_for_scales(Values& values) const {
     const Promotion promotion(work_);
     const Expr run = depth_[0] / promotion.length() * promotion.length();
-    values.bind(product_.depth, (first_slice(depth_[2]) + depth_[1]) * tiling_.tile_k + run,
+    values.bind(product_.depth, (first_live_tile_ + first_slice(depth_[2]) + depth_[1]) * tiling_.tile_k + run,
                 int64_t{tiling_.tile_k} * (tiling_.parts + 1));
     for (int side = 0; side < 2; ++side) {
       const int axis = product_.axes[side].index;
@@ -205,9 +210,8 @@ class ProductFuncs {
     std::vector<ir::Loop> overhanging = work_.nest.rows;
     if (work_.has_grouped_rows()) {
       const ProductGroups& groups = *work_.groups;
-      std::erase_if(overhanging, [&](const ir::Loop& row) {
-        return is_loop_of({groups.group, product_.axes[0]}, row.index);
-      });
+      std::erase_if(overhanging,
+                    [&](const ir::Loop& row) { return is_loop_of({groups.group, product_.axes[0]}, row.index); });
       overhanging.push_back({groups.member.index, groups.length});
       values_.define(groups.length, length_);
       kernel_.tensor_cores->copies[kernel_.root.name()] = {.run = 1};
@@ -268,6 +272,8 @@ class ProductFuncs {
   Expr first_;
   Expr length_;
   Expr is_moved_;
+  Expr first_live_tile_ = 0;
+  Expr live_end_;
 };
 
 }  // namespace

@@ -211,6 +211,7 @@ const char* ProductModel::objection_to_grid(const ProductTiling& tiling) const {
   if (is_hopper && tiling.parts == 1 && tiling.split == ProductTiling::InWorkspace)
     return "one part needs no workspace";
   if (tiling.split == ProductTiling::Streamed) {
+    if (work_.live) return "stream-K needs sums of one length";
     if (tiling.parts > 1 || tiling.store == kThroughShared)
       return "stream-K takes the place of parts, and its blocks persist";
     // The slices of two waves of tasks are counted in 32 bits.

@@ -1,4 +1,4 @@
-add_library(schedule_test_support STATIC cases.cpp chain_cases.cpp group_cases.cpp ranking_cases.cpp step_cases.cpp sweep_cases.cpp unpacking_cases.cpp
+add_library(schedule_test_support STATIC cases.cpp form_cases.cpp chain_cases.cpp group_cases.cpp ranking_cases.cpp step_cases.cpp sweep_cases.cpp unpacking_cases.cpp
                                          type_cases.cpp wide_cases.cpp checker.cpp placed.cpp)
 target_link_libraries(schedule_test_support PUBLIC tilewright_compiler tilewright_runtime_core tilewright_test_support
                                                    GTest::gtest)

@@ -93,7 +93,18 @@ _CHANNELS_FIRST = {
     "transposed-3d": convolution(2, (128, 64), (16, 32, 32), 2, stride=2, transposed=True),
     "transposed-3d-k3": convolution(4, (64, 32), (16, 32, 32), 3, stride=2, output_padding=1, transposed=True),
 }
-_DIFFERENTIATED = ["1d", "1d-strided", "2d", "2d-strided", "2d-dilated", "2d-grouped", "2d-depthwise", "3d", "transposed-1d", "transposed-2d"]
+_DIFFERENTIATED = [
+    "1d",
+    "1d-strided",
+    "2d",
+    "2d-strided",
+    "2d-dilated",
+    "2d-grouped",
+    "2d-depthwise",
+    "3d",
+    "transposed-1d",
+    "transposed-2d",
+]
 
 _channels_first = in_category("convolution", _CHANNELS_FIRST)
 WORKLOADS: list[Workload] = [

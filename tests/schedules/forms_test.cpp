@@ -1,0 +1,122 @@
+// Sums whose guards are solved, and products in disguise.
+#include <fmt/format.h>
+#include <gtest/gtest.h>
+
+#include <random>
+
+#include "compiler/planning/guarded_sum.h"
+#include "compiler/planning/normalize.h"
+#include "compiler/planning/product_forms.h"
+#include "compiler/planning/work.h"
+#include "compiler/reference/compare.h"
+#include "tests/schedules/support/emulated_bench.h"
+#include "tests/schedules/support/form_cases.h"
+
+namespace tilewright::test_support {
+namespace {
+
+// An operator's statements after planning, as an operator again, so that the reference can run them.
+struct Planned {
+  explicit Planned(const Case& example) : problem(problem_of(example, Target::parse("sm_90a"))), op(problem.op) {
+    planning::Program program(problem, true);
+    program.merges_parameter_axes = false;
+    op.statements = planning::normalize(program);
+    for (ir::Statement& statement : op.statements) {
+      EXPECT_EQ(statement.kind, ir::Statement::Kind::Define) << "a scatter is left";
+      work = std::max(work, work_of(planning::Bounds(program), statement.loops, statement.value));
+      const planning::Nest nest = in_product_form(program, planning::nest_of(statement));
+      const planning::Store& store = nest.phases[0].stores[0];
+      if (store.value != statement.value)
+        statement = {ir::Statement::Kind::Assign, store.tensor, nest.rows, store.indices, store.value};
+    }
+    for (int id = std::ssize(op.tensors); id < program.tensor_count(); ++id) op.add_tensor(program.tensor(id));
+    op.index_names.resize(program.index_count(), "index");
+  }
+
+  void expect_same_results(const reference::Arguments& arguments) const {
+    const std::vector<reference::HostTensor> results = reference::interpret(op, arguments);
+    for (const reference::ExpectedTensor& expected : reference::expect(problem.op, arguments)) {
+      const reference::Comparison comparison = compare(expected, results[expected.parameter]);
+      EXPECT_TRUE(comparison.passed()) << comparison.message;
+    }
+  }
+
+  Problem problem;
+  ir::Operator op;
+  double work = 0;  // Of the longest statement, in terms.
+};
+
+TEST(SolvedSums, KeepTheirValues) {
+  for (const Case& example : solved_cases()) {
+    SCOPED_TRACE(example.name);
+    const Planned planned(example);
+    for (size_t call : {0, 1}) planned.expect_same_results(arguments_of(example, planned.problem.op, call));
+  }
+}
+
+TEST(SolvedSums, RunOnTheHost) {
+  const Case& example = solved_cases().back();
+  const Space space(problem_of(example, Target::parse("host")));
+  check_configs(example, space, {space.general()}, {Target::parse("host"), runtime::open_host().get(), 0});
+}
+
+TEST(SolvedSums, VisitNoInsertedZeroInAnySpellingOfAConvolution) {
+  const std::array bodies = {
+      "op f(x: bf16[2, {c}, {fine}], w: bf16[{c}, {e}, {k}]) -> (y: f32[2, {c}, {n}]) {{ y[b, o, i] = "
+      "sum[r < {e}, u < {k}](x[b, o / {e} * {e} + r, {s} * i + {d} * u - {p}] * w[o, r, u]) }}",
+      "op f(x: bf16[2, {c}, {n}], w: bf16[{c}, {e}, {k}]) -> (y: f32[2, {c}, {fine}]) {{ y[b, o, j] = "
+      "sum[r < {e}, u < {k}](where((j + {p} - {d} * u) % {s} == 0, x[b, o / {e} * {e} + r, (j + {p} - {d} * u) / {s}], "
+      "0.0) * w[o / {e} * {e} + r, o % {e}, u]) }}",
+      "op f(x: bf16[2, {c}, {n}], w: bf16[{c}, {e}, {k}]) -> (y: f32[2, {c}, {fine}]) {{ "
+      "for b < 2, r < {c}, o < {e}, i < {n}, u < {k}: "
+      "y[b, r / {e} * {e} + o, {s} * i + {d} * u - {p}] += x[b, r, i] * w[r, o, u] }}"};
+  std::mt19937 random(0);
+  const auto up_to = [&](int most) { return static_cast<int>(1 + random() % most); };
+  for (int turn = 0; turn < setting("TILEWRIGHT_TEST_SEEDS", 100) / 2; ++turn) {
+    const int stride = up_to(4);
+    const int dilation = up_to(2) == 1 ? 1 : up_to(6);
+    const int taps = up_to(7);
+    const int length = 2 + up_to(9);
+    const int group = up_to(3) == 1 ? 1 : 8;
+    const int channels = group * up_to(3);
+    const int fine = stride * length + up_to(5) - 2;
+    Case example{"", fmt::format(fmt::runtime(bodies[turn % 3]), fmt::arg("c", channels), fmt::arg("e", group),
+                                 fmt::arg("n", length), fmt::arg("fine", fine), fmt::arg("k", taps),
+                                 fmt::arg("s", stride), fmt::arg("d", dilation), fmt::arg("p", up_to(4) - 1))};
+    if (turn % 2 == 1) example.source += ".grad";
+    SCOPED_TRACE(example.source);
+    const Planned planned(example);
+    planned.expect_same_results(arguments_of(example, planned.problem.op, 0));
+    const int step = stride / std::gcd(stride, dilation);
+    const int terms = std::max(fine * ((taps + step - 1) / step), std::max(length, (fine + step - 1) / step) * taps);
+    EXPECT_LE(planned.work, 1.25 * 2 * channels * group * terms);
+  }
+}
+
+TEST(DisguisedProducts, KeepTheirValues) {
+  for (const Case& example : disguised_products()) {
+    SCOPED_TRACE(example.name);
+    const Planned planned(example);
+    planned.expect_same_results(arguments_of(example, planned.problem.op, 0));
+  }
+}
+
+class FormsOnGpus : public testing::TestWithParam<Case> {};
+
+TEST_P(FormsOnGpus, MatchTheReferenceOnEmulatedHopper) {
+  const EmulatedBench bench("sm_90a");
+  const Space space(problem_of(GetParam(), bench.target));
+  std::vector<Config> configs;
+  for (const std::string& text : GetParam().configs) {
+    ASSERT_TRUE(space.fits(Config::parse(text))) << text;
+    configs.push_back(space.complete(Config::parse(text)));
+  }
+  check_configs(GetParam(), space, configs, bench);
+}
+
+INSTANTIATE_TEST_SUITE_P(Products, FormsOnGpus, testing::ValuesIn(disguised_products()),
+                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Windows, FormsOnGpus, testing::ValuesIn(window_cases()), testing::PrintToStringParamName());
+
+}  // namespace
+}  // namespace tilewright::test_support

@@ -1,0 +1,129 @@
+#include "tests/schedules/support/form_cases.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+namespace tilewright::test_support {
+namespace {
+
+std::string transposed(int stride, int dilation, int padding) {
+  return fmt::format(R"(op f(x: f32[c, n], w: f32[c, k]) -> (y: f32[{0} * n + 3]) {{
+    y[i] = sum[r < c, u < k](where((i + {2} - {1} * u) % {0} == 0, x[r, (i + {2} - {1} * u) / {0}], 0.0) * w[r, u]) }})",
+                     stride, dilation, padding);
+}
+
+}  // namespace
+
+const std::vector<Case>& solved_cases() {
+  static const std::vector<Case> cases = {
+      {"Transposed", transposed(2, 1, 1), {{"c", {3}}, {"n", {9, 1}}, {"k", {3, 4, 1}}}},
+      {"TransposedGradients", transposed(3, 1, 2) + ".grad", {{"c", {2}}, {"n", {17}}, {"k", {5}}}},
+      {"DilationCoprimeToStride", transposed(5, 3, 4), {{"c", {2}}, {"n", {6}}, {"k", {7}}}},
+      {"DilationSharingAFactor", transposed(6, 4, 1), {{"c", {2}}, {"n", {6}}, {"k", {5}}}},
+      {"FlippedWithAMask",
+       "op f(x: f32[n], w: f32[7]) -> (y: f32[3 * n]) { y[i] = sum[u < 7](x[(i + u - 4) / 3] * w[u] * "
+       "((i + u) % 3 == 1)) }",
+       {{"n", {11, 2}}}},
+      {"GroupedScatter",
+       "op f(x: f32[6, n], w: f32[6, 2, 4], y: inout f32[4, 2 * n]) {\n"
+       " for c < 6, i < n, o < 2, u < 4: y[c / 3 * 2 + o, 2 * i + u - 1] += x[c, i] * w[c, o, u] }",
+       {{"n", {10, 1}}}},
+      {"GradientsWithSizesForStrideAndGroups",
+       "op f(x: f32[c, s * n], w: f32[c, d, 3]) -> (y: f32[c, n]) {\n"
+       " y[o, i] = sum[r < d, u < 3](x[o / d * d + r, s * i + u - 1] * w[o, r, u]) }.grad",
+       {{"c", {6}}, {"d", {2}}, {"s", {2}}, {"n", {9}}}},
+      {"NarrowBand",
+       "op f(a: f32[n, n], x: f32[n]) -> (y: f32[n]) { y[i] = sum[r < n](where(abs(i - r) <= 2, a[i, r] * x[r], 0.0)) "
+       "}",
+       {{"n", {40, 3}}}},
+      {"GroupedStridedGradients",
+       "op f(x: f32[6, 11, 8], w: f32[4, 3, 3, 2]) -> (y: f32[4, 6, 4]) { y[o, i, j] = sum[c < 3, u < 3, v < 2]("
+       "x[o / 2 * 3 + c, 2 * i + u - 1, 2 * j + 3 * v - 1] * w[o, c, u, v]) }.grad",
+       {}},
+      {"TriangularScatter",
+       "op f(a: f32[n, n]) -> (y: f32[n]) { for i < n, r < n - i: y[i + r] += a[i, r] }",
+       {{"n", {12, 5}}}},
+  };
+  return cases;
+}
+
+const std::vector<Case>& disguised_products() {
+  const auto square = [](const std::string& body) {
+    return "op f(a: bf16[n, n], b: bf16[n, p]) -> (y: bf16[n, p]) { " + body + " }";
+  };
+  const std::vector<std::string> product = {"family=contraction"};
+  static const std::vector<Case> cases = {
+      {"Triangular",
+       square("y[i, j] = sum[r < i + 1](a[i, r] * b[r, j])"),
+       {{"n", {520, 136}}, {"p", {8}}},
+       "",
+       {"family=contraction,tile_m=128,parts=1,store=direct", "family=contraction,tile_m=64,parts=2"}},
+      {"UpperByOffset",
+       square("y[i, j] = sum[r < n - i](a[i, i + r] * b[i + r, j])"),
+       {{"n", {520}}, {"p", {8}}},
+       "",
+       {"family=contraction,tile_k=128"}},
+      {"Banded",
+       square("y[i, j] = sum[d < 41](a[i, i + d - 20] * b[i + d - 20, j])"),
+       {{"n", {200}}, {"p", {24}}},
+       "",
+       product},
+      {"TriangularResult",
+       "op f(a: f16[n, 16], b: f16[n, 16]) -> (y: f16[n, n]) {\n"
+       " for i < n, j < i + 1: y[i, j] = sum[r < 16](a[i, r] * b[j, r]) }",
+       {{"n", {512}}},
+       "",
+       {"family=contraction,tile_m=128,tile_n=128"}},
+      {"UnusedTermsAreNaN",
+       "op f(a: bf16[g, 16, k], b: bf16[g, k, 8], length: i32[g]) -> (y: bf16[g, 16, 8]) {\n"
+       " y[e, i, j] = sum[r < length[e]](a[e, i, r] * b[e, r, j]) }",
+       {{"g", {2}}, {"k", {72}}},
+       "",
+       product,
+       {{"length", [](int64_t at, double) { return 30.0 + 20 * static_cast<double>(at); }},
+        {"b", [](int64_t at, double drawn) { return at / 8 % 72 < 50 ? drawn : NAN; }}}},
+      {"LongFilter",
+       "op f(x: f16[2, n], h: f16[33]) -> (y: f16[2, n]) { y[b, i] = sum[u < 33](h[u] * x[b, i - u]) }",
+       {{"n", {400}}},
+       "",
+       product},
+      {"GroupedTransposed",
+       "op f(x: bf16[2, 32, 5, 6], w: bf16[32, 8, 3, 4], bias: f32[16]) -> (y: bf16[2, 16, 9, 12]) {\n"
+       " y[b, o, i, j] = bias[o] + sum[r < 16, u < 3, v < 4](where((i + 1 - u) % 2 == 0 and (j + 1 - v) % 2 == 0,\n"
+       "   x[b, o / 8 * 16 + r, (i + 1 - u) / 2, (j + 1 - v) / 2], 0.0) * w[o / 8 * 16 + r, o % 8, u, v]) }",
+       {},
+       "",
+       product},
+      {"StridedGradients",
+       "op f(x: f16[2, 9, 8, 16], w: f16[16, 3, 3, 16]) -> (y: f16[2, 5, 4, 16]) {\n"
+       " y[b, i, j, o] = sum[u < 3, v < 3, c < 16](x[b, 2 * i + u - 1, 2 * j + v - 1, c] * w[o, u, v, c]) }.grad",
+       {},
+       "",
+       product},
+  };
+  return cases;
+}
+
+const std::vector<Case>& window_cases() {
+  static const std::vector<Case> cases = {
+      {"Depthwise",
+       "op f(x: bf16[c, 9, 12], w: bf16[c, 5, 5]) -> (y: bf16[c, 9, 12]) {\n"
+       " let whole[o < c, i < 13, j < 16] = sum[u < 5, v < 5](x[o, i + u - 4, j + v - 4] * w[o, u, v])\n"
+       " y[o, i, j] = whole[o, i + 2, j + 2] }",
+       {{"c", {3}}},
+       "",
+       {"family=columns,vector=4,unroll=2,depth=32,share=0,parts=1"}},
+      {"MaxPoolGradient",
+       "op f(x: f32[c, 9, 8]) -> (y: f32[c, 5, 4]) { y[o, i, j] = max[u < 3, v < 3](x[o, 2 * i + u - 1, 2 * j + v - "
+       "1]) }"
+       ".grad",
+       {{"c", {2}}},
+       "",
+       {"family=columns,depth=16,share=0,parts=1"},
+       {{"x", [](int64_t, double drawn) { return std::round(2 * drawn); }}}},
+  };
+  return cases;
+}
+
+}  // namespace tilewright::test_support
