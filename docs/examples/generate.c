@@ -5,6 +5,7 @@
  *
  * The database has the entry points `prefill` and `decode`, or one model that does both. Each takes new tokens as
  * i64[1, s], keeps its cache and position in `inout` tensors, and gives f32 logits, of which the last row counts.
+ * One model without sizes takes the prompt a token at a time.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -89,16 +90,19 @@ int main(int argc, char** argv) {
   check(tw_database_operators(database, &names, &name_count));
   check(tw_operator_open(database, name_count == 1 ? names[0] : "prefill", NULL, &opened[0]));
   check(tw_operator_open(database, name_count == 1 ? names[0] : "decode", NULL, &opened[1]));
+  const int is_stepwise = name_count == 1 && tw_operator_signature(opened[0])->size_count == 0;
 
   tw_weights* weights;
   check(tw_weights_create(cpu, &weights));
-  add_state(weights, opened[0], tokens, count);
+  add_state(weights, opened[0], tokens, is_stepwise ? 1 : count);
   check(tw_weights_add_file(weights, argv[2]));
   for (int i = 0; i < 2; ++i) check(tw_operator_bind(opened[i], weights, &bound[i]));
 
+  int64_t* next = tokens;
+  for (; is_stepwise && count > 1; --count) next_token(bound[0], next++, 1);
   for (int64_t step = 0; step < wanted; ++step, count = 1) {
-    tokens[0] = next_token(bound[step > 0], tokens, count);
-    printf(step > 0 ? " %lld" : "%lld", (long long)tokens[0]);
+    *next = next_token(bound[step > 0], next, count);
+    printf(step > 0 ? " %lld" : "%lld", (long long)*next);
   }
   printf("\n");
 

@@ -12,3 +12,8 @@ foreach(file ${files})
   set_tests_properties(Python.${name} PROPERTIES ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python
                                                  SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in ")
 endforeach()
+
+add_executable(generate_example ${PROJECT_SOURCE_DIR}/docs/examples/generate.c)
+target_link_libraries(generate_example PRIVATE tilewright_shared)
+set_property(TEST Python.test_pretrained APPEND PROPERTY ENVIRONMENT GENERATE=$<TARGET_FILE:generate_example>)
+set_tests_properties(Python.test_pretrained PROPERTIES TIMEOUT 1200 COST 1000)

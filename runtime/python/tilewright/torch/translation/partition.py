@@ -10,8 +10,8 @@ from torch.utils import _pytree as pytree
 
 from tilewright.errors import InvalidArgument
 from tilewright.torch.translation import origins
-from tilewright.torch.translation.subgraph import Subgraph
 from tilewright.torch.translation.rules import rule_for
+from tilewright.torch.translation.subgraph import Subgraph
 
 
 def _tensors_of(node: Node) -> list[torch.Tensor]:
