@@ -116,7 +116,9 @@ def case(function: Callable[..., Tensor], make_inputs: Callable[..., Inputs], si
     inputs = make_inputs(*sizes)
     # Compiling thousands of turns takes too long, so one pass over the same tensors stands beside the selective scan.
     one_pass = {"one pass": Peer(lambda u, dt, **_: u * dt)}
-    return Case(inputs, against_f64(function, inputs), one_pass if function is mamba_scan else eager_and_compiled(function))
+    return Case(
+        inputs, against_f64(function, inputs), one_pass if function is mamba_scan else eager_and_compiled(function)
+    )
 
 
 def make_rows(options: argparse.Namespace) -> list[Row]:
