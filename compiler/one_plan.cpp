@@ -20,10 +20,10 @@ bool is_model(const ir::Operator& op) { return exceeds_plan(op, kMaxUncutStateme
 
 void require_one_plan(const ir::Operator& op, std::string_view what) {
   if (!exceeds_plan(op, kMaxPlanStatements)) return;
-  throw UserError(
-      fmt::format("`{}` has {} parameters and {} statements, and the limits for {} are {} and {}; name an operator for "
-                  "one of its layers, since only `tune` and `explain` cut a model into pieces, and not its gradient",
-                  op.name, ir::parameter_count(op), op.statements.size(), what, kMaxPlanParameters, kMaxPlanStatements));
+  throw UserError(fmt::format(
+      "`{}` has {} parameters and {} statements, and the limits for {} are {} and {}; name an operator for "
+      "one of its layers, since only `tune` and `explain` cut a model into pieces, and not its gradient",
+      op.name, ir::parameter_count(op), op.statements.size(), what, kMaxPlanParameters, kMaxPlanStatements));
 }
 
 }  // namespace tilewright

@@ -96,7 +96,8 @@ class Printer {
     if (expr->op == Op::Real && expr->type == ElementType::F32) {
       // A literal is read as a double, and then rounded.
       std::string literal = real_text(*expr);
-      if (static_cast<float>(std::strtod(literal.c_str(), nullptr)) != expr->real) literal = fmt::format("{:.17e}", expr->real);
+      if (static_cast<float>(std::strtod(literal.c_str(), nullptr)) != expr->real)
+        literal = fmt::format("{:.17e}", expr->real);
       return style_ == Style::SourceWithF64 ? fmt::format("f32({})", literal) : literal;
     }
     if (expr->op == Op::Cast && expr->cast_type == ElementType::BF16 && expr->operands[0]->type == ElementType::I64)
@@ -187,7 +188,8 @@ std::string statement_text(const Operator& op, const Statement& statement, Style
   } else {
     text = fmt::format("{}[{}] = ", target.name, printer.list(statement.indices));
     // The store rounds.
-    if (value->op == Op::Cast && value->cast_type == target.type && is_float(target.type)) value = Expr(value->operands[0]);
+    if (value->op == Op::Cast && value->cast_type == target.type && is_float(target.type))
+      value = Expr(value->operands[0]);
   }
   return printer.with_definitions(text + printer.text(value));
 }
@@ -218,7 +220,9 @@ std::string to_string(const Operator& op, const Expr& expr) {
   return printer.with_definitions(printer.text(expr));
 }
 
-std::string to_string(const Operator& op, const Statement& statement) { return statement_text(op, statement, Style::Ir); }
+std::string to_string(const Operator& op, const Statement& statement) {
+  return statement_text(op, statement, Style::Ir);
+}
 std::string to_string(const Operator& op) { return operator_text(op, Style::Ir); }
 
 std::string source_text(const Operator& op) {

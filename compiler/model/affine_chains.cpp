@@ -65,7 +65,8 @@ void fold_affine_chains(Draft& draft) {
       const Expr shift = prepared("shift", chain.shift);
       return ir::replace_outermost(chain.x, folded) * scale + shift;
     };
-    if (!flow.constants[statement.target]) statement.value = ir::on_line(replace_outermost(statement.value, folded), line);
+    if (!flow.constants[statement.target])
+      statement.value = ir::on_line(replace_outermost(statement.value, folded), line);
     draft.statements.push_back(std::move(statement));
   }
 }

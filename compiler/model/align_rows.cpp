@@ -23,7 +23,8 @@ std::vector<ir::Loop> without_units(std::vector<ir::Loop> loops) {
 std::map<int, Expr> onto(const std::vector<ir::Loop>& loops, const std::vector<ir::Loop>& wanted) {
   std::map<int, Expr> renamed;
   auto next = wanted.begin();
-  for (const ir::Loop& loop : loops) renamed[loop.index] = is_unit(loop.extent) ? ir::integer(0) : ir::index(next++->index);
+  for (const ir::Loop& loop : loops)
+    renamed[loop.index] = is_unit(loop.extent) ? ir::integer(0) : ir::index(next++->index);
   return renamed;
 }
 
@@ -68,7 +69,8 @@ void spread_over_units(ir::Operator& op, int operand, bool is_reshapeable) {
   std::vector<Expr>& shape = op.tensors[operand].shape;
   std::vector<ir::Loop> units = op.statements[0].loops;
   std::erase_if(units, [](const ir::Loop& loop) { return !is_unit(loop.extent); });
-  const auto missing = std::min(std::ssize(units) - std::ranges::count_if(shape, is_unit), plan::kMaxRank - std::ssize(shape));
+  const auto missing =
+      std::min(std::ssize(units) - std::ranges::count_if(shape, is_unit), plan::kMaxRank - std::ssize(shape));
   const size_t added = is_reshapeable && missing > 0 ? missing : 0;
   shape.insert(shape.begin(), added, ir::integer(1));
   for (ir::Statement& statement : op.statements) {
@@ -100,14 +102,15 @@ void align_product(const Draft& draft, Excerpt& excerpt, const Product& product)
     return planning::same_values(extents_of(one.loops), extents_of(rows));
   };
   const auto can_move = [&](const ir::Statement& one) { return is_reshapeable(one.target) || has_rows(one); };
-  const bool is_aligned = std::ranges::all_of(op.statements, has_rows) && product.sum->free_indices.size() == rows.size();
+  const bool is_aligned =
+      std::ranges::all_of(op.statements, has_rows) && product.sum->free_indices.size() == rows.size();
   if (!operand || is_aligned || !std::ranges::all_of(op.statements, can_move) || !move_onto(op, rows)) return;
   spread_over_units(op, operand->id, is_reshapeable(operand->id));
   excerpt.op = std::move(op);
 }
 
-// Gives `statement` the extents of `wanted`, where it has the first few of those but for one that is shorter. Its further
-// turns give 0, as a read beyond a let does, and write out of range. False if that cannot be.
+// Gives `statement` the extents of `wanted`, where it has the first few of those but for one that is shorter. Its
+// further turns give 0, as a read beyond a let does, and write out of range. False if that cannot be.
 bool lengthen(ir::Operator& op, ir::Statement& statement, const std::vector<ir::Loop>& wanted) {
   const std::vector<ir::Loop> own = without_units(statement.loops);
   if (own.size() > wanted.size()) return false;
@@ -121,8 +124,9 @@ bool lengthen(ir::Operator& op, ir::Statement& statement, const std::vector<ir::
   if (!shorter) return true;
   const ir::Loop& loop = own[*shorter];
   std::vector<Expr>& shape = op.tensors[statement.target].shape;
-  const size_t axis = std::ranges::find_if(statement.indices, [&](const Expr& at) { return is_index(at, loop.index); }) -
-                      statement.indices.begin();
+  const size_t axis =
+      std::ranges::find_if(statement.indices, [&](const Expr& at) { return is_index(at, loop.index); }) -
+      statement.indices.begin();
   if (axis == shape.size() || !ir::equal(shape[axis], loop.extent)) return false;
   if (statement.kind == ir::Statement::Kind::Define) shape[axis] = wanted[*shorter].extent;
   std::ranges::find(statement.loops, loop.index, &ir::Loop::index)->extent = wanted[*shorter].extent;
@@ -135,7 +139,9 @@ bool lengthen(ir::Operator& op, ir::Statement& statement, const std::vector<ir::
 bool align_scatter(ir::Operator& op, ir::Statement& scatter, const std::vector<ir::Loop>& rows) {
   const std::vector<ir::Loop> wanted = without_units(rows);
   const auto is_plain = [](const ir::Loop& loop) { return ir::is_size_expr(loop.extent); };
-  if (scatter.kind != ir::Statement::Kind::Assign || reads_tensor(scatter, scatter.target) ||
+  // Each turn of such a scatter looks for a later one with its key, and shares no launch with a definition.
+  const auto is_key = [](const Expr& expr) { return expr->op == Op::Read && !expr->free_indices.empty(); };
+  if (scatter.kind != ir::Statement::Kind::Assign || ir::any_node(scatter.indices, is_key) || reads_tensor(scatter, scatter.target) ||
       !std::ranges::all_of(scatter.loops, is_plain) || without_units(scatter.loops).size() != wanted.size() ||
       rows.empty() || !lengthen(op, scatter, wanted)) {
     return false;
@@ -152,11 +158,14 @@ void align_rows(const Draft& draft, Excerpt& excerpt) {
   ir::Operator& op = excerpt.op;
   if (const std::optional<Product> product = first_product(op.statements[0].value))
     return align_product(draft, excerpt, *product);
-  const auto is_let = [&](const ir::Statement& statement) { return op.tensors[statement.target].role == ir::Role::Let; };
+  const auto is_let = [&](const ir::Statement& statement) {
+    return op.tensors[statement.target].role == ir::Role::Let;
+  };
   const auto host = std::ranges::find_if(op.statements, [&](const ir::Statement& statement) {
     return statement.kind == ir::Statement::Kind::Define && !is_let(statement);
   });
-  if (host == op.statements.end() || draft.elements_at(excerpt.tensors[host->target], draft.smallest) > kMaxPaddedElements)
+  if (host == op.statements.end() ||
+      draft.elements_at(excerpt.tensors[host->target], draft.smallest) > kMaxPaddedElements)
     return;
   // What only the aligned scatters read follows them.
   std::set<int> read_by_others;

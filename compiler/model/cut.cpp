@@ -3,7 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <map>
+#include <set>
+#include <span>
 #include <unordered_map>
 
 #include "compiler/error.h"
@@ -14,6 +15,7 @@
 #include "compiler/model/excerpt.h"
 #include "compiler/model/grouping.h"
 #include "compiler/model/passes.h"
+#include "compiler/model/stacks.h"
 #include "compiler/one_plan.h"
 #include "runtime/plan/checksum.h"
 
@@ -36,8 +38,8 @@ void rewrite(Draft& draft) {
 
 class Assembler {
  public:
-  Assembler(const Problem& problem, const Draft& draft, const Flow& flow)
-      : problem_(problem), draft_(draft), flow_(flow) {
+  Assembler(const Problem& problem, const std::vector<Origin>& origins, const Draft& draft, const Flow& flow)
+      : problem_(problem), origins_(origins), draft_(draft), flow_(flow) {
     cut_.model.signature = ir::signature_of(problem.op);
   }
 
@@ -45,8 +47,11 @@ class Assembler {
     Excerpt excerpt = excerpt_of(draft_, flow_, group);
     plan::PieceCall call;
     call.prepares = flow_.constants[draft_.statements[group[0]].target];
-    for (int id = 0; id < ir::parameter_count(excerpt.op); ++id)
-      call.arguments.push_back(value_of(excerpt.tensors[id]));
+    for (int tensor : std::span(excerpt.tensors).first(ir::parameter_count(excerpt.op))) {
+      call.arguments.push_back(value_of(tensor));
+      call.slices.push_back(tensor < std::ssize(origins_) ? origins_[tensor].slice : -1);
+    }
+    if (std::ranges::all_of(call.slices, [](int64_t slice) { return slice < 0; })) call.slices.clear();
     for (int size : excerpt.sizes) call.sizes.push_back(Formula::leaf(Formula::Kind::Size, size));
     std::set<int> lines;
     for (int statement : group) lines.insert(ir::line_of(draft_.statements[statement].value));
@@ -68,7 +73,7 @@ class Assembler {
  private:
   plan::Value value_of(int id) {
     const ir::Tensor& tensor = draft_.tensor(id);
-    if (tensor.role != ir::Role::Let) return {plan::Value::Kind::Parameter, id};
+    if (tensor.role != ir::Role::Let) return {plan::Value::Kind::Parameter, origins_[id].parameter};
     std::vector<plan::Temporary>& temporaries = cut_.model.temporaries;
     const auto [known, is_new] = temporaries_.emplace(id, static_cast<int>(temporaries.size()));
     if (is_new) {
@@ -87,8 +92,8 @@ class Assembler {
     piece.prepares = call.prepares;
     piece.lines = call.lines;
     for (int size : excerpt.sizes) piece.sizes.push_back(problem_.sizes[size]);
-    for (const plan::Value& argument : call.arguments)
-      piece.origins.push_back(argument.kind == plan::Value::Kind::Parameter ? argument.index : -1);
+    for (int tensor : std::span(excerpt.tensors).first(call.arguments.size()))
+      piece.origins.push_back(tensor < std::ssize(cut_.model.signature.parameters) ? tensor : -1);
     check(excerpt.op, piece);
     return cut_.pieces.emplace_back(std::move(piece));
   }
@@ -111,6 +116,7 @@ class Assembler {
   }
 
   const Problem& problem_;
+  const std::vector<Origin>& origins_;
   const Draft& draft_;
   const Flow& flow_;
   Cut cut_;
@@ -123,10 +129,11 @@ class Assembler {
 Cut cut(const Problem& problem) {
   if (problem.op.name.find('.') != std::string::npos)
     throw UserError(fmt::format("`{}` is a gradient, which is not cut into pieces; tune it whole", problem.op.name));
-  Draft draft(problem);
+  const Unstacked unstacked = unstack(problem);
+  Draft draft(unstacked.problem);
   rewrite(draft);
   const Flow flow(draft);
-  Assembler assembler(problem, draft, flow);
+  Assembler assembler(problem, unstacked.origins, draft, flow);
   for (const std::vector<int>& group : group_statements(draft, flow)) assembler.add(group);
   return assembler.finish();
 }

@@ -15,8 +15,8 @@ struct Piece {
   std::vector<SizeRange> sizes;  // One for each of its sizes. Those that the problem fixes are written as numbers.
   int calls = 0;
   bool prepares = false;  // All of its calls run once, when the weights are bound, so its speed hardly matters.
-  // For each parameter, the model's parameter that the first call passes, or -1 for a temporary. What a user gives or
-  // states for that one holds here too.
+  // For each parameter, the model's parameter that the first call passes, or -1 for a temporary or a slice. What a user
+  // gives or states for that one holds here too.
   std::vector<int> origins;
   std::vector<int> lines;  // Of the model's source, for the first call.
 };

@@ -22,7 +22,7 @@ void add_factors(const Expr& term, std::vector<Expr>& factors, int depth = 0) {
   const Op op = depth < kMaxFactorDepth ? term->op : Op::Read;
   if (op == Op::Mul) {
     for (const Expr& operand : term->operands) add_factors(operand, factors, depth + 1);
-  } else if (op == Op::Div || (op == Op::Cast && term->operands[0]->op == Op::Mul && depth == 0)) {
+  } else if (op == Op::Div || op == Op::Tf32 || (op == Op::Cast && term->operands[0]->op == Op::Mul && depth == 0)) {
     add_factors(term->operands[0], factors, depth + 1);
   } else if (op == Op::Where && planning::is_number(term->operands[2], 0)) {
     add_factors(term->operands[1], factors, depth + 1);
@@ -120,19 +120,21 @@ bool Flow::is_constant(const Expr& expr) const {
 }
 
 bool Flow::has_weights(const Product& product) const {
-  return std::ranges::any_of(product.factors, [&](const Expr& factor) { return is_constant(factor); });
+  return std::ranges::any_of(product.factors, [&](const Expr& factor) { return factor->op == Op::Read ? constants[factor->id] : is_constant(factor); });
 }
 
 ElementType exact_type(const Draft& draft, const Expr& expr, int depth) {
   if (expr->op == Op::Cast) return expr->cast_type;
   // A store would saturate the infinities that only this narrow type can be given.
-  if (expr->op == Op::Read) return draft.tensor(expr->id).type == ElementType::F8E5M2 ? expr->type : draft.tensor(expr->id).type;
+  if (expr->op == Op::Read)
+    return draft.tensor(expr->id).type == ElementType::F8E5M2 ? expr->type : draft.tensor(expr->id).type;
   const bool picks = expr->op == Op::Where || expr->op == Op::Min || expr->op == Op::Max || expr->op == Op::Neg ||
                      expr->op == Op::MaxOver || expr->op == Op::MinOver;
   if (!picks || depth == kMaxExactDepth) return expr->type;
   std::set<ElementType> types;
   for (const Expr& operand : expr->operands) {
-    const bool fits_all = operand->op == Op::Real && 
+    const bool fits_all =
+        operand->op == Op::Real &&
         (std::isinf(operand->real) || (std::abs(operand->real) <= 256 && std::trunc(operand->real) == operand->real));
     if (is_float(operand->type) && !fits_all) types.insert(exact_type(draft, operand, depth + 1));
   }
@@ -148,6 +150,15 @@ bool has_size(const Expr& root) {
 const ir::Loop* loop_of(const std::vector<ir::Loop>& loops, const Expr& expr) {
   const auto found = std::ranges::find_if(loops, [&](const ir::Loop& loop) { return is_index(expr, loop.index); });
   return found == loops.end() ? nullptr : &*found;
+}
+
+Expr joined_index(const Expr& outer, const Expr& inner, const Expr& extent) {
+  const int64_t length = planning::constant_of(extent).value_or(0);
+  if (length <= 0 || inner->op != Op::Mod || !ir::equal(inner->operands[1], extent)) return nullptr;
+  const Expr& whole = inner->operands[0];
+  const int64_t divisor = whole->op == Op::Div ? planning::constant_of(whole->operands[1]).value_or(0) : 0;
+  const bool divides_twice = divisor > 0 && divisor <= plan::kMaxExtent && ir::equal(outer, whole->operands[0] / (divisor * length));
+  return divides_twice || ir::equal(outer, whole / length) ? whole : nullptr;
 }
 
 bool is_elementwise(const Draft& draft, const Expr& read, const std::vector<ir::Loop>& loops) {

@@ -67,6 +67,8 @@ bool is_unit(const ir::Expr& extent);
 bool has_size(const ir::Expr& root);
 // The loop that `expr` is the index of, or null.
 const ir::Loop* loop_of(const std::vector<ir::Loop>& loops, const ir::Expr& expr);
+// The `r` of `r / 64` and `r % 64`, where the inner axis has that extent; else null.
+ir::Expr joined_index(const ir::Expr& outer, const ir::Expr& inner, const ir::Expr& extent);
 // Whether the turns of `loops` read each element once, each at its own indices in some order.
 bool is_elementwise(const Draft& draft, const ir::Expr& read, const std::vector<ir::Loop>& loops);
 

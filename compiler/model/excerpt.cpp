@@ -88,15 +88,15 @@ class Excerptor {
     const ir::Tensor& tensor = draft_.tensor(expr->id);
     std::vector<Expr> shape = tensor.shape;
     std::vector<Expr>& at = node.operands;
-    const bool is_free = tensor.role == Role::Let && !written_.contains(expr->id) && !is_packed(tensor.type);
-    for (size_t axis = at.size(); is_free && axis-- > 1;) {
-      const int64_t length = planning::constant_of(shape[axis]).value_or(0);
-      if (length == 0 || at[axis]->op != Op::Mod || !ir::equal(at[axis]->operands[1], shape[axis]) ||
-          !ir::equal(at[axis - 1], at[axis]->operands[0] / length) || draft_.elements(expr->id) > plan::kMaxExtent) {
+    const bool is_free = tensor.role == Role::Let && !written_.contains(expr->id) && !is_packed(tensor.type) && draft_.elements(expr->id) <= plan::kMaxExtent;
+    for (size_t axis = 1; is_free && axis < at.size();) {
+      const Expr whole = joined_index(at[axis - 1], at[axis], shape[axis]);
+      if (!whole) {
+        ++axis;
         continue;
       }
-      at[axis - 1] = at[axis]->operands[0];
-      shape[axis - 1] = shape[axis - 1] * length;
+      at[axis - 1] = whole;
+      shape[axis - 1] = shape[axis - 1] * shape[axis];
       at.erase(at.begin() + axis);
       shape.erase(shape.begin() + axis);
     }
@@ -104,7 +104,8 @@ class Excerptor {
     return ir::make(std::move(node));
   }
 
-  // Only a parameter's shape declares a size, so one that none shows brings in a tensor of the model that nothing reads.
+  // Only a parameter's shape declares a size, so one that none shows brings in a tensor of the model that nothing
+  // reads.
   void declare_sizes() {
     std::vector<int> used;
     const ir::Visitor collect = [&](const Expr& expr) {
@@ -113,9 +114,8 @@ class Excerptor {
     for (const ir::Statement& statement : op().statements) for_each_node(statement, collect);
     for (int size : used) {
       const auto shows = [&](const ir::Tensor& tensor) {
-        return tensor.role != Role::Let && ir::any_node(tensor.shape, [&](const Expr& expr) {
-                 return expr->op == Op::Size && expr->id == size;
-               });
+        return tensor.role != Role::Let &&
+               ir::any_node(tensor.shape, [&](const Expr& expr) { return expr->op == Op::Size && expr->id == size; });
       };
       if (std::ranges::any_of(op().tensors, shows)) continue;
       const std::vector<ir::Tensor>& all = draft_.program.source().tensors;
@@ -141,9 +141,8 @@ class Excerptor {
       return static_cast<int>(std::ranges::find(list, item) - list.begin());
     };
     const auto in_order = [&](const Expr& root) {
-      return renumbered(root, [&](const Expr& expr) {
-        return place_in(expr->op == Op::Size ? excerpt_.sizes : order, expr->id);
-      });
+      return renumbered(
+          root, [&](const Expr& expr) { return place_in(expr->op == Op::Size ? excerpt_.sizes : order, expr->id); });
     };
 
     std::vector<ir::Tensor> tensors;

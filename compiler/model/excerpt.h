@@ -15,8 +15,8 @@ struct Excerpt {
 
 Excerpt excerpt_of(const Draft& draft, const Flow& flow, const std::vector<int>& group);
 
-// Gives statements the same loops, so that they can share a launch. A product with a vector gets a row, which tensor cores
-// need.
+// Gives statements the same loops, so that they can share a launch. A product with a vector gets a row, which tensor
+// cores need.
 void align_rows(const Draft& draft, Excerpt& excerpt);
 
 }  // namespace tilewright::model

@@ -22,7 +22,8 @@ constexpr double kFewElements = 4096;
 
 // With each shared part counted at each use.
 bool is_within(const Expr& expr, int& nodes_left) {
-  return --nodes_left >= 0 &&
+  --nodes_left;
+  return nodes_left >= 0 &&
          std::ranges::all_of(expr->operands, [&](const Expr& operand) { return is_within(operand, nodes_left); });
 }
 
@@ -135,7 +136,8 @@ class FreeValues {
       const ir::Tensor& tensor = draft_.tensor(source);
       read_elements += draft_.elements(source);
       read_bytes += draft_.bytes(source);
-      const bool is_computed = tensor.role == ir::Role::Let && draft_.elements(source) >= std::max(elements, kFewElements);
+      const bool is_computed =
+          tensor.role == ir::Role::Let && draft_.elements(source) >= std::max(elements, kFewElements);
       is_formula = is_formula && !is_float(tensor.type) && !is_computed;
     }
     if (is_formula) return true;
@@ -152,7 +154,8 @@ class FreeValues {
   // Layers that share their weights share what is prepared from those.
   bool reuses_constant(const ir::Statement& definition) {
     std::map<int, Expr> axes;
-    for (int axis = 0; axis < std::ssize(definition.loops); ++axis) axes[definition.loops[axis].index] = ir::index(-1 - axis);
+    for (int axis = 0; axis < std::ssize(definition.loops); ++axis)
+      axes[definition.loops[axis].index] = ir::index(-1 - axis);
     const int first = constants_.emplace(ir::substitute(definition.value, axes), definition.target).first->second;
     const ir::Tensor& own = draft_.tensor(definition.target);
     if (first == definition.target || draft_.tensor(first).type != own.type ||

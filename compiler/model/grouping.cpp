@@ -16,6 +16,7 @@ using ir::Op;
 // In statements: from a sweep's scores to its last total, and between two products that share a launch.
 constexpr int kMaxSweepSpan = 64;
 constexpr int kPartnerDistance = 12;
+constexpr int64_t kMaxSweepColumns = 512;
 constexpr int kMaxLightReductions = 4;  // Two layer norms.
 constexpr double kMaxCounterElements = 1024;
 
@@ -52,13 +53,22 @@ class Grouper {
   // The reduction of `reader` that walks a whole axis of `tensor`, or null.
   Expr total_of(int reader, int tensor) const {
     const auto walks = [&](const Expr& reduction) {
-      return ir::is_reduction(reduction->op) && ir::any_node(reduction->term(), [&](const Expr& read) {
+      return ir::is_reduction(reduction->op) && !ir::is_ranked(reduction->op) &&
+             ir::any_node(reduction->term(), [&](const Expr& read) {
                const auto is_key = [&](const Expr& position) { return is_index(position, reduction->id); };
                return is_read_of(read, tensor) && std::ranges::any_of(read->operands, is_key);
              });
     };
     const std::vector<Expr> found = outermost(at(reader).value, walks);
     return found.empty() ? nullptr : found[0];
+  }
+
+  // Whether a product of the scores has few enough columns to stay in registers.
+  bool is_narrow(int product, int scores) const {
+    const Expr read = reads_of(at(product), scores)[0];
+    return std::ranges::all_of(at(product).loops, [&](const ir::Loop& loop) {
+      return uses_index(read, loop.index) || planning::constant_of(loop.extent).value_or(0) <= kMaxSweepColumns;
+    });
   }
 
   // A product's scores, all that is computed from them at their size, and the totals that end those; nothing if any of
@@ -77,7 +87,7 @@ class Grouper {
         if (is_product(reader) && (has_weights || flow_.has_weights(*flow_.products[reader]))) return {};
         const bool is_whole = at(reader).loops.size() >= at(scores).loops.size() &&
                               draft_.elements(at(reader).target) >= elements && !(is_product(reader) && total);
-        if (is_product(reader) && !total && !is_whole) return {};
+        if (is_product(reader) && !is_whole && !(total && is_narrow(reader, tensor))) return {};
         // The sums of a norm are no totals: they come with a projection whose results are kept.
         is_reduced = is_reduced || (total && (!has_weights || (total->op != Op::Sum && total->reduction_depth == 1)));
         if (!members.insert(reader).second) continue;
@@ -101,7 +111,8 @@ class Grouper {
       if (among(groups_.before(i), later)) later.insert(i);
     }
     for (auto i = later.rbegin(); i != later.rend(); ++i) {
-      if (among(groups_.after(*i), members)) members.insert(*i);
+      // A product there would be a whole branch beside a residual.
+      if (among(groups_.after(*i), members) && members.insert(*i).second && is_product(*i)) return;
     }
     merge({members.begin(), members.end()});
   }
@@ -140,7 +151,8 @@ class Grouper {
     const std::vector<int>& readers = flow_.readers[at(i).target];
     const auto reduces = [&](int reader) { return !is_product(reader) && has_reduction(at(reader).value); };
     return flow_.is_value(at(i).target) && std::ranges::all_of(readers, reduces) &&
-           (flow_.readers[at(writer).target].size() > 1 || draft_.bytes(at(i).target) > draft_.bytes(at(writer).target));
+           (flow_.readers[at(writer).target].size() > 1 ||
+            draft_.bytes(at(i).target) > draft_.bytes(at(writer).target));
   }
 
   // Biases, activations and residuals go with the last product that they follow.
@@ -184,7 +196,7 @@ class Grouper {
 
   // Siblings whose weights are too large to join still run two in a launch.
   void join_partner(int i) {
-    if (!is_product(i) || !flow_.has_weights(*flow_.products[i]) || groups_.members(i).size() > 1) return;
+    if (!is_product(i) || groups_.members(i).size() > 1) return;
     for (int other = i - 1; other >= std::max(i - kPartnerDistance, 0); --other) {
       if (groups_.members(other).size() == 1 && are_partners(i, other) && merge({i, other})) return;
     }

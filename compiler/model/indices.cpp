@@ -51,8 +51,9 @@ void Indices::Linear::add(const Expr& expr, int64_t factor, int depth) {
   const auto known = std::ranges::find_if(terms, [&](const auto& term) { return ir::equal(term.first, expr); });
   if (known == terms.end()) {
     if (factor != 0) terms.emplace_back(expr, factor);
-  } else if ((known->second += factor) == 0) {
-    terms.erase(known);
+  } else {
+    known->second += factor;
+    if (known->second == 0) terms.erase(known);
   }
 }
 
@@ -99,8 +100,10 @@ bool Indices::at_most(const Expr& a, const Expr& b, int gap) {
   room.add(a, -1);
   // An inner loop's extent may use the outer ones' indices.
   for (auto loop = loops_.rbegin(); loop != loops_.rend(); ++loop) {
-    const auto term = std::ranges::find_if(room.terms, [&](const auto& one) { return is_index(one.first, loop->index); });
-    if (term == room.terms.end() || term->second > 0 || constant_of(loop->extent) || !cannot_wrap(loop->extent)) continue;
+    const auto term =
+        std::ranges::find_if(room.terms, [&](const auto& one) { return is_index(one.first, loop->index); });
+    if (term == room.terms.end() || term->second > 0 || constant_of(loop->extent) || !cannot_wrap(loop->extent))
+      continue;
     const int64_t factor = term->second;
     room.terms.erase(term);
     room.add(loop->extent - 1, factor);

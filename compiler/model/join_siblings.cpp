@@ -74,7 +74,8 @@ std::optional<Sibling> as_sibling(const Draft& draft, const Flow& flow, int posi
   });
   if (ir::uses_index(sibling.pattern, column.index) || sibling.weights.empty()) return std::nullopt;
   std::map<int, Expr> rows;
-  for (int axis = 0; axis < std::ssize(statement.loops); ++axis) rows[statement.loops[axis].index] = ir::index(-1 - axis);
+  for (int axis = 0; axis < std::ssize(statement.loops); ++axis)
+    rows[statement.loops[axis].index] = ir::index(-1 - axis);
   sibling.pattern = ir::substitute(sibling.pattern, rows);
   return sibling;
 }
@@ -109,7 +110,8 @@ void join(Draft& draft, ir::Statements& statements, const std::vector<Sibling>& 
       const Expr part = draft.program.read(sibling->weights[which]->id, indices);
       element = element ? planning::choose(planning::less(at, ir::integer(end)), part, element) : part;
     }
-    const int let = draft.add_let(weight.name, weight.type, loops, ir::on_line(element, ir::line_of(product.value)))->id;
+    const int let =
+        draft.add_let(weight.name, weight.type, loops, ir::on_line(element, ir::line_of(product.value)))->id;
     draft.pinned.insert(let);
     product.value = ir::rewrite(product.value, [&](const Expr& expr) {
       return ir::equal(expr, first) ? draft.program.read(let, first->operands) : expr;

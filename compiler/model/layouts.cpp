@@ -80,7 +80,8 @@ class Layouts {
       if (convolutions[i]) turn_filter(statement, *convolutions[i]);
       if (const auto move = moves_.find(statement.target); move != moves_.end()) {
         const ir::Tensor tensor = draft_.tensor(statement.target);
-        statement.value = draft_.add_let(tensor.name, tensor.type, moved(statement.loops, move->second), statement.value);
+        statement.value =
+            draft_.add_let(tensor.name, tensor.type, moved(statement.loops, move->second), statement.value);
       }
       draft_.statements.push_back(statement);
     }
@@ -102,7 +103,8 @@ class Layouts {
   void follow_channels(const ir::Statement& statement) {
     for_each_node(statement, [&](const Expr& read) {
       const std::optional<size_t> axis = read->op == Op::Read ? channel_axis(statement, read) : std::nullopt;
-      const std::vector<ir::Loop> used = axis ? loops_used(read->operands[*axis], statement.loops) : std::vector<ir::Loop>();
+      const std::vector<ir::Loop> used =
+          axis ? loops_used(read->operands[*axis], statement.loops) : std::vector<ir::Loop>();
       if (used.size() == 1)
         put_last(statement.target, loop_of(statement.loops, ir::index(used[0].index)) - statement.loops.data());
     });
@@ -112,7 +114,8 @@ class Layouts {
     const size_t rank = read->operands.size();
     if (const auto move = moves_.find(read->id); move != moves_.end())
       return move->second.to == rank ? std::optional(move->second.from) : std::nullopt;
-    const bool is_last = with_channels_last_.contains(read->id) && rank > 2 && is_elementwise(draft_, read, reader.loops);
+    const bool is_last =
+        with_channels_last_.contains(read->id) && rank > 2 && is_elementwise(draft_, read, reader.loops);
     return is_last ? std::optional(rank - 1) : std::nullopt;
   }
 
@@ -121,10 +124,9 @@ class Layouts {
     if (read->op != Op::Read) return;
     const std::vector<Expr>& at = read->operands;
     for (size_t inner = 0; inner < at.size(); ++inner) {
-      if (at[inner]->op != Op::Mod || !ir::equal(at[inner]->operands[1], draft_.tensor(read->id).shape[inner])) continue;
-      const Expr quotient = at[inner]->operands[0] / at[inner]->operands[1];
       for (size_t outer = 0; outer < at.size(); ++outer) {
-        if (outer + 1 != inner && ir::equal(at[outer], quotient)) wish(read->id, {outer, inner});
+        if (outer + 1 != inner && joined_index(at[outer], at[inner], draft_.tensor(read->id).shape[inner]))
+          wish(read->id, {outer, inner});
       }
     }
   }
@@ -136,8 +138,9 @@ class Layouts {
     const Expr& filter = convolution.filter;
     const size_t channel_in = convolution.channel_in;
     const auto move = moves_.find(image->id);
-    const bool is_last = move != moves_.end() ? move->second.from == channel_in && move->second.to == image->operands.size()
-                                              : channel_in + 1 == image->operands.size();
+    const bool is_last = move != moves_.end()
+                             ? move->second.from == channel_in && move->second.to == image->operands.size()
+                             : channel_in + 1 == image->operands.size();
     // A GPU copies any other image to channels last itself.
     const bool is_copied = !is_last && !draft_.program.target.is_host();
     const auto is_fixed = [](const ir::Loop& loop) { return planning::constant_of(loop.extent).has_value(); };
@@ -155,24 +158,26 @@ class Layouts {
     }
     // That copy pads few channels with zeros, which is also what both tensors give out of range.
     const Expr channels = draft_.tensor(image->id).shape[channel_in];
-    if (is_copied && is_index(image->operands[channel_in], depth.back().index) && ir::equal(channels, depth.back().extent) &&
-        channels->integer < kLeastChannels) {
+    if (is_copied && is_index(image->operands[channel_in], depth.back().index) &&
+        ir::equal(channels, depth.back().extent) && channels->integer < kLeastChannels) {
       loops.back().extent = depth.back().extent = ir::integer(kLeastChannels);
     }
     const ir::Tensor tensor = draft_.tensor(filter->id);
-    const Expr turned = draft_.add_let(tensor.name, tensor.type, loops, ir::on_line(filter, ir::line_of(statement.value)));
+    const Expr turned =
+        draft_.add_let(tensor.name, tensor.type, loops, ir::on_line(filter, ir::line_of(statement.value)));
     draft_.pinned.insert(turned->id);
     Expr sum = convolution.product.sum;
     while (sum->op == Op::Sum) sum = Expr(sum->term());
     sum = ir::rewrite(sum, [&](const Expr& expr) { return ir::equal(expr, convolution.filter) ? turned : expr; });
-    for (auto loop = depth.rbegin(); loop != depth.rend(); ++loop) sum = ir::reduce(Op::Sum, loop->index, loop->extent, sum);
+    for (auto loop = depth.rbegin(); loop != depth.rend(); ++loop)
+      sum = ir::reduce(Op::Sum, loop->index, loop->extent, sum);
     statement.value = ir::replace_outermost(
         statement.value, [&](const Expr& expr) { return expr == convolution.product.sum ? sum : nullptr; });
   }
 
   Draft& draft_;
   Flow flow_;
-  std::map<int, Move> moves_;  // By tensor.
+  std::map<int, Move> moves_;         // By tensor.
   std::set<int> with_channels_last_;  // As they are written.
 };
 

@@ -6,7 +6,8 @@
 
 namespace tilewright::model {
 
-// A reduction that one statement uses twice, as a function's argument may be, gets a let: a piece's text shares nothing.
+// A reduction that one statement uses twice, as a function's argument may be, gets a let: a piece's text shares
+// nothing.
 void name_shared_reductions(Draft& draft);
 
 // Substitutes views, formulas of indices such as masks, and whatever is much larger than its sources, into their

@@ -33,7 +33,8 @@ std::optional<std::pair<Expr, ElementType>> wide_operand(const Draft& draft, con
 void round_early(Draft& draft, const Flow& flow, ir::Statement& reader, const Expr& read) {
   const auto is_function = [&](const Expr& expr) {
     if (!is_half(exact_type(draft, expr)) || has_reduction(expr) || !reads_tensor(expr, read->id)) return false;
-    const Expr rest = ir::rewrite(expr, [&](const Expr& part) { return ir::equal(part, read) ? ir::number(0, part->type) : part; });
+    const Expr rest =
+        ir::rewrite(expr, [&](const Expr& part) { return ir::equal(part, read) ? ir::number(0, part->type) : part; });
     return flow.is_constant(rest) && std::ranges::all_of(rest->free_indices, [&](int index) {
              return std::ranges::any_of(read->operands, [&](const Expr& at) { return is_index(at, index); });
            });
@@ -48,8 +49,8 @@ void round_early(Draft& draft, const Flow& flow, ir::Statement& reader, const Ex
   rest.value = with(reader.value, function, ir::number(0, function->type));
   // Out of range, the let would give 0, and not the function of 0. Padding has a guard against that.
   const Expr& root = reader.value;
-  const bool is_guarded = root->op == Op::Where && !reads_tensor(root->operands[0], read->id) &&
-                          !reads_tensor(root->operands[2], read->id);
+  const bool is_guarded =
+      root->op == Op::Where && !reads_tensor(root->operands[0], read->id) && !reads_tensor(root->operands[2], read->id);
   if (reads_tensor(rest, read->id) ||
       !Indices(draft.program, reader).is_inside(read, is_guarded ? root->operands[0] : ir::boolean(true))) {
     return;

@@ -52,19 +52,26 @@ std::vector<HostTensor> run_pieces(const Cut& pieces, const reference::Arguments
       const plan::Value& value = call.arguments.at(id);
       return (value.kind == plan::Value::Kind::Parameter ? parameters : temporaries).at(value.index);
     };
+    const auto slice_of = [&](int id) { return call.slices.empty() ? -1 : call.slices.at(id); };
+    const auto start_of = [&](int id) {
+      return held(id).data() + (slice_of(id) < 0 ? 0 : slice_of(id) * held(id).byte_count() / held(id).shape()[0]);
+    };
     reference::Arguments own;
     for (const plan::Formula& size : call.sizes) own.sizes.push_back(arguments.sizes.at(size.value));
     own.tensors.resize(ir::parameter_count(op));
     for (int id = 0; id < std::ssize(own.tensors); ++id) {
       if (op.tensors[id].role == ir::Role::Output || !held(id).is_present()) continue;
-      own.tensors[id] = HostTensor::view(op.tensors[id].type, ir::shape_at(op, id, own.sizes), held(id).data());
+      own.tensors[id] = HostTensor::view(op.tensors[id].type, ir::shape_at(op, id, own.sizes), start_of(id));
       EXPECT_EQ(own.tensors[id].type(), held(id).type());
+      if (slice_of(id) >= 0) continue;
       EXPECT_EQ(own.tensors[id].element_count(), held(id).element_count());
       if (call.arguments[id].kind == plan::Value::Kind::Parameter) EXPECT_EQ(own.tensors[id].shape(), held(id).shape());
     }
     const std::vector<HostTensor> results = reference::interpret(op, own);
     for (int id = 0; id < std::ssize(own.tensors); ++id) {
-      if (ir::is_written(op.tensors[id].role)) held(id) = results[id].clone();
+      if (!ir::is_written(op.tensors[id].role)) continue;
+      held(id) = (slice_of(id) < 0 ? results[id] : held(id)).clone();
+      if (slice_of(id) >= 0) std::copy_n(results[id].data(), results[id].byte_count(), start_of(id));
     }
   }
   return parameters;
@@ -184,6 +191,18 @@ TEST(Cut, EqualLayersGiveEqualPieces) {
   EXPECT_EQ(std::ranges::count(many.model.calls, true, &plan::PieceCall::prepares), 9);
 }
 
+TEST(Cut, LayersOfStackedTensorsAreEqualToo) {
+  const Problem problem = problem_of(
+      "op model(x0: f32[4, 8], w: const f32[layers, 8, 8], past: inout f32[layers, 4, 8]) -> (y: f32[4, 8]) {" +
+          repeated("let x{1}[i < 4, j < 8] = sum[r < 8](x{0}[i, r] * w[{0}, j, r]) + past[{0}, i, j]\n"
+                   "for i < 4, j < 8: past[{0}, 3 - i, j] = x{1}[i, j]\n",
+                   5) +
+          "y[i, j] = x5[j % 4, i] }",
+      {{5, 5}});
+  expect_same(problem, {5}, 1e-5);
+  EXPECT_LE(cut(problem).pieces.size(), 3);
+}
+
 TEST(Cut, TimeGrowsLinearly) {
   const auto seconds = [](int layers) {
     const std::clock_t start = std::clock();
@@ -231,6 +250,20 @@ TEST(Cut, LargeOrPackedWeightsAreNotCopied) {
     })"));
   EXPECT_EQ(labels_of(pieces), "product product pointwise product");
   EXPECT_EQ(pieces.model.calls.size(), 4);
+}
+
+TEST(Cut, ARouterAndItsExpertsAreAPieceEach) {
+  const Problem problem = problem_of(R"(
+    op model(heads: f32[t, 2, 2, 4], router: const f32[6, 16], up: const f32[6, 8, 16], down: const f32[6, 16, 8])
+        -> (y: f32[t, 2, 16]) {
+      let bent[e < 2, u < 2, i < t, c < 4] = tanh(heads[i, e, u, c])
+      let x[i < t, j < 16] = bent[j / 8, j / 4 % 2, i, j % 4]
+      let ids, share = route(matmul_nk(x, router), k = 2)
+      let h[i < t, s < 2, j < 8] = max(sum[c < 16](x[i, c] * up[ids[i, s], j, c]), 0.0)
+      y[i, s, j] = share[i, s] * sum[c < 8](h[i, s, c] * down[ids[i, s], j, c])
+    })", {{1, 8}});
+  expect_same(problem, {5}, 1e-5);
+  EXPECT_EQ(labels_of(cut(problem)), "pointwise product reduction product");
 }
 
 TEST(Cut, AnUnroundedLetStaysWideUnlessOnlyProductsReadIt) {
