@@ -98,6 +98,11 @@ def test_repeated_layers_differ_only_in_names():
     assert len({re.sub(r"layer_\d+", "", layer) for layer in layers[1:-1]}) == 1
 
 
+def test_a_residual_that_several_operators_read_is_rounded():
+    model, x = nn.Sequential(Block(), Block()).to(torch.bfloat16), torch.randn(1, 3, 8, dtype=torch.bfloat16)
+    assert len(re.findall(r"let \w*add\w*\[.*\] = bf16\(", twt.translate(model, (x,)))) == 1
+
+
 def test_attention_and_norms_with_a_dynamic_length():
     model, x = Block(), torch.randn(2, 5, 8)
     source = twt.translate(model, (x,), dynamic_shapes={"x": {1: Dim("length", max=9)}})
