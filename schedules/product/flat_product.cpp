@@ -17,8 +17,10 @@ using ir::Expr;
 
 constexpr double kLargestFlatCopy = 0x1p31;
 constexpr int kShortestRunBits = 64;
-// A run of results this long wastes little of its last tile, and can then be stored by TMA.
-constexpr int64_t kLongResultRun = 512;
+// A side ends with a run of results this long, which wastes little of its last tile and is stored in whole vectors.
+// Half a thousand will do where that lets TMA store them.
+constexpr int64_t kLongResultRun = 2048;
+constexpr int64_t kLongAlignedResultRun = 512;
 // Of a line of the copy engine, the least that channels must fill.
 constexpr double kLeastFilledShare = 0.375;
 
@@ -125,12 +127,12 @@ class ProductFlattener {
     });
   }
 
-  // Makes `loop` the last of its axis. A long side keeps the order in which its results lie.
+  // Makes `loop` the last of its axis. Unless that spares a copy of windows, a long side keeps its results' order.
   bool run_along(const ir::Loop& loop, int padding) {
     std::vector<ir::Loop>& loops = is_loop_of(product_.depth, loop.index) ? product_.depth : product_.sides[lead_];
     Bounds bounds(program_);
     const bool is_long = bounds.most(extents_of(loops)) > bounds.most(extents_of(product_.depth));
-    if (is_long && loops.back().index != loop.index) return false;
+    if (is_long && !has_windows_[lead_] && loops.back().index != loop.index) return false;
     const auto place = std::ranges::find(loops, loop.index, &ir::Loop::index);
     std::rotate(place, place + 1, loops.end());
     run_ = loop;
@@ -170,8 +172,16 @@ class ProductFlattener {
     auto copy = copy_windows(program_, looped(lead_), nest_.rows, type, route_ == kByTmaBoxes ? widest_line(type) : 1);
     if (!copy) return false;
     before_.push_back(std::move(copy->launch));
+    advise(lead_,
+           "is copied first, each element once: windows load in place from a plain tensor whose last axis is its "
+           "channels, in a multiple of 16 bytes; store it that way to spare this");
     product_.operands[lead_] = copy->read;
     return run_along(copy->channel, copy->padding);
+  }
+
+  void advise(int side, const char* text) {
+    const Expr& operand = product_.operands[side];
+    advice_.push_back(at_line(operand) + "the operand " + quote(program_, operand) + " " + text);
   }
 
   FlatAxis side_axis(int side) {
@@ -185,8 +195,8 @@ class ProductFlattener {
     const auto outer = std::mismatch(loops.rbegin(), loops.rend(), nest_.rows.rbegin(),
                                      [](const ir::Loop& a, const ir::Loop& b) { return a.index == b.index; });
     const Expr together = product(ir::extents_of({outer.first.base(), loops.end()}));
-    const int64_t length = constant_of(together).value_or(0);
-    if (padding == 1 && length >= kLongResultRun && length % (tensorize::kTmaAlignmentBits / 16) == 0)
+    const bool is_aligned = known_multiple(together, multiples_) % (tensorize::kTmaAlignmentBits / 16) == 0;
+    if (padding == 1 && Bounds(program_).of(together).min >= (is_aligned ? kLongAlignedResultRun : kLongResultRun))
       kept = std::max<size_t>(kept, loops.rend() - outer.first);
     return {program_, loops, kept, padding};
   }
@@ -216,6 +226,11 @@ class ProductFlattener {
       if (is_overwritten(side)) return nullptr;
       if (!source) source = as_vectors(program_, operand, multiples_);
       if (!source) source = as_elements(program_, operand, multiples_);
+    }
+    if (source->load.route == TileLoad::Elements) {
+      advise(side,
+             "is evaluated by the loading threads, again for each tile across it; aligned runs of a stored tensor load "
+             "faster");
     }
     source->load.type = operand.type;
     source->load.overlaps = has_windows_[side];
@@ -257,6 +272,7 @@ class ProductFlattener {
     }
     for (size_t size = 0; size < multiples_.size(); ++size)
       work.size_multiples[size] = std::max(work.size_multiples[size], multiples_[size]);
+    work.advice = joined(work.advice, advice_);
     prepared->before = joined(before_, prepared->before);
     return prepared;
   }
@@ -274,6 +290,7 @@ class ProductFlattener {
   std::optional<ir::Loop> run_;  // Along which the leading operand's tensor runs,
   int padding_ = 1;              // and what it is padded to.
   std::vector<TiledNest> before_;
+  Refusals advice_;
   std::map<int, OperandSource> sources_;  // By the tensor that stands in.
 };
 

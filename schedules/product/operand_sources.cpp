@@ -264,9 +264,9 @@ std::optional<OperandSource> as_windows(Program& program, const FlatOperand& ope
   // Past the end of the sum, the tile must be zeros.
   const size_t last = read->operands.size() - 1;
   const bool ends =
-      sums_taps        ? has_taps ? ends_with_depth(program, operand, read)
-                                  : walks_whole_axis(program, read, last, taps->flat()) || is_number(is_within_depth(*taps), 1)
-             : images.empty() ? is_number(image, 0) && is_number(program.tensor(read->id).shape[0], 1)
+      sums_taps ? has_taps ? ends_with_depth(program, operand, read)
+                           : walks_whole_axis(program, read, last, taps->flat()) || is_number(is_within_depth(*taps), 1)
+      : images.empty() ? is_number(image, 0) && is_number(program.tensor(read->id).shape[0], 1)
                        : walks_whole_axis(program, read, 0, images[0]);
   if (!images.empty()) {
     image = at_start_of(image, loops[0]);

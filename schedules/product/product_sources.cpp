@@ -19,7 +19,7 @@ constexpr int kLoopRegisters = 48;
 constexpr int kLineRegisters = 4;
 // Cycles of a multiprocessor: for each slice, for a warp's copy, and for a warp's load of one element each.
 constexpr double kSliceCycles = 120;
-constexpr double kAsyncCopyCycles = 9;
+constexpr double kAsyncCopyCycles = 11;
 constexpr double kScalarLoadCycles = 5;
 // A turn of computed elements waits for its loads.
 constexpr double kTurnCycles = 700;
@@ -52,7 +52,17 @@ double ProductModel::loading_cycles(const Tile& tile, const ProductTiling& tilin
   const TileLoad& load = tile.source->load;
   const double bytes = static_cast<double>(tile.lines(tiling)) * tile.row_bytes(tiling) / 32;
   const double elements = bytes / unit_bytes(tile.type);
-  if (load.route == TileLoad::Vectors) return kSliceCycles / together + elements / load.width * kAsyncCopyCycles;
+  if (load.route == TileLoad::Vectors) {
+    // All tiles enter the multiprocessor by one port. Short runs of a window mostly come from its own cache.
+    const bool is_cached = load.overlaps && load.width * unit_bytes(tile.type) < kPieceBytes;
+    double bytes_in = 0;
+    for (int side = 0; side < 2; ++side) {
+      if (side != tile.side || !is_cached)
+        bytes_in += static_cast<double>(stage_bytes(tiling, side)) / tiling.cluster(1 - side);
+    }
+    return kSliceCycles / together + std::max(elements / load.width * kAsyncCopyCycles,
+                                              bytes_in / tensorize::kWidestSwizzle * constants_.line_cycles);
+  }
   const double turns = static_cast<double>(tile.row_bytes(tiling)) / kPieceBytes /
                        (is_scalar(load) ? kScalarThreadsInLine : kThreadsInLine);
   const double loads =
@@ -70,7 +80,7 @@ void ProductModel::describe_source(Tile& tile) const {
     stored += bounds.most(program_.tensor(expr->id).shape);
   });
   const double loaded = largest_.batches * largest_.sides[tile.side] * largest_.depth;
-  tile.distinct_share = std::min(stored / loaded, 1.0);
+  if (tile.source->load.overlaps) tile.distinct_share = std::min(stored / loaded, 1.0);
 }
 
 }  // namespace tilewright::schedules

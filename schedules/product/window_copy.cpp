@@ -172,7 +172,7 @@ std::optional<WindowCopy> copy_windows(Program& program, const LoopedOperand& op
   const std::vector<ir::Loop> last = joined(groups, {padded});
   const std::vector<ir::Loop> axes = joined(loops, last);
   if (axes.size() > plan::kMaxRank || bounds.most(extents_of(last)) > plan::kMaxExtent) return std::nullopt;
-  const int copy = program.add_temporary("operand", type, extents_of(axes));
+  const int copy = program.add_temporary("channels_last", type, extents_of(axes));
   // A block spans the last two rows, along which the source and the copy run.
   const Nest nest{joined(joined(groups, loops), {padded}), {{.stores = {{copy, indices_of(axes), element}}}}};
   const int view = program.view(copy, type, joined(extents_of(loops), {product(extents_of(last))}));

@@ -3,6 +3,7 @@
 
 #include "runtime/dispatch/operator.h"
 #include "runtime/launch/device.h"
+#include "runtime/plan/pixel_box.h"
 #include "tests/runtime/support/failure.h"
 #include "tests/runtime/support/formulas.h"
 #include "tests/runtime/support/mock_driver.h"
@@ -129,6 +130,24 @@ TEST_F(Cuda, TensorMapsAreCachedAndZeroWhereEmpty) {
   call_.n = 3;
   launch(op);
   EXPECT_EQ(mock_.encoded_maps.size(), 2);
+  EXPECT_THAT(seen_.map.opaque, testing::Each(0));
+}
+
+TEST_F(Cuda, AMapOfPixelsIsEncodedWithItsCornersAndSteps) {
+  runtime::StoredKernel kernel = hopper_kernel();
+  plan::TensorMap& map = kernel.plan.launches.back().arguments[5].map;
+  map.extents = {number(4), size(0) / number(4), number(1)};
+  map.byte_strides = {number(16), number(4096)};
+  map.box = plan::pixel_box(4, 64, {{.lower = -1, .upper = -2, .step = 2}});
+  store(kernel);
+  const tw::Operator op = open();
+  call_.n = 32;
+  launch(op);
+  ASSERT_EQ(mock_.encoded_maps.size(), 1);
+  EXPECT_THAT(mock_.encoded_maps[0].box, ElementsAre(4, 64, uint32_t{0} - 1, uint32_t{0} - 2, 2));
+  // No pixel lies between the corners.
+  call_.n = 4;
+  launch(op);
   EXPECT_THAT(seen_.map.opaque, testing::Each(0));
 }
 

@@ -1,0 +1,77 @@
+#include "tests/schedules/support/convolution_cases.h"
+
+namespace tilewright::test_support {
+namespace {
+
+std::vector<Case> all_convolution_cases() {
+  return {
+      {"ChannelsLast",
+       "op f(x: bf16[b, h, w, c], k: const bf16[o, 3, 3, c], bias: f32[o], z: bf16[b, h, w, o]) ->\n"
+       " (y: bf16[b, h, w, o]) { y[a, i, j, e] = max(bias[e] + z[a, i, j, e] +\n"
+       " sum[u < 3, v < 3, r < c](x[a, i + u - 1, j + v - 1, r] * k[e, u, v, r]), 0.0) }",
+       {{"b", {3, 1}}, {"h", {7, 1}}, {"w", {7, 20}}, {"c", {72, 64}}, {"o", {64}}},
+       "",
+       {"load=tma,store=tma,tile_m=64,cluster_m=1", "load=vectors,split=stream,tile_m=128"}},
+      {"StridedAndDilated",
+       "op f(x: f16[b, h, w, 64], k: f16[2, 3, 64, o]) -> (y: f16[b, (h + 1) / 2, (w + 1) / 2, o]) {\n"
+       " y[a, i, j, e] = sum[u < 2, v < 3, r < 64](x[a, 2 * i + 3 * u - 2, 2 * j - v + 1, r] * k[u, v, r, e]) }",
+       {{"b", {3}}, {"h", {9, 6}}, {"w", {10, 13}}, {"o", {136}}},
+       "",
+       {"load=tma,tile_m=128,tile_n=64,cluster_n=2"}},
+      {"ChannelsFirst",
+       "op f(x: bf16[b, c, h, w], k: bf16[o, c, 3, 3]) -> (y: bf16[b, o, h, w]) {\n"
+       " y[a, e, i, j] = sum[r < c, u < 3, v < 3](x[a, r, i + u - 1, j + v - 1] * k[e, r, u, v]) }",
+       {{"b", {2}}, {"c", {27}}, {"h", {6}}, {"w", {10}}, {"o", {19}}},
+       "",
+       {"load=tma,store=shared", "load=elements,parts=2,split=cluster"}},
+      {"FewChannels",
+       "op f(x: f16[b, 3, h, w], k: f16[o, 3, 5, 5]) -> (y: f16[b, h / 2, w / 2, o]) {\n"
+       " y[a, i, j, e] = sum[r < 3, u < 5, v < 5](x[a, r, 2 * i + u - 2, 2 * j + v - 2] * k[e, r, u, v]) }",
+       {{"b", {2}}, {"h", {11, 1}}, {"w", {18, 7}}, {"o", {16}}},
+       "",
+       {"load=vectors"}},
+      {"GroupsInThreeDimensions",
+       "op f(x: bf16[b, 3, 4, 5, 128], k: bf16[2, 24, 2, 2, 2, 64]) -> (y: bf16[b, 3, 4, 5, 2, 24]) {\n"
+       " y[a, d, i, j, g, e] = sum[t < 2, u < 2, v < 2, r < 64](\n"
+       "   x[a, d + t - 1, i + u, j + v - 1, g * 64 + r] * k[g, e, t, u, v, r]) }",
+       {{"b", {2}}},
+       "",
+       {"load=tma"}},
+      {"WeightGradient",
+       "op f(x: bf16[b, h, w, 64], d: bf16[b, h, w, o]) -> (k: bf16[o, 3, 3, 64]) {\n"
+       " k[e, u, v, r] = sum[a < b, i < h, j < w](d[a, i, j, e] * x[a, i + u - 1, j + v - 1, r]) }",
+       {{"b", {3, 0}}, {"h", {7}}, {"w", {9}}, {"o", {24}}},
+       "",
+       {"load=tma,tile_n=256,parts=11", "load=vectors,tile_n=96"},
+       {},
+       {},
+       {{"b", 200}}},
+      {"ComputedAndReflected",
+       "op f(x: f32[b, c, l], s: f32[c], k: f16[o, c, 5]) -> (y: f32[b, o, l]) {\n"
+       " y[a, e, i] = sum[r < c, u < 5](f16(max(x[a, r, abs(i + u - 2)] * s[r], 0.5)) * k[e, r, u]) }",
+       {{"b", {2}}, {"c", {10, 0}}, {"l", {45, 3}}, {"o", {8}}},
+       "",
+       {"load=vectors", "load=elements"}},
+      {"Neighbours",
+       "op f(x: f16[n, 16], near: i32[n, 5], k: f16[5, 16, o]) -> (y: f16[n, o]) {\n"
+       " y[i, e] = sum[u < 5, r < 16](where(near[i, u] % 3 != 0, x[near[i, u], r], 0.0) * k[u, r, e]) }",
+       {{"n", {70}}, {"o", {32}}},
+       "",
+       {"load=vectors"}},
+      {"Bytes",
+       "op f(x: u8[b, l, 32], k: i8[o, 3, 32]) -> (y: i32[b, l, o]) {\n"
+       " y[a, i, e] = sum[u < 3, r < 32](x[a, i + u - 1, r] * k[e, u, r]) }",
+       {{"b", {2}}, {"l", {37}}, {"o", {16}}},
+       "",
+       {"load=vectors"}},
+  };
+}
+
+}  // namespace
+
+const std::vector<Case>& convolution_cases() {
+  static const std::vector<Case> cases = all_convolution_cases();
+  return cases;
+}
+
+}  // namespace tilewright::test_support
