@@ -26,6 +26,7 @@ constexpr AddedColumn kAddedColumns[] = {
      "(SELECT revision_of(o.source, o.name) FROM {0}.operators o JOIN {0}.problems p ON p.operator = o.id "
      "WHERE p.id = problem AND decided_at NOTNULL)"},
     {2, "trials", "judged", "INTEGER"},
+    {2, "points", "precision", "TEXT"},
 };
 
 std::string value_in(const AddedColumn& column, const std::string& schema) {

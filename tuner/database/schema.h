@@ -95,7 +95,8 @@ CREATE TABLE points (
   tuning INTEGER NOT NULL REFERENCES tunings,
   shape TEXT NOT NULL,
   bytes REAL,                          -- The least that a call must move,
-  flops REAL,                          -- and compute.
+  flops REAL,                          -- and compute,
+  precision TEXT,                      -- in `tf32`, `f32` or `f64`; NULL for narrower numbers.
   UNIQUE (tuning, shape)
 );
 

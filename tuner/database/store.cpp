@@ -147,11 +147,11 @@ RowId Store::add_tuning(RowId problem, const DeviceModel& device, Method method,
   return id;
 }
 
-RowId Store::add_point(RowId tuning, const std::string& shape, const Work& work) {
+RowId Store::add_point(RowId tuning, const std::string& shape, const Work& work, const std::string& precision) {
   return upsert(connection_, R"(
-      INSERT INTO points (tuning, shape, bytes, flops) VALUES (?, ?, ?, ?)
+      INSERT INTO points (tuning, shape, bytes, flops, precision) VALUES (?, ?, ?, ?, nullif(?, ''))
       ON CONFLICT DO UPDATE SET bytes = bytes RETURNING id)",
-                tuning, shape, work.bytes, work.flops);
+                tuning, shape, work.bytes, work.flops, precision);
 }
 
 std::map<Config, KernelRow> Store::kernels(RowId problem) const {

@@ -62,7 +62,7 @@ class Store {
   // These find the row, or add it.
   RowId add_problem(const OperatorSource& source, const Problem& problem, const std::string& compiler);
   RowId add_tuning(RowId problem, const DeviceModel& device, Method method, bool prefetch, const std::string& inputs);
-  RowId add_point(RowId tuning, const std::string& shape, const Work& work);
+  RowId add_point(RowId tuning, const std::string& shape, const Work& work, const std::string& precision = "");
 
   std::map<Config, KernelRow> kernels(RowId problem) const;
   RowId add_kernel(RowId problem, const Config& config, const Compiled& compiled, double seconds);

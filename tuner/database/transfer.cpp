@@ -25,7 +25,7 @@ CREATE TEMP VIEW their_tunings AS SELECT * FROM source_tunings;
 CREATE TEMP VIEW their_kernels AS SELECT * FROM source_kernels;
 CREATE TEMP VIEW their_problems AS SELECT * FROM source.problems;
 CREATE TEMP VIEW their_operators AS SELECT * FROM source.operators;
-CREATE TEMP VIEW their_points AS SELECT * FROM source.points;
+CREATE TEMP VIEW their_points AS SELECT * FROM source_points;
 CREATE TEMP VIEW their_trials AS SELECT * FROM source_trials;
 CREATE TEMP VIEW their_candidates AS SELECT * FROM source.candidates;
 )sql";
@@ -39,7 +39,7 @@ CREATE TEMP VIEW their_kernels AS SELECT * FROM source_kernels WHERE id IN (
 CREATE TEMP VIEW their_problems AS SELECT * FROM source.problems WHERE id IN (SELECT problem FROM their_kernels);
 CREATE TEMP VIEW their_operators AS SELECT id, name, types, content, '' AS source, signature, checksum
   FROM source.operators WHERE id IN (SELECT operator FROM their_problems);
-CREATE TEMP VIEW their_points AS SELECT * FROM source.points WHERE id IN (SELECT point FROM source.intervals);
+CREATE TEMP VIEW their_points AS SELECT * FROM source_points WHERE id IN (SELECT point FROM source.intervals);
 CREATE TEMP VIEW their_trials AS SELECT * FROM source_trials WHERE 0;
 CREATE TEMP VIEW their_candidates AS SELECT * FROM source.candidates WHERE 0;
 )sql";
@@ -93,7 +93,7 @@ INSERT INTO tuning_ids SELECT s.id, m.id, iif(s.decided_at > coalesce(m.decided_
   JOIN main.tunings m
   ON (m.problem, m.device, m.method, m.prefetch, m.inputs) = (p.ours, d.ours, s.method, s.prefetch, s.inputs);
 
-INSERT OR IGNORE INTO main.points SELECT NULL, t.ours, shape, bytes, flops
+INSERT OR IGNORE INTO main.points SELECT NULL, t.ours, shape, bytes, flops, precision
   FROM their_points JOIN tuning_ids t ON t.theirs = tuning;
 INSERT INTO point_ids SELECT s.id, m.id FROM their_points s JOIN tuning_ids t ON t.theirs = s.tuning
   JOIN main.points m ON (m.tuning, m.shape) = (t.ours, s.shape);
@@ -130,7 +130,7 @@ void copy(const sqlite::Connection& source, const std::string& destination, cons
   connection.execute("ATTACH ? AS source", source.uri());
   try {
     sqlite::Transaction transaction(connection);
-    for (const char* table : {"kernels", "tunings", "trials"}) {
+    for (const char* table : {"kernels", "tunings", "points", "trials"}) {
       connection.execute(
           fmt::format("CREATE TEMP VIEW source_{} AS {}", table, current_rows(connection, "source", table)));
     }

@@ -57,8 +57,12 @@ std::vector<Winner> winners_of_operator(const sqlite::Connection& database, cons
 }
 
 std::string roofline_percent_sql(std::string_view microseconds) {
-  return fmt::format("100 * max(x.bytes / d.peak_gbps / 1e3, coalesce(x.flops / d.peak_tflops / 1e6, 0)) / {}",
-                     microseconds);
+  // How many times slower than 16-bit floats. The cards between Ampere and Hopper have few units for f64.
+  constexpr std::string_view kSlowness =
+      "CASE x.precision WHEN 'tf32' THEN 2 WHEN 'f32' THEN iif(d.target IN ('sm_80', 'sm_90a'), 16, 4) "
+      "WHEN 'f64' THEN iif(d.target IN ('sm_80', 'sm_90a'), 16, 256) ELSE 1 END";
+  return fmt::format("100 * max(x.bytes / d.peak_gbps / 1e3, coalesce(x.flops * {} / d.peak_tflops / 1e6, 0)) / {}",
+                     kSlowness, microseconds);
 }
 
 }  // namespace tilewright::tuner

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "tuner/common/interrupts.h"
+#include "tuner/common/precision.h"
 #include "tuner/measure/devices.h"
 
 namespace tilewright::tuner {
@@ -57,7 +58,7 @@ bool Referee::counts(const Outcome& outcome, RowId point) const {
 RowId Referee::point_id(const SizePoint& point) {
   RowId& id = point_ids_[point];
   const ir::Operator& op = job_.problem.op;
-  if (id == 0) id = store_.add_point(tuning_, shape_text(op.sizes, point), live_work_at(op, point));
+  if (id == 0) id = store_.add_point(tuning_, shape_text(op.sizes, point), live_work_at(op, point), precision_of(op));
   return id;
 }
 
