@@ -42,8 +42,10 @@ std::string advice_on_copy(const Program& program, const Step& step, const Nest&
                         });
   const bool has_its_type =
       is_plain && program.tensor(value->id).type == program.tensor(copy.phases[0].stores[0].tensor).type;
+  const bool is_turned = has_its_type && !ir::equal(value->operands.back(), copy.phases[0].stores[0].indices.back());
   return fmt::format("{}the operand {} is copied first: {}", at_line(value), quote(program, value),
-                     has_its_type ? "tiles load only along a last axis of a multiple of 16 bytes; pad or transpose it"
+                     is_turned      ? "the product needs it transposed, or is faster so; store it that way"
+                     : has_its_type ? "tiles load only along a last axis of a multiple of 16 bytes; pad or transpose it"
                      : is_plain ? "the product does not read its type; store it in the other operand's"
                                 : "it is computed or gathered; where it is the same in every call, store it that way");
 }

@@ -46,7 +46,8 @@ struct TensorCoreDirectives {
   bool stores_along_rows = false;
   int staging_bytes = 0;  // Of each warp, for stores by TMA.
   bool ping_pong = false;
-  bool evicts_first = false;  // Tiles that are read once.
+  bool evicts_first = false;   // Tiles that are read once.
+  bool shares_scales = false;  // Of FP8: a row's four threads each load those of one slice in four.
   int warm_bytes = 0;
   int warm_slices = 0;  // Of each block, where the kernel is more than one product.
   int lead_bytes = 0;   // A kernel that warms admits the next one when it has this much left to load.

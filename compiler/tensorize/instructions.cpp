@@ -68,6 +68,10 @@ Expr from_first_lane(const Expr& value) {
   return ptx(Instruction::Value, value.type(), "shfl.sync.idx.b32 $0, $1, 0, 31, -1;", {value});
 }
 
+Expr from_thread_of_row(const Expr& value, const Expr& thread) {
+  return ptx(Instruction::Value, value.type(), "shfl.sync.idx.b32 $0, $1, $2, 0x1c1f, -1;", {value, thread});
+}
+
 Expr in_all_lanes(const Expr& condition) {
   return ptx(Instruction::Value, Halide::Bool(), "vote.sync.all.pred $0, $1, -1;", {condition});
 }
@@ -94,7 +98,7 @@ std::string moving(Type type) {
 Expr load_shared(Type type, const Expr& address, int offset) {
   const std::string results = type.is_scalar() ? "$0" : operand_list(0, type.lanes());
   return ptx(Instruction::Value, type,
-             fmt::format("ld.shared{} {}, [${}+{}];", moving(type), results, type.lanes(), offset), {address});
+             fmt::format("ld.volatile.shared{} {}, [${}+{}];", moving(type), results, type.lanes(), offset), {address});
 }
 
 Expr pinned(const Expr& registers) { return ptx(Instruction::Update, registers.type(), "", {registers}); }

@@ -17,13 +17,15 @@ using lowering::Type;
 Expr is_elected();
 // The assembler knows this value to be the same in all threads.
 Expr from_first_lane(const Expr& value);
+// Among four neighbouring lanes.
+Expr from_thread_of_row(const Expr& value, const Expr& thread);
 Expr in_all_lanes(const Expr& condition);
 // Each nibble of `selector` picks a byte of the two words.
 Expr permute_bytes(const Expr& low, const Expr& high, const Expr& selector);
 // Four matrices of 8 by 8 16-bit units. Lanes 8i to 8i + 7 give the lines of register i.
 Expr load_matrices(const Expr& address, bool transposed);
 Stmt store_matrices(const Expr& address, const Expr& registers);
-// Up to 16 bytes of floats.
+// Up to 16 bytes of floats. The assembler keeps these loads in order and apart, and so the FMAs that follow them.
 Expr load_shared(Type type, const Expr& address, int offset);
 
 // Registers.

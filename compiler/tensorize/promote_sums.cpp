@@ -3,6 +3,7 @@
 // So only one fragment's partial sums take registers. Another warpgroup has the tensor cores during the additions.
 #include "compiler/ir/narrow_floats.h"
 #include "compiler/lowering/values.h"
+#include "compiler/tensorize/fragments.h"
 #include "compiler/tensorize/passes.h"
 
 namespace tilewright::tensorize {
@@ -13,6 +14,7 @@ using hi::Call;
 constexpr const char* kPartial = "partial";
 constexpr int kWideRun = 96;
 constexpr int kLongLoop = 8;
+constexpr int kThreadsOfRow = 4;
 
 // Of an operand that is `tile * scale`.
 Expr scale_of(const Mma::Operand& operand) {
@@ -118,17 +120,27 @@ class Promoter {
     return tiles_.at(key);
   }
 
-  // Each slice starts the next one's loads, and nothing touches their values until then.
+  // Each slice starts the next one's loads, and nothing touches their values until then. Where a row's threads share
+  // the loads out, each fetches for one of the next four slices, and gives its value to the others in that slice.
   Expr fetched_ahead(const Expr& read) {
     const Type bits = Halide::UInt(read.type().bits());
     const Type word = Halide::UInt(std::max(bits.bits(), 32));
+    const bool is_shared_out = program_.directives.shares_scales && word.bits() == 32 && hi::expr_uses_var(read, kRow);
+    const Expr slice = variable(loop_.slice);
+    const Expr turn = remainder(slice, kThreadsOfRow);
     if (!tiles_.contains(read)) {
-      Map fetch = setting("fetched", read, Halide::cast(word, Halide::reinterpret(bits, read)));
+      const Expr own =
+          is_shared_out ? hi::substitute(loop_.slice, slice + remainder(lane_number(), kThreadsOfRow), read) : read;
+      Map fetch = setting("fetched", read, Halide::cast(word, Halide::reinterpret(bits, own)));
       loop_.before.emplace_back(fetch);
-      fetch.values[0] = hi::substitute(loop_.slice, variable(loop_.slice) + 1, fetch.values[0]);
+      Expr& next = fetch.values[0] = hi::substitute(loop_.slice, slice + 1, fetch.values[0]);
+      if (is_shared_out)
+        next = Call::make(word, Call::if_then_else, {turn == kThreadsOfRow - 1, next, tiles_.at(read)},
+                          Call::PureIntrinsic);
       next_reads_.emplace_back(fetch);
     }
-    return Halide::reinterpret(read.type(), Halide::cast(bits, tiles_.at(read)));
+    const Expr fetched = is_shared_out ? isa::from_thread_of_row(tiles_.at(read), turn) : tiles_.at(read);
+    return Halide::reinterpret(read.type(), Halide::cast(bits, fetched));
   }
 
   TileProgram& program_;

@@ -8,6 +8,7 @@
 #include "schedules/families/groups.h"
 #include "schedules/product/flat_product.h"
 #include "schedules/product/product_model.h"
+#include "schedules/product/turned_product.h"
 
 namespace tilewright::schedules {
 namespace {
@@ -48,7 +49,7 @@ int add_handover(Program& program, const TiledProduct& work) {
       {ir::integer(model.most_blocks(work.tiling)), ir::integer(4 * work.tiling.warpgroups), ir::integer(floats)});
 }
 
-using Source = std::variant<Nest, GroupedProduct, FlatProduct>;
+using Source = std::variant<Nest, GroupedProduct, FlatProduct, TurnedProduct>;
 
 std::optional<PreparedProduct> prepare(Program& program, const Source& source) {
   if (const auto* plain = std::get_if<Nest>(&source)) return prepare_product(program, *plain, true);
@@ -88,8 +89,8 @@ class ContractionFamily : public FamilyOf<Tiles> {
     if (has_few_long_sums()) knobs_[7].values.insert(knobs_[7].values.end(), {11, 14, 16, 22, 26, 33, 44, 66, 132});
     const auto* flat = std::get_if<FlatProduct>(&source_);
     if (flat) fit_knobs_to_flat_product();
-    defaults_.load = flat ? flat->route : kByCopy;
-    if (flat || has_rivals)
+    defaults_.load = flat ? flat->route : std::holds_alternative<TurnedProduct>(source_) ? kTurned : kByCopy;
+    if (defaults_.load != kByCopy || has_rivals)
       knobs_.push_back({"load", &Tiles::load, {defaults_.load}, {kLoadRoutes.begin(), kLoadRoutes.end()}});
   }
 
@@ -229,16 +230,18 @@ void add_contraction(const Program& original, const Nest& written, Families& fam
   Program program = original;
   const Nest nest = in_product_form(program, written);
   Candidate plain(program, nest);
-  if (plain.prepared && !copies_matrices(plain)) return plain.add_to(families);
   std::vector<Candidate> rivals;
-  const bool expands = plain.prepared && expands_windows(program, nest);
+  const bool expands = plain.prepared && copies_matrices(plain) && expands_windows(program, nest);
   for (const LoadRoute route : {kByTmaBoxes, kByVectors, kByElements}) {
+    if (plain.prepared && !copies_matrices(plain)) break;
     // Elements gain nothing over runs that are read where they lie.
     const auto is_in_place = [](const Candidate& rival) { return rival.prepared->before.empty(); };
     if (route == kByElements && std::ranges::any_of(rivals, is_in_place)) break;
     Candidate flat(program, FlatProduct{nest, route});
     if (flat.prepared && (!plain.prepared || expands || may_beat(flat, plain))) rivals.push_back(std::move(flat));
   }
+  if (plain.prepared && !expands && gains_by_turning(*plain.planned, plain.prepared->work))
+    rivals.emplace_back(program, TurnedProduct{nest});
   if (!expands) plain.add_to(families, !rivals.empty());
   for (Candidate& rival : rivals) rival.add_to(families);
 }

@@ -6,12 +6,12 @@
 
 namespace tilewright::schedules {
 
-enum LoadRoute { kByCopy, kByTmaBoxes, kByVectors, kByElements };
-inline constexpr std::array kLoadRoutes = {"copy", "tma", "vectors", "elements"};
+enum LoadRoute { kByCopy, kByTmaBoxes, kByVectors, kByElements, kTurned };
+inline constexpr std::array kLoadRoutes = {"copy", "tma", "vectors", "elements", "turned"};
 
 struct FlatProduct {
   planning::Nest nest;
-  LoadRoute route;  // Not kByCopy, which is the plain product's.
+  LoadRoute route;  // Neither kByCopy nor kTurned, which are the plain product's.
 };
 
 // Nothing where the route does not apply.

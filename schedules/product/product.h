@@ -32,9 +32,10 @@ struct ProductTiling {
   int overlap = 0;             // Integer weights are converted while the product before them runs.
   int warm = 0;  // Units of kWarmBytes of weights, hinted into the L2 cache while the previous kernel ends.
 
-  int lead = 0;   // With `warm`: the next kernel may start kLeadBytes before the last load, and not after it.
-  int evict = 0;  // Weights that are read once are the first to leave the L2 cache.
-  int load = 0;   // A LoadRoute. Each has a family of its own.
+  int lead = 0;          // With `warm`: the next kernel may start kLeadBytes before the last load, and not after it.
+  int evict = 0;         // Weights that are read once are the first to leave the L2 cache.
+  int share_scales = 0;  // Of FP8, among the threads of a row.
+  int load = 0;          // A LoadRoute. Each has a family of its own.
 
   int tile(int side) const { return side == 0 ? tile_m : tile_n; }
   int cluster(int side) const { return side == 0 ? cluster_m : cluster_n; }

@@ -12,6 +12,7 @@ class Promotion {
 
   // Of a run, along k.
   int length() const { return length_; }
+  bool has_scales() const { return scales_[0].reads + scales_[1].reads > 0; }
   // Whether the scales on one side are the same for a whole tile, as those of blocks of 128 by 128 can be.
   bool is_uniform(const ProductTiling& tiling, int side) const;
 

@@ -53,6 +53,17 @@ Case gated(const Precision& precision, const std::string& config) {
           {"family=contraction," + config}};
 }
 
+Case convolution(const Precision& precision) {
+  return {fmt::format("{}Convolution", precision.name),
+          fmt::format(R"(op f(x: {0}[b, h, h, c], w: {0}[o, 3, 3, c]) -> (y: {0}[b, h, h, o]) {{
+                           y[a, i, j, q] = sum[u < 3, v < 3, r < c]({1}(x[a, i + u - 1, j + v - 1, r]) * {1}(w[q, u, v, r])) }})",
+                      precision.type, precision.rounding),
+          {{"b", {2}}, {"h", {6}}, {"c", {32}}, {"o", {16}}},
+          "",
+          {"family=contraction,parts=1"},
+          {{"x", with_ties}, {"w", with_ties}}};
+}
+
 }  // namespace
 
 const std::vector<Case>& wide_cases() {
@@ -62,7 +73,7 @@ const std::vector<Case>& wide_cases() {
              "swap=1,tile_m=32,tile_n=64,tile_k=32,parts=2,split=cluster"}),
       plain(kF32, "KK",
             {"swap=0,tile_m=128,tile_n=64,warpgroups=1,tile_k=32,parts=2,store=shared",
-             "swap=1,tile_m=64,tile_n=128,split=stream,cluster_m=2"}),
+             "load=turned,swap=1,tile_m=64,tile_n=128,split=stream,cluster_m=2"}),
       plain(kF32, "MN", {"swap=1,tile_m=96,tile_n=64,parts=1,store=shared"}),
       plain(kF32, "MK", {"swap=0,tile_m=128,tile_n=128,warpgroups=2,parts=1,store=direct"}),
       gated(kF32, "tile_m=32,tile_n=64,parts=1"),
@@ -78,6 +89,14 @@ const std::vector<Case>& wide_cases() {
              "swap=1,tile_m=16,tile_k=32,parts=2,split=cluster"}),
       plain(kF64, "MN", {"swap=1,tile_m=64,tile_n=64,parts=2,store=shared", "tile_m=64,tile_n=64,split=stream"}),
       gated(kF64, "parts=1"),
+      {"F32OfBothHalves",
+       "op f(x: f16[m, k], w: bf16[n, k]) -> (y: f32[m, n]) { y[i, j] = sum[r < k](x[i, r] * w[j, r]) }",
+       {{"m", {40, 0}}, {"k", {33, 0}}, {"n", {20}}},
+       "",
+       {"family=contraction"}},
+      convolution(kF32),
+      convolution(kTf32),
+      convolution(kF64),
   };
   return cases;
 }
