@@ -19,7 +19,7 @@ from tilewright.torch.translation.indices import (
     product,
     unflattened,
 )
-from tilewright.torch.translation.rules.layers import operands
+from tilewright.torch.translation.rules.layers import allows_tf32, operands
 from tilewright.torch.translation.rules.registry import Call, rule
 from tilewright.torch.translation.values import Element, Value, rounded, scalar, wrapped
 
@@ -48,8 +48,13 @@ class _Window:
         return x.padded_at(at, range(x.rank - self.rank, x.rank), fill)
 
 
+def _is_in_tf32(c: Call, weight: Value, groups: Any) -> bool:
+    """A depthwise convolution gains nothing from tensor cores."""
+    return weight.shape[0] != groups and (groups == 1 or weight.shape[1] != 1) and allows_tf32(c, torch.backends.cudnn)
+
+
 def _convolved(c: Call, x: Value, weight: Value, window: _Window, transposed: bool, groups: Any) -> Element:
-    x, weight = operands(c, x, weight)
+    x, weight = operands(c, x, weight, _is_in_tf32(c, weight, groups))
     depth = x.shape[1] // groups
     width = weight.shape[1] if transposed else weight.shape[0] // groups
 
@@ -76,7 +81,7 @@ def _convolution(c: Call, x: Value, weight: Value, bias: Value | None, *settings
 def _convolution_gradients(c: Call, gradient: Value, x: Value, weight: Value, *settings: Any) -> list[Value | None]:
     _, stride, padding, dilation, transposed, _, groups, wanted = settings
     window = _Window(x.rank - 2, weight.shape[2:], stride, padding, dilation)
-    gradient, x = operands(c, gradient, x)
+    gradient, x = operands(c, gradient, x, _is_in_tf32(c, weight, groups))
     coarse, fine = (x, gradient) if transposed else (gradient, x)
 
     def of_weight(at: Sequence[Index]) -> Expr:
