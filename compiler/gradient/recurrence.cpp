@@ -1,6 +1,7 @@
 #include "compiler/gradient/recurrence.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "compiler/ir/signature.h"
 
@@ -59,6 +60,23 @@ Expr with_term(Op op, const Expr& before, const Expr& term, const Expr& is_only,
   return ir::where(either(is_only, wins), term, before);
 }
 
+// In a term `exp(f[r] - peak[j]) * w[r]`, as of a running log-sum-exp, the read of a maximum that grows as the sum
+// does.
+Expr peak_in(const Builder& builder, const Expr& sum, int index) {
+  const auto moves = [&](const Expr& expr) { return ir::uses_index(expr, index); };
+  Expr factor = sum->term();
+  while (factor->op == Op::Mul && moves(factor->operands[0]) != moves(factor->operands[1]))
+    factor = Expr(factor->operands[moves(factor->operands[0]) ? 0 : 1]);
+  if (sum->op != Op::Sum || factor->op != Op::Exp || factor->operands[0]->op != Op::Sub) return nullptr;
+  const Expr& peak = factor->operands[0]->operands[1];
+  const ir::Statement* definition = peak->op == Op::Read ? builder.definition_of(peak->id) : nullptr;
+  if (!definition || definition->value->op != Op::MaxOver || !as_running(builder, *definition)) return nullptr;
+  const Expr count = at_indices(definition->value->extent(), definition->loops, peak->operands);
+  const bool matches = constant_gap(count, sum->extent()) == 0 && !ir::uses_index(peak, sum->id) &&
+                       std::ranges::count_if(peak->operands, moves) == 1 && !moves(factor->operands[0]->operands[0]);
+  return matches ? peak : nullptr;
+}
+
 }  // namespace
 
 std::optional<ir::Statement> as_running(const Builder& builder, const ir::Statement& definition) {
@@ -73,16 +91,22 @@ std::optional<ir::Statement> as_running(const Builder& builder, const ir::Statem
   const Expr mirrored = sub(sub(along.extent, one), turn);
   const bool is_suffix = growth_along(reduction->extent(), along.index) == -1;
   const int64_t first_count = constant_gap(reduction->extent(), is_suffix ? mirrored : turn).value_or(-1);
-  if ((first_count != 0 && first_count != 1) || (is_suffix ? !slides(reduction->term(), reduction->id, along.index)
-                                                           : ir::uses_index(reduction->term(), along.index))) {
-    return std::nullopt;
-  }
+  const Expr peak = first_count == 1 && !is_suffix ? peak_in(builder, reduction, along.index) : nullptr;
+  const bool keeps_terms = is_suffix ? slides(reduction->term(), reduction->id, along.index)
+                                     : peak || !ir::uses_index(reduction->term(), along.index);
+  if ((first_count != 0 && first_count != 1) || !keeps_terms) return std::nullopt;
   const Expr newest = is_suffix ? ir::integer(0) : first_count == 1 ? turn : sub(turn, one);
   const Expr position = is_suffix ? mirrored : turn;
   const Expr term =
       ir::substitute(ir::substitute(reduction->term(), {{reduction->id, newest}}), {{along.index, position}});
   const Expr own = ir::substitute(builder.read(definition.target, definition.indices), {{along.index, position}});
-  const Expr before = ir::substitute(own, {{along.index, sub(turn, one)}});
+  Expr before = ir::substitute(own, {{along.index, sub(turn, one)}});
+  if (peak) {
+    // The sum so far fades as the peak grows, and is nothing while that is -inf.
+    const Expr old = ir::substitute(peak, {{along.index, sub(turn, one)}});
+    const Expr has_terms = ir::binary(Op::And, less(ir::integer(0), turn), less(ir::real(-INFINITY, old->type), old));
+    before = only_if(has_terms, mul(before, ir::unary(Op::Exp, sub(old, peak))));
+  }
   Expr value = with_term(reduction->op, before, term, same(turn, ir::integer(1 - first_count)), is_suffix);
   // Only the derivative counts, so any constant stands for the result over no terms.
   if (first_count == 0) value = only_if(less(ir::integer(0), turn), value);

@@ -15,14 +15,13 @@ using ir::Op;
 
 constexpr size_t kMaxNodes = 200;
 
-// Where `uses` holds, scale * x + offset; elsewhere the offset alone.
-struct Affine {
-  Expr uses;
-  Expr scale;
-  Expr offset;
-};
+// A narrow integer saturates at each step, which commutes only with a sum that never turns back.
+bool only_grows(Bounds& bounds, Op combine, const Link& link) {
+  return combine == Op::Add && is_number(link.scale, 1) && bounds.of(link.offset).within({0, INT32_MAX});
+}
 
-// x may appear once in each branch of a `where`, so that no cancellation between its multiples is lost.
+}  // namespace
+
 std::optional<Affine> as_affine(const Expr& expr, const Expr& x) {
   const auto has_x = [&](const Expr& e) {
     return ir::reads_tensor(e, x->id) && ir::any_node(e, [&](const Expr& n) { return ir::equal(n, x); });
@@ -59,13 +58,6 @@ std::optional<Affine> as_affine(const Expr& expr, const Expr& x) {
   }
   return inner;
 }
-
-// A narrow integer saturates at each step, which commutes only with a sum that never turns back.
-bool only_grows(Bounds& bounds, Op combine, const Link& link) {
-  return combine == Op::Add && is_number(link.scale, 1) && bounds.of(link.offset).within({0, INT32_MAX});
-}
-
-}  // namespace
 
 std::optional<Links> links_of(const Program& program, const Recurrence& recurrence, const ir::Loop& time) {
   const Expr& x = recurrence.previous;

@@ -8,6 +8,16 @@
 
 namespace tilewright::schedules {
 
+// Where `uses` holds, scale * x + offset; elsewhere the offset alone.
+struct Affine {
+  ir::Expr uses;
+  ir::Expr scale;
+  ir::Expr offset;
+};
+
+// x, a read, may appear once in each branch of a `where`, so that no cancellation between its multiples is lost.
+std::optional<Affine> as_affine(const ir::Expr& expr, const ir::Expr& x);
+
 // In terms of the rows and of `loop`, which counts iterations whichever way they run through the target.
 struct AffineRecurrence {
   std::vector<ir::Loop> rows;

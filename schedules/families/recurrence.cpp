@@ -8,6 +8,7 @@
 #include "compiler/planning/sequential_loop.h"
 #include "schedules/families/affine_recurrence.h"
 #include "schedules/families/families.h"
+#include "schedules/families/relay.h"
 #include "schedules/families/scan.h"
 
 namespace tilewright::schedules {
@@ -179,7 +180,7 @@ class JumpFamily : public RecurrenceFamily {
 
 void add_recurrence(const Program& program, const LoopStep& step, Families& families) {
   const auto recurrence = match_affine_recurrence(program, step);
-  if (!recurrence) return;
+  if (!recurrence) return add_relay(program, step, families);
   if (recurrence->is_scan) {
     families.push_back(std::make_unique<ScanFamily>(program, step, *recurrence));
   } else {

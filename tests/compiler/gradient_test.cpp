@@ -96,6 +96,7 @@ TEST(Gradient, MatchesFiniteDifferencesOnEachKindOfIndexAndOperation) {
            "let c[i < n] = 1.0; for i < n: c[i] = c[i - 1] + 1; y[i] = x[i] * c[i]",
            "y[i] = sum[r < i](x[r] * x[r]) + sum[r < n - i](w[i + r]) * prod[r < n - 1 - i](x[r + i + 1] + 1)",
            "y[i] = max[r < n - i](x[i + r] * w[i + r - 1]) + where(i > 0, min[r < i](w[r]), 0)",
+           "let p[i < n] = max[r < i + 1](x[r]); y[i] = p[i] + log(sum[r < i + 1](exp(x[r] - p[i]) * abs(w[r])))",
            "for i < n: y[i] = w[i] * y[i - 1] + x[i]",
            "for i < n: y[n - 1 - i] = where(i == 0, 1, y[n - i]) * x[i]",
            "y[i] = w[i]; for i < n - 2: y[i + 2] += tanh(y[i + 1] * x[i]) - y[i] * y[i + 3]",

@@ -27,6 +27,18 @@ TEST_P(Chains, MatchTheReferenceOnEmulatedHopper) {
 
 INSTANTIATE_TEST_SUITE_P(Recurrences, Chains, testing::ValuesIn(chain_cases()), testing::PrintToStringParamName());
 
+TEST(FusedChains, LeaveOutWhatNeedsATotalInEveryTurn) {
+  const Case example{"",
+                     "op f(x: f32[n]) -> (y: f32[n], last: f32[]) { let h[j < n] = sum[r < j + 1](x[r] * x[r])\n"
+                     " last[] = h[n - 1]\n y[j] = h[j] / last[] }",
+                     {{"n", {200}}}};
+  check_chosen(example, EmulatedBench("sm_90a"), {"layout=fused"});
+}
+
+TEST(Relays, MatchTheReferenceOnEmulatedHopper) {
+  check_chosen(relay_case(), EmulatedBench("sm_90a"), relay_case().configs);
+}
+
 class LongRows : public testing::TestWithParam<Case> {};
 
 TEST_P(LongRows, MatchTheReferenceOnTheHost) {
@@ -61,7 +73,7 @@ TEST(LargeChains, AreOneLaunchWithoutWorkspace) {
 }
 
 TEST(LargeChains, HaveGradientsThatAreChains) {
-  for (Case example : {chain_cases()[0], chain_cases()[1], chain_cases()[3]}) {
+  for (Case example : {chain_cases()[0], chain_cases()[1], chain_cases()[3], chain_cases()[4]}) {
     example.source += ".grad";
     double microseconds = 0;
     for (const LaunchSummary& launch : default_launches(example, {{"m", 1024}, {"n", 4096}}))

@@ -30,7 +30,6 @@ TERMS = {
     "sines": "sin(x[a, b] * w[{i}, b])",
     "moments": "sum[c < n](x[a, c] * w[{i}, c]) * x[a, b]",
 }
-WITHOUT_GRADIENT = {"scans"}
 
 
 def operator_text(name: str, length: int) -> str:
@@ -83,7 +82,7 @@ def study_operators(study: Study) -> None:
         for file, length in zip(files, lengths, strict=True):
             file.write_text(operator_text(name, length))
         compare(study, f"{name}: check", lambda file: ["check", file], files)
-        for suffix in ("",) if name in WITHOUT_GRADIENT else ("", ".grad"):
+        for suffix in ("", ".grad"):
             for title in study.options.commands:
                 compare(study, f"{name}{suffix}: {title}", operator_commands(suffix)[title], files)
 

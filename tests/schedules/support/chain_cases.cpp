@@ -88,6 +88,19 @@ const std::vector<Case>& chain_cases() {
   return cases;
 }
 
+const Case& relay_case() {
+  static const Case example{"Relay",
+                            "op f(x: inout f32[m, n], to: i32[n], w: f32[n]) {\n"
+                            " for i < m, j < n: x[i, to[j]] += w[j] * x[i, n - 1 - j] }",
+                            {{"m", {3}}, {"n", {13}}},
+                            "",
+                            {"family=relay"},
+                            {{"to", [](int64_t at, double) {
+                                return at == 9 ? 7 : at == 10 ? 2 : 11 - at - at % 3 / 2;
+                              }}}};
+  return example;
+}
+
 const std::vector<Case>& long_row_cases() {
   constexpr int64_t kLong = 1 << 18;
   static const std::vector<Case> cases = {

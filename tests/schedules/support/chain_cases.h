@@ -7,6 +7,8 @@ namespace tilewright::test_support {
 
 // On a GPU each is one chain, and all of its `configs` are of the family `chain`.
 const std::vector<Case>& chain_cases();
+// The gradient of a recurrence on any earlier element.
+const Case& relay_case();
 // Their `configs` and `host_configs` are of the online families.
 const std::vector<Case>& long_row_cases();
 
