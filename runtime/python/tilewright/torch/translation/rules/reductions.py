@@ -132,19 +132,49 @@ def _distances(c: Call, a: Value, b: Value, p: float, compute_mode: Any = None) 
     return c.result(element)
 
 
+def _so_far(kind: str, c: Call, axis: int, term: Element) -> Element:
+    def element(at: Sequence[Index]) -> Expr:
+        return c.writer.reduce(kind, [at[axis] + 1 if at else index(1)], lambda i: term(replaced(at, axis, i[0])))
+
+    return element
+
+
 def _running(kind: str, c: Call, x: Value, dim: int, dtype: Any = None) -> Value:
     if x.formula is FALSE and c.dtype == torch.int64:
         return Value(c.shape, c.dtype, lambda _: index(0), 0, False)
     x = c.writer.stored(x, "input")
-    term, axis = _as(x, c.dtype), x.axis(dim)
+    total = _so_far(kind, c, x.axis(dim), _as(x, c.dtype))
+    return c.result(lambda at: wrapped(total(at), c.dtype))
+
+
+def _running_extreme(kind: str, c: Call, x: Value, dim: int) -> list[Value]:
+    x = rounded(c.writer.stored(x, "input"))
+    axis = x.axis(dim)
+    extreme = c.writer.let(Value(x.shape, x.dtype, _so_far(kind, c, axis, x.at)), "extreme")
+
+    def place_if_extreme(at: Sequence[Index]) -> Expr:
+        """Of equal terms, and of NaNs, the last counts."""
+        is_extreme = binary(binary(x.at(at), "==", extreme.at(at)), "or", binary(x.at(at), "!=", x.at(at)))
+        return where(is_extreme, at[axis], 0) if at else index(0)
+
+    return [c.result(extreme.at), c.result(_so_far("max", c, axis, place_if_extreme), 1)]
+
+
+@rule("logcumsumexp.default _logcumsumexp.default")
+def _running_log_sum_exp(c: Call, x: Value, dim: int) -> Value:
+    x = c.writer.stored(x, "input")
+    axis = x.axis(dim)
+    peak = c.writer.let(Value(x.shape, x.dtype, _so_far("max", c, axis, x.at)), "peak")
 
     def element(at: Sequence[Index]) -> Expr:
-        total = c.writer.reduce(kind, [at[axis] + 1 if at else index(1)], lambda i: term(replaced(at, axis, i[0])))
-        return wrapped(total, c.dtype)
+        total = _so_far("sum", c, axis, lambda i: call("exp", x.at(i) - peak.at(at)))(at)
+        return where(binary(call("abs", peak.at(at)), "==", math.inf), peak.at(at), peak.at(at) + call("log", total))
 
     return c.result(element)
 
 
+rule("cummax.default")(functools.partial(_running_extreme, "max"))
+rule("cummin.default")(functools.partial(_running_extreme, "min"))
 rule("cumsum.default")(functools.partial(_running, "sum"))
 rule("cumprod.default")(functools.partial(_running, "prod"))
 
