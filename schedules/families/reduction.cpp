@@ -7,6 +7,7 @@
 
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
+#include "schedules/common/machine.h"
 #include "schedules/families/families.h"
 #include "schedules/families/split_reductions.h"
 #include "schedules/families/tiled_family.h"
@@ -40,6 +41,42 @@ bool saves_a_pass(const Program& program, const Nest& nest) {
   return launches(true) < launches(false);
 }
 
+// The launch that walks long rows again for their results. It takes most of the time, so it follows the knobs too.
+class ResultsPass {
+ public:
+  ResultsPass(const Program& program, const TiledNest& usual) : usual_(usual), rules_(program, usual.nest) {}
+
+  const Nest& nest() const { return usual_.nest; }
+
+  Tiling tiling_for(const Tiling& knobs) const {
+    constexpr int kThreads = 128;
+    const Tiling wanted{.vector = knobs.vector, .lanes = kThreads, .threads = kThreads, .unroll = knobs.unroll};
+    return rules_.objection(wanted) ? usual_.tiling : wanted;
+  }
+
+  // Weights that all rows share, but that are too large to stay in the cache, are read again for each thread's rows.
+  double bytes_for_each_row(const Program& program, const SizePoint& point) const {
+    constexpr double kCachedBytes = 4 << 20;
+    if (nest().rows.size() < 2) return 0;
+    Bounds bounds(program, point);
+    const ir::Loop& row = nest().rows.end()[-2];
+    double bytes = 0;
+    for (const ir::Expr& read : nodes_of(nest(), is_read)) {
+      const ir::Tensor& tensor = program.tensor(read->id);
+      if (!ir::uses_index(read, row.index)) bytes += bounds.most(tensor.shape) * unit_bytes(tensor.type);
+    }
+    return bytes > kCachedBytes ? bytes * static_cast<double>(bounds.most(row.extent)) : 0;
+  }
+
+ private:
+  TiledNest usual_;
+  TilingRules rules_;
+};
+
+bool has_results_pass(const Program& program, const Nest& nest, bool along, bool is_online) {
+  return along && is_online && !program.target.is_host() && !nest.phases.back().spread.empty();
+}
+
 class ReductionFamily : public TiledFamily {
  public:
   ReductionFamily(const Program& program, const Nest& nest, bool along, bool is_online)
@@ -57,6 +94,7 @@ class ReductionFamily : public TiledFamily {
       if (!in_cluster) splits_.try_emplace(count, program, nest, count, along, is_online);
     }
     knobs_.push_back(parts);
+    if (has_results_pass(program, nest, along, is_online)) knobs_.push_back({"unroll", &Tiling::unroll, {1, 2, 4}});
   }
 
  private:
@@ -70,16 +108,21 @@ class ReductionFamily : public TiledFamily {
           others.push_back(launch_of(program, launch.nest));
         }
       }
+      if (!has_results_pass(program, nest, along, is_online)) return;
+      results.emplace(program, std::get<TiledNest>(others.back()));
+      others.pop_back();
     }
 
     Program program;
     std::vector<Nest> partials;
     std::vector<TilingRules> rules;
     Launches others;
+    std::optional<ResultsPass> results;
   };
 
   static Tiling for_one_part(Tiling tiling) {
     tiling.parts = 1;
+    if (tiling.along) tiling.unroll = 1;
     return tiling;
   }
 
@@ -97,12 +140,22 @@ class ReductionFamily : public TiledFamily {
       costs[parts].first = estimate(split.program, split.others, point);
       for (const Nest& partial : split.partials) costs[parts].second.emplace_back(split.program, partial, point);
     }
-    return [costs, whole = TiledFamily::model_at(point)](const Tiling& tiling) {
+    std::map<int, std::pair<TilingCost, double>> results;
+    for (const auto& [parts, split] : splits_) {
+      if (!split.results) continue;
+      const double bytes = split.results->bytes_for_each_row(split.program, point);
+      results.try_emplace(parts, TilingCost(split.program, split.results->nest(), point),
+                          0.5 * bytes / Machine(program_.target).bytes_per_microsecond);
+    }
+    return [this, costs, results, whole = TiledFamily::model_at(point)](const Tiling& tiling) {
       if (!costs.contains(tiling.parts)) return whole(tiling);
       double total = costs.at(tiling.parts).first;
       for (const TilingCost& partial : costs.at(tiling.parts).second)
         total += partial.microseconds(for_one_part(tiling));
-      return total;
+      if (!results.contains(tiling.parts)) return total;
+      const auto& [cost, rereading] = results.at(tiling.parts);
+      const Tiling last = splits_.at(tiling.parts).results->tiling_for(tiling);
+      return total + cost.microseconds(last) + rereading / last.unroll;
     };
   }
 
@@ -113,6 +166,8 @@ class ReductionFamily : public TiledFamily {
       all.push_back(launch.is_partial ? Launch{TiledNest{launch.nest, for_one_part(tiling)}}
                                       : launch_of(program, launch.nest));
     }
+    if (const auto& results = splits_.at(tiling.parts).results)
+      std::get<TiledNest>(all.back()).tiling = results->tiling_for(tiling);
     return all;
   }
 
