@@ -135,7 +135,9 @@ Expr ChainRegion::value_of(const Expr& read, bool is_last_turn) const {
   const Expr stored = program_->read(source.tensor, source.indices);
   const Expr value = ir::cast(program_->tensor(source.tensor).type, source.value);
   const ir::Loop& time = chain_.time;
-  if (same_values(read->operands, source.indices)) return value;
+  // What is stored in the last turn is not known before it.
+  if (same_values(read->operands, source.indices))
+    return is_last_turn || ir::uses_index(stored, time.index) ? value : nullptr;
   if (is_last_turn && same_values(read->operands, ir::substitute(stored, {{time.index, time.extent - 1}})->operands)) {
     return choose(Bounds(*program_).simplify(less(ir::integer(0), time.extent)), value, ir::number(0, read->type));
   }

@@ -76,6 +76,12 @@ bool drop_first_element(Program& program, ir::Statements& statements, size_t pos
       Bounds(program).of(course.time.extent).min < 0 || ir::reads_tensor(first.value, target)) {
     return false;
   }
+  const Expr own = program.read(target, statements[position].indices);
+  for (const Expr& read : reads_of(statements[position], target)) {
+    if (!same_values(read->operands, own->operands) &&
+        !same_values(read->operands, turn_before(own, course.time)->operands))
+      return false;
+  }
   const std::set<int> sources = program.owners_read(first);
   for (size_t i = position + 1; i < statements.size(); ++i) {
     const ir::Statement& later = statements[i];

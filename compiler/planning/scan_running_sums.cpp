@@ -75,16 +75,15 @@ class Scanner {
 
   void add(ir::Statement statement) {
     is_done_ = false;
+    peaks_.erase(statement.target);
     if (statement.kind == ir::Statement::Kind::Define) {
       statement.value = replace_outermost(statement.value, [&](const Expr& expr) {
         return ir::is_reduction(expr->op) ? scanned(statement, expr) : nullptr;
       });
     }
-    if (is_done_) return;
-    std::erase_if(peaks_, [&](const auto& peak) {
-      return peak.first == statement.target || ir::reads_tensor(peak.second.maximum.term, statement.target);
-    });
-    out_.push_back(std::move(statement));
+    std::erase_if(peaks_,
+                  [&](const auto& peak) { return ir::reads_tensor(peak.second.maximum.term, statement.target); });
+    if (!is_done_) out_.push_back(std::move(statement));
   }
 
  private:

@@ -59,7 +59,9 @@ class ChainFuncs {
     rounds_.update().unroll(steps_[0]);
     lowering::set_loop_extent(kernel_, rounds_, 0, steps_[1], batches_);
     kernel_.root(outer_) = rounds_(outer_);
-    kernel_.root.gpu_lanes(thread_);
+    std::vector<Halide::VarOrRVar> order(outer_.begin(), outer_.end());
+    std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+    kernel_.root.reorder(order).gpu_lanes(thread_);
     for (size_t i = 1; i < outer_.size(); ++i) kernel_.root.gpu_blocks(outer_[i]);
     return kernel_;
   }
@@ -84,7 +86,8 @@ class ChainFuncs {
       kernel_.extents.push_back(outer_.size() == 2 ? (extent + (rows_in_block - 1)) / rows_in_block : extent);
       base_.bind(*row, outer_.emplace_back("row" + std::to_string(outer_.size() - 2)));
     }
-    base_.bind(work_.part, part_);
+    // The parts that a summary reads last are still in the cache when the next launch starts with them.
+    base_.bind(work_.part, work_.summary ? tiling_.parts - 1 - part_ : Expr(part_));
     lane_ = thread_ % tiling_.lanes;
     sharer_ = thread_ / tiling_.lanes % tiling_.share;
     row_thread_ = thread_ / (tiling_.lanes * tiling_.share) % tiling_.row_threads();
@@ -149,7 +152,9 @@ class ChainFuncs {
 
   // Of the thread's run.
   Expr first_turn(const Expr& round) const {
-    return (((part_ * batches_ * tiling_.depth + round) * tiling_.groups + group_) * tiling_.lanes + lane_) *
+    return (((base_.index(work_.part.index) * batches_ * tiling_.depth + round) * tiling_.groups + group_) *
+                tiling_.lanes +
+            lane_) *
            tiling_.run;
   }
 
@@ -412,6 +417,7 @@ class ChainFuncs {
   // All that share a row have the results that are not of one state, and the first stores them.
   Expr write(Values& values, Store store, Expr guard) {
     if (!has_states(symbols_.program().read(store.tensor, store.indices))) guard = guard && sharer_ == 0;
+    if (chain_.rows.empty()) guard = guard && row_thread_ == 0;
     store.guard = name(values, guard, ElementType::Bool);
     return values.write(store, {});
   }
