@@ -58,6 +58,15 @@ def test_a_deployment_does_not_import_the_translator():
     assert "tilewright.torch.translation" not in MODULES_AFTER_IMPORT
 
 
+def test_running_extremes_take_ties_and_infinities_as_pytorch_does():
+    def function(x):
+        return *x.cummax(1), *x.cummin(0), x.logcumsumexp(1)
+
+    x = torch.randn(3, 12).round()
+    x[0, :3], x[1, 4], x[1, 7], x[2, 5] = -torch.inf, torch.nan, torch.nan, torch.inf
+    torch.testing.assert_close(tuple(interpreted(function, x)), function(x), equal_nan=True)
+
+
 def test_index_arithmetic_agrees_with_integers():
     from tilewright.torch.translation import indices
 
