@@ -141,9 +141,9 @@ bool align_scatter(ir::Operator& op, ir::Statement& scatter, const std::vector<i
   const auto is_plain = [](const ir::Loop& loop) { return ir::is_size_expr(loop.extent); };
   // Each turn of such a scatter looks for a later one with its key, and shares no launch with a definition.
   const auto is_key = [](const Expr& expr) { return expr->op == Op::Read && !expr->free_indices.empty(); };
-  if (scatter.kind != ir::Statement::Kind::Assign || ir::any_node(scatter.indices, is_key) || reads_tensor(scatter, scatter.target) ||
-      !std::ranges::all_of(scatter.loops, is_plain) || without_units(scatter.loops).size() != wanted.size() ||
-      rows.empty() || !lengthen(op, scatter, wanted)) {
+  if (scatter.kind != ir::Statement::Kind::Assign || ir::any_node(scatter.indices, is_key) ||
+      reads_tensor(scatter, scatter.target) || !std::ranges::all_of(scatter.loops, is_plain) ||
+      without_units(scatter.loops).size() != wanted.size() || rows.empty() || !lengthen(op, scatter, wanted)) {
     return false;
   }
   const std::map<int, Expr> renamed = onto(scatter.loops, wanted);

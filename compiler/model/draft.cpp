@@ -120,7 +120,9 @@ bool Flow::is_constant(const Expr& expr) const {
 }
 
 bool Flow::has_weights(const Product& product) const {
-  return std::ranges::any_of(product.factors, [&](const Expr& factor) { return factor->op == Op::Read ? constants[factor->id] : is_constant(factor); });
+  return std::ranges::any_of(product.factors, [&](const Expr& factor) {
+    return factor->op == Op::Read ? constants[factor->id] : is_constant(factor);
+  });
 }
 
 ElementType exact_type(const Draft& draft, const Expr& expr, int depth) {
@@ -157,7 +159,8 @@ Expr joined_index(const Expr& outer, const Expr& inner, const Expr& extent) {
   if (length <= 0 || inner->op != Op::Mod || !ir::equal(inner->operands[1], extent)) return nullptr;
   const Expr& whole = inner->operands[0];
   const int64_t divisor = whole->op == Op::Div ? planning::constant_of(whole->operands[1]).value_or(0) : 0;
-  const bool divides_twice = divisor > 0 && divisor <= plan::kMaxExtent && ir::equal(outer, whole->operands[0] / (divisor * length));
+  const bool divides_twice =
+      divisor > 0 && divisor <= plan::kMaxExtent && ir::equal(outer, whole->operands[0] / (divisor * length));
   return divides_twice || ir::equal(outer, whole / length) ? whole : nullptr;
 }
 

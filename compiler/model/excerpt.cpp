@@ -88,7 +88,8 @@ class Excerptor {
     const ir::Tensor& tensor = draft_.tensor(expr->id);
     std::vector<Expr> shape = tensor.shape;
     std::vector<Expr>& at = node.operands;
-    const bool is_free = tensor.role == Role::Let && !written_.contains(expr->id) && !is_packed(tensor.type) && draft_.elements(expr->id) <= plan::kMaxExtent;
+    const bool is_free = tensor.role == Role::Let && !written_.contains(expr->id) && !is_packed(tensor.type) &&
+                         draft_.elements(expr->id) <= plan::kMaxExtent;
     for (size_t axis = 1; is_free && axis < at.size();) {
       const Expr whole = joined_index(at[axis - 1], at[axis], shape[axis]);
       if (!whole) {

@@ -112,7 +112,8 @@ std::string repeated(const std::string& part, int count) {
 
 // A decoder with caches, written with calls. Its mask and its table of angles are shared by all layers.
 std::string decoder(int layers, const std::string& type = "bf16") {
-  return "op layer<T = " + type + R"(>(x: T[s, 32], mask: bool[s, 12], turn: T[s, 8], at: i32[], gain: T[32], wq: T[32, 32],
+  return "op layer<T = " + type +
+         R"(>(x: T[s, 32], mask: bool[s, 12], turn: T[s, 8], at: i32[], gain: T[32], wq: T[32, 32],
       wk: T[16, 32], wv: T[16, 32], wo: T[32, 32], gate: T[48, 32], up: T[48, 32], down: T[32, 48],
       keys: inout T[2, 12, 8], values: inout T[2, 12, 8]) -> (y: T[s, 32]) {
     let h = rms_norm(x, gain, 1e-5)
@@ -135,17 +136,21 @@ std::string decoder(int layers, const std::string& type = "bf16") {
     let narrow = matmul_nk(wide, down)
     y[i, j] = mixed[i, j] + narrow[i, j]
   }
-  op model<T = )" + type + ">(x0: T[s, 32], at: inout i32[], " +
-         repeated("gain{0}: const T[32], wq{0}: const T[32, 32], wk{0}: const T[16, 32], wv{0}: const T[16, 32], "
-                  "wo{0}: const T[32, 32], gate{0}: const T[48, 32], up{0}: const T[48, 32], down{0}: const T[32, 48], "
-                  "keys{0}: inout T[2, 12, 8], values{0}: inout T[2, 12, 8], ",
-                  layers) +
+  op model<T = )" +
+         type + ">(x0: T[s, 32], at: inout i32[], " +
+         repeated(
+             "gain{0}: const T[32], wq{0}: const T[32, 32], wk{0}: const T[16, 32], wv{0}: const T[16, 32], "
+             "wo{0}: const T[32, 32], gate{0}: const T[48, 32], up{0}: const T[48, 32], down{0}: const T[32, 48], "
+             "keys{0}: inout T[2, 12, 8], values{0}: inout T[2, 12, 8], ",
+             layers) +
          R"() -> (y: T[s, 32]) {
     let mask[i < s, j < 12] = j <= at[] + i
     let turn[i < s, c < 8] = T(cos(f32(at[] + i) / (c + 1)))
-  )" + repeated("let x{1} = layer(x{0}, mask, turn, at, gain{0}, wq{0}, wk{0}, wv{0}, wo{0}, gate{0}, up{0}, down{0}, "
-                "keys{0}, values{0})\n",
-                layers) +
+  )" +
+         repeated(
+             "let x{1} = layer(x{0}, mask, turn, at, gain{0}, wq{0}, wk{0}, wv{0}, wo{0}, gate{0}, up{0}, down{0}, "
+             "keys{0}, values{0})\n",
+             layers) +
          fmt::format("y[i, j] = x{}[i, j]\nat[] = at[] + s }}", layers);
 }
 
@@ -219,7 +224,8 @@ TEST(Cut, ConvolutionsGetChannelsLastAndPreparedConstants) {
   expect_same(problem, {2}, 1e-2);
   const Cut pieces = cut(problem);
   EXPECT_EQ(labels_of(pieces), "convolution convolution product convolution");
-  EXPECT_THAT(texts_of(pieces), HasSubstr("w0: const bf16[8, 3, 3, 4], w1: const f32[8], w2: const f32[8]) -> (y0: bf16[n0, 8, 8, 8])"));
+  EXPECT_THAT(texts_of(pieces),
+              HasSubstr("w0: const bf16[8, 3, 3, 4], w1: const f32[8], w2: const f32[8]) -> (y0: bf16[n0, 8, 8, 8])"));
   EXPECT_THAT(texts_of(pieces), HasSubstr("w0: const bf16[8, 3, 3, 8], w1: const bf16[8]) -> (y0: bf16[n0, 4, 4, 8])"));
 }
 
@@ -261,7 +267,8 @@ TEST(Cut, ARouterAndItsExpertsAreAPieceEach) {
       let ids, share = route(matmul_nk(x, router), k = 2)
       let h[i < t, s < 2, j < 8] = max(sum[c < 16](x[i, c] * up[ids[i, s], j, c]), 0.0)
       y[i, s, j] = share[i, s] * sum[c < 8](h[i, s, c] * down[ids[i, s], j, c])
-    })", {{1, 8}});
+    })",
+                                     {{1, 8}});
   expect_same(problem, {5}, 1e-5);
   EXPECT_EQ(labels_of(cut(problem)), "pointwise product reduction product");
 }
@@ -309,8 +316,8 @@ TEST(Cut, AMaskOfPackedSequencesFoldsAway) {
 TEST(Cut, RandomOperatorsEqualTheirPieces) {
   const char* seeds = std::getenv("TILEWRIGHT_TEST_SEEDS");
   for (int seed = 0; seed < (seeds ? std::stoi(seeds) : 60); ++seed) {
-    test_support::RandomCase random =
-        test_support::random_case(seed, {.max_work = 4000, .has_products_alone = seed % 4 == 1, .ranks = seed % 8 == 2});
+    test_support::RandomCase random = test_support::random_case(
+        seed, {.max_work = 4000, .has_products_alone = seed % 4 == 1, .ranks = seed % 8 == 2});
     SCOPED_TRACE(random.text);
     for (ir::Tensor& tensor : random.op.tensors) {
       if (tensor.role == ir::Role::Input && seed % 3 != 0 && tensor.name.back() % 2 == 0) tensor.role = ir::Role::Const;
@@ -324,8 +331,8 @@ TEST(Cut, WhatNeedsOnePlanIsRefused) {
   const OperatorSource source{language::self_contained({"test.tw", decoder(7)}), "model.grad"};
   EXPECT_THAT(user_error([&] { load_operator(source); }),
               HasSubstr("has 73 parameters and 186 statements, and the limits for a gradient are 64 and 1024"));
-  const std::string wide = "op model(" + repeated("x{0}: f32[4], ", 70) + ") -> (y: f32[4]) {\ny[i] = " +
-                           repeated("x{0}[i] + ", 70) + "1 }";
+  const std::string wide =
+      "op model(" + repeated("x{0}: f32[4], ", 70) + ") -> (y: f32[4]) {\ny[i] = " + repeated("x{0}[i] + ", 70) + "1 }";
   EXPECT_THAT(user_error([&] { cut(problem_of(wide)); }), HasSubstr("line 2 of `model` uses 71 tensors"));
 }
 
