@@ -110,6 +110,8 @@ class ContractionFamily : public FamilyOf<Tiles> {
     if (model_.converted_side() >= 0 && !is_narrow_float(prepared_.work.products[0].type))
       knobs_.push_back({"overlap", &Tiles::overlap, {0, 1}, {}, true});
     knobs_.push_back({.name = "evict", .field = &Tiles::evict, .values = {0, 1}, .is_tweak = true});
+    if (is_narrow_float(prepared_.work.products[0].type) && Promotion(prepared_.work).has_scales())
+      knobs_.push_back({.name = "share_scales", .field = &Tiles::share_scales, .values = {0, 1}, .is_tweak = true});
   }
 
   // As the gradient of a convolution's weights has. Eight parts of its tiles would leave most of the device idle.

@@ -47,6 +47,7 @@ class ProductFuncs {
                             .stores_along_rows = model.stored_side() == tiling_.swap,
                             .staging_bytes = tensorize::kStagingBytesPerWarp,
                             .evicts_first = tiling_.evict != 0,
+                            .shares_scales = tiling_.share_scales != 0,
                             .warm_bytes = tiling_.warm * kWarmBytes,
                             .lead_bytes = tiling_.lead * kLeadBytes,
                             .registers = model.granted_registers(tiling_)};

@@ -112,7 +112,7 @@ const std::vector<Case>& general_cases() {
       {"Convolution",
        "op f(x: f32[c, n], w: f32[c, 3]) -> (y: f32[n - 2]) { y[i] = sum[a < c, b < 3](x[a, i + b] * w[a, b]) }",
        {{"c", {5}}, {"n", {1000, 2}}}},
-      {"FloatProduct", "matmul", {{"m", {70, 1}}, {"k", {129, 3}}, {"n", {96}}}, "T=f32"},
+      {"FloatProduct", "matmul", {{"m", {70, 1, 33}}, {"k", {129, 3, 64}}, {"n", {96}}}, "T=f32"},
       {"SmallMatrices",
        "op f(x: f32[a, b, m, 4], w: f32[b, 4, 4]) -> (y: f32[a, b, m, 4]) { y[p, q, i, j] = sum[r < 4](x[p, q, i, r] * "
        "w[q, r, j]) + p }",

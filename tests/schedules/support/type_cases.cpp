@@ -91,6 +91,11 @@ const std::vector<Case>& fp8_cases() {
        {},
        {},
        {{"m", 256}}},
+      {"SharedScales",
+       "block_scaled_matmul",
+       {{"m", {70}}, {"k", {1200}}, {"n", {40}}},
+       "",
+       {"swap=0,tile_m=128,tile_n=32,warpgroups=1,tile_k=128,parts=1,split=cluster,share_scales=1"}},
       {"SumsOfBlocks",
        R"(op f(x: f8e4m3[m, 64 * g], w: f8e4m3[g * 64, n], a: bf16[g, m], b: f32[n, g]) -> (y: f32[m, n]) {
             let p[i < m, j < n, c < g] = sum[r < 64](x[i, r + c * 64] * w[64 * c + r, j])
