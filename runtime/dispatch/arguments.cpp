@@ -50,6 +50,7 @@ BoundArguments::BoundArguments(const plan::Signature& signature, std::span<const
   }
   bind_sizes(signature, arguments, stated_sizes, {sizes_, signature.sizes.size()});
   for (size_t i = 0; i < arguments.size(); ++i) {
+    if (room && room->is_settled[i]) continue;
     footprints_[i] = {0, 0};
     if (is_left_out(arguments[i])) {
       bind_left_out(i);

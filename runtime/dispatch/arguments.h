@@ -15,14 +15,16 @@ plan::Operand operand_of(const DLTensor& tensor, const plan::Parameter& paramete
 // Lives on the stack, and allocates only to throw, or to enlarge its `Room`.
 class BoundArguments {
  public:
-  // For more than kMaxParameters.
+  // For more than kMaxParameters, and for arguments that are bound.
   struct Room {
     std::vector<plan::Operand> operands;
     std::vector<Footprint> footprints;
+    std::vector<int> is_settled;  // The two above hold it already, and its argument is left out.
 
     void make(size_t count) {
       operands.resize(count);
       footprints.resize(count);
+      is_settled.resize(count);
     }
   };
 

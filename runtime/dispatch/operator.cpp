@@ -57,7 +57,7 @@ Operator::~Operator() = default;
 std::span<const DLTensor> Operator::all_arguments(const Request& request, Frames::Loan& frame) const {
   if (!binding_) return request.arguments;
   std::vector<DLTensor>& arguments = frame->arguments;
-  if (arguments.empty()) arguments = binding_->arguments();
+  if (arguments.empty()) binding_->fill(arguments, frame->room);
   for (size_t i = 0; i < request.arguments.size(); ++i)
     arguments[binding_->open_parameters()[i]] = request.arguments[i];
   return arguments;
@@ -72,7 +72,7 @@ Choice Operator::dispatch(const Request& request, Step last_step) {
   const plan::Signature& signature = opened_->overloads[overload].signature;
   Frames::Loan frame(frames_);
   const BoundArguments bound(signature, all_arguments(request, frame), request.sizes,
-                             signature.parameters.size() > plan::kMaxParameters ? &frame->room : nullptr);
+                             binding_ || signature.parameters.size() > plan::kMaxParameters ? &frame->room : nullptr);
   if (bound.writes_nothing()) return {};
 
   Placements::Scope scope;

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "runtime/dispatch/arguments.h"
 #include "runtime/dispatch/dlpack.h"
 #include "runtime/dispatch/sizes.h"
 #include "runtime/error.h"
@@ -49,6 +48,7 @@ Binding::Binding(std::span<const StoredOperator> overloads, Placements& placemen
   find_weights(overloads);
   keep_fitting(overloads, policy);
   keep_loaded(overloads[original_overloads_.front()].signature);
+  if (overloads_.size() == 1) signature_ = &overloads[original_overloads_.front()].signature;
   // Calls may fetch the weights before the work ahead of them has ended.
   placement_->device->synchronize();
 }
@@ -196,6 +196,24 @@ void Binding::keep_loaded(const plan::Signature& signature) {
     weights_[i]->is_bound_as_inout |= role == Role::InOut;
     weights_[i]->is_bound_as_const |= role == Role::Const;
   }
+}
+
+// A call checks its sizes and its device against one weight of each shape. The others need no looking at again.
+void Binding::fill(std::vector<DLTensor>& arguments, BoundArguments::Room& room) const {
+  std::vector<DLTensor> unsettled = arguments_;
+  room.make(unsettled.size());
+  std::map<std::string, int> counts;
+  for (size_t i = 0; signature_ && i < unsettled.size(); ++i) {
+    if (!weights_[i]) continue;
+    const Parameter& parameter = signature_->parameters[i];
+    const std::string shape = concat(is_packed(parameter.type), describe_shape(parameter, *signature_),
+                                     plan::describe_extents(weights_[i]->stored.shape));
+    if (++counts[shape] == 1) continue;
+    room.operands[i] = operand_of(std::exchange(unsettled[i], {}), parameter, signature_->name);
+    room.footprints[i] = footprint_of(room.operands[i], unit_bytes(parameter.type)).value_or(Footprint{});
+    room.is_settled[i] = true;
+  }
+  arguments = std::move(unsettled);
 }
 
 const Sequence& Binding::sequence_of(const LoadedModel& model) const { return *sequences_.at(&model); }

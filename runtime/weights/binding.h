@@ -1,12 +1,13 @@
 // An operator's parameters, bound to a set of weights.
 #pragma once
 
+#include "runtime/dispatch/arguments.h"
 #include "runtime/model/sequence.h"
 #include "runtime/weights/weights.h"
 
 namespace tilewright::runtime {
 
-// It does not change once it is made. It refers to the placement.
+// It does not change once it is made. It refers to the overloads and the placement.
 class Binding {
  public:
   // Checks the weights against the operator's stored types, loads them, and runs its preparations.
@@ -17,8 +18,8 @@ class Binding {
   std::span<const StoredOperator> overloads() const { return overloads_; }
   size_t original_overload(size_t overload) const { return original_overloads_[overload]; }
   std::span<const int> open_parameters() const { return open_parameters_; }
-  // For all of the original's parameters. The open ones are left out.
-  const std::vector<DLTensor>& arguments() const { return arguments_; }
+  // Gives an argument for each of the original's parameters. It leaves out the open ones, and those that it settles.
+  void fill(std::vector<DLTensor>& arguments, BoundArguments::Room& room) const;
 
   const Placement& placement() const { return *placement_; }
   // The model's calls, less its preparations.
@@ -37,6 +38,7 @@ class Binding {
 
   std::shared_ptr<Weights> set_;  // Declared first, so that it outlives the memory.
   Placement* placement_ = nullptr;
+  const plan::Signature* signature_ = nullptr;    // The original's, where the weights fit only one.
   std::vector<std::shared_ptr<Weight>> weights_;  // These three have an entry for each of the original's parameters.
   std::vector<DLTensor> arguments_;
   std::vector<int> is_read_by_calls_;
