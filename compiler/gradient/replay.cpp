@@ -15,6 +15,7 @@ using ir::Expr;
 using ir::Op;
 
 constexpr size_t kMaxUnnamedNodes = 64;
+constexpr int64_t kLargestWindow = 256;
 
 // Gives each reduction a `let`, so that its gradient is summed once and not for every use. A long expression is cut
 // into lets too: the gradient of each of its reads would otherwise repeat all of it.
@@ -23,6 +24,7 @@ class Namer {
   Namer(Builder& builder, Context context) : builder_(builder), context_(std::move(context)) {}
 
   Expr within(const Expr& expr) {
+    if (const Expr chosen = as_choice_in_window(expr)) return within(Expr(choices_.emplace_back(chosen)));
     std::vector<Expr> operands;
     if (ir::is_reduction(expr->op)) {
       operands.push_back(named(expr->extent()));
@@ -53,10 +55,46 @@ class Namer {
   }
 
  private:
+  // A pooling's extremum over several axes, as the term at one winner. Each axis would otherwise store values and
+  // winners of its own.
+  Expr as_choice_in_window(const Expr& extremum) {
+    if ((extremum->op != Op::MaxOver && extremum->op != Op::MinOver) || !is_float(extremum->type)) return nullptr;
+    Context window;
+    int64_t terms = 1;
+    Expr term = extremum;
+    for (; term->op == extremum->op; term = Expr(term->term())) {
+      const int64_t length = term->extent()->op == Op::Integer ? term->extent()->integer : 0;
+      if (length < 1 || length > kLargestWindow / terms) return nullptr;
+      terms *= length;
+      window.push_back({term->id, term->extent()});
+    }
+    const auto slides = [&](const Expr& expr) {
+      return expr->op == Op::Add && !loops_used(expr, window).empty() && !loops_used(expr, context_).empty() &&
+             expr->type == ElementType::I64;
+    };
+    if (window.size() < 2 || has_reduction(term) || !ir::any_node(term, slides)) return nullptr;
+    const int flat = builder_.op.add_index("flat");
+    std::vector<Expr> taps;
+    Expr place;
+    int64_t stride = terms;
+    for (const ir::Loop& loop : window) {
+      stride /= loop.extent->integer;
+      taps.push_back(ir::binary(Op::Mod, divide(ir::index(flat), ir::integer(stride)), loop.extent));
+      place = place ? add(mul(place, loop.extent), ir::index(loop.index)) : ir::index(loop.index);
+    }
+    const Op search = extremum->op == Op::MaxOver ? Op::ArgMax : Op::ArgMin;
+    const Expr winner = ir::reduce(search, flat, ir::integer(terms), at_indices(term, window, taps));
+    Expr chosen = only_if(same(place, builder_.name_value("winner", winner, context_)), term);
+    for (auto loop = window.rbegin(); loop != window.rend(); ++loop)
+      chosen = ir::reduce(Op::Sum, loop->index, loop->extent, chosen);
+    return chosen;
+  }
+
   Builder& builder_;
   Context context_;
   size_t statement_loops_ = context_.size();
   std::unordered_map<const ir::Node*, Expr> done_;
+  std::vector<Expr> choices_;  // So that no other node takes an address in `done_`.
 };
 
 }  // namespace

@@ -80,8 +80,8 @@ std::optional<LiveDepth> live_depth(const Program& program, const Nest& nest, co
     if (growth > 0) {
       live.begin = greatest(live.begin, ceil_div(zero - most, growth));
     } else {
-      live.end =
-          least(live.end, growth < 0 ? most / -growth + 1 : choose(less(most, zero), zero, product.depth.extent));
+      const Expr all_or_none = least(greatest(most + 1, zero), ir::integer(1)) * product.depth.extent;
+      live.end = least(live.end, growth < 0 ? most / -growth + 1 : all_or_none);
     }
   }
   live.end = bounds.simplify(greatest(live.end, zero));

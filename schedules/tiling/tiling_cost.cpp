@@ -9,6 +9,7 @@
 #include "compiler/planning/bounds.h"
 #include "schedules/common/instructions.h"
 #include "schedules/common/machine.h"
+#include "schedules/tiling/short_windows.h"
 
 namespace tilewright::schedules {
 namespace {
@@ -40,6 +41,10 @@ constexpr double kSlowdownByGroups = 0.02;
 constexpr double kUncachedRow = 4 << 20;
 constexpr double kShareOfLoneBlock = 0.5;
 
+// Of the instructions of an unrolled window, those that no other result shares; and the most registers that it takes.
+constexpr double kWindowArithmeticShare = 0.4;
+constexpr double kMostHeldOfWindows = 108;
+
 constexpr double kCachedInstructions = 8192;
 constexpr double kHostCachedInstructions = 2048;
 constexpr double kHostAccessInstructions = 8;  // With those for the end of a row.
@@ -53,6 +58,21 @@ double length_of(const Program& program, Bounds& bounds, const ir::Loop& loop) {
   return most == plan::kMaxExtent && !ir::is_size_expr(extent) ? kUnknownExtent : std::max<int64_t>(most, 1);
 }
 
+// Where data ends a reduction along an axis, it is taken to walk half of that.
+double length_of(const Program& program, Bounds& bounds, const Expr& reduction) {
+  const double length = length_of(program, bounds, ir::Loop{reduction->id, reduction->extent()});
+  if (length != kUnknownExtent || !has_read(reduction->extent()) || program.typical_extents.contains(reduction->id))
+    return length;
+  double axis_length = INFINITY;
+  ir::for_each_node(reduction->term(), [&](const Expr& expr) {
+    for (size_t axis = 0; is_read(expr) && axis < expr->operands.size(); ++axis) {
+      if (is_index(expr->operands[axis], reduction->id))
+        axis_length = std::min<double>(axis_length, bounds.most(program.tensor(expr->id).shape[axis]));
+    }
+  });
+  return axis_length < plan::kMaxExtent ? std::max(axis_length / 2, length) : length;
+}
+
 // Whether successive values of `index` mostly stay close along the last axis, as in `j + 1`, `j / 2` or `j % d`.
 bool stays_close(const Expr& access, int index) {
   const Expr& position = access->operands.back();
@@ -63,7 +83,8 @@ bool stays_close(const Expr& access, int index) {
 
 }  // namespace
 
-TilingCost::TilingCost(const Program& program, const Nest& nest, const SizePoint& point) : target_(program.target) {
+TilingCost::TilingCost(const Program& program, const Nest& nest, const SizePoint& point)
+    : target_(program.target), window_terms_(window_terms(program, nest)) {
   const double sharers = static_cast<double>(program.source().statements.size()) / kStatementsWithWholeCache;
   cached_instructions_ = target_.is_host() ? kHostCachedInstructions / std::max(sharers, 1.0) : kCachedInstructions;
   Bounds bounds(program, point);
@@ -107,15 +128,14 @@ TilingCost::TilingCost(const Program& program, const Nest& nest, const SizePoint
       if (expr->op == Op::Read) add_access(pass, expr, loop, count, true);
       if (!ir::is_reduction(expr->op)) return nullptr;
       bounds.bind({expr->id, expr->extent()});
-      add(pass, expr->term(), loop, count * length_of(program, bounds, {expr->id, expr->extent()}));
+      add(pass, expr->term(), loop, count * length_of(program, bounds, expr));
       return expr;
     });
   };
 
   for (const Expr& reduction : row_reductions(program, nest)) {
     bounds.bind({reduction->id, reduction->extent()});
-    Pass& pass =
-        passes_.emplace_back(Pass{length_of(program, bounds, {reduction->id, reduction->extent()}), 1, {}, true});
+    Pass& pass = passes_.emplace_back(Pass{length_of(program, bounds, reduction), 1, {}, true});
     pass.operations.back() = 1;
     add(pass, reduction->term(), reduction->id, 1);
   }
@@ -192,12 +212,14 @@ TilingCost::Effort TilingCost::effort(const Tiling& tiling) const {
   const double warp_lanes = is_host ? 1 : std::min(tiling.lanes, 32);
   Effort total{is_host ? 4.0 : 24.0, 0, 0};
   bool has_loaded = false;
+  const bool has_whole_windows = unrolls_windows(tiling, window_terms_);
   double code = 0;
   for (const Pass& pass : passes_) {
     const double vector = tiling.along && pass.length == 1 ? 1 : tiling.vector;
     const double steps = std::ceil(pass.length / (sharers * (tiling.along ? vector : 1)));
     const double batches = tiling.cache ? 1 : std::ceil(steps * pass.inner / tiling.depth);
-    const double overhang = tiling.cache ? 1 : std::min(batches * tiling.depth / (steps * pass.inner), 1.3);
+    const double overhang =
+        tiling.cache || has_whole_windows ? 1 : std::min(batches * tiling.depth / (steps * pass.inner), 1.3);
     for (size_t differs = 0; differs < pass.operations.size(); ++differs) {
       const double lanes = (differs & (tiling.along ? 1 : 2)) == 0 ? 1 : is_host ? std::ceil(vector / 8) : vector;
       total.instructions +=
@@ -229,6 +251,13 @@ TilingCost::Effort TilingCost::effort(const Tiling& tiling) const {
       total.waits += 0.1 + (tiling.threads > 32 && sharers > 32 ? 0.1 : 0) + (tiling.parts > 1 ? 0.8 : 0);
     }
   }
+  if (has_whole_windows) {
+    // The rows of a thread share all but the edges of their windows, and so the loads and conversions.
+    const double side = std::sqrt(window_terms_);
+    const double loaded = (tiling.unroll + side - 1) / (tiling.unroll * side);
+    total.instructions *= kWindowArithmeticShare + (1 - kWindowArithmeticShare) * loaded;
+    total.transactions *= loaded;
+  }
   // Code that outgrows the instruction cache is slow to run, and to compile.
   total.instructions *= std::max(code / cached_instructions_, 1.0);
   return total;
@@ -244,6 +273,8 @@ double TilingCost::microseconds(const Tiling& tiling) const {
            rounds * (0.05 + tiling.threads * each.instructions / machine.cycles_per_microsecond);
   }
   double held = tiling.vector * tiling.unroll * tiling.depth / 2.0;
+  if (unrolls_windows(tiling, window_terms_))
+    held = std::min(tiling.vector * tiling.unroll * window_terms_ / 4.0, kMostHeldOfWindows);
   for (const Pass& pass : passes_) {
     if (tiling.cache)
       held = std::max(held, pass.length / (tiling.lanes * tiling.parts) * cached_reads_[tiling.cache] * 1.2);

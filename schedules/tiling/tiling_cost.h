@@ -52,6 +52,7 @@ class TilingCost {
   double wasted_bytes(const Tiling& tiling) const;
 
   Target target_;
+  int window_terms_;
   std::vector<double> rows_;
   std::vector<Pass> passes_;
   double bytes_ = 0;

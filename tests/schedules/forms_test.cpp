@@ -4,7 +4,7 @@
 
 #include <random>
 
-#include "compiler/planning/guarded_sum.h"
+#include "compiler/planning/live_depth.h"
 #include "compiler/planning/normalize.h"
 #include "compiler/planning/product_forms.h"
 #include "compiler/planning/work.h"
@@ -98,6 +98,24 @@ TEST(DisguisedProducts, KeepTheirValues) {
     SCOPED_TRACE(example.name);
     const Planned planned(example);
     planned.expect_same_results(arguments_of(example, planned.problem.op, 0));
+  }
+}
+
+TEST(DisguisedProducts, SkipTheirDeadBlocks) {
+  const std::map<std::string, double> blocks_of_terms = {
+      {"sum[r < i + 1](a[i, r] * b[r, j])", 8.5},
+      {"sum[r < 4096](where(abs(i - r) <= 256, a[i, r] * b[r, j], 0.0))", 3 - 2.0 / 16},
+      {"where(j <= i, sum[r < 4096](a[i, r] * b[r, j]), 0.0)", 8.5}};
+  for (const auto& [value, blocks] : blocks_of_terms) {
+    const Case example{
+        "", "op f(a: f16[4096, 4096], b: f16[4096, 4096]) -> (y: f16[4096, 4096]) { y[i, j] = " + value + " }"};
+    const Problem problem = problem_of(example, Target::parse("sm_90a"));
+    planning::Program program(problem, true);
+    const planning::Nest nest = in_product_form(program, planning::nest_of(planning::normalize(program)[0]));
+    const ir::Expr sum = row_reductions(program, nest)[0];
+    const auto product = match_contraction(program, sum, nest.rows);
+    const auto live = product ? live_depth(program, nest, sum, *product) : std::nullopt;
+    EXPECT_EQ(live ? live->mean_length(planning::Bounds(program), nest.rows) : 0, 256 * blocks) << value;
   }
 }
 

@@ -45,11 +45,11 @@ def translate(workload: Workload, options: argparse.Namespace) -> None:
 
 def tuning_of(workload: Workload, options: argparse.Namespace) -> Tuning:
     operator = f"{file_of(workload, options)}:{_name_of(workload)}{'.grad' * workload.is_gradient}"
-    sizes = {}
+    sizes: dict[str, int] = {}
     if workload.spelling:
         shapes = signature_of(workload, options).inputs.values()
-        for shape, tensor in zip(shapes, meta_tensors(workload, options), strict=True):
-            sizes |= {size: extent for size, extent in zip(shape, tensor.shape, strict=True) if size.isidentifier()}
+        for axes, tensor in zip(shapes, meta_tensors(workload, options), strict=True):
+            sizes |= {size: extent for size, extent in zip(axes, tensor.shape, strict=True) if size.isidentifier()}
     shape = ",".join(f"{size}={extent}" for size, extent in sizes.items())
     return Tuning(operator, shape, flags=("--allow-atomics",) * workload.uses_atomics)
 

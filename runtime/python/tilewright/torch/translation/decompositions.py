@@ -20,7 +20,7 @@ _FURTHER = """
 
 
 def _nearest(general: Callable[..., Any], x: Any, size: Any, *scales: Any) -> Any:
-    """Whole factors repeat elements. Their indices then need no floats, so that vectors and gradients can follow them."""
+    """Whole factors repeat elements. Indices without floats allow vectors, and a gradient that gathers."""
     factors = (scales[0] if len(scales) == 1 and not isinstance(scales[0], float) else scales) or ()
     if not any(factors) and all(isinstance(extent, int) for extent in (*size, *x.shape[2:])):
         factors = [new / old for new, old in zip(size, x.shape[2:], strict=True)]
