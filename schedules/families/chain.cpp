@@ -124,9 +124,7 @@ class ChainFamily : public FamilyOf<ChainTiling> {
     all.emplace_back(work);
 
     const Scan scan{rows, work.part.extent, algebra, [&](const Expr& i) { return links.read(program, at(i)); },
-                    [&](const Expr& i, const Expr& value) {
-                      return Store{links.offset, at(i), value};
-                    }};
+                    [&](const Expr& i, const Expr& value) { return Store{links.offset, at(i), value}; }};
     all = joined(std::move(all), scan_launches(program, scan, std::max(work.tiling.parts / 4, 32), kRunOfParts));
     return choose(equals(part, ir::integer(0)), algebra.neutral(), links.read(program, at(part - 1)).offset);
   }
