@@ -32,7 +32,7 @@ const std::vector<Case>& chain_cases() {
       {"MaximumFromAFirstColumn",
        "op f(x: i32[m, n]) -> (y: i32[m, n], z: f16[m, n]) {\n for i < m: y[i, 0] = x[i, 0]\n"
        " for i < m, j < n - 1: y[i, j + 1] = max(y[i, j], x[i, j + 1])\n z[i, j] = y[i, j] == y[i, j - 1] }",
-       {{"m", {5}}, {"n", {131, 1}}},
+       {{"m", {5}}, {"n", {136, 131, 1}}},
        "",
        {"family=chain,threads=32,run=2,lanes=16,groups=1,depth=1,parts=1,aligned=0"}},
       {"ReversedAndExclusive",
