@@ -209,7 +209,7 @@ void Binding::fill(std::vector<DLTensor>& arguments, BoundArguments::Room& room)
     const std::string shape = concat(is_packed(parameter.type), describe_shape(parameter, *signature_),
                                      plan::describe_extents(weights_[i]->stored.shape));
     if (++counts[shape] == 1) continue;
-    room.operands[i] = operand_of(std::exchange(unsettled[i], {}), parameter, signature_->name);
+    room.operands[i] = operand_of(std::exchange(unsettled[i], {.device = set_->place_}), parameter, signature_->name);
     room.footprints[i] = footprint_of(room.operands[i], unit_bytes(parameter.type)).value_or(Footprint{});
     room.is_settled[i] = true;
   }
