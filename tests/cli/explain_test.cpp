@@ -205,6 +205,10 @@ TEST_F(ExplainStored, TuneAndTheReportWarnOfALongKernelFarUnderTheRoofline) {
   const auto warns = AllOf(HasSubstr("reaches only 16% of the roofline"), HasSubstr("line 2: no tensor cores"));
   EXPECT_THAT(with(300, 1), AllOf(warns, HasSubstr("tilewright explain f --db t.db --shape m=64")));
   EXPECT_THAT(succeed("tilewright report --db t.db"), AllOf(warns, HasSubstr("<th>workspace_bytes</th>")));
+
+  // Its 524,288 operations take 2.1 us at a quarter of this rate, since they are in f32.
+  change("UPDATE devices SET peak_tflops = 1");
+  EXPECT_THAT(with(10, 1000), HasSubstr("reaches 21% of the roofline"));
 }
 
 }  // namespace
