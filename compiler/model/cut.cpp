@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 #include <span>
+#include <stdexcept>
 #include <unordered_map>
 
 #include "compiler/error.h"
@@ -48,6 +49,9 @@ class Assembler {
     plan::PieceCall call;
     call.prepares = flow_.constants[draft_.statements[group[0]].target];
     for (int tensor : std::span(excerpt.tensors).first(ir::parameter_count(excerpt.op))) {
+      const bool is_written = ir::is_written(excerpt.op.tensors[call.arguments.size()].role);
+      if (!is_written && draft_.tensor(tensor).role == ir::Role::Let && !temporaries_.contains(tensor))
+        throw std::logic_error(fmt::format("a piece reads '{}' before any has written it", draft_.tensor(tensor).name));
       call.arguments.push_back(value_of(tensor));
       call.slices.push_back(tensor < std::ssize(origins_) ? origins_[tensor].slice : -1);
     }

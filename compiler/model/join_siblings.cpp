@@ -88,6 +88,12 @@ bool are_alike(const Draft& draft, const Sibling& a, const Sibling& b) {
                                {second.shape.begin(), second.shape.end() - 1});
 }
 
+bool is_worth_joining(const std::vector<Sibling>& family) {
+  double bytes = 0;
+  for (const Sibling& sibling : family) bytes += sibling.bytes;
+  return family.size() > 1 && bytes <= kMaxCopiedWeightBytes;
+}
+
 // Appends the joined weights and their product, and makes each member of `statements` a view of that.
 void join(Draft& draft, ir::Statements& statements, const std::vector<Sibling>& family) {
   ir::Statement product = statements[family[0].position];
@@ -144,13 +150,20 @@ void join_siblings(Draft& draft) {
     (near == families.end() ? families[i] : near->second).push_back(*sibling);
   }
   ir::Statements statements = std::exchange(draft.statements, {});
+  std::vector<bool> is_placed(statements.size());
+  const auto place = [&](int i) {
+    if (!is_placed[i]) draft.statements.push_back(statements[i]);
+    is_placed[i] = true;
+  };
   for (int i = 0; i < std::ssize(statements); ++i) {
-    if (const auto family = families.find(i); family != families.end() && family->second.size() > 1) {
-      double bytes = 0;
-      for (const Sibling& sibling : family->second) bytes += sibling.bytes;
-      if (bytes <= kMaxCopiedWeightBytes) join(draft, statements, family->second);
+    if (const auto family = families.find(i); family != families.end() && is_worth_joining(family->second)) {
+      // The later siblings' weights may be prepared between them.
+      for (int later = i; later < family->second.back().position; ++later) {
+        if (flow.constants[statements[later].target]) place(later);
+      }
+      join(draft, statements, family->second);
     }
-    draft.statements.push_back(statements[i]);
+    place(i);
   }
 }
 

@@ -54,6 +54,15 @@ std::optional<Convolution> as_convolution(const Flow& flow, const ir::Statement&
   return found.channel_in < found.image->operands.size() ? std::optional(found) : std::nullopt;
 }
 
+// Whether the term has no factor but the image and the filter, and so is 0 where they are.
+bool only_multiplies(const Expr& term, const Convolution& convolution) {
+  const auto holds = [&](const Expr& operand) { return only_multiplies(operand, convolution); };
+  if (term->op == Op::Mul || term->op == Op::Cast || term->op == Op::Tf32)
+    return std::ranges::all_of(term->operands, holds);
+  if (term->op == Op::Where) return planning::is_number(term->operands[2], 0) && holds(term->operands[1]);
+  return ir::equal(term, convolution.image) || ir::equal(term, convolution.filter);
+}
+
 class Layouts {
  public:
   explicit Layouts(Draft& draft) : draft_(draft), flow_(draft) {}
@@ -158,7 +167,9 @@ class Layouts {
     }
     // That copy pads few channels with zeros, which is also what both tensors give out of range.
     const Expr channels = draft_.tensor(image->id).shape[channel_in];
-    if (is_copied && is_index(image->operands[channel_in], depth.back().index) &&
+    Expr sum = product.sum;
+    while (sum->op == Op::Sum) sum = Expr(sum->term());
+    if (is_copied && only_multiplies(sum, convolution) && is_index(image->operands[channel_in], depth.back().index) &&
         ir::equal(channels, depth.back().extent) && channels->integer < kLeastChannels) {
       loops.back().extent = depth.back().extent = ir::integer(kLeastChannels);
     }
@@ -166,8 +177,6 @@ class Layouts {
     const Expr turned =
         draft_.add_let(tensor.name, tensor.type, loops, ir::on_line(filter, ir::line_of(statement.value)));
     draft_.pinned.insert(turned->id);
-    Expr sum = convolution.product.sum;
-    while (sum->op == Op::Sum) sum = Expr(sum->term());
     sum = ir::rewrite(sum, [&](const Expr& expr) { return ir::equal(expr, convolution.filter) ? turned : expr; });
     for (auto loop = depth.rbegin(); loop != depth.rend(); ++loop)
       sum = ir::reduce(Op::Sum, loop->index, loop->extent, sum);

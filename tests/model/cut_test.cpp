@@ -3,8 +3,6 @@
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
-#include <ctime>
-
 #include "compiler/ir/signature.h"
 #include "compiler/load.h"
 #include "compiler/one_plan.h"
@@ -208,15 +206,10 @@ TEST(Cut, LayersOfStackedTensorsAreEqualToo) {
   EXPECT_LE(cut(problem).pieces.size(), 3);
 }
 
-TEST(Cut, TimeGrowsLinearly) {
-  const auto seconds = [](int layers) {
-    const std::clock_t start = std::clock();
-    const Problem problem = problem_of(decoder(layers), {{1, 8}});
-    EXPECT_TRUE(is_model(problem.op));
-    EXPECT_EQ(cut(problem).model.calls.size(), 9 * layers + 2);
-    return static_cast<double>(std::clock() - start);
-  };
-  EXPECT_LT(seconds(100), 25 * seconds(10));
+TEST(Cut, AModelMayOutgrowTheLimitsOfOnePlan) {
+  const Problem problem = problem_of(decoder(40), {{1, 8}});
+  EXPECT_TRUE(is_model(problem.op));
+  EXPECT_EQ(cut(problem).model.calls.size(), 9 * 40 + 2);
 }
 
 TEST(Cut, ConvolutionsGetChannelsLastAndPreparedConstants) {
@@ -241,6 +234,27 @@ TEST(Cut, PaddingAndAnActivationBetweenConvolutionsCostNoLaunch) {
   EXPECT_EQ(labels_of(pieces), "convolution convolution");
   EXPECT_EQ(pieces.model.calls.size(), 3) << "one filter is prepared once";
   EXPECT_THAT(texts_of(pieces), testing::Not(HasSubstr("where")));
+}
+
+TEST(Cut, PaddedChannelsDivideNothingByZero) {
+  const Problem problem = problem_of(R"(
+    op model(x: bf16[2, 3, 6], spread: bf16[3], f: const bf16[8, 3, 3]) -> (y: bf16[2, 8, 4]) {
+      y[n, o, i] = sum[c < 3, r < 3](x[n, c, i + r] / spread[c] * f[o, c, r])
+    })");
+  expect_same(problem, {}, 1e-2, {{"spread", {1, 2, 3}}});
+}
+
+TEST(Cut, SiblingsMayHavePreparedWeights) {
+  const Problem problem = problem_of(R"(
+    op model(x: bf16[4, 16], wq: const f32[8, 16], wk: const f32[8, 16], gain: const f32[16]) -> (y: f32[4, 4]) {
+      let a[j < 8, r < 16] = bf16(wq[j, r] * tanh(gain[r]))
+      let q = matmul_nk(x, a)
+      let b[j < 8, r < 16] = bf16(wk[j, r] * tanh(gain[r]))
+      let k = matmul_nk(x, b)
+      y[i, j] = sum[c < 8](q[i, c] * k[j, c])
+    })");
+  expect_same(problem, {}, 1e-2);
+  EXPECT_THAT(texts_of(cut(problem)), HasSubstr("const bf16[16, 16]"));
 }
 
 TEST(Cut, LargeOrPackedWeightsAreNotCopied) {

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include "compiler/gradient/gradient.h"
+#include "compiler/model/cut.h"
 #include "runtime/launch/device.h"
 #include "tests/schedules/growth/allocations.h"
 #include "tests/schedules/support/checker.h"
@@ -67,6 +68,14 @@ INSTANTIATE_TEST_SUITE_P(Patterns, Growth,
                                          Pattern{"NormsGradient", kNorm, true}, Pattern{"Scatters", kScatter},
                                          Pattern{"Taps", kTap}),
                          testing::PrintToStringParamName());
+
+TEST(LongOperators, CheckingAndCuttingAModelIsLinear) {
+  const auto work = [](int layers) {
+    const std::string layer = "let t{1}[a < m, b < n] = tanh(sum[c < n](t{0}[a, c] * x[b, c])) + t{0}[a, b]";
+    return static_cast<double>(bytes_allocated_by([&] { model::cut(problem_for({"", layer}, layers)); }));
+  };
+  EXPECT_LT(work(500), kMostGrowth * work(50));
+}
 
 TEST(LongOperators, AlternativesDoNotLengthenAsTheSquare) {
   const auto settings_offered = [](int length) {
