@@ -8,7 +8,8 @@ from pathlib import Path
 
 import torch
 from harness import runner
-from harness.rows import TYPES, Case, Peer, Row, Tuning, against_f64
+from harness.library import Operator
+from harness.rows import TYPES, Case, Peer, Row, Tuning, Verdict, against_f64, relative_error
 from torch import Tensor
 
 # The axes of each operator's inputs, and its product in PyTorch.
@@ -27,8 +28,8 @@ PROBLEMS = [
 
 
 def rounded_to_tf32(x: Tensor) -> Tensor:
-    bits = x.float().view(torch.int32)
-    return ((bits + 0xFFF + (bits >> 13 & 1)) & -0x2000).view(torch.float32).to(x.dtype)
+    bits = x.view(torch.int32)
+    return ((bits + 0xFFF + (bits >> 13 & 1)) & -0x2000).view(torch.float32)
 
 
 def product(precision: str, form: str, sizes: dict[str, int]) -> Case:
@@ -41,10 +42,15 @@ def product(precision: str, form: str, sizes: dict[str, int]) -> Case:
         torch.set_float32_matmul_precision("high" if precision == "tf32" else "highest")
         return multiply(x, w)
 
-    def reference(x: Tensor, w: Tensor) -> Tensor:
-        return multiply(rounded_to_tf32(x), rounded_to_tf32(w)) if precision == "tf32" else multiply(x, w)
+    def check_tf32(op: Operator) -> Verdict:
+        # Tensor cores cut their sums off, which costs more than f32's rounding. Operands cut off would cost over 5e-4.
+        (y,) = op(**inputs)
+        error = relative_error(y, multiply(*(rounded_to_tf32(operand).double() for operand in inputs.values())))
+        return Verdict(error < 2e-4, f"error {error:.1e}")
 
-    return Case(inputs, against_f64(reference, inputs), {"cuBLAS": Peer(in_cublas)})
+    return Case(
+        inputs, check_tf32 if precision == "tf32" else against_f64(multiply, inputs), {"cuBLAS": Peer(in_cublas)}
+    )
 
 
 def make_rows(options: argparse.Namespace) -> list[Row]:
