@@ -4,10 +4,11 @@
 
 #include <algorithm>
 
+#include "compiler/planning/algebra.h"
 #include "compiler/planning/fusion_refusals.h"
 #include "schedules/families/families.h"
 #include "schedules/plan_builder.h"
-#include "schedules/product/operands.h"
+#include "schedules/product/flat_product.h"
 
 namespace tilewright::schedules {
 namespace {
@@ -28,8 +29,16 @@ bool uses_tensor_cores(const Program& program, const Launch& launch) {
 }
 
 // For a launch that only prepares what tensor cores will read.
-std::string advice_on_copy(const Program& program, const Step& step, const Nest& copy) {
+std::string advice_on_copy(const Program& program, const Step& step, const Nest& copy, const Launch& reader) {
   const ir::Expr& value = copy.phases[0].stores[0].value;
+  const auto* product = std::get_if<TiledProduct>(&reader);
+  const std::vector<ir::Expr> reads = ir::outermost(value, is_read);
+  if (product && product->tiling.load != kByCopy && reads.size() == 1) {
+    return fmt::format(
+        "`{}` is copied first, into one matrix: to spare this, store its axes in the order of the other "
+        "operand's, with the channels last",
+        program.tensor(reads[0]->id).name);
+  }
   const auto* grouped = std::get_if<GroupedProduct>(&step);
   if (grouped && grouped->routing && ir::reads_tensor(value, grouped->routing->order)) {
     const bool may_skip = copy.phases[0].stores[0].guard->op != ir::Op::Integer;
@@ -97,7 +106,7 @@ std::vector<LaunchSummary> explain(const Schedule& schedule, const SizePoint& po
       if (summary.lines.empty()) summary.lines = lines_of(program, as_nest(steps[step]));
       if (first_product != launches.end() && launch < first_product &&
           summary.writes == std::vector<std::string>{"operand"}) {
-        summary.advice = {advice_on_copy(program, steps[step], nest_in(*launch))};
+        summary.advice = {advice_on_copy(program, steps[step], nest_in(*launch), *first_product)};
       }
     }
     const std::span own = std::span(summaries).last(launches.size());

@@ -223,7 +223,7 @@ std::string fault_of_place(const Program& program, const Step& step, const Expr&
   if (nest->phases.size() > 1 || row_reductions(program, *nest).size() > 1) {
     return "other reductions share its launch; compute those in an operator of their own";
   }
-  return "an operand has over 5 axes, or must be copied and has over 2^31 elements; merge axes, or split the call";
+  return "an operand must be copied, and has over 2^31 elements or overlapping windows; split the call, or store it";
 }
 
 std::vector<std::string> faults_of(const Program& program, const Step& step, const Expr& sum, const Product& product) {

@@ -223,7 +223,7 @@ class ProductFlattener {
       const bool is_stored = is_matrix && program_.tensor(value->id).type == operand.type;
       const bool may_copy = !has_windows_[side] && (is_stored || elements_of(side) <= kLargestFlatCopy);
       if (!source && may_copy) return is_narrow_float(operand.type) ? ir::cast(operand.type, value) : value;
-      if (is_overwritten(side)) return nullptr;
+      if (side == lead_ ? !source : is_overwritten(side)) return nullptr;
       if (!source) source = as_vectors(program_, operand, multiples_);
       if (!source) source = as_elements(program_, operand, multiples_);
     }

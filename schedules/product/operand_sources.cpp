@@ -155,8 +155,9 @@ std::optional<PixelWalk> walk_pixels(const Program& program, const Expr& read, c
   for (size_t axis = 1; axis <= count; ++axis) {
     const Expr& position = read->operands[axis];
     const std::vector<ir::Loop> used = loops_used(position, pixels);
-    if (used.size() > 1 || (!used.empty() && (next == pixels.end() || used[0].index != next++->index)))
+    if (used.size() > 1 || (!used.empty() && (next == pixels.end() || used[0].index != next->index)))
       return std::nullopt;
+    next += std::ssize(used);
     const int64_t step = used.empty() ? 1 : slope(position, used[0].index).value_or(0);
     const Expr rest = used.empty() ? position : at_start_of(position, used[0]);
     const Expr turns = used.empty() ? ir::integer(1) : used[0].extent;

@@ -55,5 +55,13 @@ TEST(Convolutions, OfAnySizeCopyNoWindows) {
   EXPECT_LT(launches.back().workspace_bytes, 2 * elements + (1 << 20));
 }
 
+TEST(Convolutions, AnOperandTooLargeToCopyIsComputedByTheLoaders) {
+  const Case example{"",
+                     "op f(x: f16[m, k], s: f32[k], w: f16[n, k]) -> (y: f16[m, n]) {\n"
+                     " y[i, j] = sum[r < k](f16(x[i, r] * s[r]) * w[j, r]) }",
+                     {{"m", {1 << 20}}, {"k", {4096}}, {"n", {1024}}}};
+  EXPECT_EQ(Space(problem_of(example, Target::parse("sm_80"))).complete({}).knobs.at("load"), "elements");
+}
+
 }  // namespace
 }  // namespace tilewright::test_support
