@@ -85,8 +85,12 @@ class Diagnosis {
   Diagnosis(const Program& program, Product product) : program_(program), product_(std::move(product)) {}
 
   // Each is a cause and its cure.
-  std::vector<std::string> faults() const {
-    std::vector<std::string> found = {of_bounds(), of_form(), of_types()};
+  std::vector<std::string> faults(bool has_sound_form) const {
+    // In such a form, only f32 keeps a product off the tensor cores.
+    const auto is_f32 = [&](const Expr& read) { return program_.tensor(read->id).type == ElementType::F32; };
+    if (has_sound_form && !std::ranges::all_of(product_.reads, is_f32)) return {};
+    std::vector<std::string> found = {of_types()};
+    if (!has_sound_form) found.insert(found.begin(), {of_bounds(), of_form()});
     std::erase(found, "");
     return found;
   }
@@ -230,9 +234,9 @@ std::vector<std::string> faults_of(const Program& program, const Step& step, con
   if (program.target.is_host()) return {"the target host has none; ask with --target sm_90a"};
   if (!program.dense) return {"layout=any takes any strides; pass aligned tensors whose last axis is contiguous"};
   const auto* nest = std::get_if<Nest>(&step);
-  if (nest && is_product(program, sum, nest->rows) && !match_contraction(program, sum, nest->rows))
-    return {fault_of_place(program, step, sum)};
-  const std::vector<std::string> faults = Diagnosis(program, product).faults();
+  const bool has_sound_form =
+      nest && is_product(program, sum, nest->rows) && !match_contraction(program, sum, nest->rows);
+  const std::vector<std::string> faults = Diagnosis(program, product).faults(has_sound_form);
   return faults.empty() ? std::vector{fault_of_place(program, step, sum)} : faults;
 }
 
