@@ -53,6 +53,7 @@ Expr folded(const Expr& expr) {
   if (expr->op == Op::Where && ir::equal(operands[1], operands[2])) return operands[1];
   if (expr->op == Op::Not && operands[0]->op == Op::Integer) return ir::boolean(operands[0]->integer == 0);
   if (expr->op == Op::Neg && operands[0]->op == Op::Integer) return ir::integer(0) - operands[0];
+  if (expr->op == Op::Abs && constant_of(operands[0]) >= 0) return operands[0];
   // A sum over a group of one would hide the sum within it.
   if (expr->op == Op::Sum && is_number(expr->extent(), 1) && has_reduction(expr->term()))
     return ir::rewrite(ir::substitute(expr->term(), {{expr->id, ir::integer(0)}}), folded);

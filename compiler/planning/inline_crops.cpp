@@ -24,8 +24,19 @@ bool is_crop(const Program& program, const Expr& read, const ir::Statement& read
     if (position->free_indices != std::vector{loop.index} || slope(position, loop.index).value_or(0) < 1) return false;
     is_whole = is_whole && is_index(position, loop.index) && same_value(loop.extent, shape[axis]);
   }
+  return !is_whole;
+}
+
+// Two products that share an operand still run in one launch, but a slice of quantised weights may need a copy.
+bool are_crops(const Program& program, const std::vector<Expr>& reads, const Expr& value, const ir::Statement& reader) {
+  const auto is_quantised = [&](const Expr& expr) {
+    return is_read(expr) && (!is_float(expr->type) || is_narrow_float(program.tensor(expr->id).type));
+  };
+  if (reads.empty() || reads.size() > (ir::any_node(value, is_quantised) ? 1 : 2)) return false;
   Bounds bounds(program);
-  return !is_whole && bounds.most(extents_of(reader.loops)) <= bounds.most(shape);
+  const double elements = static_cast<double>(reads.size()) * bounds.most(extents_of(reader.loops));
+  return elements <= bounds.most(program.tensor(reads[0]->id).shape) &&
+         std::ranges::all_of(reads, [&](const Expr& read) { return is_crop(program, read, reader); });
 }
 
 }  // namespace
@@ -49,14 +60,15 @@ void inline_crops(const Program& program, ir::Statements& statements) {
     const std::vector<Expr> reads = reads_of(reader, let);
     const auto changes = [&](int source) { return !writers[source].empty() && writers[source].back() >= i; };
     const auto is_ranked = [](const Expr& expr) { return ir::is_ranked(expr->op); };
-    if (reader.kind != Kind::Define || reads.size() != 1 || !is_crop(program, reads[0], reader) ||
+    if (reader.kind != Kind::Define || !are_crops(program, reads, definition.value, reader) ||
         std::ranges::any_of(program.owners_read(definition), changes) || ir::any_node(definition.value, is_ranked) ||
-        node_count(definition.value) + node_count(reader.value) > kMaxInlinedNodes) {
+        reads.size() * node_count(definition.value) + node_count(reader.value) > kMaxInlinedNodes) {
       continue;
     }
     Bounds bounds = bounds_in(program, reader);
-    const Expr value = written_out(program, definition, reads[0], bounds);
-    reader.value = ir::rewrite(reader.value, [&](const Expr& expr) { return is_read_of(expr, let) ? value : expr; });
+    reader.value = ir::rewrite(reader.value, [&](const Expr& expr) {
+      return is_read_of(expr, let) ? written_out(program, definition, expr, bounds) : expr;
+    });
   }
   drop_unread_values(program, statements);
 }

@@ -4,8 +4,8 @@
 
 namespace tilewright::planning {
 
-// A `let` with a reduction, of which one definition reads a slice and nothing else reads anything, is computed there.
-// A causal convolution and the gradient of a padded one are such.
+// A `let` with a reduction, of which one definition reads one or two slices and nothing else reads anything, is
+// computed there. A causal convolution is such, and so are the halves of a gated projection.
 void inline_crops(const Program& program, ir::Statements& statements);
 
 }  // namespace tilewright::planning

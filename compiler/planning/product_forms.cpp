@@ -257,7 +257,12 @@ bool is_product(const Program& program, const Expr& sum, const std::vector<ir::L
   if (match_contraction(program, sum, rows)) return true;
   if (!may_hide_product(program, sum)) return false;
   if (sum->term()->op == Op::Sum && match_nested_product(program, sum, rows)) return true;
-  if (!has_guards(sum) && !ir::any_node(sum, [](const Expr& expr) { return divisor_of(expr) > 0; })) return false;
+  const bool is_long = Bounds(program).most(sum->extent()) >= kLongReduction;
+  const auto divides_or_slides = [&](const Expr& expr) {
+    const bool slides = expr->type == ElementType::I64 && uses_index(expr, sum->id) && expr->free_indices.size() > 1;
+    return divisor_of(expr) > 0 || (is_long && slides && !has_read(expr));
+  };
+  if (!has_guards(sum) && !ir::any_node(sum, divides_or_slides)) return false;
   Program scratch = program;
   return FormFinder(scratch, rows, {sum}).best().has_value();
 }

@@ -39,13 +39,14 @@ struct Equation {
   int64_t period = 0;
 };
 
-std::optional<Equation> equation_of(const Expr& guard) {
+std::optional<Equation> equation_of(const Expr& guard, Bounds& bounds) {
   if (guard->op != Op::Equal || !is_of_indices(guard)) return std::nullopt;
   for (int side = 0; side < 2; ++side) {
     const Expr& remainder = guard->operands[side];
     const int64_t period = remainder->op == Op::Mod ? divisor_of(remainder) : 0;
-    const int64_t wanted = constant_of(guard->operands[1 - side]).value_or(-1);
-    if (wanted >= 0 && wanted < period) return Equation{remainder->operands[0] - wanted, period};
+    const Expr& wanted = guard->operands[1 - side];
+    if (period > 0 && period <= kLongestPeriod && bounds.of(wanted).within({0, period - 1}))
+      return Equation{remainder->operands[0] - wanted, period};
   }
   return Equation{guard->operands[0] - guard->operands[1]};
 }
@@ -67,7 +68,7 @@ class GuardSolver {
     if (sum_.guards.empty() || !std::ranges::all_of(extents_of(sum_.loops), ir::is_size_expr)) return false;
     sum_.simplify(bounds_);
     bool has_solved = std::ranges::any_of(
-        sum_.guards, [](const Expr& guard) { return equation_of(guard).value_or(Equation()).period > 0; });
+        sum_.guards, [&](const Expr& guard) { return equation_of(guard, bounds_).value_or(Equation()).period > 0; });
     // A step may leave an equation of its own.
     for (size_t steps = 4 * sum_.guards.size(); steps > 0 && (solve_one(false) || solve_one(true) || narrow());
          --steps) {
@@ -99,12 +100,12 @@ class GuardSolver {
 
   bool solve_one(bool is_periodic) {
     for (size_t i = 0; i < sum_.guards.size(); ++i) {
-      const auto equation = equation_of(sum_.guards[i]);
-      if (!equation || (equation->period > 0) != is_periodic || equation->period > kLongestPeriod ||
+      const auto equation = equation_of(sum_.guards[i], bounds_);
+      if (!equation || (equation->period > 0) != is_periodic ||
           !bounds_.of(equation->value).within({-(int64_t{1} << 40), int64_t{1} << 40})) {
         continue;
       }
-      if (!is_periodic && split_loop(equation->value)) return true;
+      if (split_loop(equation->value)) return true;
       const auto unknown = unknown_of(*equation);
       if (!unknown) continue;
       const auto& [loop, factor] = *unknown;

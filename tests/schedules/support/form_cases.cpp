@@ -41,6 +41,12 @@ const std::vector<Case>& solved_cases() {
        "op f(x: f32[6, 11, 8], w: f32[4, 3, 3, 2]) -> (y: f32[4, 6, 4]) { y[o, i, j] = sum[c < 3, u < 3, v < 2]("
        "x[o / 2 * 3 + c, 2 * i + u - 1, 2 * j + 3 * v - 1] * w[o, c, u, v]) }.grad",
        {}},
+      {"RolledAndFoldedGradient",
+       "op f(x: f32[8, 12]) -> (y: f32[6, 16]) { y[i, j] = x[(i / 3 * 4 + j / 4 + 5) % 8, (i % 3 * 4 + j % 4 + 2) % "
+       "12] }"
+       ".grad",
+       {}},
+      {"RolledScatter", "op f(x: f32[n]) -> (y: f32[5]) { for i < n: y[(2 * i + 3) % 5] += x[i] }", {{"n", {23, 2}}}},
       {"TriangularScatter",
        "op f(a: f32[n, n]) -> (y: f32[n]) { for i < n, r < n - i: y[i + r] += a[i, r] }",
        {{"n", {12, 5}}}},
@@ -83,6 +89,12 @@ const std::vector<Case>& disguised_products() {
        product,
        {{"length", [](int64_t at, double) { return 30.0 + 20 * static_cast<double>(at); }},
         {"b", [](int64_t at, double drawn) { return at / 8 % 72 < 50 ? drawn : NAN; }}}},
+      {"GatedHalves",
+       "op f(x: bf16[m, 32], w: bf16[48, 32], bias: f32[48]) -> (y: bf16[m, 24]) {\n"
+       " let h[i < m, j < 48] = sum[r < 32](x[i, r] * w[j, r]) + bias[j]\n y[i, j] = h[i, j] * tanh(h[i, j + 24]) }",
+       {{"m", {20}}},
+       "",
+       {"family=contraction,parts=1"}},
       {"LongFilter",
        "op f(x: f16[2, n], h: f16[33]) -> (y: f16[2, n]) { y[b, i] = sum[u < 33](h[u] * x[b, i - u]) }",
        {{"n", {400}}},
