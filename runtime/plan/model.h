@@ -52,19 +52,12 @@ struct PieceCall {
   int64_t slice_of(size_t argument) const { return slices.empty() ? -1 : slices[argument]; }
 };
 
-// Another name under which a parameter is found in a checkpoint. Tied weights have several.
-struct WeightName {
-  int parameter = 0;
-  std::string name;
-};
-
 // A piece may declare a parameter `const` whatever it is passed: the runtime lets it prefetch only where all of those
 // are the model's `const` parameters or prepared temporaries.
 struct Model {
   Signature signature;
   std::vector<Temporary> temporaries;
   std::vector<PieceCall> calls;  // In order, on one stream.
-  std::vector<WeightName> weight_names;
 };
 
 // A piece's name is any label, two underscores, and a hash of its structure in 16 lowercase hexadecimal digits.

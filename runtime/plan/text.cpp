@@ -139,8 +139,7 @@ class Archive {
   void field(Value& v) { fields(v.kind, v.index); }
   void field(Temporary& t) { fields(t.name, t.type, t.shape, t.prepared); }
   void field(PieceCall& c) { fields(c.piece, c.arguments, c.sizes, c.prepares, c.lines, c.slices); }
-  void field(WeightName& w) { fields(w.parameter, w.name); }
-  void field(Model& m) { fields(m.signature, m.temporaries, m.calls, m.weight_names); }
+  void field(Model& m) { fields(m.signature, m.temporaries, m.calls); }
 
   void field(Launch& l) {
     fields(l.entry, l.blocks, l.threads, l.cluster, l.shared_bytes, l.overlap, l.arguments, l.registers, l.spill_bytes);

@@ -38,10 +38,6 @@ void validate(const Model& model) {
                 "more than weights are passed to the preparation ", call.piece);
     }
   }
-  for (const auto& [parameter, name] : model.weight_names) {
-    expect_of(model, parameter >= 0 && parameter < std::ssize(signature.parameters), "no parameter has the name ",
-              name);
-  }
 }
 
 void validate(const Model& model, const PieceCall& call, const Signature& piece) {

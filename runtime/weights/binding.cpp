@@ -55,16 +55,10 @@ Binding::Binding(std::span<const StoredOperator> overloads, Placements& placemen
 
 void Binding::find_weights(std::span<const StoredOperator> overloads) {
   const plan::Signature& signature = overloads.front().signature;
-  std::vector<plan::WeightName> other_names;
-  for (const auto& table : placement_->tables) {
-    for (const LoadedModel* model : table->coverage({}).models) {
-      for (const plan::WeightName& name : model->plan().weight_names) other_names.push_back(name);
-    }
-  }
   std::vector<std::string> names;
   names.reserve(set_->by_name_.size());
   for (const auto& [name, weight] : set_->by_name_) names.push_back(name);
-  const std::vector<std::string> found = match_names(wanted_names(signature, other_names), names);
+  const std::vector<std::string> found = match_names(wanted_names(signature), names);
 
   weights_.resize(found.size());
   arguments_.resize(found.size());

@@ -22,9 +22,7 @@ std::string common_prefix(std::span<const WantedName> wanted, std::span<const st
                           const Identifiers& available) {
   Identifiers weights;
   for (const WantedName& one : wanted) {
-    for (const std::string& spelling : one.spellings) {
-      if (one.is_const) weights[as_identifier(spelling)];
-    }
+    if (one.is_const) weights[as_identifier(one.name)];
   }
   std::map<std::string, int> votes;
   for (const auto& [weight, unused] : weights) {
@@ -53,16 +51,11 @@ std::string common_prefix(std::span<const WantedName> wanted, std::span<const st
 
 }  // namespace
 
-std::vector<WantedName> wanted_names(const plan::Signature& signature, std::span<const plan::WeightName> other_names) {
-  std::vector<WantedName> wanted(signature.parameters.size());
-  for (size_t i = 0; i < wanted.size(); ++i) {
-    const plan::Role role = signature.parameters[i].role;
-    if (role != plan::Role::Output && role != plan::Role::Scalar)
-      wanted[i].spellings.push_back(signature.parameters[i].name);
-    wanted[i].is_const = role == plan::Role::Const;
-  }
-  for (const auto& [parameter, name] : other_names) {
-    if (!wanted[parameter].spellings.empty()) wanted[parameter].spellings.push_back(name);
+std::vector<WantedName> wanted_names(const plan::Signature& signature) {
+  std::vector<WantedName> wanted;
+  for (const plan::Parameter& parameter : signature.parameters) {
+    const bool is_input = parameter.role != plan::Role::Output && parameter.role != plan::Role::Scalar;
+    wanted.push_back({is_input ? parameter.name : "", parameter.role == plan::Role::Const});
   }
   return wanted;
 }
@@ -81,26 +74,33 @@ std::vector<std::string> match_names(std::span<const WantedName> wanted, std::sp
   const std::string prefix = change.substr(1);
 
   const auto find = [&](const WantedName& one) -> std::string {
-    for (const std::string& spelling : one.spellings) {
-      const auto alike = available.find(as_identifier(spelling));
-      if (alike != available.end() && std::ranges::count(alike->second, spelling) > 0) return spelling;
-    }
+    if (one.name.empty()) return "";
+    const auto own = available.find(as_identifier(one.name));
+    if (own != available.end() && std::ranges::count(own->second, one.name) > 0) return one.name;
     for (const bool uses_prefix : {one.is_const, false}) {
-      for (const std::string& spelling : one.spellings) {
-        std::string identifier = as_identifier(spelling);
-        if (uses_prefix && change[0] == '+') identifier.insert(0, prefix);
-        if (uses_prefix && change[0] == '-' && identifier.starts_with(prefix)) identifier.erase(0, prefix.size());
-        const auto alike = available.find(identifier);
-        if (alike == available.end()) continue;
-        if (alike->second.size() == 1) return alike->second[0];
-        fail(Status::InvalidArgument, "the parameter ", one.spellings[0], " could be the weight ", alike->second[0],
-             " or ", alike->second[1], "; add the right one under the parameter's own name");
-      }
+      std::string identifier = as_identifier(one.name);
+      if (uses_prefix && change[0] == '+') identifier.insert(0, prefix);
+      if (uses_prefix && change[0] == '-' && identifier.starts_with(prefix)) identifier.erase(0, prefix.size());
+      const auto alike = available.find(identifier);
+      if (alike == available.end()) continue;
+      if (alike->second.size() == 1) return alike->second[0];
+      fail(Status::InvalidArgument, "the parameter ", one.name, " could be the weight ", alike->second[0], " or ",
+           alike->second[1], "; add the right one under the parameter's own name");
     }
     return "";
   };
-  std::vector<std::string> found(wanted.size());
-  std::ranges::transform(wanted, found.begin(), find);
+  std::vector<std::string> found;
+  Identifiers takers;
+  for (const WantedName& one : wanted) {
+    const std::string& name = found.emplace_back(find(one));
+    if (name.empty()) continue;
+    std::vector<std::string>& parameters = takers[name];
+    parameters.push_back(one.name);
+    if (parameters.size() > 1) {
+      fail(Status::InvalidArgument, "the weight ", name, " could be the parameter ", parameters[0], " or ", one.name,
+           "; add each under the parameter's own name");
+    }
+  }
   return found;
 }
 

@@ -245,18 +245,12 @@ TEST_F(StoredModel, TiedWeightsBindByEitherName) {
   bind_file(checkpoint(0, 4, R"("__metadata__": {"format": "pt", "model.layers.4.w": "model.layers.0.w"})"))
       .launch(call.open_arguments());
   EXPECT_EQ(call.y[0], 1 + 5 + 3 + 4 + 1);
-
-  plan::Model model = stack_model(kLayers);
-  model.weight_names = {{8, "head.weight"}, {8, "layers.1.w"}};
-  store(model);
-  bind_file(checkpoint(0, 4)).launch(call.open_arguments());
-  EXPECT_EQ(call.y[0], 1 + 5 + 3 + 4 + 2);
 }
 
 TEST(WeightNames, MatchOnlyWhereThatIsUnambiguous) {
   const auto match = [](const std::vector<std::string>& parameters, const std::vector<std::string>& names) {
     std::vector<runtime::WantedName> wanted(parameters.size());
-    for (size_t i = 0; i < wanted.size(); ++i) wanted[i] = {{parameters[i]}, parameters[i] != "x"};
+    for (size_t i = 0; i < wanted.size(); ++i) wanted[i] = {parameters[i], parameters[i] != "x"};
     return runtime::match_names(wanted, names);
   };
   EXPECT_THAT(match({"net_a_w", "net_b_w", "x"}, {"a.w", "b.w"}), ElementsAre("a.w", "b.w", ""));
@@ -265,6 +259,8 @@ TEST(WeightNames, MatchOnlyWhereThatIsUnambiguous) {
   EXPECT_THAT(match({"w"}, {"h.0.w", "h.1.w"}), ElementsAre(""));
   EXPECT_THAT(match({"a_b_c"}, {"a.b_c", "a_b_c"}), ElementsAre("a_b_c"));
   EXPECT_FAILURE(match({"a_b_c"}, {"a.b_c", "a_b.c"}), TW_INVALID_ARGUMENT, "could be the weight a.b_c or a_b.c");
+  EXPECT_FAILURE(match({"head_w", "head_b", "w"}, {"w", "b"}), TW_INVALID_ARGUMENT,
+                 "could be the parameter head_w or w");
 }
 
 TEST_F(StoredModel, AWeightThatIsWrongIsNamed) {
@@ -382,7 +378,7 @@ TEST_F(ModelOnMockGpu, EntryPointsShareWeightsPreparationsAndACache) {
 
   plan::Model reader = stack_model(kLayers, "reader");
   reader.signature.parameters[3].name = "sum";
-  reader.weight_names = {{8, "total"}};
+  reader.signature.parameters[8].name = "total";
   database_.add(model_tuning(reader, "sm_90a"));
   EXPECT_FAILURE((void)open("reader").bind(weights), TW_INVALID_ARGUMENT, "total would be bound as `const`");
 }

@@ -1,5 +1,6 @@
 #include "tools/cli/bench_model.h"
 
+#include "runtime/dispatch/dlpack.h"
 #include "runtime/weights/weights.h"
 #include "tuner/common/stopwatch.h"
 
@@ -14,7 +15,7 @@ BoundModel::BoundModel(const runtime::Operator& unbound, const DeviceArguments& 
     const DLTensor& tensor = tensors.tensors()[i];
     if (parameters[i].role != plan::Role::Const) {
       arguments_.push_back(tensor);
-    } else if (tensor.data) {
+    } else if (!runtime::is_left_out(tensor)) {
       weights->add(parameters[i].name, tensor);
     }
     if (parameters[i].role != plan::Role::InOut || is_float(parameters[i].type)) continue;

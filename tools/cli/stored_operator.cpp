@@ -13,7 +13,6 @@
 #include "tuner/common/revision.h"
 #include "tuner/common/text.h"
 #include "tuner/database/listings.h"
-#include "tuner/database/models.h"
 #include "tuner/input/checkpoint.h"
 #include "tuner/measure/devices.h"
 
@@ -152,20 +151,7 @@ std::unique_ptr<runtime::Operator> open_stored(const std::string& database, cons
 
 tuner::GivenTensors given_inputs(const Arguments& arguments, const ir::Operator& op) {
   tuner::GivenTensors given = tuner::read_inputs(op, tuner::values_of(arguments.settings, "in"));
-  if (arguments.weights.empty()) return given;
-  std::vector<plan::WeightName> other_names;
-  if (std::filesystem::exists(arguments.database())) {
-    const auto database = tuner::open_for_reading(arguments.database());
-    auto row = database->query(
-        "SELECT tuning FROM current_tunings c JOIN operators o ON o.id = c.operator WHERE (o.name, o.types) = (?, ?)",
-        op.name, tuner::types_text(op));
-    while (row.step()) {
-      const std::optional<plan::Model> model = tuner::read_model(*database, row.integer(0));
-      if (!model || std::ssize(model->signature.parameters) != ir::parameter_count(op)) continue;
-      std::ranges::copy(model->weight_names, std::back_inserter(other_names));
-    }
-  }
-  tuner::add_weights(given, op, arguments.weights, other_names);
+  if (!arguments.weights.empty()) tuner::add_weights(given, op, arguments.weights);
   return given;
 }
 

@@ -31,8 +31,7 @@ reference::HostTensor read_weight(const runtime::FileTensor& stored, const plan:
 
 }  // namespace
 
-void add_weights(GivenTensors& given, const ir::Operator& op, const std::vector<std::string>& paths,
-                 const std::vector<plan::WeightName>& other_names) {
+void add_weights(GivenTensors& given, const ir::Operator& op, const std::vector<std::string>& paths) {
   std::map<std::string, runtime::FileTensor> stored;
   for (const std::string& path : paths) {
     for (const runtime::FileTensor& tensor : runtime::list_safetensors(path)) {
@@ -45,7 +44,7 @@ void add_weights(GivenTensors& given, const ir::Operator& op, const std::vector<
   for (const auto& [name, tensor] : stored) names.push_back(name);
 
   const plan::Signature signature = ir::signature_of(op);
-  const std::vector<std::string> found = runtime::match_names(runtime::wanted_names(signature, other_names), names);
+  const std::vector<std::string> found = runtime::match_names(runtime::wanted_names(signature), names);
   std::vector<std::string> missing;
   const size_t given_before = given.size();
   for (int i = 0; i < std::ssize(found); ++i) {

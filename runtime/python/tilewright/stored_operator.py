@@ -48,8 +48,8 @@ class Operator(_native.Operator):
     def bind(self, *sources: Weights | Source, gpu: int | None = None) -> "Operator":
         """Another operator, which lacks every `const` parameter, and any other input that the weights name.
 
-        It takes one `Weights`, or what that is made from. Work on `const` tensors alone is done now, so bind again
-        after changing one.
+        It takes one `Weights`, or what that is made from. Work on `const` tensors alone is done now, so bind a new
+        `Weights` after changing one.
         """
         parts = [source for source in sources if not isinstance(source, Weights)]
         weights = next((source for source in sources if isinstance(source, Weights)), None)
