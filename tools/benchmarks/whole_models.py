@@ -19,7 +19,6 @@ from torch import Tensor, nn
 import tilewright.torch as twt
 
 Figures = Iterator[tuple[str, str]]
-PEER = "torch.compile"
 
 
 def settings_for(options: argparse.Namespace, name: str) -> dict[str, Any]:
@@ -50,6 +49,10 @@ def errors(name: str, ours: Tensor, eager: Tensor, exact: Tensor) -> Figures:
     yield f"{name}, error against f32", f"ours {error:.1e}; eager {usual:.1e}"
     if not error <= 2 * usual:
         raise RuntimeError("the error is over twice eager PyTorch's")
+
+
+def peer_of(options: argparse.Namespace) -> str:
+    return "torch.compile" if options.on_gpu else "uncompiled"
 
 
 def inductor(options: argparse.Namespace, function: Any, **settings: Any) -> Any:
@@ -88,10 +91,10 @@ def inference(
 
     timers = {
         "eager": timer(options, model, inputs),
-        PEER: timer(options, make_peer(copy.deepcopy(model)), peers_inputs or inputs),
+        peer_of(options): timer(options, make_peer(copy.deepcopy(model)), peers_inputs or inputs),
         table.OURS: timer(options, fast, inputs),
     }
-    yield name, speed(time_in_turns(timers), PEER, target)
+    yield name, speed(time_in_turns(timers), peer_of(options), target)
     yield from errors(name, fast(**inputs), model(**inputs), exact)
 
 
@@ -156,6 +159,8 @@ def training(options: argparse.Namespace, name: str) -> Figures:
         model = GPT2LMHeadModel(config).bfloat16().float()
         inputs = {"ids": torch.randint(config.vocab_size, (2 if options.small else 8, config.n_positions))}
 
+    model.loss_type = "ForCausalLM"  # The warning for a missing one would break the graph.
+
     def loss(ids: Tensor) -> Tensor:
         return model(ids, labels=ids, use_cache=False).loss
 
@@ -170,9 +175,9 @@ def training(options: argparse.Namespace, name: str) -> Figures:
     fast = torch.compile(loss, backend="tilewright", dynamic=False, options=settings_for(options, name))
     ours, seconds = timed(lambda: joined(fast))
     yield f"{name}, compiling", f"the first step {seconds:.0f} s (120)"
-    losses = {"eager": loss, PEER: inductor(options, loss), table.OURS: fast}
+    losses = {"eager": loss, peer_of(options): inductor(options, loss), table.OURS: fast}
     timers = {key: timer(options, partial(gradients, function), inputs) for key, function in losses.items()}
-    yield name, speed(time_in_turns(timers), PEER, 1.0)
+    yield name, speed(time_in_turns(timers), peer_of(options), 1.0)
     yield from errors(name, ours, joined(loss), exact)
 
 
