@@ -182,6 +182,16 @@ def test_what_a_function_captures_keeps_its_name_and_may_be_mutated():
     torch.testing.assert_close((rows, length), (state.rows[0], state.length))
 
 
+def test_indices_that_are_a_result_are_not_copied():
+    def function(logits, book):
+        codes = torch.where(torch.arange(2) <= 7, logits.argmax(-1), 0)
+        return codes, book[torch.arange(2), codes].sum(0), codes
+
+    inputs = torch.randn(2, 5), torch.randn(2, 5, 3)
+    assert "{\n  y0[i] = argmax[j < 5](logits[i, j])\n" in twt.translate(function, inputs)
+    torch.testing.assert_close(interpreted(function, *inputs), function(*inputs))
+
+
 def test_all_refusals_come_at_once_with_their_lines():
     def function(x):
         y = torch.lgamma(x) + 1

@@ -195,7 +195,7 @@ class _Walk:
             dtype = torch.float64 if isinstance(example, float | torch.SymFloat) else torch.int64
             value = Value((), torch.bool if isinstance(example, bool | torch.SymBool) else dtype, lambda _: number)
         self._writer.heading = origins.layer_of(node)
-        self._writer.assign(name, value)
+        self._writer.give(name, value)
         return f"{name}: {type_name(value.dtype)}[{', '.join(map(str, value.shape))}]"
 
     def _write_back(self, mutated: Mapping[str, Node]) -> None:

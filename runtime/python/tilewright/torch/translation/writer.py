@@ -16,6 +16,7 @@ from tilewright.torch.translation.values import Element, Value, is_short_float, 
 _KEYWORDS = "op fn import let for const inout and or not inf true false where sum prod max min argmax argmin"
 WORDS = frozenset((*_KEYWORDS.split(), *ELEMENT_TYPES))
 _LONGEST_NAME = 120
+_RANGE = r"(\w+) < "
 
 
 class Overwritten(Exception):
@@ -38,6 +39,7 @@ class Writer:
         self._tensor_names = set(WORDS)
         self._value_names = set(WORDS)
         self._current: dict[str, Value] = {}
+        self._results: dict[str, str] = {}  # By the `let` that each replaces.
         self._stored: dict[tuple[Value, bool], Value] = {}
 
     def parameter_name(self, wanted: str) -> str:
@@ -95,6 +97,17 @@ class Writer:
         with self._open(x.shape) as (at, names, _):
             self._add(name, f"{name}[{', '.join(names)}] = {x.at(at)}")
 
+    def give(self, name: str, x: Value) -> None:
+        """As `assign`, for a result. Indices that have a `let` are written there at once, since a copy of them would
+        keep what reads them from sharing their launch.
+        """
+        own = [statement for statement in self._statements if statement.target == x.name]
+        is_let = len(own) == 1 and own[0].text.startswith("let ") and len(x.checked_axes) == x.rank
+        if x.name is None or x.name in self._results or not is_let or x.dtype != torch.int64:
+            self.assign(name, x)
+        else:
+            self._results[x.name] = name
+
     def tensors_read_by(self, x: Value) -> set[str]:
         with self._open(x.shape) as (at, _, _):
             return set(_tensors_in(x.at(at).text))
@@ -131,7 +144,7 @@ class Writer:
 
     def body(self, results: Sequence[str]) -> list[str]:
         """The lines of the statements that these tensors need."""
-        needed, kept = set(results), []
+        needed, kept = {*results, *self._results}, []
         for statement in reversed(self._statements):
             if statement.target in needed:
                 kept.append(statement)
@@ -139,8 +152,15 @@ class Writer:
         lines: list[str] = []
         for heading, statements in itertools.groupby(reversed(kept), lambda statement: statement.heading):
             lines += [""] * bool(lines) + [f"# {heading}"] * bool(heading)
-            lines += [statement.text for statement in statements]
+            lines += [self._with_results(statement) for statement in statements]
         return lines
+
+    def _with_results(self, statement: _Statement) -> str:
+        text = statement.text
+        if statement.target in self._results:
+            head, _, value = text.removeprefix("let ").partition("] = ")
+            text = f"{statement.target}[{', '.join(re.findall(_RANGE, head))}] = {value}"
+        return re.sub(r"\w+(?=\[)", lambda name: self._results.get(name[0], name[0]), text)
 
     def _add(self, target: str, text: str) -> None:
         self._statements.append(_Statement(target, text, self.heading))

@@ -279,6 +279,8 @@ def _gelu(c: Call, x: Value, approximate: str = "none") -> Value:
 
 @rule("where.self")
 def _where(c: Call, condition: Value, a: Value, b: Value) -> Value:
+    if condition.formula is TRUE and (a.shape, a.dtype) == (c.shape, c.dtype):
+        return a
     return pointwise(c, where, condition, a, b, types=[torch.bool, c.dtype, c.dtype])
 
 
