@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <limits>
 #include <set>
 
 #include "compiler/error.h"
@@ -31,7 +32,9 @@ class StoredCandidates final : public Candidates {
         continue;
       }
       all_.insert(config);
-      if (rows.text(1).empty()) general_ = config;
+      // Without sizes every point is empty, and only its estimate, the highest there is, tells the general one.
+      if (rows.text(1).empty() && (!op.sizes.empty() || rows.real(2) >= std::numeric_limits<float>::max()))
+        general_ = config;
       if (rows.text(1).empty() && !op.sizes.empty()) continue;
       estimates_[highest_corner(parse_box(op.sizes, rows.text(1)))][config] = rows.real(2);
     }
