@@ -95,6 +95,16 @@ def check_one_gpu_model(program, folder):
         assert query(database, "SELECT device FROM winners") == [(model,), (model,)]
 
 
+def check_a_model(program, folder):
+    (folder / "keep.tw").write_text(KEEP)
+    database = folder / "model.db"
+    command = [program, "tune", folder / "keep.tw", "--cut", "--shape=n=3", "--target=sm_80", "--space=0"]
+    command += ["--ray", HEAD, "--db", database]
+    subprocess.run(command, check=True, timeout=300)
+    assert query(database, "SELECT device FROM winners ORDER BY device") == [("A100-SXM4",), ("any",)]
+    assert "tuned already" in subprocess.run(command, check=True, capture_output=True, text=True, timeout=300).stderr
+
+
 def check_the_loss_of_a_node(program, folder):
     database = folder / "t.db"
     (folder / "jobs.toml").write_text(JOBS)
@@ -134,6 +144,7 @@ if __name__ == "__main__":
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
             start_cluster(Path(scratch), sys.argv[2])
             check_one_gpu_model(sys.argv[1], Path(scratch))
+            check_a_model(sys.argv[1], Path(scratch))
             check_the_loss_of_a_node(sys.argv[1], Path(scratch))
             check_that_a_killed_run_ends(sys.argv[1], Path(scratch))
     elif (

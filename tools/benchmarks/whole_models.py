@@ -69,7 +69,6 @@ class FirstResult(nn.Module):
         return self.model(x)[0]
 
 
-@torch.no_grad()
 def inference(
     options: argparse.Namespace,
     name: str,
@@ -181,7 +180,6 @@ def training(options: argparse.Namespace, name: str) -> Figures:
     yield from errors(name, ours, joined(loss), exact)
 
 
-@torch.no_grad()
 def functions(options: argparse.Namespace, name: str) -> Figures:
     """Plain PyTorch functions beside the built-ins that do the same."""
     n = 16 if options.small else 4096
@@ -194,9 +192,10 @@ def functions(options: argparse.Namespace, name: str) -> Figures:
     for function, problem, inputs in cases:
         built_in = tuning.open_tuned(options, problem, options.target, inputs)
         fast = twt.compile(function, (), inputs, name=f"plain_{problem.name}", **settings_for(options, name))
+        calls: dict[str, Callable[..., Any]] = {"built-in": built_in, table.OURS: fast}
         timers = {
             key: GraphTimer(call, rotation(inputs)) if options.on_gpu else timer(options, call, inputs)
-            for key, call in {"built-in": built_in, table.OURS: fast}.items()
+            for key, call in calls.items()
         }
         yield problem.name, speed(time_in_turns(timers), "built-in", 0.97)
 
@@ -216,6 +215,7 @@ PARTS: dict[str, Callable[..., Figures]] = {
 
 def run_part(name: str, options: argparse.Namespace) -> Figures:
     torch.compiler.reset()
+    torch.set_grad_enabled(name == "training")
     return PARTS[name](options, name)
 
 

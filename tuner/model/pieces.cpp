@@ -48,7 +48,7 @@ Job job_of_piece(const model::Piece& piece, const Job& model) {
 
   Settings settings = model.settings;
   for (const char* name : {"op", "shape", "type", "cut", "budget", "bounds"}) settings.erase(name);
-  settings["method"] = {text_of(model.method)};
+  if (settings.contains("method")) settings["method"] = {text_of(model.method)};
   settings["in"] = items_for(piece, op, model, model.subject.inputs);
   const std::vector<std::string_view> bounds = split(model.subject.bounds, ',');
   if (auto own = items_for(piece, op, model, {bounds.begin(), bounds.end()}); !own.empty()) settings["bounds"] = own;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cctype>
 #include <map>
 #include <mutex>
 #include <numeric>
@@ -30,10 +31,11 @@ bool serves(const Winner& winner, const SizePoint& point) {
 
 // The row has the model's lines already. Any others are those of the piece's own text.
 std::string without_line(std::string advice) {
-  constexpr std::string_view kOwner = " the piece's";
   if (advice.starts_with("line ")) advice.erase(0, advice.find(": ") + 2);
-  for (size_t at = advice.find(" line "); at != std::string::npos; at = advice.find(" line ", at + kOwner.size() + 1))
-    advice.insert(at, kOwner);
+  constexpr std::string_view kLine = " line ";
+  for (size_t at = advice.rfind(kLine); at != std::string::npos && at > 0; at = advice.rfind(kLine, at - 1)) {
+    if (std::isdigit(advice[at + kLine.size()]) != 0) advice.insert(at, " the piece's");
+  }
   return advice;
 }
 
