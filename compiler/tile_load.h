@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "runtime/plan/pixel_box.h"
+#include "runtime/plan/pixel_maps.h"
 
 namespace tilewright {
 

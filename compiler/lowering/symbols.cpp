@@ -13,7 +13,6 @@
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
 #include "compiler/planning/layout.h"
-#include "runtime/plan/map_elements.h"
 
 namespace tilewright::lowering {
 namespace {
@@ -113,15 +112,21 @@ std::vector<Expr> Symbols::shape(int tensor) {
   return extents;
 }
 
-Expr Symbols::tensor_map(int tensor, const std::vector<int>& box, int swizzle_bytes, bool rounds_to_tf32) {
+Expr Symbols::tensor_map(int tensor, const std::vector<int>& box, int swizzle_bytes, bool rounds_to_tf32,
+                         const std::vector<plan::PixelAxis>& pixels) {
   rely_on_alignment(tensor);
   const std::vector<plan::Formula> strides = byte_strides(tensor);
-  plan::TensorMap map{
-      unit_type(tensor).bytes(), {}, {strides.rbegin(), strides.rend()}, {box.rbegin(), box.rend()}, swizzle_bytes};
-  if (rounds_to_tf32) map.element_bytes = plan::kRoundedToTf32;
+  plan::TensorMap map{unit_type(tensor).bytes(),
+                      {},
+                      {strides.rbegin(), strides.rend()},
+                      {box.rbegin(), box.rend()},
+                      swizzle_bytes,
+                      rounds_to_tf32,
+                      pixels};
   for (const ir::Expr& length : planning::unit_shape(program_, tensor))
     map.extents.insert(map.extents.begin(), ir::to_formula(length));
-  const std::string map_name = fmt::format("{}.map_{}", name(tensor), fmt::join(box, "x"));
+  std::string map_name = fmt::format("{}.map_{}", name(tensor), fmt::join(box, "x"));
+  for (const plan::PixelAxis& axis : pixels) map_name += fmt::format("_{}_{}_{}", axis.lower, axis.upper, axis.step);
   add({map_name, Halide::Handle(), {.kind = Argument::Kind::TensorMap, .map = map}, program_.owner(tensor)});
   return hi::Variable::make(Halide::UInt(64), map_name);
 }

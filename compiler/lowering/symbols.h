@@ -46,7 +46,8 @@ class Symbols {
   std::vector<Expr> stride_factors(int tensor, size_t axis);
   // Along a merged axis of a strided tensor, `offset` adds gaps to those strides. This divides each, in units.
   int gap_multiple(int tensor) const;
-  Expr tensor_map(int tensor, const std::vector<int>& box, int swizzle_bytes, bool rounds_to_tf32 = false);
+  Expr tensor_map(int tensor, const std::vector<int>& box, int swizzle_bytes, bool rounds_to_tf32 = false,
+                  const std::vector<plan::PixelAxis>& pixels = {});
 
   // For accesses of so many units at once; 0 stands for kVectorBytes.
   void rely_on_alignment(int tensor, int units = 0);

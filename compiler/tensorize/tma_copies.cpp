@@ -23,11 +23,9 @@ Expr TmaCopies::map_of(const SharedTile& tile) const {
   std::vector<int> box(tile.origin.size(), 1);
   box.back() = tile.line_bytes() / unit_bytes(tile.type);
   if (tile.line_axis >= 0) box[tile.line_axis] = lines_in_box(tile);
-  if (tile.load.route == TileLoad::Windows) {
-    box = plan::pixel_box(box.back(), lines_in_box(tile), tile.load.pixels);
-    std::ranges::reverse(box);
-  }
-  return symbols_.tensor_map(tile.tensor, box, tile.is_operand ? tile.line_bytes() : 0, program_.directives.is_tf32);
+  if (tile.load.route == TileLoad::Windows) box = {lines_in_box(tile), box.back()};
+  return symbols_.tensor_map(tile.tensor, box, tile.is_operand ? tile.line_bytes() : 0, program_.directives.is_tf32,
+                             tile.load.pixels);
 }
 
 std::vector<isa::Box> TmaCopies::boxes(const SharedTile& tile, const Expr& line) const {

@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "runtime/plan/map_elements.h"
-#include "runtime/plan/pixel_box.h"
+#include "runtime/plan/pixel_maps.h"
 
 namespace tilewright::cuda {
 namespace {
@@ -47,11 +46,10 @@ Result TensorMapCache::encode(TensorMap& map, const Key& key) const {
   constexpr int kTf32Type = 11;
   constexpr uint32_t kSteps[plan::kMaxTensorMapRank] = {1, 1, 1, 1, 1};
 
-  const int type = recipe_.element_bytes == plan::kRoundedToTf32
-                       ? kTf32Type
-                       : kUnsignedTypes[std::countr_zero<unsigned>(recipe_.element_bytes)];
+  const int type =
+      recipe_.rounds_to_tf32 ? kTf32Type : kUnsignedTypes[std::countr_zero<unsigned>(recipe_.element_bytes)];
   const int swizzle = static_cast<int>(std::bit_width<unsigned>(recipe_.swizzle_bytes / 32));
-  if (plan::pixel_axis_count(recipe_) > 0) return encode_pixels(map, key, type, swizzle);
+  if (!recipe_.pixels.empty()) return encode_pixels(map, key, type, swizzle);
   uint32_t box[plan::kMaxTensorMapRank] = {};
   std::ranges::copy(recipe_.box, box);
   return driver().cuTensorMapEncodeTiled(&map, type, recipe_.extents.size(), reinterpret_cast<void*>(key.address),
@@ -65,7 +63,7 @@ Result TensorMapCache::encode_pixels(TensorMap& map, const Key& key, int type, i
   int upper[plan::kMaxTensorMapRank] = {};
   uint32_t steps[plan::kMaxTensorMapRank] = {1, 1, 1, 1, 1};
   for (size_t axis = 0; axis + 2 < rank; ++axis) {
-    const plan::PixelAxis pixels = plan::pixel_axis(recipe_, axis);
+    const plan::PixelAxis pixels = recipe_.pixels[axis];
     lower[axis] = pixels.lower;
     upper[axis] = pixels.upper;
     steps[axis + 1] = pixels.step;
@@ -78,7 +76,7 @@ Result TensorMapCache::encode_pixels(TensorMap& map, const Key& key, int type, i
   constexpr int kLastFaultyDriver = 13010;
   constexpr uint64_t kSmallTensorBytes = 128 << 10;
   constexpr int kFaultyBit = 21;
-  uint64_t bytes = key.extents[0] * plan::bytes_of_element(recipe_);
+  uint64_t bytes = key.extents[0] * recipe_.element_bytes;
   for (size_t axis = 1; axis < rank; ++axis) bytes += (key.extents[axis] - 1) * key.byte_strides[axis - 1];
   if (driver_version() <= kLastFaultyDriver && bytes < kSmallTensorBytes) map.opaque[1] &= ~(uint64_t{1} << kFaultyBit);
   return result;

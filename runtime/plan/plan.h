@@ -48,13 +48,23 @@ struct Pointer {
   Formula byte_offset;
 };
 
-// The recipe for a tiled TMA descriptor. Axes are innermost first; reads out of range give zeros.
+// In im2col mode, a copy visits every `step`th place from `lower` to the axis's last one plus `upper`, and then moves
+// on along the next axis. At each place it reads at a distance that the instruction gives.
+struct PixelAxis {
+  int lower = 0;
+  int upper = 0;
+  int step = 1;
+};
+
+// The recipe for a TMA descriptor. Axes are innermost first; reads out of range give zeros.
 struct TensorMap {
   int element_bytes = 0;
   std::vector<Formula> extents;       // May evaluate to 0, when the kernel makes no use of the map.
   std::vector<Formula> byte_strides;  // Of every axis but the innermost.
-  std::vector<int> box;
-  int swizzle_bytes = 0;  // 0, 32, 64 or 128.
+  std::vector<int> box;               // In im2col mode, the channels and the pixels of one copy.
+  int swizzle_bytes = 0;              // 0, 32, 64 or 128.
+  bool rounds_to_tf32 = false;        // The elements are f32, and are rounded as they are loaded, with ties to even.
+  std::vector<PixelAxis> pixels;      // In im2col mode, each axis between the channels and the images.
 };
 
 struct Argument {

@@ -85,6 +85,13 @@ class Archive {
     value = static_cast<Enum>(found - words.begin());
   }
 
+  // A word that may be left out, as it is in the plans of earlier releases.
+  bool marker(std::string_view name, bool is_there) {
+    if (reading_) is_there = peek() == name;
+    if (is_there) reading_ ? skip(name.size()) : write(name);
+    return is_there;
+  }
+
   template <typename... T>
   void fields(T&... values) {
     (field(values), ...);
@@ -133,13 +140,19 @@ class Archive {
   void field(Condition& c) { fields(c.formula, c.message); }
   void field(Signature& s) { fields(s.name, s.sizes, s.parameters, s.requirements); }
   void field(Pointer& p) { fields(p.parameter, p.byte_offset); }
-  void field(TensorMap& m) { fields(m.element_bytes, m.extents, m.byte_strides, m.box, m.swizzle_bytes); }
+  void field(PixelAxis& a) { fields(a.lower, a.upper, a.step); }
   void field(Plan& p) { fields(p.preconditions, p.size_multiples, p.workspace_bytes, p.launches); }
   void field(Value::Kind& kind) { word(kind, kValueKinds); }
   void field(Value& v) { fields(v.kind, v.index); }
   void field(Temporary& t) { fields(t.name, t.type, t.shape, t.prepared); }
   void field(PieceCall& c) { fields(c.piece, c.arguments, c.sizes, c.prepares, c.lines, c.slices); }
   void field(Model& m) { fields(m.signature, m.temporaries, m.calls); }
+
+  void field(TensorMap& m) {
+    fields(m.element_bytes, m.extents, m.byte_strides, m.box, m.swizzle_bytes);
+    if (marker("tf32", m.rounds_to_tf32)) field(m.rounds_to_tf32);
+    if (marker("pixels", !m.pixels.empty())) field(m.pixels);
+  }
 
   void field(Launch& l) {
     fields(l.entry, l.blocks, l.threads, l.cluster, l.shared_bytes, l.overlap, l.arguments, l.registers, l.spill_bytes);

@@ -3,9 +3,8 @@
 #include <bit>
 
 #include "runtime/error.h"
-#include "runtime/plan/map_elements.h"
 #include "runtime/plan/model.h"
-#include "runtime/plan/pixel_box.h"
+#include "runtime/plan/pixel_maps.h"
 
 namespace tilewright::plan {
 namespace {
@@ -71,15 +70,17 @@ class Validator {
 
   void check(const TensorMap& map) const {
     const size_t rank = map.extents.size();
-    expect(rank <= kMaxTensorMapRank && (map.box.size() == rank || pixel_axis_count(map) > 0) &&
-               map.byte_strides.size() + 1 == rank,
+    const bool has_box =
+        map.pixels.empty() ? map.box.size() == rank : map.box.size() == 2 && map.pixels.size() + 2 == rank;
+    expect(rank <= kMaxTensorMapRank && has_box && map.byte_strides.size() + 1 == rank,
            "a tensor map has the wrong rank");
-    const int bytes = bytes_of_element(map);
+    const int bytes = map.element_bytes;
+    expect(!map.rounds_to_tf32 || bytes == sizeof(float), "a tensor map rounds what is no f32");
     expect(bytes <= 8 && bytes > 0 && std::has_single_bit<unsigned>(bytes), "a tensor map has an unknown element size");
     expect(map.swizzle_bytes == 0 || map.swizzle_bytes == 32 || map.swizzle_bytes == 64 || map.swizzle_bytes == 128,
            "a tensor map has an unknown swizzle");
-    for (size_t axis = 0; axis < pixel_axis_count(map); ++axis)
-      expect(is_encodable(pixel_axis(map, axis), pixel_axis_count(map)), "a tensor map has an impossible window");
+    for (const PixelAxis& axis : map.pixels)
+      expect(is_encodable(axis, map.pixels.size()), "a tensor map has an impossible window");
     for (const Formula& extent : map.extents) check(extent);
     for (const Formula& stride : map.byte_strides) check(stride);
   }

@@ -4,8 +4,7 @@
 #include <cstring>
 
 #include "compiler/reference/rounding.h"
-#include "runtime/plan/map_elements.h"
-#include "runtime/plan/pixel_box.h"
+#include "runtime/plan/pixel_maps.h"
 
 namespace tilewright::emulator {
 namespace {
@@ -16,12 +15,12 @@ constexpr int64_t kStrideLimit = int64_t{1} << 40;
 }  // namespace
 
 TensorMap::TensorMap(const plan::TensorMap& recipe, uint64_t address, const plan::Bindings& bindings)
-    : recipe_(recipe), address_(address), unit_(bytes_of_element(recipe)), line_bytes_(recipe.box[0] * unit_) {
+    : recipe_(recipe), address_(address), unit_(recipe.element_bytes), line_bytes_(recipe.box[0] * unit_) {
   for (size_t axis = 0; axis < recipe.extents.size(); ++axis) {
     extents_.push_back(evaluate(recipe.extents[axis], bindings));
     byte_strides_.push_back(axis == 0 ? unit_ : evaluate(recipe.byte_strides[axis - 1], bindings));
     is_empty_ |= plan::is_empty_along(recipe, axis, extents_[axis]);
-    if (axis > 1 && pixel_axis_count(recipe) > 0) continue;
+    if (axis > 1 && !recipe.pixels.empty()) continue;
     if (axis > 0) lines_ *= recipe.box[axis];
     if (recipe.box[axis] < 1 || recipe.box[axis] > kLongestSide)
       fault("a TMA box cannot have a side of {}", recipe.box[axis]);
@@ -41,15 +40,15 @@ TensorMap::TensorMap(const plan::TensorMap& recipe, uint64_t address, const plan
 void TensorMap::check(const std::vector<int64_t>& corner) const {
   if (is_empty_) fault("TMA uses the map of an empty tensor");
   check_pixel(corner);
-  if (corner.size() != extents_.size() + pixel_axis_count(recipe_))
+  if (corner.size() != extents_.size() + recipe_.pixels.size())
     fault("TMA has {} coordinates for a map of {} axes", corner.size(), extents_.size());
   if (corner[0] * unit_ % kChunkBytes != 0) fault("a TMA box starts misaligned, at element {} of its line", corner[0]);
 }
 
 void TensorMap::check_pixel(const std::vector<int64_t>& corner) const {
-  const size_t count = pixel_axis_count(recipe_);
+  const size_t count = recipe_.pixels.size();
   for (size_t axis = 0; axis < count && corner.size() == extents_.size() + count; ++axis) {
-    const plan::PixelAxis pixels = pixel_axis(recipe_, axis);
+    const plan::PixelAxis pixels = recipe_.pixels[axis];
     const int64_t distance = corner[extents_.size() + axis];
     if (!is_encodable(pixels, count)) fault("an im2col map cannot have corners {} and {}", pixels.lower, pixels.upper);
     if (distance >> plan::pixel_field_bits(count) != 0) fault("an im2col offset of {} is too large", distance);
@@ -61,7 +60,7 @@ void TensorMap::check_pixel(const std::vector<int64_t>& corner) const {
 // Im2col mode walks the bounding box from the first pixel on, and goes on in the next image after it.
 std::vector<int64_t> TensorMap::start_of(const std::vector<int64_t>& corner, int number) const {
   std::vector<int64_t> at(corner.begin(), corner.begin() + std::ssize(extents_));
-  const size_t count = pixel_axis_count(recipe_);
+  const size_t count = recipe_.pixels.size();
   if (count == 0) {
     for (size_t axis = 1; axis < at.size(); number /= recipe_.box[axis++]) at[axis] += number % recipe_.box[axis];
     return at;
@@ -69,7 +68,7 @@ std::vector<int64_t> TensorMap::start_of(const std::vector<int64_t>& corner, int
   for (int pixel = 0; pixel < number; ++pixel) {
     size_t axis = 1;
     for (; axis <= count; ++axis) {
-      const plan::PixelAxis pixels = pixel_axis(recipe_, axis - 1);
+      const plan::PixelAxis pixels = recipe_.pixels[axis - 1];
       at[axis] += pixels.step;
       if (at[axis] < extents_[axis] + pixels.upper) break;
       at[axis] = pixels.lower;
@@ -105,7 +104,7 @@ void TensorMap::load(const Warp& warp, const std::vector<int64_t>& corner, std::
       std::memcpy(box + place_in_box(offset, number, byte), warp.global(line.address + byte, size, 1, false), size);
     }
   }
-  if (recipe_.element_bytes != plan::kRoundedToTf32) return;
+  if (!recipe_.rounds_to_tf32) return;
   for (uint32_t byte = 0; byte < box_bytes(); byte += unit_) {
     float value = 0;
     std::memcpy(&value, box + byte, unit_);

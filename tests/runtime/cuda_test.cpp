@@ -3,7 +3,6 @@
 
 #include "runtime/dispatch/operator.h"
 #include "runtime/launch/device.h"
-#include "runtime/plan/pixel_box.h"
 #include "tests/runtime/support/failure.h"
 #include "tests/runtime/support/formulas.h"
 #include "tests/runtime/support/mock_driver.h"
@@ -138,7 +137,8 @@ TEST_F(Cuda, AMapOfPixelsIsEncodedWithItsCornersAndSteps) {
   plan::TensorMap& map = kernel.plan.launches.back().arguments[5].map;
   map.extents = {number(4), size(0) / number(4), number(1)};
   map.byte_strides = {number(16), number(4096)};
-  map.box = plan::pixel_box(4, 64, {{.lower = -1, .upper = -2, .step = 2}});
+  map.box = {4, 64};
+  map.pixels = {{.lower = -1, .upper = -2, .step = 2}};
   store(kernel);
   const tw::Operator op = open();
   call_.n = 32;
