@@ -36,7 +36,9 @@ class HopperMultipliers : public Multipliers {
     } else if (const Mma* mma = operation.as<Mma>()) {
       is_asynchronous() ? multiply(sequence, *mma) : void(sequence << multiply_wide_floats(program_, *mma));
     } else if (const Wait* wait = operation.as<Wait>()) {
-      // One lane releases a slot for its whole warp.
+      // Threads' own reads of a slot must be fenced from the TMA copy that refills it. One lane then releases it for
+      // its whole warp.
+      if (!is_asynchronous()) sequence << isa::publish_to_async();
       sequence << (is_asynchronous() ? isa::await_wgmmas(wait->pending) : sync_warp());
     } else if (const PingPong* ping_pong = operation.as<PingPong>()) {
       sequence << (ping_pong->begins ? await_tensor_cores() : yield_tensor_cores(program_.warpgroups));
