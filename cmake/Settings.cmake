@@ -7,6 +7,11 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# Files share most of their templates, so compiling and linting them in batches takes about half as long. Names must
+# therefore be unique within a target. Without it, a rebuild after one edit is quicker.
+option(TILEWRIGHT_UNITY "Compile several files at a time" ON)
+set(CMAKE_UNITY_BUILD ${TILEWRIGHT_UNITY})
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 12)
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()

@@ -5,6 +5,8 @@ target_link_libraries(tilewright_front PUBLIC fmt::fmt Threads::Threads)
 
 set_source_files_properties(reference/evaluate_products.cpp PROPERTIES COMPILE_OPTIONS -fopenmp-simd
                                                                        SKIP_PRECOMPILE_HEADERS ON)
+# Its `Expr` is that of the syntax tree.
+set_source_files_properties(language/parser.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # The built-in operators become a table of strings in language/builtins.cpp.
 file(GLOB builtins CONFIGURE_DEPENDS builtins/*.tw)

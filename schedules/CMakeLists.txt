@@ -6,8 +6,7 @@ add_library(tilewright_families OBJECT ${sources})
 target_link_libraries(tilewright_families PUBLIC tilewright_front)
 target_precompile_headers(tilewright_families REUSE_FROM tilewright_planning)
 # libstdc++ 12's stable algorithms call a function that it deprecates itself.
-set_source_files_properties(schedule.cpp space.cpp step_space.cpp PROPERTIES COMPILE_OPTIONS
-                            -Wno-deprecated-declarations)
+target_compile_options(tilewright_families PRIVATE -Wno-deprecated-declarations)
 
 add_library(tilewright_funcs OBJECT ${halide_sources})
 target_link_libraries(tilewright_funcs PUBLIC tilewright_front Halide LlvmNvptx)

@@ -12,3 +12,4 @@ add_custom_command(OUTPUT version.cpp DEPENDS version.cmake ${compiler_sources} 
                    COMMAND ${CMAKE_COMMAND} -DOUTPUT=version.cpp -DVERSION=${PROJECT_VERSION}
                            "-DSOURCES=${compiler_sources}" -P ${CMAKE_CURRENT_SOURCE_DIR}/version.cmake)
 target_sources(tilewright_tuner PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/version.cpp)
+set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/version.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

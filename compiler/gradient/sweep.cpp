@@ -17,7 +17,6 @@ namespace {
 
 using ir::Expr;
 using ir::Op;
-using Kind = ir::Statement::Kind;
 
 // Longer masks are applied and forgotten, or each statement of a chain would repeat those of all after it.
 constexpr size_t kMaxMaskNodes = 48;
@@ -73,7 +72,7 @@ void Sweep::store(int tensor, int target) {
                     adjoint.sum.value ? adjoint.sum.whole() : ir::number(0, ir::value_type(result.type)));
   }
   for (const auto& [loops, indices, added] : adjoint.scatters) {
-    builder_.append({Kind::Accumulate, target, loops, indices, added.whole()});
+    builder_.append({ir::Statement::Kind::Accumulate, target, loops, indices, added.whole()});
   }
   adjoints_.erase(tensor);
 }
@@ -125,12 +124,12 @@ void Sweep::run(const std::map<int, LoopTarget>& loop_targets) {
       continue;
     }
     const Finished adjoint = finish(target);
-    if (statement->kind == Kind::Assign) {
+    if (statement->kind == ir::Statement::Kind::Assign) {
       reverse_assignments(*statement, adjoint);
       continue;
     }
     propagate(statement->value, adjoint.at(statement->indices), statement->loops);
-    if (statement->kind != Kind::Accumulate) continue;
+    if (statement->kind != ir::Statement::Kind::Accumulate) continue;
     const Context loops = builder_.loops_over(ir::extents_of(adjoint.element));
     contribute(target, {loops, ir::indices_of(loops), adjoint.at(ir::indices_of(loops))});
   }
@@ -145,7 +144,7 @@ void Sweep::reverse_assignments(const ir::Statement& statement, const Finished& 
   for (const ir::Loop& loop : statement.loops) {
     turn = builder_.add_let("last_" + builder_.op.index_names[loop.index], ElementType::I64, shape);
     builder_.define(turn, builder_.loops_over(shape), never);
-    builder_.append({Kind::Assign, turn, statement.loops, statement.indices, ir::index(loop.index)});
+    builder_.append({ir::Statement::Kind::Assign, turn, statement.loops, statement.indices, ir::index(loop.index)});
     const Expr matches = same(builder_.read(turn, statement.indices), ir::index(loop.index));
     is_last = is_last ? ir::binary(Op::And, is_last, matches) : matches;
   }

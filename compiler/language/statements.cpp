@@ -12,8 +12,6 @@
 namespace tilewright::language {
 namespace {
 
-using Kind = ir::Statement::Kind;
-
 // The most nodes in a `let` that is written out wherever it is used.
 constexpr int kMaxConstantNodes = 32;
 
@@ -95,7 +93,7 @@ void check_plain(Scope& scope, const ast::Statement& statement) {
 
 void check_for(Scope& scope, const ast::Statement& statement) {
   ir::Statement result;
-  result.kind = statement.accumulates ? Kind::Accumulate : Kind::Assign;
+  result.kind = statement.accumulates ? ir::Statement::Kind::Accumulate : ir::Statement::Kind::Assign;
   result.target = check_target(scope, statement.target);
   scope.unwritten_outputs.erase(result.target);
   result.loops = open_ranges(scope, statement.ranges);
@@ -132,7 +130,8 @@ int writable_tensor(const Scope& scope, ast::Word name) {
 
 void define(Scope& scope, int target, std::vector<ir::Loop> loops, ir::Expr value) {
   std::vector<ir::Expr> indices = ir::indices_of(loops);
-  scope.op.statements.push_back({Kind::Define, target, std::move(loops), std::move(indices), std::move(value)});
+  scope.op.statements.push_back(
+      {ir::Statement::Kind::Define, target, std::move(loops), std::move(indices), std::move(value)});
 }
 
 void store_everywhere(Scope& scope, const ast::Statement& statement, int target, std::vector<ir::Loop> loops,

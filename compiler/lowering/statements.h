@@ -8,6 +8,8 @@
 
 namespace tilewright::lowering {
 
+inline constexpr auto kUnrolled = hi::ForType::Unrolled;
+
 Expr variable(const std::string& name, Type type = Halide::Int(32));
 Expr load(Type type, const std::string& buffer, const Expr& index, int alignment = 1);
 Stmt store(const std::string& buffer, const Expr& value, const Expr& index, int alignment = 1);

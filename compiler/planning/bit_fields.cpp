@@ -153,9 +153,9 @@ Expr with_merged_axes(Program& program, Expr read, int index) {
   return read;
 }
 
-class Matcher {
+class PackingMatcher {
  public:
-  Matcher(Program& program, const Expr& value, const Expr& word)
+  PackingMatcher(Program& program, const Expr& value, const Expr& word)
       : program_(program),
         type_(program.tensor(word->id).type),
         word_(program.add_loop(ir::integer(1)).index),
@@ -286,7 +286,7 @@ class Matcher {
 }  // namespace
 
 BitField match_bit_field(Program& program, const Expr& value, const Expr& word, const std::vector<int>& indices) {
-  return Matcher(program, value, word).match(indices);
+  return PackingMatcher(program, value, word).match(indices);
 }
 
 }  // namespace tilewright::planning

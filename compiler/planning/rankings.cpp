@@ -24,21 +24,21 @@ constexpr int64_t kFewTerms = 32;
 constexpr int64_t kFewTermsOfManyRows = 128;
 
 Expr either_of(const Expr& a, const Expr& b) { return folded(ir::binary(Op::Or, a, b)); }
-Expr negated(const Expr& condition) { return ir::unary(Op::Not, condition); }
 Expr term_at(const Expr& ranked, const Expr& at) { return ir::substitute(ranked->term(), {{ranked->id, at}}); }
 
 // Whether the term `a` comes before `b` by its value alone.
 Expr beats(Op op, const Expr& a, const Expr& b) {
   const Expr& high = op == Op::ArgMaxAt ? a : b;
   const Expr& low = op == Op::ArgMaxAt ? b : a;
-  return is_float(a->type) ? both(negated(ir::binary(Op::LessEqual, high, low)), equals(b, b)) : less(low, high);
+  return is_float(a->type) ? both(ir::unary(Op::Not, ir::binary(Op::LessEqual, high, low)), equals(b, b))
+                           : less(low, high);
 }
 
 // Whether the term at index `a` comes before the one at `b`.
 Expr precedes(const Expr& ranked, const Expr& a, const Expr& b) {
   const Expr first = term_at(ranked, a);
   const Expr second = term_at(ranked, b);
-  return either_of(both(less(a, b), negated(beats(ranked->op, second, first))),
+  return either_of(both(less(a, b), ir::unary(Op::Not, beats(ranked->op, second, first))),
                    both(less(b, a), beats(ranked->op, first, second)));
 }
 
@@ -86,9 +86,9 @@ struct Shape {
   Expr places;
 };
 
-class Exposer {
+class RankingExposer {
  public:
-  explicit Exposer(Program& program) : program_(program) {}
+  explicit RankingExposer(Program& program) : program_(program) {}
 
   ir::Statements run(const ir::Statements& statements) {
     is_surveying_ = true;
@@ -247,7 +247,7 @@ void expose_rankings(Program& program, ir::Statements& statements) {
   const auto has_ranked = [](const ir::Statement& statement) {
     return ir::any_node(statement.expressions(), [](const Expr& expr) { return ir::is_ranked(expr->op); });
   };
-  if (std::ranges::any_of(statements, has_ranked)) statements = Exposer(program).run(statements);
+  if (std::ranges::any_of(statements, has_ranked)) statements = RankingExposer(program).run(statements);
 }
 
 bool reads_order(const Program& program, const Expr& root) {

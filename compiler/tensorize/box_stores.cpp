@@ -3,7 +3,6 @@
 namespace tilewright::tensorize {
 namespace {
 
-constexpr auto kUnrolled = hi::ForType::Unrolled;
 constexpr int kBoxRows = 16;
 
 Expr unsent() { return load(Halide::Int(32), "unsent", 0); }

@@ -5,7 +5,6 @@
 namespace tilewright::tensorize {
 namespace {
 
-constexpr auto kUnrolled = hi::ForType::Unrolled;
 constexpr const char* kOwnRow = "own_row";
 constexpr const char* kDistance = "distance";
 

@@ -3,8 +3,6 @@
 namespace tilewright::tensorize {
 namespace {
 
-constexpr auto kUnrolled = hi::ForType::Unrolled;
-
 std::string values_of(size_t write) { return "values." + std::to_string(write); }
 
 // Rows of the results in shared memory are padded, so that a warp's stores fall in different banks.

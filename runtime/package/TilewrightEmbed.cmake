@@ -42,7 +42,8 @@ __asm__(".pushsection .rodata\n"
         "@name@_size: .quad 1b - @name@\n"
         ".popsection\n");
 ]])
-  set_source_files_properties("${source}" TARGET_DIRECTORY ${target} PROPERTIES OBJECT_DEPENDS "${file}")
+  set_source_files_properties("${source}" TARGET_DIRECTORY ${target} PROPERTIES OBJECT_DEPENDS "${file}"
+                              SKIP_UNITY_BUILD_INCLUSION ON)
   target_sources(${target} PRIVATE "${source}")
   target_include_directories(${target} PRIVATE "${folder}")
 endfunction()

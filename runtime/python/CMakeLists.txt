@@ -6,6 +6,7 @@ if(NOT nanobind_DIR)
 endif()
 find_package(nanobind CONFIG REQUIRED)
 
+set(CMAKE_UNITY_BUILD OFF)  # For nanobind's own sources.
 nanobind_add_module(tilewright_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS native/call.cpp native/layouts.cpp
                     native/module.cpp native/query.cpp native/views.cpp)
 target_link_libraries(tilewright_python PRIVATE tilewright_runtime_core)

@@ -13,14 +13,14 @@ namespace {
 using namespace planning;
 using ir::Expr;
 
-constexpr int kThreads = 256;
+constexpr int kMaskedThreads = 256;
 constexpr double kWorkspaceShare = 0.015;
 
 struct MaskedSettings {
   int parts = 1;
   int vector = 1;
   int depth = 4;
-  int lanes = kThreads;
+  int lanes = kMaskedThreads;
 };
 
 Nest masked_nest(Program& program, const Scatter& scatter, int parts) {
@@ -62,7 +62,7 @@ class MaskedFamily : public FamilyOf<MaskedSettings> {
   const char* object_to(const MaskedSettings& settings) const override {
     if (settings.vector > widest_ || (settings.vector < widest_ / 2 && settings.vector < 8))
       return "the vector does not suit the columns";
-    const bool is_default = settings.lanes == kThreads && settings.depth == 4;
+    const bool is_default = settings.lanes == kMaskedThreads && settings.depth == 4;
     if (!is_default && !masked_tiling(settings)) return "the lanes outnumber the columns";
     return objection_to_parts(program_, sum_, settings.parts, kWorkspaceShare);
   }
@@ -70,11 +70,11 @@ class MaskedFamily : public FamilyOf<MaskedSettings> {
   // Nothing where the columns are too few for it.
   std::optional<Tiling> masked_tiling(const MaskedSettings& settings) const {
     if (width_ < settings.lanes * settings.vector) return std::nullopt;
-    const int share = settings.lanes < kThreads ? 1 : 0;
+    const int share = settings.lanes < kMaskedThreads ? 1 : 0;
     const int unroll = std::clamp<int>(most_unrolled_, 1, (share ? 16 : 32) / std::max(settings.vector, 2));
     return Tiling{.vector = settings.vector,
                   .lanes = settings.lanes,
-                  .threads = kThreads,
+                  .threads = kMaskedThreads,
                   .unroll = unroll,
                   .depth = settings.depth,
                   .share = share};

@@ -14,7 +14,7 @@ using ir::Expr;
 constexpr int kChunks = 32;
 constexpr int kTile = kRankedChunk * kChunks;
 constexpr int kMaxDigits = 512;
-constexpr int kThreads = 512;
+constexpr int kRadixThreads = 512;
 
 // An item goes after the smaller digits, and after its equals in earlier tiles and in its own.
 class Pass {
@@ -39,7 +39,7 @@ class Pass {
       }
     } else {
       launches.push_back(
-          TiledNest{{{tile_}, phases}, {.along = 1, .lanes = kThreads, .threads = kThreads, .depth = 4}});
+          TiledNest{{{tile_}, phases}, {.along = 1, .lanes = kRadixThreads, .threads = kRadixThreads, .depth = 4}});
     }
     const int ends = running_sum(program_, counts_, launches);
     const ir::Loop item = program_.add_loop(count_);

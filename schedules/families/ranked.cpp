@@ -20,7 +20,7 @@ namespace {
 using namespace planning;
 using ir::Expr;
 
-constexpr double kMaxSharedBytes = 96 * 1024;
+constexpr double kMaxEntryBytes = 96 * 1024;
 constexpr int kWarp = 32;
 // Comparing all pairs of more terms than this is worth a word of advice.
 constexpr int64_t kManyTerms = 128;
@@ -101,8 +101,7 @@ class RankedFamily : public FamilyOf<Selection> {
 
   const char* object_to(const Selection& settings) const override {
     if (const char* reason = object_to_shape(settings)) return reason;
-    return drafts_.at(key_of(settings)).shared_bytes > kMaxSharedBytes ? "the tile does not fit shared memory"
-                                                                       : nullptr;
+    return drafts_.at(key_of(settings)).shared_bytes > kMaxEntryBytes ? "the tile does not fit shared memory" : nullptr;
   }
 
   Model model_at(const SizePoint& point) const override {

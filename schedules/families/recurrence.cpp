@@ -17,7 +17,7 @@ namespace {
 using namespace planning;
 using ir::Expr;
 
-constexpr int kMaxSharedBytes = 96 * 1024;
+constexpr int kMaxSharedRowBytes = 96 * 1024;
 
 struct RecurrenceSettings {
   int threads = 1;
@@ -74,7 +74,7 @@ class ScanFamily : public RecurrenceFamily {
   const char* object_to(const RecurrenceSettings& settings) const override {
     if ((settings.threads == 1) != (settings.run % 2 == 0))
       return "threads=1 takes an even run, and a block an odd one";
-    if (settings.threads * (settings.run + 5) * 2 * unit_bytes(type()) > kMaxSharedBytes)
+    if (settings.threads * (settings.run + 5) * 2 * unit_bytes(type()) > kMaxSharedRowBytes)
       return "the tile does not fit shared memory";
     const bool is_smallest = settings.threads == 1 ? settings.run == 64 : settings.threads * settings.run == 32 * 5;
     return settings.threads * settings.run > 2 * length_ && !is_smallest ? "the tile is longer than the recurrence"
@@ -124,7 +124,7 @@ class JumpFamily : public RecurrenceFamily {
 
   const char* object_to(const RecurrenceSettings& settings) const override {
     if (settings.threads == 1) return nullptr;
-    if (length_ * 2 * (2 * unit_bytes(type()) + 4) > kMaxSharedBytes) return "a row does not fit shared memory";
+    if (length_ * 2 * (2 * unit_bytes(type()) + 4) > kMaxSharedRowBytes) return "a row does not fit shared memory";
     return settings.threads > std::max<int64_t>(2 * length_, 128) ? "the threads outnumber a row's elements" : nullptr;
   }
 

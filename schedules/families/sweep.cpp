@@ -10,9 +10,7 @@ namespace tilewright::schedules {
 namespace {
 
 using namespace planning;
-using Tiles = SweepTiling;
-
-class SweepFamily : public FamilyOf<Tiles> {
+class SweepFamily : public FamilyOf<SweepTiling> {
  public:
   SweepFamily(const Program& program, Sweep sweep) : FamilyOf("sweep", program), sweep_(std::move(sweep)) {
     for (bool packs : {false, true}) {
@@ -20,30 +18,35 @@ class SweepFamily : public FamilyOf<Tiles> {
       if (variants_.empty()) return;
     }
     const bool is_hopper = program.target.capability >= 90;
-    knobs_ = {{"pack", &Tiles::pack, variants_.size() > 1 ? std::vector{0, 1} : std::vector{0}},
-              {"tile_m", &Tiles::tile_m, {64, 128, 192, 256}},
-              {"warpgroups", &Tiles::warpgroups, {1, 2, 3, 4}},
-              {"tile_n", &Tiles::tile_n, {32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192, 256}},
-              {"rows_in", &Tiles::rows_in, {Tiles::Shared, Tiles::Registers}, {"shared", "registers"}, true}};
-    if (is_hopper) knobs_.push_back({"lag", &Tiles::lag, {0, 1}});
+    knobs_ = {{"pack", &SweepTiling::pack, variants_.size() > 1 ? std::vector{0, 1} : std::vector{0}},
+              {"tile_m", &SweepTiling::tile_m, {64, 128, 192, 256}},
+              {"warpgroups", &SweepTiling::warpgroups, {1, 2, 3, 4}},
+              {"tile_n", &SweepTiling::tile_n, {32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192, 256}},
+              {"rows_in",
+               &SweepTiling::rows_in,
+               {SweepTiling::Shared, SweepTiling::Registers},
+               {"shared", "registers"},
+               true}};
+    if (is_hopper) knobs_.push_back({"lag", &SweepTiling::lag, {0, 1}});
     shape_knobs_ = knobs_.size();
-    knobs_.push_back({"stages", &Tiles::stages, {2, 3, 4, 6}, {}, true});
-    knobs_.push_back({"parts", &Tiles::parts, {1, 2, 3, 4, 6, 8, 11, 16, 22, 33, 66, 132}});
-    knobs_.push_back({"taper", &Tiles::taper, {0, 1}, {}, true});
-    knobs_.push_back({"lazy", &Tiles::lazy, {0, 1}, {}, true});
-    knobs_.push_back({"band", &Tiles::band, {1, 2, 4, 8, 16, 32, 64, 256}, {}, true});
+    knobs_.push_back({"stages", &SweepTiling::stages, {2, 3, 4, 6}, {}, true});
+    knobs_.push_back({"parts", &SweepTiling::parts, {1, 2, 3, 4, 6, 8, 11, 16, 22, 33, 66, 132}});
+    knobs_.push_back({"taper", &SweepTiling::taper, {0, 1}, {}, true});
+    knobs_.push_back({"lazy", &SweepTiling::lazy, {0, 1}, {}, true});
+    knobs_.push_back({"band", &SweepTiling::band, {1, 2, 4, 8, 16, 32, 64, 256}, {}, true});
     if (!is_hopper) return;
-    knobs_.push_back({"store", &Tiles::store, {kDirect, kByTma}, {kStoreRoutes.begin(), kStoreRoutes.end()}, true});
-    knobs_.push_back({"persist", &Tiles::persist, {0, 1}, {}, true});
-    knobs_.push_back({"cluster", &Tiles::cluster, {1, 2}, {}, true});
-    knobs_.push_back({"warm", &Tiles::warm, {0, 1, 2, 4}, {}, true});
-    knobs_.push_back({"ping_pong", &Tiles::ping_pong, {0, 1}, {}, true});
+    knobs_.push_back(
+        {"store", &SweepTiling::store, {kDirect, kByTma}, {kStoreRoutes.begin(), kStoreRoutes.end()}, true});
+    knobs_.push_back({"persist", &SweepTiling::persist, {0, 1}, {}, true});
+    knobs_.push_back({"cluster", &SweepTiling::cluster, {1, 2}, {}, true});
+    knobs_.push_back({"warm", &SweepTiling::warm, {0, 1, 2, 4}, {}, true});
+    knobs_.push_back({"ping_pong", &SweepTiling::ping_pong, {0, 1}, {}, true});
   }
 
   // If the smallest tiling does not fit, none does.
   bool serves() const {
     return !variants_.empty() &&
-           (!object_to({.tile_n = 32}) || !object_to({.tile_n = 32, .rows_in = Tiles::Registers}));
+           (!object_to({.tile_n = 32}) || !object_to({.tile_n = 32, .rows_in = SweepTiling::Registers}));
   }
 
  private:
@@ -60,9 +63,11 @@ class SweepFamily : public FamilyOf<Tiles> {
     std::optional<SweepModel> model;
   };
 
-  const char* object_to(const Tiles& tiling) const override { return variants_[tiling.pack].model->objection(tiling); }
+  const char* object_to(const SweepTiling& tiling) const override {
+    return variants_[tiling.pack].model->objection(tiling);
+  }
 
-  bool may_extend(const Tiles& tiling, size_t chosen) const override {
+  bool may_extend(const SweepTiling& tiling, size_t chosen) const override {
     // The knobs that are still to be chosen have their least demanding values.
     return chosen < shape_knobs_ || !object_to(tiling);
   }
@@ -73,10 +78,10 @@ class SweepFamily : public FamilyOf<Tiles> {
       costs.emplace_back(estimate(variant.program, {variant.copies.begin(), variant.copies.end()}, point),
                          variant.model->cost_at(point));
     }
-    return [costs](const Tiles& tiling) { return costs[tiling.pack].first + costs[tiling.pack].second(tiling); };
+    return [costs](const SweepTiling& tiling) { return costs[tiling.pack].first + costs[tiling.pack].second(tiling); };
   }
 
-  Launches launches(const Tiles& tiling, Program& program) const override {
+  Launches launches(const SweepTiling& tiling, Program& program) const override {
     std::vector<TiledNest> before;
     TiledSweep work = prepare_sweep(program, sweep_, tiling.pack != 0, before).value();
     work.tiling = tiling;

@@ -17,7 +17,7 @@ constexpr double kFewScores = 0x1p22;
 // Beyond any index, and short of overflow.
 constexpr int64_t kFar = int64_t{1} << 62;
 
-Expr clamped(const Expr& value, int64_t low = 0) {
+Expr within_extents(const Expr& value, int64_t low = 0) {
   return least(greatest(value, ir::integer(low)), ir::integer(plan::kMaxExtent + low));
 }
 
@@ -65,7 +65,7 @@ std::vector<Limit> limits_of_order(const Expr& order, int axis) {
   }
   const Expr tie = *growth > 0 ? sides[1] - sides[0] : sides[0] - sides[1];
   const bool is_past_tie = (order->op == Op::LessEqual) == (*growth > 0);
-  return {{is_past_tie ? clamped(tie, -1) + 1 : clamped(tie), *growth > 0}};
+  return {{is_past_tie ? within_extents(tie, -1) + 1 : within_extents(tie), *growth > 0}};
 }
 
 // Together they let through just what the mask does. None where it is no interval.
@@ -187,7 +187,7 @@ class Slicer {
     for (const Expr& value : values) {
       const int tensor = program_.add_temporary("live", ElementType::I32, extents_of(nest.rows));
       nest.phases[0].stores.push_back({tensor, indices_of(nest.rows), value});
-      reads.push_back(clamped(program_.read(tensor, indices_of(nest.rows))));
+      reads.push_back(within_extents(program_.read(tensor, indices_of(nest.rows))));
     }
     before_.push_back(launch_of(program_, nest));
     return reads;

@@ -39,7 +39,7 @@ constexpr double kExposedWithoutPingPong = 0.1;
 // Two units that work side by side still cost this share of the less busy one's time.
 constexpr double kInterference = 0.25;
 // The L2 cache holds about this much of what all multiprocessors read.
-constexpr double kCachedBytes = 24 << 20;
+constexpr double kCachedKeyBytes = 24 << 20;
 // Device memory idles between two kernels for as long as it takes to deliver this much.
 constexpr double kIdleBytes = 8 << 20;
 // The share of their time for which the last tasks leave device memory idle, where their lengths differ.
@@ -174,7 +174,7 @@ double SweepModel::moving_all(const SweepTiling& tiling, const Work& work, doubl
   const double rows = 2 * work.batches * work.rows * static_cast<double>(held_depth_ + streamed_depth_);
   const double results = work.batches * work.rows * columns_ * (tiling.parts > 1 ? 8.0 * tiling.parts : 2);
   const double in_band = keyed * std::min(tiling.band / work.batches, 1.0);
-  const double rereads = work.batches > 1 && in_band > kCachedBytes ? std::max(waves_in_band / 2, 1.0) : 1;
+  const double rereads = work.batches > 1 && in_band > kCachedKeyBytes ? std::max(waves_in_band / 2, 1.0) : 1;
   return (keyed * rereads + rows + results) / Machine(program_.target).bytes_per_microsecond;
 }
 

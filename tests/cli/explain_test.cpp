@@ -145,7 +145,7 @@ TEST_F(Explain, NamesAnOperandThatIsCopied) {
 TEST_F(Explain, NamesAShiftedReadOfASumAndALoopThatRunsInOrder) {
   const Json rows = launches_of(R"(op f(x: f32[m, n]) -> (y: f32[m], z: f32[m]) {
                                      let s[i < m] = sum[j < n](x[i, j])
-                                     y[i] = s[i + 1]
+                                     y[i] = s[i + 1] - s[i]
                                      for i < m: z[i] = tanh(z[i - 1]) + x[i, 0] })",
                                 "--shape m=100000,n=64");
   EXPECT_THAT(advice(rows), AllOf(HasSubstr("line 2: `s` is not fused: line 3 reads it as `s[i + 1]`"),

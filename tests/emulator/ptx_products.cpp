@@ -124,7 +124,7 @@ void multiply_in_warpgroup(Instruction& ptx) {
   });
 }
 
-void fence(Instruction& ptx) {
+void fence_products(Instruction& ptx) {
   ptx.builder.add([](Warp& warp) {
     warpgroup_of(warp);
     ++warp.products.fences;
@@ -164,7 +164,7 @@ void wait(Instruction& ptx) {
 Instructions product_instructions() {
   return {{"mma.sync", multiply_in_warp},
           {"wgmma.mma_async", multiply_in_warpgroup},
-          {"wgmma.fence", fence},
+          {"wgmma.fence", fence_products},
           {"wgmma.commit_group", commit},
           {"wgmma.wait_group", wait}};
 }

@@ -7,13 +7,11 @@
 namespace tilewright::emulator {
 namespace {
 
-using lowering::Instruction;
-
 bool are_the_same(const Values& values) {
   return std::ranges::all_of(values, [&](const Value& value) { return value.slot == values[0].slot; });
 }
 
-std::optional<std::pair<Instruction, std::string>> as_ptx(const Halide::Expr& e) {
+std::optional<std::pair<lowering::Instruction, std::string>> as_ptx(const Halide::Expr& e) {
   return e.as<hi::Call>() ? lowering::as_ptx(e.as<hi::Call>()) : std::nullopt;
 }
 
@@ -173,7 +171,7 @@ void Translator::store_registers(const hi::Store* op) {
   const auto ptx = as_ptx(op->value);
   const bool is_empty_ptx = ptx && ptx->second.empty();
   // Neither of these touches its registers, which another wgmma may still be writing.
-  if (registers && ptx && ptx->first == Instruction::Update &&
+  if (registers && ptx && ptx->first == lowering::Instruction::Update &&
       (is_empty_ptx || ptx->second.find("wgmma") != std::string::npos)) {
     const auto* call = op->value.as<hi::Call>();
     const auto* source = call->args[0].as<hi::Load>();

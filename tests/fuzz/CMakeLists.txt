@@ -3,6 +3,8 @@ if(NOT TILEWRIGHT_FUZZ)
   return()
 endif()
 
+set(CMAKE_UNITY_BUILD OFF)
+
 # The sources that match the patterns are compiled again, with coverage and sanitizers.
 function(add_fuzzer name library)
   list(TRANSFORM ARGN PREPEND ${PROJECT_SOURCE_DIR}/ OUTPUT_VARIABLE patterns)

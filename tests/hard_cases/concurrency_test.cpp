@@ -8,7 +8,7 @@
 namespace tilewright::test_support {
 namespace {
 
-const std::vector<Case> kCases = {
+const std::vector<Case> kConcurrentCases = {
     {"SplitInTheWorkspace", "matmul", {{"m", {16}}, {"k", {1024}}, {"n", {128}}}, "", {"parts=4,split=workspace"}},
     {"SplitInACluster", "quant_matmul", {{"m", {16}}, {"k", {1024}}, {"n", {128}}}, "", {"parts=4,split=cluster"}},
     {"Streamed", "matmul", {{"m", {16}}, {"k", {1024}}, {"n", {128}}}, "", {"split=stream"}},
@@ -50,7 +50,7 @@ TEST_P(TwoCallers, ShareAnOperatorFromItsFirstCall) {
   for (const Caller& caller : callers) caller.call.expect_right_results();
 }
 
-INSTANTIATE_ON_EACH_DEVICE(TwoCallers, kCases);
+INSTANTIATE_ON_EACH_DEVICE(TwoCallers, kConcurrentCases);
 
 using TwoGraphs = OnEachDevice;
 
@@ -65,7 +65,7 @@ TEST_P(TwoGraphs, CaptureTheFirstCallAndReplaySideBySide) {
   for (const Caller& caller : callers) caller.call.expect_right_results();
 }
 
-INSTANTIATE_ON(Gpu, TwoGraphs, kCases);
+INSTANTIATE_ON(Gpu, TwoGraphs, kConcurrentCases);
 
 }  // namespace
 }  // namespace tilewright::test_support

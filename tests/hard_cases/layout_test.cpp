@@ -7,7 +7,7 @@ namespace tilewright::test_support {
 namespace {
 
 // The second call of each has empty results.
-const std::vector<Case> kCases = {
+const std::vector<Case> kLayoutCases = {
     {"Pointwise", "silu_and_mul", {{"m", {16, 0}}, {"n", {64}}}},
     {"Rows", "rms_norm", {{"m", {16, 0}}, {"n", {256}}}},
     {"Product", "quant_matmul", {{"m", {16, 0}}, {"k", {128}}, {"n", {64}}}, "", {"family=contraction"}},
@@ -54,7 +54,7 @@ TEST_P(HardLayouts, AnOverlapIsRefusedAndEmptyResultsTakeNoLaunch) {
   empty.expect_right_results();
 }
 
-INSTANTIATE_ON_EACH_DEVICE(HardLayouts, kCases);
+INSTANTIATE_ON_EACH_DEVICE(HardLayouts, kLayoutCases);
 
 using Views = OnEachDevice;
 

@@ -19,10 +19,11 @@ TEST_P(EmulatedGroups, MatchTheReferenceOnHopper) {
 
 INSTANTIATE_TEST_SUITE_P(Groups, EmulatedGroups, testing::ValuesIn(group_cases()), testing::PrintToStringParamName());
 
-const Case& named(const std::string& name) { return *std::ranges::find(group_cases(), name, &Case::name); }
+const Case& group_case(const std::string& name) { return *std::ranges::find(group_cases(), name, &Case::name); }
 
 TEST(EmulatedGroupsOnAmpere, MatchTheReference) {
-  for (const char* name : {"FromEnds", "Gradient"}) check_fused_case(named(name), EmulatedBench("sm_80"), 1, "grouped");
+  for (const char* name : {"FromEnds", "Gradient"})
+    check_fused_case(group_case(name), EmulatedBench("sm_80"), 1, "grouped");
 }
 
 // What each launch of the default candidate writes, with a star where it uses tensor cores.
@@ -38,7 +39,7 @@ std::vector<std::string> launches_of(Case example, const std::map<std::string, s
 }
 
 TEST(Groups, ALayerSortsOnceAndKeepsItsHiddenRowsSorted) {
-  EXPECT_THAT(launches_of(named("Layer"), {{"t", {128}}, {"h", {1024}}, {"f", {512}}, {"e", {16}}, {"k", {4}}}),
+  EXPECT_THAT(launches_of(group_case("Layer"), {{"t", {128}}, {"h", {1024}}, {"f", {512}}, {"e", {16}}, {"k", {4}}}),
               ElementsAre("place", "operand", "tiles", "sorted*", "tiles", "sorted*", "y"));
 }
 

@@ -10,7 +10,7 @@
 namespace tilewright::tuner {
 namespace {
 
-constexpr uint64_t kSeed = 1;
+constexpr uint64_t kSampleSeed = 1;
 constexpr int64_t kLeastSample = 2048;
 constexpr int64_t kBriefWork = 1 << 26;
 
@@ -23,7 +23,7 @@ reference::Sampling sampling_for(const ir::Operator& op, const SizePoint& point)
     largest_output = std::max(largest_output, element_count(op, parameter, point));
   }
   const double share = kFlopsPerCore * std::thread::hardware_concurrency() / std::max(work_at(op, point).flops, 1.0);
-  return {static_cast<int64_t>(std::clamp<double>(share * largest_output, kLeastSample, 1 << 16)), kSeed};
+  return {static_cast<int64_t>(std::clamp<double>(share * largest_output, kLeastSample, 1 << 16)), kSampleSeed};
 }
 
 // The float tensors whose values the user has a say in.
@@ -68,7 +68,7 @@ reference::Expectation Examiner::expect_steps(std::map<int, reference::HostTenso
   const Activity activity("computing the reference of each step");
   reference::Premises premises = exam_.premises;
   premises.intermediates = std::move(intermediates);
-  reference::Sampling sampling{thorough ? 4 * kLeastSample : kLeastSample / 4, kSeed};
+  reference::Sampling sampling{thorough ? 4 * kLeastSample : kLeastSample / 4, kSampleSeed};
   if (!thorough || strength_.blind_spot.empty()) sampling.most_work = kBriefWork;
   return reference::expect(op_, arguments, sampling, premises);
 }
