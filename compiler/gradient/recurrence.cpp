@@ -10,7 +10,6 @@ namespace {
 
 using ir::Expr;
 using ir::Op;
-using Kind = ir::Statement::Kind;
 
 void add_terms(ir::ExprMap<uint64_t>& terms, const Expr& expr, uint64_t sign, int depth = 0) {
   constexpr int kDeepest = 12;
@@ -81,8 +80,8 @@ Expr peak_in(const Builder& builder, const Expr& sum, int index) {
 
 std::optional<ir::Statement> as_running(const Builder& builder, const ir::Statement& definition) {
   const Expr& reduction = definition.value;
-  if (definition.kind != Kind::Define || !ir::is_reduction(reduction->op) || ir::is_arg_reduction(reduction->op) ||
-      reduction->extent()->free_indices.size() != 1) {
+  if (definition.kind != ir::Statement::Kind::Define || !ir::is_reduction(reduction->op) ||
+      ir::is_arg_reduction(reduction->op) || reduction->extent()->free_indices.size() != 1) {
     return std::nullopt;
   }
   const ir::Loop along = ir::loops_used(reduction->extent(), definition.loops).at(0);
@@ -110,7 +109,7 @@ std::optional<ir::Statement> as_running(const Builder& builder, const ir::Statem
   Expr value = with_term(reduction->op, before, term, same(turn, ir::integer(1 - first_count)), is_suffix);
   // Only the derivative counts, so any constant stands for the result over no terms.
   if (first_count == 0) value = only_if(less(ir::integer(0), turn), value);
-  return ir::Statement{Kind::Assign, definition.target, definition.loops, own->operands, value};
+  return ir::Statement{ir::Statement::Kind::Assign, definition.target, definition.loops, own->operands, value};
 }
 
 std::optional<Recurrence> Recurrence::of(const Builder& builder, const ir::Statement& loop) {
@@ -172,13 +171,14 @@ Expr Recurrence::is_earlier(const std::vector<Expr>& element) const {
 
 Expr Recurrence::value(int initial) const {
   const Expr own = builder_->read(loop_.target, loop_.indices);
-  return ir::rewrite(loop_.kind == Kind::Accumulate ? add(own, loop_.value) : loop_.value, [&](const Expr& expr) {
-    if (!is_read_of(expr, loop_.target)) return expr;
-    const Expr first = initial < 0 ? ir::number(0, expr->type) : builder_->read(initial, expr->operands);
-    const Expr is_written = is_earlier(expr->operands);
-    if (is_written->op == Op::Integer) return is_written->integer != 0 ? expr : first;
-    return ir::where(is_written, expr, first);
-  });
+  return ir::rewrite(
+      loop_.kind == ir::Statement::Kind::Accumulate ? add(own, loop_.value) : loop_.value, [&](const Expr& expr) {
+        if (!is_read_of(expr, loop_.target)) return expr;
+        const Expr first = initial < 0 ? ir::number(0, expr->type) : builder_->read(initial, expr->operands);
+        const Expr is_written = is_earlier(expr->operands);
+        if (is_written->op == Op::Integer) return is_written->integer != 0 ? expr : first;
+        return ir::where(is_written, expr, first);
+      });
 }
 
 Expr Recurrence::leaves_alone(const std::vector<Expr>& element) const {
@@ -199,7 +199,7 @@ Expr Recurrence::leaves_alone(const std::vector<Expr>& element) const {
 }
 
 ir::Statement Recurrence::backwards(Builder& builder, int adjoints, const std::vector<Scatter>& slopes) const {
-  ir::Statement result{Kind::Assign, adjoints, builder.loops_over(ir::extents_of(loop_.loops))};
+  ir::Statement result{ir::Statement::Kind::Assign, adjoints, builder.loops_over(ir::extents_of(loop_.loops))};
   // Loops whose turns do not depend on each other keep their direction.
   std::vector<Expr> turns = ir::indices_of(result.loops);
   for (size_t loop = 0; loop < turns.size(); ++loop) {
@@ -232,7 +232,7 @@ ir::Statement Recurrence::backwards(Builder& builder, int adjoints, const std::v
   }
 
   // Otherwise each turn adds to the elements that it read, one after another.
-  result.kind = Kind::Accumulate;
+  result.kind = ir::Statement::Kind::Accumulate;
   result.indices = slopes[0].indices;
   result.value = share_of(slopes[0]);
   if (slopes.size() > 1) result.loops.push_back(builder.loops_over({ir::integer(std::ssize(slopes))})[0]);

@@ -13,7 +13,7 @@ using ir::Op;
 
 constexpr double kMostTurnsSearched = 1024;
 
-bool has_data(const Expr& root) {
+bool reads_a_tensor(const Expr& root) {
   return ir::any_node(root, [](const Expr& expr) { return expr->op == Op::Read; });
 }
 
@@ -38,7 +38,7 @@ std::optional<ir::Statement> as_sum_over_group(const ir::Operator& op, const ir:
   for (; term->op == Op::Where && term->operands[2]->op == Op::Real && term->operands[2]->real == 0;
        term = Expr(term->operands[1]))
     is_member = ir::binary(Op::And, is_member, term->operands[0]);
-  if (loop.indices.size() < 3 || std::ranges::count_if(loop.indices, has_data) != 1 ||
+  if (loop.indices.size() < 3 || std::ranges::count_if(loop.indices, reads_a_tensor) != 1 ||
       (term->op != Op::Mul && term->op != Op::Sum && term->op != Op::Div) ||
       !(rounds || std::ranges::any_of(op.tensors, is_narrow))) {
     return std::nullopt;
@@ -51,7 +51,7 @@ std::optional<ir::Statement> as_sum_over_group(const ir::Operator& op, const ir:
   for (size_t axis = 0; axis < loop.indices.size(); ++axis) {
     const Expr own = ir::index(static_cast<int>(op.index_names.size() + axis));
     definition.loops.push_back({own->id, target.shape[axis]});
-    if (has_data(loop.indices[axis])) {
+    if (reads_a_tensor(loop.indices[axis])) {
       has_key = ir::binary(Op::Equal, loop.indices[axis], own);
       continue;
     }
@@ -89,7 +89,7 @@ std::optional<ir::Statement> as_gathered_sum(const ir::Operator& op, const ir::S
       !std::ranges::all_of(ir::extents_of(loop.loops), ir::is_size_expr)) {
     return std::nullopt;
   }
-  if (std::ranges::any_of(loop.indices, has_data)) return as_sum_over_group(op, loop);
+  if (std::ranges::any_of(loop.indices, reads_a_tensor)) return as_sum_over_group(op, loop);
   ir::Statement definition{.target = loop.target};
   std::vector<ir::Loop> summed = loop.loops;
   Expr reaches;  // Whether a turn writes the element.

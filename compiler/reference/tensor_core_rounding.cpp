@@ -12,12 +12,13 @@ using ir::Op;
 // Enough for any real product, and it keeps the walk short where subexpressions are shared.
 constexpr size_t kMostFactors = 32;
 
-struct Factor {
+struct WrittenFactor {
   ir::Expr expr;
   bool is_in_let = false;
 };
 
-void collect_factors(const ir::Operator& op, const ir::Expr& expr, bool is_in_let, std::vector<Factor>& factors) {
+void collect_factors(const ir::Operator& op, const ir::Expr& expr, bool is_in_let,
+                     std::vector<WrittenFactor>& factors) {
   if (factors.size() >= kMostFactors) return;
   if (expr->op == Op::Mul) {
     for (const ir::Expr& operand : expr->operands) collect_factors(op, operand, is_in_let, factors);
@@ -43,10 +44,10 @@ std::optional<ElementType> loaded_type(const ir::Operator& op, const ir::Expr& e
 }
 
 bool is_fp8_value(const ir::Operator& op, const ir::Expr& expr) {
-  std::vector<Factor> masked;
+  std::vector<WrittenFactor> masked;
   if (expr->op == Op::Where) collect_factors(op, expr->operands[1], false, masked);
   return ir::is_fp8(loaded_type(op, expr).value_or(ElementType::F32)) ||
-         std::ranges::any_of(masked, [&](const Factor& factor) { return is_fp8_value(op, factor.expr); });
+         std::ranges::any_of(masked, [&](const WrittenFactor& factor) { return is_fp8_value(op, factor.expr); });
 }
 
 // Visits what `expr` is computed from, through `let`s, as far as reductions and values that have been rounded.
@@ -75,14 +76,14 @@ bool is_rounded_exponential(const ir::Operator& op, const ir::Expr& expr) {
 }  // namespace
 
 OperandRoundings::OperandRoundings(const ir::Operator& op) : op_(op) {
-  const auto has_exp = [](const Factor& factor) { return ir::any_node(factor.expr, is_exponential); };
+  const auto has_exp = [](const WrittenFactor& factor) { return ir::any_node(factor.expr, is_exponential); };
   for (const ir::Statement& statement : op.statements) {
     for_each_node(statement, [&](const ir::Expr& sum) {
       if (sum->op != Op::Sum || sum->type != ElementType::F32) return;
-      std::vector<Factor> factors;
+      std::vector<WrittenFactor> factors;
       collect_factors(op, sum->term(), false, factors);
       if (std::ranges::none_of(factors, has_exp)) return;
-      for (const Factor& factor : factors) {
+      for (const WrittenFactor& factor : factors) {
         if (factor.expr->op == Op::Sum) weighted_.insert(factor.expr);
       }
     });
@@ -96,11 +97,11 @@ OperandRounding OperandRoundings::of(const ir::Expr& sum) const {
   const ir::Expr& term = sum->term();
   const auto is_equality = [](const ir::Expr& expr) { return expr->op == Op::Equal; };
   const bool is_of_group = term->op == Op::Where && ir::any_node(term->operands[0], is_equality);
-  std::vector<Factor> factors;
+  std::vector<WrittenFactor> factors;
   collect_factors(op, is_of_group ? term->operands[1] : term, false, factors);
-  if (std::ranges::count_if(factors, [&](const Factor& factor) { return is_fp8_value(op, factor.expr); }) > 1)
+  if (std::ranges::count_if(factors, [&](const WrittenFactor& factor) { return is_fp8_value(op, factor.expr); }) > 1)
     return {ElementType::F8E4M3, {}};
-  const auto is_loaded = [&](const Factor& factor) {
+  const auto is_loaded = [&](const WrittenFactor& factor) {
     return loaded_type(op, factor.expr) && !is_rounded_exponential(op, factor.expr);
   };
   const bool is_exact = factors.size() == 2 && std::ranges::all_of(factors, is_loaded) && !weighted_.contains(sum);
