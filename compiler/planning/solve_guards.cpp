@@ -156,9 +156,9 @@ class GuardSolver {
       if (length == 0 || part->operands[0]->op != Op::Index) continue;
       const auto found = std::ranges::find(sum_.loops, part->operands[0]->id, &ir::Loop::index);
       if (found == sum_.loops.end()) continue;
-      const ir::Loop whole = *found;
-      const std::vector<ir::Loop> loops = program_.loops_over({ceil_div(whole.extent, length), ir::integer(length)});
-      sum_.loops.insert(found, loops.begin(), loops.end());
+      const std::vector<ir::Loop> loops = program_.loops_over({ceil_div(found->extent, length), ir::integer(length)});
+      const ir::Loop whole = std::exchange(*found, loops[1]);
+      sum_.loops.insert(found, loops[0]);
       replace(whole, flatten(indices_of(loops), extents_of(loops)));
       return true;
     }
