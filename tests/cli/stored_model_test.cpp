@@ -36,8 +36,7 @@ class StoredModelCommands : public Shell {
                        {ir::signature_of(problem.op),
                         {{"gain", ElementType::F32, {n}, true}},
                         {{kProduct, {parameter(1), parameter(2), gain}, {n}, true},
-                         {kProduct, {parameter(0), gain, parameter(3)}, {n}}},
-                        {{2, "tied"}}});
+                         {kProduct, {parameter(0), gain, parameter(3)}, {n}}}});
   }
 
   // Each holds 2, 3.
@@ -64,7 +63,7 @@ TEST_F(StoredModelCommands, RunItAndTimeItWithWeightsFromAFile) {
   tune_piece(kProduct, "t.db");
   store_model("t.db");
   save("x.npy", ElementType::F32, {2}, {1, 10});
-  save_weights({"first.gain", "tied"});
+  save_weights({"first.gain", "second.gain"});
   for (const char* how : {"", " --reference"}) {
     succeed(run_from("t.db") + how);
     EXPECT_THAT(load("y.npy"), ElementsAre(4, 90));
