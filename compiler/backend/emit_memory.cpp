@@ -10,7 +10,6 @@ namespace tilewright::backend {
 namespace {
 
 using llvm::Value;
-using lowering::Instruction;
 
 std::string constraint_of(const llvm::Type* type) {
   if (type->isFloatTy() || type->isDoubleTy()) return type->isFloatTy() ? "f" : "d";
@@ -72,7 +71,7 @@ Value* Emitter::guarded_load(llvm::Type* type, Value* address, Value* predicate)
                                        words > 1 ? lowering::operand_list(0, words) : "$0", 2 * words + 1);
   Lanes operands(words, llvm::ConstantInt::get(word, 0));
   operands.append({predicate, builder_.CreatePtrToInt(address, builder_.getIntNTy(is_global ? 64 : 32))});
-  const Lanes loaded = instruction(Instruction::Update, text, std::vector(words, word), operands, true);
+  const Lanes loaded = instruction(lowering::Instruction::Update, text, std::vector(words, word), operands, true);
   if (words == 1) return builder_.CreateBitCast(builder_.CreateTrunc(loaded[0], builder_.getIntNTy(bits)), type);
   Value* packed = llvm::PoisonValue::get(piece_type(word, words));
   for (int i = 0; i < words; ++i) packed = builder_.CreateInsertElement(packed, loaded[i], i);
@@ -97,18 +96,18 @@ void Emitter::store(const hi::Store* op) {
   }
 }
 
-Emitter::Lanes Emitter::instruction(Instruction kind, const std::string& text, const std::vector<llvm::Type*>& results,
-                                    const Lanes& arguments, bool only_reads) {
+Emitter::Lanes Emitter::instruction(lowering::Instruction kind, const std::string& text,
+                                    const std::vector<llvm::Type*>& results, const Lanes& arguments, bool only_reads) {
   std::vector<std::string> constraints;
   std::vector<llvm::Type*> types;
   constraints.reserve(results.size());
   for (const llvm::Type* result : results) constraints.push_back("=" + constraint_of(result));
   for (Value* argument : arguments) {
-    const bool is_tied = kind == Instruction::Update && types.size() < results.size();
+    const bool is_tied = kind == lowering::Instruction::Update && types.size() < results.size();
     constraints.push_back(is_tied ? std::to_string(types.size()) : constraint_of(argument->getType()));
     types.push_back(argument->getType());
   }
-  const bool is_ordered = kind != Instruction::Pure;
+  const bool is_ordered = kind != lowering::Instruction::Pure;
   if (is_ordered) constraints.emplace_back("~{memory}");
   llvm::Type* result = results.empty()       ? builder_.getVoidTy()
                        : results.size() == 1 ? results[0]

@@ -91,7 +91,9 @@ class Assembler {
   Piece& piece_for(Excerpt& excerpt, const plan::PieceCall& call) {
     const auto [known, is_new] = pieces_.emplace(ir::source_text(excerpt.op), cut_.pieces.size());
     if (!is_new) return cut_.pieces[known->second];
-    excerpt.op.name += fmt::format("__{:016x}", static_cast<uint64_t>(plan::checksum({known->first})));
+    // Calls take a name's latest winners, and only a model that admits atomics may get them.
+    const std::string identity = known->first + (problem_.allow_atomics ? " with atomics" : "");
+    excerpt.op.name += fmt::format("__{:016x}", static_cast<uint64_t>(plan::checksum({identity})));
     Piece piece{excerpt.op.name, ir::source_text(excerpt.op)};
     piece.prepares = call.prepares;
     piece.lines = call.lines;

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <set>
+#include <span>
 
 #include "compiler/ir/signature.h"
 #include "compiler/planning/algebra.h"
@@ -11,6 +12,15 @@ namespace tilewright::model {
 namespace {
 
 using ir::Expr;
+
+// A GPU's vectors need that of every slice.
+bool has_aligned_slices(const ir::Tensor& tensor) {
+  constexpr int64_t kVectorBits = 128;
+  int64_t bits = bits_of(tensor.type);
+  for (const Expr& extent : std::span(tensor.shape).subspan(1))
+    bits = bits * planning::constant_of(extent).value_or(1) % kVectorBits;
+  return bits == 0;
+}
 
 // By parameter. An output is left whole, since the slices that nothing writes must be zeros.
 std::map<int, std::set<int64_t>> used_slices(const planning::Program& program) {
@@ -22,7 +32,7 @@ std::map<int, std::set<int64_t>> used_slices(const planning::Program& program) {
     const int64_t length = planning::constant_of(tensor.shape[0]).value_or(0);
     const int64_t slice = planning::constant_of(program.with_fixed_sizes(at[0])).value_or(-1);
     slices[id].insert(slice);
-    if (slice < 0 || slice >= length) whole.insert(id);
+    if (slice < 0 || slice >= length || !(program.target.is_host() || has_aligned_slices(tensor))) whole.insert(id);
   };
   for (const ir::Statement& statement : program.source().statements) {
     note(statement.target, statement.indices);

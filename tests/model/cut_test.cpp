@@ -206,6 +206,17 @@ TEST(Cut, LayersOfStackedTensorsAreEqualToo) {
   EXPECT_LE(cut(problem).pieces.size(), 3);
 }
 
+TEST(Cut, NoSliceIsMisalignedAndAtomicsHavePiecesOfTheirOwn) {
+  Problem problem = problem_of(R"(
+    op model(x: f16[4, 12], bias: const f16[2, 12]) -> (y: f16[4, 12]) {
+      y[i, j] = x[i, j] * bias[0, j] + bias[1, j]
+    })");
+  const Cut plain = cut(problem);
+  for (const plan::PieceCall& call : plain.model.calls) EXPECT_THAT(call.slices, testing::IsEmpty());
+  problem.allow_atomics = true;
+  EXPECT_NE(cut(problem).pieces.at(0).name, plain.pieces.at(0).name);
+}
+
 TEST(Cut, AModelMayOutgrowTheLimitsOfOnePlan) {
   const Problem problem = problem_of(decoder(40), {{1, 8}});
   EXPECT_TRUE(is_model(problem.op));

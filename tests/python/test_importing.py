@@ -262,6 +262,28 @@ def test_entry_points_of_a_model_share_pieces_weights_and_state(settings):
     torch.testing.assert_close((first(x), model.total), (twin(x), twin.total))
 
 
+def test_what_is_prepared_from_a_buffer_follows_its_changes(settings):
+    state, x = torch.ones(4), torch.ones(4)
+
+    def deep(x):
+        for _ in range(17):
+            x = x - x.mean() / 2
+        return x
+
+    def read(x):
+        return deep(x * state.exp().sum())
+
+    def write(x):
+        state.add_(deep(x) + 1)
+
+    reader = twt.compile(read, (x,), name="read", **settings)
+    twt.compile(write, (x,), name="write", **settings)(x)
+    torch.testing.assert_close(reader(x), read(x), atol=0, rtol=1e-4)
+    state.data.neg_()
+    reader.rebind()
+    torch.testing.assert_close(reader(x), read(x), atol=0, rtol=1e-4)
+
+
 def test_noise_is_told_from_a_wrong_tile():
     from tilewright.torch.translation.comparison import difference
 

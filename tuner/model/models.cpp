@@ -68,10 +68,13 @@ void Models::drop_stored(const std::string& database,
   const auto key_of = [](const PieceJob& piece) {
     return std::pair(piece.job.title(), piece.job.problem.target.capability);
   };
-  for (const PieceJob& piece : pieces_) {
-    const Job& job = piece.job;
-    const bool wants_more = job.is_exhaustive || job.retries_failures || joined(job.settings, "retune") == "true";
+  for (PieceJob& piece : pieces_) {
+    Job& job = piece.job;
+    const bool wants_more =
+        job.is_exhaustive || job.requires_check || job.retries_failures || joined(job.settings, "retune") == "true";
     is_stored[key_of(piece)] = !wants_more && has_winners(store.connection(), job, std::bind_front(takes_device, job));
+    // Another model may need it, and will get this run's winners.
+    job.wants_any_layout = job.wants_any_layout || has_kernel_for_any_layout(store.connection(), job);
   }
   const size_t count = pieces_.size();
   if (const size_t dropped = std::erase_if(pieces_, [&](const PieceJob& piece) { return is_stored[key_of(piece)]; }))

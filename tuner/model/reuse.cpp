@@ -1,5 +1,7 @@
 #include "tuner/model/reuse.h"
 
+#include <set>
+
 #include "tuner/common/keys.h"
 #include "tuner/input/shape.h"
 
@@ -17,13 +19,24 @@ bool has_winners(const sqlite::Connection& database, const Job& job, const Devic
       WHERE (o.name, o.content, p.target) = (?, ?, ?) AND t.decided_at NOTNULL ORDER BY t.decided_at DESC)",
                              job.compiler, text_of(job.method), job.prefetch_const, problem.allow_atomics,
                              problem.op.name, content_key(problem.op), problem.target.name());
+  std::set<std::string> devices;
   while (rows.step()) {
     const Box box = parse_box(problem.op.sizes, rows.text(0));
-    if (contains(box, lowest_corner(problem.sizes)) && contains(box, highest_corner(problem.sizes)) &&
-        takes_device(rows.text(1)))
-      return rows.integer(2) != 0 && (rows.integer(3) != 0 || !job.wants_any_layout);
+    const bool is_in_force = contains(box, lowest_corner(problem.sizes)) &&
+                             contains(box, highest_corner(problem.sizes)) && takes_device(rows.text(1)) &&
+                             devices.emplace(rows.text(1)).second;
+    if (is_in_force && rows.integer(2) != 0 && (rows.integer(3) != 0 || !job.wants_any_layout)) return true;
   }
   return false;
+}
+
+bool has_kernel_for_any_layout(const sqlite::Connection& database, const Job& job) {
+  return database
+      .query(R"(
+      SELECT 1 FROM operators o JOIN problems p ON p.operator = o.id JOIN kernels k ON k.problem = p.id
+      WHERE (o.name, p.target) = (?, ?) AND k.config LIKE '%layout=any%')",
+             job.problem.op.name, job.problem.target.name())
+      .step();
 }
 
 }  // namespace tilewright::tuner

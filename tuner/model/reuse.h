@@ -15,4 +15,6 @@ using DeviceFilter = std::function<bool(const std::string& model)>;
 // How long they were searched for, and on what data, does not matter.
 bool has_winners(const sqlite::Connection& database, const Job& job, const DeviceFilter& takes_device);
 
+bool has_kernel_for_any_layout(const sqlite::Connection& database, const Job& job);
+
 }  // namespace tilewright::tuner

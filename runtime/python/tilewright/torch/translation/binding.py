@@ -25,17 +25,22 @@ class BoundModel:
                 raise InvalidArgument(f"the buffer {name} is written, so it must be contiguous and aligned; clone it")
         self._operator, self._weights = operator, weights
         self._watched = [x for name, x in weights.items() if name not in mutated and not x.is_inference()]
+        self._buffers = [x for name, x in weights.items() if name in mutated and not x.is_inference()]
         arguments = [one.name for one in operator.parameters if one.role != "output" and one.name not in weights]
         self._written = [place for place, name in enumerate(arguments) if name in mutated]
         self._versions: list[int] | None = None
 
+    def bind(self) -> None:
+        self._bound = self._operator.bind({name: _dense(x) for name, x in self._weights.items()})
+        self._versions = [x._version for x in self._watched]
+
     def __call__(self, *inputs: torch.Tensor, **sizes: int) -> Any:
-        versions = [x._version for x in self._watched]
-        if versions != self._versions:
-            self._bound = self._operator.bind({name: _dense(x) for name, x in self._weights.items()})
-            self._versions = versions
+        if [x._version for x in self._watched] != self._versions:
+            self.bind()
         dense = list(map(_dense, inputs))
         outputs = self._bound(*dense, **sizes)
+        # Another entry point may have prepared something from them.
+        torch.autograd.graph.increment_version(self._buffers)
         for place in self._written:
             if dense[place] is not inputs[place]:
                 inputs[place].copy_(dense[place])

@@ -58,6 +58,11 @@ class Compiled:
         ]
         return pytree.tree_unflatten(results, self._translation.call_spec.out_spec)
 
+    def rebind(self) -> None:
+        """Takes up weights that were changed where PyTorch counts no change: by `.data`, or in inference mode."""
+        if isinstance(self._run, BoundModel):
+            self._run.bind()
+
     def save_weights(self, path: str | os.PathLike[str]) -> None:
         """Writes a safetensors file with each weight and buffer, under the name of its parameter in `source`."""
         from safetensors.torch import save_file
