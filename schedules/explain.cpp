@@ -33,7 +33,7 @@ std::string advice_on_copy(const Program& program, const Step& step, const Nest&
   const ir::Expr& value = copy.phases[0].stores[0].value;
   const auto* product = std::get_if<TiledProduct>(&reader);
   const std::vector<ir::Expr> reads = ir::outermost(value, is_read);
-  if (product && product->tiling.load != kByCopy && reads.size() == 1) {
+  if (product && product->tiling.load != kByCopy && product->tiling.load != kTurned && reads.size() == 1) {
     return fmt::format(
         "`{}` is copied first, into one matrix: to spare this, store its axes in the order of the other "
         "operand's, with the channels last",

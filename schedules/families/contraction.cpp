@@ -239,7 +239,8 @@ void add_contraction(const Program& original, const Nest& written, Families& fam
     // Elements gain nothing over runs that are read where they lie.
     const auto is_in_place = [](const Candidate& rival) { return rival.prepared->before.empty(); };
     if (route == kByElements && std::ranges::any_of(rivals, is_in_place)) break;
-    Candidate flat(program, FlatProduct{nest, route});
+    Candidate flat(program,
+                   FlatProduct{nest, route, plain.prepared ? plain.prepared->work.advice : planning::Refusals()});
     if (flat.prepared && (!plain.prepared || expands || may_beat(flat, plain))) rivals.push_back(std::move(flat));
   }
   if (plain.prepared && !expands && gains_by_turning(*plain.planned, plain.prepared->work))

@@ -297,7 +297,7 @@ class ProductFlattener {
 }  // namespace
 
 std::optional<PreparedProduct> prepare_product(Program& program, const FlatProduct& flat) {
-  const auto& [nest, route] = flat;
+  const auto& [nest, route, advice] = flat;
   if (nest.phases.size() != 1 || !nest.phases[0].spread.empty() || row_reductions(program, nest).size() != 1)
     return std::nullopt;
   Program simplified = program;
@@ -309,6 +309,7 @@ std::optional<PreparedProduct> prepare_product(Program& program, const FlatProdu
     Program extended = simplified;
     auto prepared = ProductFlattener(extended, plain, sums[0], *product, route).prepare(copies_lead);
     if (!prepared) continue;
+    prepared->work.advice = joined(prepared->work.advice, advice);
     program = std::move(extended);
     return prepared;
   }

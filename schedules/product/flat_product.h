@@ -11,7 +11,8 @@ inline constexpr std::array kLoadRoutes = {"copy", "tma", "vectors", "elements",
 
 struct FlatProduct {
   planning::Nest nest;
-  LoadRoute route;  // Neither kByCopy nor kTurned, which are the plain product's.
+  LoadRoute route;            // Neither kByCopy nor kTurned, which are the plain product's.
+  planning::Refusals advice;  // The plain product's, on why it cannot unpack an operand in registers.
 };
 
 // Nothing where the route does not apply.

@@ -57,14 +57,15 @@ TEST_F(FirstSteps, TheReadmeComputesASoftmax) {
 }
 
 TEST_F(FirstSteps, RepackedWeightsGiveTheSameProduct) {
-  folder.write("repack.tw", blocks("schedules.md", "tw").at(0));
+  const std::vector<std::string> operators = blocks("schedules.md", "tw");
+  folder.write("repack.tw", std::accumulate(operators.begin(), operators.end(), std::string()));
   succeed(R"sh(
     python3 -c "from numpy import *; random.seed(1); save('x', random.randint(-2, 3, (2, 256)).astype('f2'))
 save('w', random.randint(0, 256, (6, 128), 'u1')); save('s', random.randint(1, 4, (6, 2)).astype('f2'))"
-    tilewright tune repack.tw --shape n=6,k=256,g=2 --target host --space 0 --db a.db
+    tilewright tune repack.tw:repack --shape n=6,k=256,g=2 --target host --space 0 --db a.db
     tilewright tune int4_matmul --shape m=2,k=256,n=6 --target host --space 0 --db a.db
     tilewright tune int4_matmul_nk --shape m=2,k=256,n=6 --target host --space 0 --db a.db
-    tilewright run repack.tw --db a.db --in w=w.npy --in scale=s.npy --out w_kn=w_kn.npy --out scale_kn=s_kn.npy
+    tilewright run repack.tw:repack --db a.db --in w=w.npy --in scale=s.npy --out w_kn=w_kn.npy --out scale_kn=s_kn.npy
     tilewright run int4_matmul --db a.db --in x=x.npy --in w=w_kn.npy --in scale=s_kn.npy --out y=after.npy
     tilewright run int4_matmul_nk --db a.db --in x=x.npy --in w=w.npy --in scale=s.npy --out y=before.npy
   )sh");

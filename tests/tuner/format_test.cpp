@@ -34,7 +34,7 @@ TEST(Format1, IsListedAndMerged) {
   }
 }
 
-std::vector<std::string> contents(const std::string& path) {
+std::vector<std::string> released_rows(const std::string& path) {
   std::vector<std::string> all;
   for (const std::string& name : rows(path, "SELECT name FROM sqlite_master WHERE sql NOTNULL ORDER BY name")) {
     all.push_back(name + ": " + rows(path, "SELECT group_concat(name) FROM pragma_table_info('" + name + "')")[0]);
@@ -50,7 +50,7 @@ TEST(Format1, IsReadAsItIsAndMigratesWhole) {
     const std::string old = folder / "old.db";
     std::filesystem::copy_file(fixture, old);
     const auto report = [&] { return tuner::html_report(*tuner::open_for_reading(old)); };
-    const std::vector<std::string> before = contents(old);
+    const std::vector<std::string> before = released_rows(old);
     const std::string page = report();
     EXPECT_THAT(page, testing::HasSubstr("<td>K1</td>"));
     EXPECT_EQ(count(old, "results WHERE judged ISNULL"), count(old, "trials"));
@@ -58,11 +58,11 @@ TEST(Format1, IsReadAsItIsAndMigratesWhole) {
 
     open_for_writing(old);
     EXPECT_THAT(rows(old, "PRAGMA user_version"), testing::ElementsAre("2"));
-    EXPECT_TRUE(contents(old) == before);
+    EXPECT_TRUE(released_rows(old) == before);
     EXPECT_TRUE(report() == page);
     EXPECT_THAT(rows(old, "SELECT DISTINCT revision FROM tunings"), testing::ElementsAre(revision));
     open_for_writing(folder / "new.db");
-    EXPECT_THAT(before, testing::IsSupersetOf(contents(folder / "new.db")));
+    EXPECT_THAT(before, testing::IsSupersetOf(released_rows(folder / "new.db")));
   }
 }
 
