@@ -1,5 +1,8 @@
 find_package(GTest REQUIRED)
 
+# clang-tidy looks for it beside the batches of files, which are in the build.
+configure_file(.clang-tidy .clang-tidy COPYONLY)
+
 # A GoogleTest program from every .cpp file of the current folder. SERIAL keeps other tests from running beside it.
 function(add_suite name)
   cmake_parse_arguments(suite SERIAL "" "" ${ARGN})

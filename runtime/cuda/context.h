@@ -10,6 +10,7 @@ class ContextScope {
  public:
   explicit ContextScope(Context context) : result_(driver().cuCtxPushCurrent(context)) {}
   ContextScope(const ContextScope&) = delete;
+  // NOLINTNEXTLINE(bugprone-exception-escape): the driver is loaded by now.
   ~ContextScope() {
     Context popped = nullptr;
     if (result_ == kSuccess) driver().cuCtxPopCurrent(&popped);
@@ -26,6 +27,7 @@ class RelaxedCaptureScope {
  public:
   RelaxedCaptureScope() : result_(driver().cuThreadExchangeStreamCaptureMode(&mode_)) {}
   RelaxedCaptureScope(const RelaxedCaptureScope&) = delete;
+  // NOLINTNEXTLINE(bugprone-exception-escape): the driver is loaded by now.
   ~RelaxedCaptureScope() {
     if (result_ == kSuccess) driver().cuThreadExchangeStreamCaptureMode(&mode_);
   }

@@ -16,6 +16,7 @@ class PrimaryContext {
  public:
   explicit PrimaryContext(int ordinal);
   PrimaryContext(const PrimaryContext&) = delete;
+  // NOLINTNEXTLINE(bugprone-exception-escape): the driver is loaded by now.
   ~PrimaryContext() { driver().cuDevicePrimaryCtxRelease(device_); }
 
   Context get() const { return context_; }

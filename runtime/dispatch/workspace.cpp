@@ -63,6 +63,7 @@ class GpuPool final : public WorkspacePool {
     blocks_.reserve(kMaxStreams);
   }
 
+  // NOLINTNEXTLINE(bugprone-exception-escape): the driver is loaded by now.
   ~GpuPool() override {
     if (blocks_.empty()) return;
     const cuda::ContextScope scope(context_);

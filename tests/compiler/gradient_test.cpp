@@ -102,8 +102,9 @@ TEST(Gradient, MatchesFiniteDifferencesOnEachKindOfIndexAndOperation) {
            "y[i] = w[i]; for i < n - 2: y[i + 2] += tanh(y[i + 1] * x[i]) - y[i] * y[i + 3]",
            "y[i] = x[i]; for i < n: y[i] = w[i] * y[i] + y[max(i - g[i], 0)] * sin(y[g[i]])",
            "for i < n: y[i] = max(where(i == 0, -inf, y[i - 1]), x[i] * sum[r < n](w[r]))",
-           "let h[a < 3, t < n + 1] = w[a]; for a < 3, t < n: h[a, t + 1] = h[a, t] * x[t] + h[a - 1, t + 2] * w[t];"
-           "y[i] = sum[a < 3](h[a, i + 1])",
+           R"(let h[a < 3, t < n + 1] = w[a]
+              for a < 3, t < n: h[a, t + 1] = h[a, t] * x[t] + h[a - 1, t + 2] * w[t]
+              y[i] = sum[a < 3](h[a, i + 1]))",
        }) {
     const ir::Operator op = checked(std::string("op f(x: f64[n], w: f64[n], g: i32[n]) -> (y: f64[n]) {") + body + "}");
     expect_finite_differences(op, call_with(op, {7}));
