@@ -49,6 +49,17 @@ class Converter {
     return pack(value(0), value(1));
   }
 
+  Expr scaled_e2m1(const ExponentCode& scale, bool is_small) const {
+    constexpr int kMantissaBits = 7;
+    constexpr uint32_t kBiasDifference = 126;
+    // Two scales are widened at a time, and the multiplication picks its half.
+    const Expr codes = isa::permute_bytes(scale.word, Expr(0U), scale.byte < 2 ? 0x4140 : 0x4342);
+    const Expr both = (codes + in_both_halves(is_small ? kBiasDifference : 0)) << kMantissaBits;
+    const Expr own = cast<uint16_t>(shifted_down(both, scale.byte % 2 * 16));
+    return fma(is_small ? placed_e2m1() : from_e2m1(),
+               Halide::reinterpret(Halide::UInt(32), hi::Broadcast::make(own, 2)), signs());
+  }
+
  private:
   Type half_type() const { return is_f16_ ? Halide::Float(16) : Halide::BFloat(16); }
   bool is_codes(const Expr& e) const { return tile_called(e) == tile_.name; }
@@ -185,13 +196,14 @@ class Converter {
                pack(biases[0], biases[1]) + zero);
   }
 
-  // With its sign spread over the byte above, one shift puts all of a code in place.
-  Expr from_e2m1() const {
+  // With its sign spread over the byte above, one shift puts all of a code in place. Its exponent keeps its own bias.
+  Expr placed_e2m1() const {
     const Expr spread = permuted({4, 4}, [](int low, int high) { return low * 0x11 + high * 0x1100 + 0x8080; });
     const int shift = is_f16_ ? 5 : 2;
-    return fma((spread << shift) & in_both_halves(0x8000 | 0x70 << shift), twice(is_f16_ ? 0x1p14F : 0x1p126F),
-               signs());
+    return (spread << shift) & in_both_halves(0x8000 | 0x70 << shift);
   }
+
+  Expr from_e2m1() const { return fma(placed_e2m1(), twice(is_f16_ ? 0x1p14F : 0x1p126F), signs()); }
 
   // As f16.
   Expr from_e4m3() const {
@@ -255,6 +267,26 @@ class TileCallReplacer : public hi::IRMutator {
 
 Expr convert_pair(const TileProgram& program, const Mma::Operand& operand, const CodePair& pair) {
   return Converter(program, program.shared(operand.tile), pair).convert(operand.value);
+}
+
+Expr exponent_scale_of(const TileProgram& program, const Mma::Operand& operand) {
+  const Call* product = Call::as_intrinsic(operand.value, {Call::strict_mul});
+  if (!product || program.directives.operand_type != ElementType::BF16) return {};
+  const auto has_coding = [&](int which, Packing::Coding coding) {
+    const SharedTile* tile = program.find_shared(tile_called(product->args[which]).value_or(""));
+    return tile && tile->packing.coding == coding && tile->is_operand == (coding == Packing::E2M1);
+  };
+  for (int codes = 0; codes < 2; ++codes) {
+    if (has_coding(codes, Packing::E2M1) && has_coding(1 - codes, Packing::Exponent)) return product->args[1 - codes];
+  }
+  return {};
+}
+
+Expr are_small_exponents(const Expr& word) { return (word & Expr(0x80808080U)) == 0; }
+
+Expr convert_fp4_pair(const TileProgram& program, const Mma::Operand& operand, const CodePair& pair,
+                      const ExponentCode& scale, bool is_small) {
+  return Converter(program, program.shared(operand.tile), pair).scaled_e2m1(scale, is_small);
 }
 
 // The first values that lie on one line take arithmetic, and each later run one comparison more.

@@ -24,6 +24,20 @@ struct CodePair {
 // `operand` evaluated on them, as a packed pair.
 Expr convert_pair(const TileProgram& program, const Mma::Operand& operand, const CodePair& pair);
 
+// A scale of Packing::Exponent, among the bytes of a register.
+struct ExponentCode {
+  Expr word;
+  int byte = 0;
+};
+
+// Where `operand` is FP4 times such a scale, in bf16: the call of the scale's tile.
+Expr exponent_scale_of(const TileProgram& program, const Mma::Operand& operand);
+// Whether each byte of `word` is a small scale: one under 2, which can absorb the difference of the two types' biases.
+Expr are_small_exponents(const Expr& word);
+// As `convert_pair`, for such an operand. A scale that `is_small` saves an instruction.
+Expr convert_fp4_pair(const TileProgram& program, const Mma::Operand& operand, const CodePair& pair,
+                      const ExponentCode& scale, bool is_small);
+
 // `values[index]`
 Expr looked_up(std::span<const int> values, const Expr& index);
 // With `replace` applied to the outermost calls of tiles.

@@ -74,13 +74,14 @@ class Unpacker {
 
   // All loads come before any conversion, so that their latencies overlap.
   std::vector<std::vector<Expr>> rows(int first, int count) {
+    const Expr scale = exponent_scale_of(program_, operand_);
+    // Data may choose another scale for each code of a pair.
+    if (scale.defined() && tile_calls(scale.as<hi::Call>()->args).empty()) return fp4_rows(scale, first, count);
     const bool has_table = tile_.packing.coding == Packing::Table;
     const Expr table = has_table ? once("table", decoded(tile_, cast<uint32_t>(lane_number()))) : Expr();
     std::vector<std::vector<CodePair>> pairs(program_.fragments());
     for (int fragment = 0; fragment < program_.fragments(); ++fragment) {
-      // In the order of the operand registers: upper and lower row at k, then both at k + 8.
-      for (int i = 0; i < count / 4; ++i) {
-        const Spot spot{fragment, i % 2, first + i / 2 * 8};
+      for (const Spot& spot : spots_of(fragment, first, count)) {
         const auto side = [this, spot](const Expr& call, int which) { return side_at(call, spot, which); };
         pairs[fragment].push_back({codes_at(spot), side, table});
         with_tile_calls(operand_.value,
@@ -103,6 +104,51 @@ class Unpacker {
     int lower;
     int k;
   };
+
+  // In the order of the operand registers: upper and lower row at k, then both at k + 8.
+  static std::vector<Spot> spots_of(int fragment, int first, int count) {
+    std::vector<Spot> spots(count / 4);
+    for (int i = 0; i < count / 4; ++i) spots[i] = {fragment, i % 2, first + i / 2 * 8};
+    return spots;
+  }
+
+  // A warp takes the short way if all its scales are small, as those of trained weights are.
+  std::vector<std::vector<Expr>> fp4_rows(const Expr& scale, int first, int count) {
+    std::vector<Expr> quick;
+    std::vector<Expr> general;
+    std::vector<Expr> words;
+    for (int fragment = 0; fragment < program_.fragments(); ++fragment) {
+      for (const Spot& spot : spots_of(fragment, first, count)) {
+        const ExponentCode exponent = exponent_at(scale, spot);
+        const CodePair pair{codes_at(spot)};
+        quick.push_back(convert_fp4_pair(program_, operand_, pair, exponent, true));
+        general.push_back(convert_fp4_pair(program_, operand_, pair, exponent, false));
+        if (std::ranges::none_of(words, [&](const Expr& word) { return word.same_as(exponent.word); }))
+          words.push_back(exponent.word);
+      }
+    }
+    const Expr all_bits = std::accumulate(words.begin() + 1, words.end(), words[0], std::bit_or());
+    const Expr are_small = once("are_small", isa::in_all_lanes(are_small_exponents(all_bits)));
+    const Expr all = sequence_.let(
+        "operands", hi::Call::make(Halide::UInt(kWordBits, std::ssize(quick)), hi::Call::if_then_else,
+                                   {are_small, hi::Shuffle::make_concat(quick), hi::Shuffle::make_concat(general)},
+                                   hi::Call::PureIntrinsic));
+    std::vector<std::vector<Expr>> registers(program_.fragments());
+    for (int i = 0; i < std::ssize(quick); ++i) registers[i / (count / 4)].push_back(lane_of(all, i));
+    return registers;
+  }
+
+  // Bytes along k come as many at a time as the tile's start is sure to allow.
+  ExponentCode exponent_at(const Expr& call, const Spot& spot) {
+    const SharedTile& tile = program_.shared(*tile_called(call));
+    const auto [line, column] = position_of(call, spot, 0);
+    const auto along = hi::as_const_int(column);
+    int bytes = along && bits_of(tile.type) == 8 && tile.packing.period() == 1 ? kWordBits / 8 : 1;
+    while (bytes > 1 && !hi::can_prove(tile.origin.back() % bytes == 0)) bytes /= 2;
+    const int byte = static_cast<int>(along.value_or(0) % bytes);
+    const Place place = place_of(tile, line, along ? Expr(static_cast<int>(*along) - byte) : column);
+    return {once("exponents", load_at(tile, 8 * bytes, place, place)), byte};
+  }
 
   Expr once(const std::string& hint, const Expr& value) {
     Expr& name = loaded_[value];
@@ -127,8 +173,8 @@ class Unpacker {
     return load_bits(tile, unit, anchor.line, byte) >> cast<uint32_t>(remainder(place.bit, unit));
   }
 
-  Expr side_at(const Expr& call, const Spot& spot, int which) {
-    const SharedTile& tile = program_.shared(*tile_called(call));
+  // The line and the column of a call to another tile.
+  std::array<Expr, 2> position_of(const Expr& call, const Spot& spot, int which) {
     const std::vector<Expr>& positions = call.as<hi::Call>()->args;
     std::array<Expr, 2> at;
     for (size_t axis = 0; axis < at.size(); ++axis) {
@@ -139,6 +185,13 @@ class Unpacker {
                      ? depth(spot, which)
                      : hi::simplify(hi::substitute(kDepth, spot.k, with_tile_calls(position, inner)));
     }
+    return at;
+  }
+
+  Expr side_at(const Expr& call, const Spot& spot, int which) {
+    const SharedTile& tile = program_.shared(*tile_called(call));
+    const std::vector<Expr>& positions = call.as<hi::Call>()->args;
+    const std::array<Expr, 2> at = position_of(call, spot, which);
     const Packing& packing = tile.packing;
     const int width = bits_of(tile.type);
     const Place place = place_of(tile, at[0], at[1]);

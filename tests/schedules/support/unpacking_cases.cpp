@@ -22,6 +22,9 @@ const std::vector<Case>& unpacking_cases() {
   const Sizes ragged = {{"m", {9}}, {"k", {328}}, {"n", {160}}};
   const Sizes deep = {{"m", {3}}, {"k", {1024}}, {"n", {136}}};
   const Edit some_stray = [](int64_t at, double drawn) { return at % 50 == 0 ? static_cast<double>(at - 100) : drawn; };
+  const Edit some_large = [](int64_t at, double drawn) {
+    return at % 997 == 0 ? static_cast<double>(128 + at % 101) : drawn;
+  };
   static const std::vector<Case> cases = {
       {"Gptq", "gptq_linear", ragged, "", {kDeep, kTall}},
       {"GptqByDivision",
@@ -39,7 +42,7 @@ const std::vector<Case>& unpacking_cases() {
        {{"g_idx", some_stray}}},
       {"Awq", "awq_linear", ragged, "G=64", {kNarrow, kTall}},
       {"CompressedTensors", "compressed_int4_zero_linear", deep, "", {kNarrow, kDeep}},
-      {"Mxfp4", "mxfp4_linear", deep, "", {kTall}, {}, {}, {}, false},
+      {"Mxfp4", "mxfp4_linear", deep, "", {kTall, kNarrow}, {{"scales", some_large}}, {}, {}, false},
       {"Mxfp4Spelled",
        product_with(
            "w: const u8[n, k / 32, 16], s: const u8[n, k / 32]",
