@@ -114,33 +114,47 @@ class Promoter {
     // The key differs from that of a read, which a scale may be.
     const Expr key = math_.binary(ir::Op::Mul, scale, 1.0F);
     if (!tiles_.contains(key)) {
-      const Expr value = ReplaceReads([&](const Expr& read) { return fetched_ahead(read); }).mutate(scale);
+      const bool is_shared_out = program_.directives.shares_scales && hi::expr_uses_var(scale, loop_.slice) &&
+                                 !hi::expr_uses_var(scale, kColumn);
+      const Expr value = is_shared_out ? shared_out(scale) : with_fetched_reads(scale, 1);
       scales_.emplace_back(setting("scale", key, value));
     }
     return tiles_.at(key);
   }
 
-  // Each slice starts the next one's loads, and nothing touches their values until then. Where a row's threads share
-  // the loads out, each fetches for one of the next four slices, and gives its value to the others in that slice.
-  Expr fetched_ahead(const Expr& read) {
-    const Type bits = Halide::UInt(read.type().bits());
-    const Type word = Halide::UInt(std::max(bits.bits(), 32));
-    const bool is_shared_out = program_.directives.shares_scales && word.bits() == 32 && hi::expr_uses_var(read, kRow);
+  // Each of a row's threads finds the scale for one of four slices, and gives it to the others in that slice.
+  Expr shared_out(const Expr& scale) {
     const Expr slice = variable(loop_.slice);
-    const Expr turn = remainder(slice, kThreadsOfRow);
-    if (!tiles_.contains(read)) {
-      const Expr own =
-          is_shared_out ? hi::substitute(loop_.slice, slice + remainder(lane_number(), kThreadsOfRow), read) : read;
-      Map fetch = setting("fetched", read, Halide::cast(word, Halide::reinterpret(bits, own)));
-      loop_.before.emplace_back(fetch);
-      Expr& next = fetch.values[0] = hi::substitute(loop_.slice, slice + 1, fetch.values[0]);
-      if (is_shared_out)
-        next = Call::make(word, Call::if_then_else, {turn == kThreadsOfRow - 1, next, tiles_.at(read)},
-                          Call::PureIntrinsic);
-      next_reads_.emplace_back(fetch);
-    }
-    const Expr fetched = is_shared_out ? isa::from_thread_of_row(tiles_.at(read), turn) : tiles_.at(read);
-    return Halide::reinterpret(read.type(), Halide::cast(bits, fetched));
+    const Expr own = hi::substitute(loop_.slice, slice + remainder(lane_number(), kThreadsOfRow), scale);
+    const Expr key = Halide::reinterpret(Halide::UInt(32), own);
+    const Expr bits = Halide::reinterpret(Halide::UInt(32), with_fetched_reads(own, kThreadsOfRow));
+    scales_.emplace_back(in_first_of_four(setting("held", key, bits)));
+    return Halide::reinterpret(scale.type(), isa::from_thread_of_row(tiles_.at(key), remainder(slice, kThreadsOfRow)));
+  }
+
+  Map in_first_of_four(Map map) const {
+    Expr& value = map.values[0];
+    const Expr is_later = remainder(variable(loop_.slice), kThreadsOfRow) != 0;
+    value = Call::make(value.type(), kFastPath, {is_later, tile_call(map.targets[0], value.type()), value},
+                       Call::PureExtern);
+    return map;
+  }
+
+  // Loads start so many slices `ahead`, and nothing touches their values until then.
+  Expr with_fetched_reads(const Expr& scale, int ahead) {
+    const auto fetched = [&](const Expr& read) {
+      const Type bits = Halide::UInt(read.type().bits());
+      const Expr key = Call::make(bits, "ahead", {read, ahead}, Call::PureExtern);
+      if (!tiles_.contains(key)) {
+        const Type word = Halide::UInt(std::max(bits.bits(), 32));
+        Map fetch = setting("fetched", key, Halide::cast(word, Halide::reinterpret(bits, read)));
+        loop_.before.emplace_back(fetch);
+        fetch.values[0] = hi::substitute(loop_.slice, variable(loop_.slice) + ahead, fetch.values[0]);
+        next_reads_.emplace_back(ahead == 1 ? fetch : in_first_of_four(fetch));
+      }
+      return Halide::reinterpret(read.type(), Halide::cast(bits, tiles_.at(key)));
+    };
+    return ReplaceReads(fetched).mutate(scale);
   }
 
   TileProgram& program_;
