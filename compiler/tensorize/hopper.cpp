@@ -141,14 +141,18 @@ Stmt hopper_block(const TileProgram& program, const TaskOrder& order, Symbols& s
   const int warpgroups = program.warpgroups;
   const int warps = kWarpsInGroup * warpgroups;
   const int registers = program.directives.registers;
-  const bool trades_registers = program.loading_warps() == 1 && registers > registers_for(warps + 1);
+  const bool trades_registers = registers > registers_for(warps + program.loading_warps());
   out.threads = program.threads() + (trades_registers ? kWarpgroupThreads : program.loading_warps() * kWarpSize);
   out.blocks_per_processor = resident_blocks(warpgroups, registers, out.shared.bytes, program.loading_warps());
 
   const Expr loads = program.loading_warps() > 1 ? hi::const_true() : variable(kWarpNumber) == warps;
   Sequence loader;
   Sequence multipliers;
-  if (trades_registers) {
+  if (trades_registers && program.loading_warps() > 1) {
+    const int taken = (registers + 7) / 8 * 8;
+    loader << isa::lower_register_limit(registers_for(warps + kWarpsInGroup) * (warpgroups + 1) - taken * warpgroups);
+    multipliers << isa::raise_register_limit(taken);
+  } else if (trades_registers) {
     const bool is_frugal = registers > most_registers(warpgroups, true);
     loader << isa::lower_register_limit(loader_registers(warpgroups, is_frugal));
     multipliers << isa::raise_register_limit(most_registers(warpgroups, true, is_frugal));

@@ -16,6 +16,8 @@ bool needs_warp(const SharedTile& tile) { return tile.is_gathered() || tile.valu
 
 Expr is_live(const SharedTile& tile, const Expr& line) { return hi::substitute(kRow, line, tile.is_live); }
 
+Expr loading_thread() { return remainder(thread_number(), kWarpgroupThreads); }
+
 class Loader {
  public:
   Loader(const TileProgram& program, const TaskOrder& order, const Barriers& barriers, Symbols& symbols)
@@ -61,8 +63,7 @@ class Loader {
     Sequence sequence;
     for (const Operation& operation : operations) {
       if (const Define* define = operation.as<Define>()) sequence.let_exactly(define->name, define->value);
-      if (const Loop* loop = operation.as<Loop>())
-        sequence << emit_loop(*loop, [&](const Operations& part) { return emit(part, loop->slice); });
+      if (const Loop* loop = operation.as<Loop>()) sequence << run(*loop, tiles_);
       if (const Acquire* acquire = operation.as<Acquire>()) {
         const Stmt filled = fill(acquire->ring);
         sequence << (acquire->is_late ? hi::LetStmt::make(slice, variable(slice) - 1, filled) : filled)
@@ -70,6 +71,13 @@ class Loader {
       }
     }
     return sequence.done();
+  }
+
+  // Within it, threads find in registers what data says about the lines of `tiles`.
+  Stmt run(const Loop& loop, std::span<SharedTile> tiles) {
+    if (tiles.empty()) return emit_loop(loop, [&](const Operations& part) { return emit(part, loop.slice); });
+    return with_line_reads_before(tiles[0], loop.slice, loading_thread(), kWarpgroupThreads, symbols_,
+                                  [&] { return run(loop, tiles.subspan(1)); });
   }
 
   Stmt fill(int ring) {
@@ -125,9 +133,9 @@ class Loader {
     Sequence own;
     boxes << isa::mbarrier_arrive_expecting(full, copies_.bytes_of(program_.rings[ring]));
     for (const std::string& name : program_.rings[ring].tiles) {
-      const SharedTile& tile = program_.shared(name);
+      const SharedTile& tile = *std::ranges::find(tiles_, name, &SharedTile::name);
       if (tile.load.is_by_threads()) {
-        own << fill_by_threads(tile, slot, remainder(thread_number(), kWarpgroupThreads), kWarpgroupThreads, symbols_);
+        own << fill_by_threads(tile, slot, loading_thread(), kWarpgroupThreads, symbols_);
       } else {
         boxes << copies_.copy(tile, slot, full);
       }
@@ -167,6 +175,7 @@ class Loader {
   TmaCopies copies_;
   std::optional<HeadStart> head_start_;
   bool is_warp_;
+  std::vector<SharedTile> tiles_ = program_.tiles;
 };
 
 }  // namespace

@@ -77,6 +77,25 @@ class LoadByPlaces : public hi::IRGraphMutator {
   Symbols& symbols_;
 };
 
+// Replaces the reads that depend on nothing but the line and the task.
+class TakeLineReads : public hi::IRGraphMutator {
+ public:
+  TakeLineReads(std::string slice, std::function<Expr(const Expr&)> replace)
+      : slice_(std::move(slice)), replace_(std::move(replace)) {}
+
+ private:
+  using IRGraphMutator::visit;
+
+  Expr visit(const hi::Call* op) override {
+    const Expr call = op;
+    const bool is_taken = as_read(call) && !hi::expr_uses_var(call, slice_) && !hi::expr_uses_var(call, kColumn);
+    return is_taken ? replace_(call) : IRGraphMutator::visit(op);
+  }
+
+  std::string slice_;
+  std::function<Expr(const Expr&)> replace_;
+};
+
 // Each thread takes pieces of lines: in each turn those of one column, and in each round one of them.
 class ThreadFill {
  public:
@@ -95,7 +114,7 @@ class ThreadFill {
     // Scalar reads are coalesced across lines, and runs along them.
     const Expr own = is_scalar_ ? quotient(thread_, lines_) : remainder(thread_, along_);
     turn.let_exactly("piece", variable("turn") * along_ + own);
-    turn.let_exactly("first_line", is_scalar_ ? remainder(thread_, lines_) : quotient(thread_, along_));
+    turn.let_exactly("first_line", first_line());
     // The swizzle repeats after eight lines, so it is the same in every round.
     turn.let_exactly("first_byte", tile_.byte(slot_, variable("first_line"), variable("piece") * piece_bytes()));
     turn << (tile_.load.route == TileLoad::Vectors ? copies() : computations());
@@ -103,7 +122,29 @@ class ThreadFill {
                   is_scalar_ ? hi::ForType::Serial : hi::ForType::Unrolled);
   }
 
+  // Keeps each such read of the element's place in registers, one for each round.
+  Stmt with_line_reads(Expr& element, const std::string& slice, const std::function<Stmt()>& loop) const {
+    std::map<Expr, std::string, hi::IRDeepCompare> names;
+    TakeLineReads take(slice, [&](const Expr& read) {
+      const std::string fresh = tile_.name + ".line." + std::to_string(names.size());
+      return load(read.type(), names.emplace(read, fresh).first->second,
+                  (variable(kRow) - variable("first_line")) / lines_);
+    });
+    Access read = *as_read(element);
+    for (Expr& coordinate : read.coordinates) coordinate = take.mutate(hi::substitute_in_all_lets(coordinate));
+    if (names.empty()) return loop();
+    element = read_call(read.tensor, element.type(), read.coordinates, false);
+    Sequence reads;
+    reads.let_exactly("first_line", first_line());
+    for (const auto& [value, name] : names)
+      reads << repeat("round", rounds(), store(name, at(value, 0), variable("round")), hi::ForType::Unrolled);
+    Stmt all = hi::Block::make(reads.done(), loop());
+    for (const auto& [value, name] : names) all = in_registers(name, value.type(), rounds(), all);
+    return all;
+  }
+
  private:
+  Expr first_line() const { return is_scalar_ ? remainder(thread_, lines_) : quotient(thread_, along_); }
   int piece_bytes() const { return piece_ * unit_bytes(tile_.type); }
   int rounds() const { return (tile_.lines + lines_ - 1) / lines_; }
   Expr line() const { return variable("first_line") + variable("round") * lines_; }
@@ -163,6 +204,12 @@ class ThreadFill {
 
 Stmt fill_by_threads(const SharedTile& tile, const Expr& slot, const Expr& thread, int threads, Symbols& symbols) {
   return ThreadFill(tile, slot, thread, threads, symbols).build();
+}
+
+Stmt with_line_reads_before(SharedTile& tile, const std::string& slice, const Expr& thread, int threads,
+                            Symbols& symbols, const std::function<Stmt()>& loop) {
+  if (tile.load.route != TileLoad::Vectors) return loop();
+  return ThreadFill(tile, Expr(), thread, threads, symbols).with_line_reads(tile.element, slice, loop);
 }
 
 }  // namespace tilewright::tensorize
