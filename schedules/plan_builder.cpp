@@ -15,6 +15,7 @@
 #include "compiler/tensorize/tensorize.h"
 #include "schedules/chain/chain_funcs.h"
 #include "schedules/intermediates.h"
+#include "schedules/product/preamble.h"
 #include "schedules/product/product_funcs.h"
 #include "schedules/sweep/sweep_funcs.h"
 #include "schedules/tiling/nest_funcs.h"
@@ -52,6 +53,13 @@ std::vector<int64_t> multiples_of(const Program& program, const TiledNest& work)
   return Vectors(program, work.nest).size_multiples_for(work.tiling);
 }
 
+std::vector<int64_t> multiples_of(const Program& program, const TiledProduct& work) {
+  std::vector<int64_t> multiples = work.size_multiples;
+  if (work.preamble)
+    std::ranges::transform(multiples, multiples_of(program, tiled_preamble(work)), multiples.begin(), std::ranges::max);
+  return multiples;
+}
+
 std::vector<int64_t> multiples_of(const Program& /*program*/, const auto& work) { return work.size_multiples; }
 
 Lowered lower_all(const Program& program, const Launches& launches) {
@@ -67,7 +75,11 @@ Lowered lower_all(const Program& program, const Launches& launches) {
     lowering::Symbols symbols(program, multiples);
     lowering::Kernel kernel = std::visit([&](const auto& work) { return schedule(work, symbols); }, launch);
     kernel.admits_successor_at_once = std::exchange(follows_product, kernel.tensor_cores.has_value());
-    lowered.kernels.push_back(backend::lower(fmt::format("tw_{}_{}", prefix, lowered.kernels.size()), kernel, symbols));
+    std::optional<lowering::Kernel> preamble;
+    if (const auto* product = std::get_if<TiledProduct>(&launch); product && product->preamble)
+      preamble = schedule(tiled_preamble(*product), symbols);
+    const std::string name = fmt::format("tw_{}_{}", prefix, lowered.kernels.size());
+    lowered.kernels.push_back(backend::lower(name, kernel, symbols, preamble ? &*preamble : nullptr));
     lowered.stride_conditions.insert(symbols.conditions().begin(), symbols.conditions().end());
   }
   return lowered;

@@ -7,6 +7,7 @@
 
 #include "compiler/planning/group_products.h"
 #include "compiler/planning/normalize.h"
+#include "compiler/planning/preambles.h"
 #include "compiler/planning/scatters.h"
 #include "compiler/reference/parallel.h"
 #include "schedules/families/families.h"
@@ -44,7 +45,7 @@ Schedule choose_in(const Layout& layout, const Knobs& wanted, Finder finder) {
   return found;
 }
 
-// Spares other operators the planning.
+// Spares other operators the planning. A product with a preamble has two reductions too.
 bool may_have_sweeps(const Problem& problem) {
   int reductions = 0;
   bool has_half =
@@ -64,7 +65,8 @@ std::unique_ptr<Layout> lay_out(const Problem& problem, const std::string& name,
   const bool fuses_scatters = name == "fused" && planning::may_have_scatters(problem.op);
   const bool fuses_chains =
       (name == "fused" || name == "any") && !problem.target.is_host() && planning::may_have_chains(problem.op);
-  if (name == "fused" && !sweeps && !fuses_scatters && !fuses_chains) return nullptr;
+  const bool folds_preambles = name == "fused" && problem.target.capability >= 90 && may_have_sweeps(problem);
+  if (name == "fused" && !sweeps && !fuses_scatters && !fuses_chains && !folds_preambles) return nullptr;
   if (sweeps && !may_have_sweeps(problem)) return nullptr;
   if (is_grouped && (problem.target.is_host() || !planning::may_have_groups(problem.op))) return nullptr;
   auto layout = std::make_unique<Layout>(Layout{name, planning::Program(problem, name != "any"), {}});
@@ -83,7 +85,8 @@ std::unique_ptr<Layout> lay_out(const Problem& problem, const std::string& name,
   std::vector<planning::Step> steps = group(program, statements, totals);
   const bool has_scatters = fuses_scatters && planning::nest_scatters(program, statements, steps);
   const auto is_chain = [](const planning::Step& step) { return std::holds_alternative<planning::Chain>(step); };
-  if (name == "fused" && !sweeps && !has_scatters && std::ranges::none_of(steps, is_chain)) return nullptr;
+  const bool has_preambles = folds_preambles && planning::fold_preambles(program, steps);
+  if (name == "fused" && !sweeps && !has_scatters && !has_preambles && std::ranges::none_of(steps, is_chain)) return nullptr;
   if (is_grouped && steps.empty()) return nullptr;
   if (block && steps.size() <= 1) return nullptr;
   if (block) steps = {*block};

@@ -8,7 +8,9 @@
 
 namespace tilewright::backend {
 
-lowering::LoweredKernel lower(const std::string& name, const lowering::Kernel& kernel, lowering::Symbols& symbols);
+// A product's multiplying threads first run all blocks of `preamble`, which has a warp for each row.
+lowering::LoweredKernel lower(const std::string& name, const lowering::Kernel& kernel, lowering::Symbols& symbols,
+                              const lowering::Kernel* preamble = nullptr);
 
 using Kernels = std::vector<lowering::LoweredKernel>;
 

@@ -87,6 +87,8 @@ class BindThreads : public hi::IRMutator {
 
 Stmt bind_threads(const Stmt& s, const Kernel& kernel, Symbols& symbols, LoweredKernel& out) {
   const Stmt body = BindThreads(kernel, out).mutate(s);
+  // A product's preamble starts after that kernel's own wait.
+  if (out.tiles) return body;
   Sequence sequence;
   if (kernel.warms_cache) sequence << warm_cache(body, symbols);
   if (out.cluster > 1) sequence << prepare_cluster(out);

@@ -34,6 +34,15 @@ const Store* store_in(const Phase& phase, int tensor) {
   return found == phase.stores.end() ? nullptr : &*found;
 }
 
+std::optional<int64_t> parity_of(const Expr& position) {
+  if (const auto value = constant_of(position)) return *value & 1;
+  const auto is_even = [](const Expr& factor) { return constant_of(factor).value_or(1) % 2 == 0; };
+  if (position->op == Op::Mul && std::ranges::any_of(position->operands, is_even)) return 0;
+  const auto added = position->op == Op::Add ? constant_of(position->operands[1]) : std::nullopt;
+  const auto rest = added ? parity_of(position->operands[0]) : std::nullopt;
+  return rest ? std::optional((*rest ^ *added) & 1) : std::nullopt;
+}
+
 }  // namespace
 
 Region::Region(Program& program, const ir::Statement& seed) : program_(&program), nest_(nest_of(seed)) {
@@ -64,6 +73,9 @@ std::optional<Region> Region::with(const ir::Statement& next) const {
   if (!spread.empty() && has_reduction(statement.value) && (scatters || !reduces_blocks_of_row(statement, spread)))
     return {};
   if (!loops_used(store.guard, spread).empty()) return {};
+  // A product would otherwise take its tile for a box within the tensor.
+  if (scatters && !has_rows_of_own() && !row_reductions(*program_, nest_).empty())
+    store.guard = both(store.guard, in_range(store.indices, program_->tensor(store.tensor).shape));
 
   Region grown = *this;
   Phase& phase = grown.phase_over(spread);
@@ -165,7 +177,7 @@ bool Region::repeats_long_search(const ir::Statement& scatter) const {
 
 // Any row may write any element, so the region must not otherwise touch those that the scatter can reach.
 bool Region::admits_scatter(const Store& store, const ir::Statement& statement) const {
-  if (!has_rows_of_own() && (has_reduction(store.guard) || !row_reductions(*program_, nest_).empty())) return false;
+  if (!has_rows_of_own() && has_reduction(store.guard)) return false;
   const int owner = program_->owner(store.tensor);
   if (!nodes_of(nest_, [&](const Expr& expr) { return is_read(expr) && program_->owner(expr->id) == owner; }).empty())
     return false;
@@ -179,7 +191,8 @@ bool Region::admits_scatter(const Store& store, const ir::Statement& statement) 
       for (size_t axis = 0; other.tensor == store.tensor && axis < store.indices.size(); ++axis) {
         const Interval a = own.of(store.indices[axis]);
         const Interval b = others.of(other.indices[axis]);
-        is_apart = is_apart || a.max < b.min || b.max < a.min;
+        const std::optional<int64_t> parity = parity_of(store.indices[axis]);
+        is_apart = is_apart || a.max < b.min || b.max < a.min || (parity && parity_of(other.indices[axis]) == 1 - *parity);
       }
       if (!is_apart) return false;
     }

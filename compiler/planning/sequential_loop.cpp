@@ -11,6 +11,28 @@ namespace tilewright::planning {
 
 using Kind = ir::Statement::Kind;
 
+namespace {
+
+// Whether one of the target's indices steps with `i / 32`, and another with `i % 32`.
+bool is_told_by_parts(const ir::Statement& statement, const ir::Loop& loop) {
+  const ir::Expr own = ir::index(loop.index);
+  const auto steps_with = [&](const ir::Expr& part) {
+    constexpr int kPart = 1 << 30;
+    return std::ranges::any_of(statement.indices, [&](const ir::Expr& position) {
+      const ir::Expr of_part = ir::replace_outermost(
+          position, [&](const ir::Expr& expr) { return ir::equal(expr, part) ? ir::index(kPart) : nullptr; });
+      const int64_t step = of_part->free_indices == std::vector{kPart} ? slope(of_part, kPart).value_or(0) : 0;
+      return step != 0 && step > -plan::kMaxExtent && step < plan::kMaxExtent;
+    });
+  };
+  return ir::is_size_expr(loop.extent) && ir::any_node(statement.indices, [&](const ir::Expr& expr) {
+           return expr->op == ir::Op::Mod && ir::equal(expr->operands[0], own) && constant_of(expr->operands[1]) > 0 &&
+                  steps_with(expr) && steps_with(own / expr->operands[1]);
+         });
+}
+
+}  // namespace
+
 ir::Statement as_assignment(const Program& program, ir::Statement statement) {
   if (statement.kind != Kind::Accumulate) return statement;
   const ir::Expr old = program.read(statement.target, statement.indices);
@@ -77,7 +99,8 @@ LoopRoles classify_loops(const ir::Statement& statement) {
     }
   }
   for (const ir::Loop& loop : statement.loops) {
-    if (!is_loop_of(roles.independent, loop.index)) roles.ordered.push_back(loop);
+    if (is_loop_of(roles.independent, loop.index)) continue;
+    (reads.empty() && is_told_by_parts(statement, loop) ? roles.independent : roles.ordered).push_back(loop);
   }
   return roles;
 }

@@ -5,6 +5,8 @@ namespace {
 
 std::string values_of(size_t write) { return "values." + std::to_string(write); }
 
+bool is_fixed_place(const Expr& coordinate) { return hi::is_const(coordinate); }
+
 // Rows of the results in shared memory are padded, so that a warp's stores fall in different banks.
 int pitch(const TileProgram& program, const Store& store) {
   return program.directives.stores_along_rows ? program.rows + 4 : store.columns + 8;
@@ -56,9 +58,20 @@ Stmt Epilogue::with_values(int count, const Stmt& body) const {
 
 Stmt Epilogue::prefetch() const {
   Sequence sequence;
-  for (const Expr& value : values_) {
+  // Data that places the whole tile, as a position in a cache does.
+  std::vector<Expr> wanted_later = values_;
+  for (const Access& write : store_.writes) {
+    for (const Expr& coordinate : write.coordinates) {
+      const auto is_fixed = [](const Access& read) { return std::ranges::all_of(read.coordinates, is_fixed_place); };
+      const auto is_known = [&](const Expr& other) { return hi::equal(other, coordinate); };
+      if (std::ranges::all_of(reads_in(coordinate), is_fixed) && std::ranges::none_of(wanted_later, is_known))
+        wanted_later.push_back(coordinate);
+    }
+  }
+  for (const Expr& value : wanted_later) {
     for (const Access& read : reads_in(hi::substitute_in_all_lets(value))) {
       const int tensor = symbols_.tensor_named(read.tensor);
+      if (symbols_.program().is_shared(tensor)) continue;
       if (read.coordinates.empty())
         sequence << when(thread_number() == 0, prefetch_to_cache(symbols_.memory(tensor), Expr(int64_t{0})));
       bool is_known = read.coordinates.size() == 1 && tile_calls(read.coordinates).empty();

@@ -40,7 +40,8 @@ Stmt Multipliers::build(const TaskOrder& order) {
   task << emit(program_.body);
   Stmt tasks = RingCursor::around(program_.rings, order.for_each(fragments_.with_registers(task.done())));
   for (const auto& [store, epilogue] : epilogues_) tasks = epilogue.around(tasks);
-  return tasks;
+  if (!program_.preamble.defined()) return tasks;
+  return hi::Block::make({program_.preamble, isa::barrier_sync(isa::kMultipliersBarrier, program_.threads()), tasks});
 }
 
 Stmt Multipliers::emit(const Operations& operations) {

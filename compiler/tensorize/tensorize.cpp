@@ -29,7 +29,8 @@ void lay_out_shared_memory(TileProgram& program, SharedMemory& shared) {
 
 }  // namespace
 
-void tensorize(const Stmt& s, const Kernel& kernel, const Environment& env, Symbols& symbols, LoweredKernel& out) {
+void tensorize(const Stmt& s, const Kernel& kernel, const Environment& env, const Preamble& preamble, Symbols& symbols,
+               LoweredKernel& out) {
   check_directives(env);
   const auto made = std::make_shared<TileProgram>(lift(s, kernel, env, symbols));
   out.tiles = made;
@@ -47,6 +48,7 @@ void tensorize(const Stmt& s, const Kernel& kernel, const Environment& env, Symb
     verify(program);
   }
   lay_out_shared_memory(program, out.shared);
+  program.preamble = preamble();
 
   const TaskOrder order(program, symbols);
   out.cluster = program.cluster();

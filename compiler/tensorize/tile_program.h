@@ -276,6 +276,7 @@ struct TileProgram {
   std::vector<SharedTile> tiles;
   std::vector<Ring> rings;
   std::map<std::string, RegisterTile> registers;
+  Stmt preamble;  // If defined, what the multiplying threads leave in shared memory before their first task.
   Operations body;
 };
 

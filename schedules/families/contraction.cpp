@@ -2,6 +2,7 @@
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
 #include "compiler/planning/layout.h"
+#include "compiler/planning/preambles.h"
 #include "compiler/planning/product_forms.h"
 #include "compiler/tensorize/limits.h"
 #include "schedules/families/families.h"
@@ -172,6 +173,7 @@ class ContractionFamily : public FamilyOf<Tiles> {
     auto [before, work] = *prepare(program, source_);
     Launches all(before.begin(), before.end());
     work.tiling = tiling;
+    work.preamble = prepared_.work.preamble;
     if (work.has_grouped_rows()) all.push_back(list_tiles(program, *std::get<GroupedProduct>(source_).routing, work));
     Launches after;
     if (tiling.parts > 1 && tiling.split == Tiles::InWorkspace) after.push_back(meet_in_workspace(program, work));
@@ -230,6 +232,11 @@ bool copies_matrices(const Candidate& plain) {
 
 void add_contraction(const Program& original, const Nest& written, Families& families) {
   Program program = original;
+  if (const auto parts = split_preamble(program, written)) {
+    Candidate plain(program, parts->second);
+    if (plain.prepared) plain.prepared->work.preamble = parts->first;
+    return plain.add_to(families);
+  }
   const Nest nest = in_product_form(program, written);
   Candidate plain(program, nest);
   std::vector<Candidate> rivals;

@@ -104,6 +104,7 @@ struct TiledProduct {
   std::vector<int64_t> size_multiples;
   std::optional<ProductGroups> groups;
   std::optional<planning::LiveDepth> live;
+  std::optional<planning::Nest> preamble;  // Each block first computes these shared tensors, for its epilogue.
   planning::Refusals advice;  // On its operands.
 
   bool has_grouped_rows() const { return groups && !groups->cut_depth; }

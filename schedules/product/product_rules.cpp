@@ -6,6 +6,7 @@
 #include "compiler/tensorize/limits.h"
 #include "schedules/common/instructions.h"
 #include "schedules/common/machine.h"
+#include "schedules/product/preamble.h"
 #include "schedules/product/product_model.h"
 
 namespace tilewright::schedules {
@@ -99,7 +100,7 @@ int ProductModel::most_registers(const ProductTiling& tiling) const {
 }
 
 int ProductModel::registers(const ProductTiling& tiling) const {
-  const int multiplying = multiplying_registers(tiling);
+  const int multiplying = std::max(multiplying_registers(tiling), preamble_registers(work_));
   if (!has_sources_) return multiplying;
   return loading_warps_ > 1 ? std::max(multiplying, loading_registers(tiling))
                             : multiplying + loading_registers(tiling);
@@ -144,7 +145,8 @@ int ProductModel::shared_bytes(const ProductTiling& tiling) const {
   const int partial = static_cast<int>(work_.products.size()) * tiling.tile(1 - stored_side_) *
                       (tiling.tile(stored_side_) + 8) * sum_bytes_;
   const int staging = tiling.stores_by_tma() ? 4 * tiling.warpgroups * tensorize::kStagingBytesPerWarp : 0;
-  return std::max(ring, tiling.store == kThroughShared ? partial : 0) + staging + 16 * tiling.stages;
+  return std::max(ring, tiling.store == kThroughShared ? partial : 0) + staging + 16 * tiling.stages +
+         (work_.preamble ? kPreambleBytes : 0);
 }
 
 const char* ProductModel::objection(const ProductTiling& tiling) const {
@@ -210,6 +212,8 @@ const char* ProductModel::objection_to_grid(const ProductTiling& tiling) const {
   if (sums_in_cluster && tiling.parts > 8) return "a cluster has at most 8 blocks";
   if (is_hopper && tiling.parts == 1 && tiling.split == ProductTiling::InWorkspace)
     return "one part needs no workspace";
+  if (work_.preamble && tiling.split == ProductTiling::InWorkspace)
+    return "what the epilogue needs is in the product's own shared memory";
   if (tiling.split == ProductTiling::Streamed) {
     if (work_.live) return "stream-K needs sums of one length";
     if (tiling.parts > 1 || tiling.store == kThroughShared)
