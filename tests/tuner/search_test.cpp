@@ -112,6 +112,31 @@ TEST(Search, AddsNothingToTheTrialsOfOneThatHasFinished) {
   EXPECT_EQ(second.leaders(3), first.leaders(3));
 }
 
+// Each listed candidate changes one of three steps, and has no neighbours.
+class ThreeSteps final : public Candidates {
+ public:
+  std::vector<Config> ranked(int /*level*/, const SizePoint& /*point*/) const override {
+    const Config first = Config::parse("1.way=a,2.way=a,3.way=a,layout=fused");
+    return {first, first.with("1.way", "fast"), first.with("2.way", "slow"), first.with("3.way", "fast")};
+  }
+  std::vector<Config> neighbours(const Config& /*config*/, const SizePoint& /*point*/) const override { return {}; }
+  double estimate(const Config& /*config*/, const SizePoint& /*point*/) const override { return 30; }
+  Config general() const override { return {}; }
+  Config complete(const Config& partial) const override { return partial; }
+  Compiled compile(const Config& /*config*/, const std::stop_token& /*stop*/) const override { return {}; }
+};
+
+TEST(Search, CombinesTheGainsOfDifferentSteps) {
+  const ThreeSteps space;
+  Search search(space, {}, 2, Effort::Normal);
+  for (std::vector<Config> round; !(round = search.propose(1)).empty();) {
+    double time = 30;
+    for (const auto& [knob, way] : round[0].knobs) time += way == "fast" ? -2 : way == "slow" ? 1 : 0;
+    search.report(round[0], time);
+  }
+  EXPECT_THAT(search.leaders(1), ElementsAre(Config::parse("1.way=fast,2.way=a,3.way=fast,layout=fused")));
+}
+
 TEST(CostModel, LearnsThatOneSettingIsSlowerThanEstimated) {
   CostModel model;
   for (const auto& [config, time] : {std::pair("a=1,b=1", 20), {"a=2,b=1", 26}, {"a=1,b=2", 22}, {"a=2,b=2", 29}}) {

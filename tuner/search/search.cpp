@@ -1,8 +1,10 @@
 #include "tuner/search/search.h"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
+#include "compiler/error.h"
 #include "tuner/common/text.h"
 
 namespace tilewright::tuner {
@@ -19,6 +21,29 @@ struct Limits {
 Limits limits_for(Effort effort, size_t listed) {
   if (effort == Effort::Brief) return {12, 28};
   return {std::max<size_t>(listed / 12, 24), std::max<size_t>(listed / 5, 60)};
+}
+
+// Those of no step, such as the layout. Letters sort after the steps' numbers.
+auto common_knobs(const Config& config) {
+  return std::ranges::subrange(config.knobs.lower_bound("a"), config.knobs.end());
+}
+
+std::map<std::string, Config> knobs_by_step(const Config& config) {
+  std::map<std::string, Config> steps;
+  for (const auto& knob : config.knobs) steps[knob.first.substr(0, knob.first.find('.') + 1)].knobs.insert(knob);
+  return steps;
+}
+
+// `own`, with `other`'s choice for each step in which it is the same as `base`.
+Config combined(const Config& own, const Config& other, const Config& base) {
+  auto of_other = knobs_by_step(other);
+  auto of_base = knobs_by_step(base);
+  Config config;
+  for (const auto& [step, choice] : knobs_by_step(own)) {
+    const Config& taken = choice == of_base[step] ? of_other[step] : choice;
+    config.knobs.insert(taken.knobs.begin(), taken.knobs.end());
+  }
+  return config;
 }
 
 }  // namespace
@@ -65,6 +90,32 @@ void Search::enter_neighbours(size_t entry) {
   }
 }
 
+// Steps take their times one after another, so gains in different ones add up.
+std::optional<Config> Search::next_combination() const {
+  if (!uses_model() || effort_ != Effort::Normal || passed_.empty()) return std::nullopt;
+  const Config& leader = entries_[passed_.begin()->second].config;
+  if (common_knobs(leader).begin() == leader.knobs.begin()) return std::nullopt;
+  const auto has_its_layout = [&](const Entry& entry) {
+    return std::ranges::equal(common_knobs(entry.config), common_knobs(leader));
+  };
+  const size_t base = std::ranges::find_if(entries_, has_its_layout) - entries_.begin();
+  const auto timed = std::ranges::find(passed_, base, [](const auto& trial) { return trial.second; });
+  if (timed == passed_.end()) return std::nullopt;
+  for (const auto& [time, entry] : passed_) {
+    if (time >= kGain * timed->first) break;
+    if (!has_its_layout(entries_[entry])) continue;
+    const Config both = combined(leader, entries_[entry].config, entries_[base].config);
+    if (both == leader) continue;
+    if (const auto known = numbers_.find(both); known != numbers_.end() && entries_[known->second].is_proposed) break;
+    try {
+      return candidates_.complete(both);
+    } catch (const UserError&) {
+      break;  // Candidates that were compiled elsewhere may lack it.
+    }
+  }
+  return std::nullopt;
+}
+
 void Search::mark_proposed(size_t entry) {
   if (std::exchange(entries_[entry].is_proposed, true)) return;
   ++proposed_;
@@ -80,6 +131,9 @@ bool Search::is_over() const {
 std::optional<size_t> Search::next_entry() {
   while (!owed_.empty() && entries_[owed_.front()].is_proposed) owed_.pop_front();
   if (!owed_.empty()) return owed_.front();
+  if (const auto both = next_combination(); both && matches(*both, restriction_)) {
+    if (const size_t entry = enter(*both); !entries_[entry].is_proposed) return entry;
+  }
   if (is_over()) return std::nullopt;
 
   auto leader = passed_.begin();

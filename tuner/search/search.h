@@ -47,6 +47,8 @@ class Search {
   bool uses_model() const { return level_ == 2 && effort_ != Effort::Exhaustive; }
   size_t enter(const Config& config);
   void enter_neighbours(size_t entry);
+  // Of the leader's changes to the first listed candidate and the best changes to its other steps, if that is new.
+  std::optional<Config> next_combination() const;
   void mark_proposed(size_t entry);
   bool is_over() const;
   std::optional<size_t> next_entry();
