@@ -2,12 +2,10 @@
 
 #include <fmt/format.h>
 
+#include "compiler/lowering/records.h"
+
 namespace tilewright::tensorize {
 namespace {
-
-// A warp's record starts with this word while its sums wait there, and the one reader erases it. No other data has
-// these 64 bits, in practice, so the workspace needs no clearing before a launch.
-constexpr const char* kReady = "0x7FF5A3C9E1B7D24F";
 
 Type vector_of_sums(const TileProgram& program) { return program.sum_type(kVectorBytes / program.sum_type().bytes()); }
 
@@ -51,7 +49,7 @@ Stmt hand_over_sums(const TileProgram& program, Symbols& symbols) {
                {place_in(record, vector), load(program.sum_type(), tile, index)});
   });
   sequence << sync_warp()
-           << when(lane_number() == 0, ptx(fmt::format("st.release.gpu.global.b64 [$0], {};", kReady), {record}));
+           << when(lane_number() == 0, ptx(fmt::format("st.release.gpu.global.b64 [$0], {};", lowering::kReadyMark), {record}));
   return sequence.done();
 }
 
@@ -61,7 +59,7 @@ Stmt take_over_sums(const TileProgram& program, const Expr& clusters, Symbols& s
   const Expr record = sequence.let("record", record_of(program, block, symbols));
   sequence << ptx(fmt::format("{{ .reg .pred waits; .reg .b64 word; again: ld.acquire.gpu.global.b64 word, [$0]; "
                               "setp.ne.b64 waits, word, {}; @waits bra again; }}",
-                              kReady),
+                              lowering::kReadyMark),
                   {record});
   sequence << for_each_vector(program, [&](const std::string& tile, const Expr& index, const Expr& vector) {
     const Type type = vector_of_sums(program);

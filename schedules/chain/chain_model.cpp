@@ -21,16 +21,14 @@ constexpr size_t kByTurn = 1;
 constexpr size_t kByRow = 2;
 constexpr size_t kByState = 4;
 
-constexpr int kWarp = 32;
-constexpr int kWidestAccess = 16;
-constexpr double kSector = 32;
-constexpr double kLine = 128;
 // Copies of the chain's expressions in one thread's code; more would be slow to compile.
 constexpr double kMostChainNodes = 6000;
 constexpr double kMostChainRegisters = 128;
 constexpr int kMostMeetingBytes = 48 * 1024;
-// A position past the end must still fit 32 bits.
-constexpr int64_t kMostOverhang = 1 << 23;
+constexpr int kLeastSiblings = 4;
+constexpr int kMostTiers = 5;
+// Of the L2 cache, for what all running blocks read again.
+constexpr double kRereadCacheBytes = 24e6;
 
 int64_t power_above(int64_t count) { return std::bit_ceil<uint64_t>(std::max<int64_t>(count, 1)); }
 
@@ -163,16 +161,32 @@ double ChainModel::registers(const ChainTiling& tiling) const {
   return count + reductions_ * tiling.run * tiling.vector;
 }
 
+int ChainModel::tiers(const ChainTiling& tiling) const {
+  if (!tiling.has_parts()) return 0;
+  int count = 1;
+  for (int64_t turns = tiling.turns_in_part(); (turns *= tiling.runs_in_round()) < most_turns_;) ++count;
+  return count;
+}
+
+// As multiples of the last. A part is walked once more for each recurrence, as far as that one's links.
+double ChainModel::walks(const ChainTiling& tiling) const {
+  return tiling.has_parts() ? 0.5 * static_cast<double>(chain_.recurrences.size()) + 1 : 1;
+}
+
 const char* ChainModel::objection(const ChainTiling& tiling) const {
   const int together = tiling.lanes * tiling.share;
-  if (together > kWarp) return "the lanes and the sharers of a row must fit a warp";
+  if (together > kWarpThreads) return "the lanes and the sharers of a row must fit a warp";
   if (together * tiling.groups > tiling.threads) return "a row needs more threads than the block has";
   if (tiling.share > power_above(most_states_)) return "the sharers outnumber the states";
-  const bool is_smallest = tiling.threads == kWarp;
+  const bool is_smallest = tiling.threads == kWarpThreads;
   if (tiling.row_threads() > power_above(ceil_div(most_last_rows_, tiling.vector)) && !is_smallest)
     return "the threads outnumber the rows";
-  if (int64_t{tiling.turns_loaded()} * tiling.parts > std::min(power_above(most_turns_), kMostOverhang))
-    return "a round is longer than the recurrence";
+  if (tiling.turns_loaded() > power_above(most_turns_)) return "a round is longer than the recurrence";
+  if (tiling.has_parts()) {
+    if (tiling.turns_in_part() >= most_turns_) return "a part is as long as the recurrence";
+    if (tiling.runs_in_round() < kLeastSiblings || tiers(tiling) > kMostTiers)
+      return "a row has too few lanes and groups to gather its parts";
+  }
   int widest_row = 1;
   for (const Access& access : accesses_)
     widest_row = std::max(widest_row, access.widest.axis == Axis::Row ? access.widest.width : 1);
@@ -180,9 +194,9 @@ const char* ChainModel::objection(const ChainTiling& tiling) const {
   double nodes = 0;
   for (size_t differs = 0; differs < nodes_.size(); ++differs) nodes += nodes_[differs] * copies(differs, tiling);
   const bool is_least =
-      tiling.run * tiling.vector * tiling.depth == 1 && (together == kWarp || most_states_ <= tiling.share);
+      tiling.run * tiling.vector * tiling.depth == 1 && (together == kWarpThreads || most_states_ <= tiling.share);
   if (is_least && !tiling.composes()) return nullptr;
-  if (nodes * tiling.depth * (tiling.composes() ? 3 : 1) > kMostChainNodes)
+  if (nodes * tiling.depth * (tiling.composes() ? 3 : 1) * walks(tiling) > kMostChainNodes)
     return "the unrolled code would be too large";
   if (registers(tiling) > std::min(kMostChainRegisters, 65536.0 / tiling.threads))
     return "a round does not fit the registers";
@@ -202,14 +216,37 @@ double ChainModel::instructions_in_round(const ChainTiling& tiling) const {
     const double accesses = copies(access.differs, tiling) / width_of(access.widest, tiling);
     if ((access.differs & kByTurn) != 0) count += 3 * accesses;
   }
-  for (const Recurrence& recurrence : tiling.composes() ? chain_.recurrences : std::vector<Recurrence>()) {
+  if (!tiling.composes()) return count;
+  for (const Recurrence& recurrence : chain_.recurrences) {
+    count += copies(differences_of(recurrence.state) & ~kByTurn, tiling) *
+             (has_factor(recurrence) ? 7 * tiling.run + 12 : tiling.run);
+  }
+  return count + instructions_to_meet(tiling);
+}
+
+double ChainModel::instructions_to_meet(const ChainTiling& tiling) const {
+  double count = 0;
+  for (const Recurrence& recurrence : chain_.recurrences) {
     const bool is_scaled = has_factor(recurrence);
-    const double own = tiling.run * (is_scaled ? 7 : 1) + (is_scaled ? 12 : 0);
-    const double across =
-        std::log2(tiling.lanes) * (is_scaled ? 24 : 4) + (tiling.groups - 1) * (is_scaled ? 4 : 3) + 8;
-    count += copies(differences_of(recurrence.state) & ~kByTurn, tiling) * (own + across);
+    count += copies(differences_of(recurrence.state) & ~kByTurn, tiling) *
+             (std::log2(tiling.lanes) * (is_scaled ? 24 : 4) + (tiling.groups - 1) * (is_scaled ? 4 : 3) + 8);
   }
   return count;
+}
+
+ChainModel::LookBack ChainModel::look_back(const ChainTiling& tiling, double parts) const {
+  if (!tiling.has_parts()) return {};
+  double records = 0;  // That a thread takes in each tier, one after another.
+  for (const Recurrence& recurrence : chain_.recurrences)
+    records += copies(differences_of(recurrence.state) & ~kByTurn, tiling);
+  const double stages = static_cast<double>(chain_.recurrences.size());
+  LookBack cost{.instructions = (tiers(tiling) + 1) * (instructions_to_meet(tiling) + 20 * records)};
+  for (double nodes = parts; nodes > 1; nodes /= tiling.runs_in_round()) {
+    cost.microseconds += 0.6 * stages + 0.3 * records;
+    // Half of the siblings are elders. A record is read about twice, and then counted down.
+    cost.bytes += records * tiling.threads * std::min(nodes / tiling.runs_in_round(), 1.0) * 2 * kWidestAccess;
+  }
+  return cost;
 }
 
 double ChainModel::microseconds(const ChainTiling& tiling, const SizePoint& point) const {
@@ -217,14 +254,16 @@ double ChainModel::microseconds(const ChainTiling& tiling, const SizePoint& poin
   Bounds bounds(program_, point);
   const double turns = std::max<double>(bounds.most(chain_.time.extent), 1);
   const double last_rows = chain_.rows.empty() ? 1 : std::max<double>(bounds.most(chain_.rows.back().extent), 1);
-  const double blocks = std::max(bounds.most(extents_of(chain_.rows)) / last_rows, 1.0) * tiling.parts *
-                        std::ceil(last_rows / (tiling.row_threads() * tiling.vector));
-  const double batches = std::ceil(turns / tiling.parts / tiling.turns_loaded());
+  const double parts = tiling.has_parts() ? std::ceil(turns / tiling.turns_in_part()) : 1;
+  const double blocks = std::max(bounds.most(extents_of(chain_.rows)) / last_rows, 1.0) * parts *
+                        std::ceil(last_rows / tiling.rows_in_block());
+  const double batches = tiling.has_parts() ? tiling.span : std::ceil(turns / tiling.turns_loaded());
   const double rounds = batches * tiling.depth;
 
-  const int rows_in_warp = std::min(tiling.row_threads(), kWarp / (tiling.lanes * tiling.share));
-  const int time_in_warp = kWarp / (tiling.share * rows_in_warp);
+  const int rows_in_warp = std::min(tiling.row_threads(), kWarpThreads / (tiling.lanes * tiling.share));
+  const int time_in_warp = kWarpThreads / (tiling.share * rows_in_warp);
   double bytes = 0;
+  double loaded = 0;
   double lines = 0;  // That a warp's accesses touch in a round. The L1 cache takes a cycle for each.
   for (const Access& access : accesses_) {
     const bool by_turn = (access.differs & kByTurn) != 0;
@@ -243,23 +282,25 @@ double ChainModel::microseconds(const ChainTiling& tiling, const SizePoint& poin
                           ((access.differs & kByState) != 0 ? tiling.share : 1) / neighbours;
     // Device memory gives whole sectors, and likes them in pairs. What a thread takes next may still be in the cache.
     const double stretch = own * neighbours * (axis == Axis::Time ? 2 * tiling.depth : 1);
-    const double waste = std::clamp(2 * kSector / stretch, 1.0, 4.0);
+    const double waste = std::clamp(2 * kCacheSector / stretch, 1.0, 4.0);
     // An instruction that fills only part of each sector takes as much of the caches' time as one that fills it.
     const double filled = piece < own ? piece : piece * neighbours;
-    const double partial = filled < kSector ? 0.05 * (kSector / filled + own / piece) : 0;
+    const double partial = filled < kCacheSector ? 0.05 * (kCacheSector / filled + own / piece) : 0;
     bytes += elements * access.bytes * (waste + partial * (access.is_load ? 0.3 : 1));
+    loaded += access.is_load ? elements * access.bytes : 0;
     if (by_turn) {
       lines += copies(access.differs, tiling) * access.bytes / piece *
-               std::max(places * std::ceil(own * neighbours / kLine), piece * kWarp / kLine);
+               std::max(places * std::ceil(own * neighbours / kCacheLine), piece * kWarpThreads / kCacheLine);
     }
   }
 
-  const double instructions = instructions_in_round(tiling);
+  const LookBack waiting = look_back(tiling, parts);
+  const double instructions = instructions_in_round(tiling) * walks(tiling) + waiting.instructions / rounds;
   double special = 0;
   for (size_t differs = kByTurn; differs < special_operations_.size(); differs += 2)
-    special += special_operations_[differs] * copies(differs, tiling);
+    special += special_operations_[differs] * copies(differs, tiling) * walks(tiling);
   const double per_processor = std::ceil(blocks / machine.processors);
-  const double warps = per_processor * tiling.threads / kWarp;
+  const double warps = per_processor * tiling.threads / kWarpThreads;
   // In a cycle a multiprocessor starts about 3.2 instructions, or half a special one.
   const double cycles = std::max({instructions / std::min(3.2, 0.7 * warps), 2 * special, lines});
   const double issue = (warps * rounds * cycles + 60 * per_processor) / machine.cycles_per_microsecond;
@@ -268,9 +309,13 @@ double ChainModel::microseconds(const ChainTiling& tiling, const SizePoint& poin
   const double stages = static_cast<double>(chain_.recurrences.size());
   const double in_order =
       stages * (8 * tiling.run + 40 * std::log2(tiling.lanes) + (tiling.groups > 1 ? 80 + 5 * tiling.groups : 0));
-  const double one_block = batches * 1.3 * machine.memory_latency +
-                           rounds * (in_order + 1.5 * instructions) / machine.cycles_per_microsecond;
+  const double rereads = tiling.span > 1 ? stages : 0;
+  const double one_block = batches * (1.3 + 0.6 * rereads) * machine.memory_latency + waiting.microseconds +
+                           rounds * (in_order * walks(tiling) + 1.5 * instructions) / machine.cycles_per_microsecond;
   const double latency = std::max(per_processor / resident, 1.0) * one_block;
+  const double running = loaded * std::min(resident / per_processor, 1.0);
+  bytes += rereads * loaded * std::clamp(running / kRereadCacheBytes - 0.4, 0.15, 1.0) +
+           blocks * waiting.bytes * machine.bytes_per_microsecond / machine.cache_bytes_per_microsecond;
   const double memory = bytes / std::min(machine.bytes_per_microsecond, blocks * machine.bytes_per_processor);
   // The last wave runs on a device that is partly idle.
   const double tail = per_processor > resident ? 0.3 * one_block : 0;

@@ -26,10 +26,11 @@ class ChainModel {
   Vectors vectors_of(const ir::Expr& access, const ChainTiling& tiling) const;
   // What the sizes must be multiples of, for those vectors to be aligned.
   std::vector<int64_t> size_multiples(const ChainTiling& tiling) const;
+  // Of the tree in which the parts of the longest row meet; 0 without parts.
+  int tiers(const ChainTiling& tiling) const;
 
   // Null for a legal tiling.
   const char* objection(const ChainTiling& tiling) const;
-  // Of one launch.
   double microseconds(const ChainTiling& tiling, const SizePoint& point) const;
 
  private:
@@ -44,12 +45,22 @@ class ChainModel {
     bool is_load = false;
   };
 
+  // What a block spends on learning the states that its part starts from.
+  struct LookBack {
+    double instructions = 0;
+    double microseconds = 0;  // Of waiting.
+    double bytes = 0;         // That pass through the L2 cache.
+  };
+
   size_t differences_of(const ir::Expr& expr) const;
   Vectors widest_vectors(const ir::Expr& access) const;
   int width_of(const Vectors& widest, const ChainTiling& tiling) const;
   double copies(size_t differs, const ChainTiling& tiling) const;
   double registers(const ChainTiling& tiling) const;
   double instructions_in_round(const ChainTiling& tiling) const;
+  double instructions_to_meet(const ChainTiling& tiling) const;
+  double walks(const ChainTiling& tiling) const;
+  LookBack look_back(const ChainTiling& tiling, double parts) const;
 
   const planning::Program& program_;
   planning::Chain chain_;

@@ -23,6 +23,8 @@ class LinkAlgebra {
   ElementType type() const { return type_; }
   ir::Op combine() const { return combine_; }
   bool has_scale() const { return scales_; }
+  // Whether links may compose in any order. Some of a product's factors can leave the range that all of them keep.
+  bool commutes() const { return !scales_ && combine_ != ir::Op::Mul; }
   ir::Expr reset() const;
   ir::Expr apply(const Link& link, const ir::Expr& x) const;
   Link then(const Link& first, const Link& second) const;

@@ -7,6 +7,12 @@
 
 namespace tilewright::schedules {
 
+inline constexpr int kWarpThreads = 32;
+// In bytes: what a thread moves at once, what device memory gives at once, and what the L1 cache looks up at once.
+inline constexpr int kWidestAccess = 16;
+inline constexpr double kCacheSector = 32;
+inline constexpr double kCacheLine = 128;
+
 struct Machine {
   explicit Machine(const Target& target)
       : processors(target.processors > 0     ? target.processors

@@ -1,15 +1,12 @@
-// Recurrences on the previous element, read and written once. With `parts`, each part's link is found first, and a scan
-// of those gives the state that each part starts from.
+// Recurrences on the previous element, read and written once, in one launch.
 #include <algorithm>
 #include <utility>
 
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
 #include "schedules/chain/chain_model.h"
-#include "schedules/common/machine.h"
 #include "schedules/families/affine_recurrence.h"
 #include "schedules/families/families.h"
-#include "schedules/families/scan.h"
 
 namespace tilewright::schedules {
 namespace {
@@ -19,7 +16,6 @@ using ir::Expr;
 
 // With more rows than this, parts could gain nothing.
 constexpr double kMostRowsInParts = 1 << 16;
-constexpr int kRunOfParts = 5;
 
 // Threads run along the row that is the last axis of most tensors, or else along the longest.
 Chain with_threads_row_last(const Program& program, Chain chain) {
@@ -59,89 +55,45 @@ class ChainFamily : public FamilyOf<ChainTiling> {
     Bounds bounds(program);
     double fewest_rows = 1;
     for (const ir::Loop& row : chain_.rows) fewest_rows *= static_cast<double>(bounds.of(row.extent).min);
-    if (fewest_rows <= kMostRowsInParts) knobs_.push_back({"parts", &ChainTiling::parts, {1, 4, 16, 64, 256, 1024}});
+    if (fewest_rows <= kMostRowsInParts) knobs_.push_back({"span", &ChainTiling::span, {0, 1, 4, 16}});
   }
 
  private:
   const char* object_to(const ChainTiling& tiling) const override { return model_.objection(tiling); }
 
-  // The chain that finds the parts' links of one recurrence.
-  Chain up_to(size_t stage) const {
-    Chain chain = chain_;
-    chain.recurrences.resize(stage + 1);
-    chain.stores.clear();
-    return chain;
-  }
-
   Model model_at(const SizePoint& point) const override {
-    std::vector<ChainModel> summaries;
-    summaries.reserve(links_.size());
-    for (size_t stage = 0; stage < links_.size(); ++stage) summaries.emplace_back(program_, up_to(stage));
-    const Machine machine(program_.target);
-    // The scan of the parts' links has a block for each row and state.
-    Bounds bounds(program_, point);
-    const double links =
-        bounds.most(extents_of(chain_.rows)) * (chain_.states ? bounds.most(chain_.states->extent) : 1);
-    const double scan = 2.5 * machine.launch + links / machine.blocks_per_microsecond;
-    return [this, summaries, point, scan](const ChainTiling& tiling) {
-      double total = model_.microseconds(tiling, point);
-      for (size_t stage = 0; tiling.parts > 1 && stage < summaries.size(); ++stage)
-        total += summaries[stage].microseconds(tiling, point) + scan;
-      return total;
-    };
-  }
-
-  bool has_states(size_t stage) const {
-    return chain_.states && ir::uses_index(chain_.recurrences[stage].state, chain_.states->index);
+    return [this, point](const ChainTiling& tiling) { return model_.microseconds(tiling, point); };
   }
 
   TiledChain::Stage stage_of(size_t stage, const ChainTiling& tiling, Program& program) const {
-    if (!tiling.composes()) return {.start = ir::number(0, chain_.recurrences[stage].state->type)};
-    const LinkAlgebra& algebra = links_[stage]->algebra;
-    TiledChain::Stage result{.links = links_[stage], .start = algebra.neutral()};
-    if (tiling.groups == 1) return result;
-    std::vector<Expr> shape;
-    for (int extent : {2, tiling.groups, has_states(stage) ? model_.states_of_thread(tiling) : 1, tiling.vector,
-                       tiling.row_threads() * tiling.share}) {
-      shape.push_back(ir::integer(extent));
+    TiledChain::Stage result{.links = *links_[stage]};
+    const LinkAlgebra& algebra = result.links.algebra;
+    const bool is_by_state = has_states(chain_, chain_.recurrences[stage].state);
+    const Expr states = ir::integer(is_by_state ? model_.states_of_thread(tiling) : 1);
+    const Expr rows = ir::integer(tiling.vector);
+    const Expr threads = ir::integer(int64_t{tiling.row_threads()} * tiling.share);
+    const Expr two = ir::integer(2);
+    if (tiling.groups > 1)
+      result.meeting.emplace(program, algebra, std::vector{two, ir::integer(tiling.groups), states, rows, threads}, Place::Shared);
+
+    std::vector<Expr> blocks = extents_of(chain_.rows);
+    if (!blocks.empty()) blocks.back() = ceil_div(blocks.back(), tiling.rows_in_block());
+    const Expr words = ir::integer(algebra.has_scale() ? bits_of(algebra.type()) / 32 : 1);
+    int64_t turns_in_node = tiling.turns_in_part();
+    for (int tier = 0; tier < model_.tiers(tiling); ++tier, turns_in_node *= tiling.runs_in_round()) {
+      const Expr nodes = greatest(ceil_div(chain_.time.extent, turns_in_node), ir::integer(1));
+      result.records.push_back(
+          program.add_temporary("records", ElementType::I64, joined(blocks, {words, states, rows, nodes, threads, two})));
     }
-    result.meeting.emplace(program, algebra, shape, Place::Shared);
     return result;
   }
 
-  // Adds the launches that find the state before each part, for the last of `work`'s stages so far, and gives that.
-  Expr start_of_part(TiledChain work, Program& program, Launches& all) const {
-    const size_t stage = work.stages.size() - 1;
-    const LinkAlgebra& algebra = links_[stage]->algebra;
-    const std::vector<ir::Loop> rows = has_states(stage) ? joined(chain_.rows, {*chain_.states}) : chain_.rows;
-    const auto at = [&](const Expr& part) { return joined(indices_of(rows), {part}); };
-    const Expr part = ir::index(work.part.index);
-    const LinkTensors links(program, algebra, joined(extents_of(rows), {work.part.extent}), Place::Workspace);
-    work.chain = up_to(stage);
-    work.summary = links;
-    work.nest = as_nest(work.chain);
-    work.nest.phases[0].stores = links.write(at(part), links_[stage]->link);
-    all.emplace_back(work);
-
-    const Scan scan{rows, work.part.extent, algebra, [&](const Expr& i) { return links.read(program, at(i)); },
-                    [&](const Expr& i, const Expr& value) { return Store{links.offset, at(i), value}; }};
-    all = joined(std::move(all), scan_launches(program, scan, std::max(work.tiling.parts / 4, 32), kRunOfParts));
-    return choose(equals(part, ir::integer(0)), algebra.neutral(), links.read(program, at(part - 1)).offset);
-  }
-
   Launches launches(const ChainTiling& tiling, Program& program) const override {
-    TiledChain work{.nest = as_nest(chain_),
-                    .chain = chain_,
-                    .tiling = tiling,
-                    .part = program.add_loop(ir::integer(tiling.parts)),
-                    .size_multiples = model_.size_multiples(tiling)};
-    Launches all;
-    for (size_t stage = 0; stage < links_.size(); ++stage) {
+    TiledChain work{
+        .nest = as_nest(chain_), .chain = chain_, .tiling = tiling, .size_multiples = model_.size_multiples(tiling)};
+    for (size_t stage = 0; tiling.composes() && stage < links_.size(); ++stage)
       work.stages.push_back(stage_of(stage, tiling, program));
-      if (tiling.parts > 1) work.stages.back().start = start_of_part(work, program, all);
-    }
-    all.emplace_back(std::move(work));
-    return all;
+    return {std::move(work)};
   }
 
   Chain chain_;

@@ -9,6 +9,7 @@
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/ranking_region.h"
 #include "compiler/planning/rankings.h"
+#include "schedules/common/machine.h"
 #include "schedules/families/families.h"
 #include "schedules/families/ranking/merge_sort.h"
 #include "schedules/families/ranking/selection.h"
@@ -21,7 +22,6 @@ using namespace planning;
 using ir::Expr;
 
 constexpr double kMaxEntryBytes = 96 * 1024;
-constexpr int kWarp = 32;
 // Comparing all pairs of more terms than this is worth a word of advice.
 constexpr int64_t kManyTerms = 128;
 
@@ -95,7 +95,7 @@ class RankedFamily : public FamilyOf<Selection> {
     const int shorter = settings.tile == kMostRankedInBlock ? 2048 : 512;
     if (settings.tile > shorter && most_terms <= shorter) return "a shorter tile holds the row";
     const int64_t busy = std::max(std::min<int64_t>(most_entries, settings.tile), most_terms / settings.fan / 2);
-    return settings.threads > kWarp && settings.threads >= 2 * busy ? "the threads outnumber a row's elements"
+    return settings.threads > kWarpThreads && settings.threads >= 2 * busy ? "the threads outnumber a row's elements"
                                                                     : nullptr;
   }
 

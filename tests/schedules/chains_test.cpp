@@ -84,8 +84,14 @@ TEST(LargeChains, HaveGradientsThatAreChains) {
 }
 
 TEST(FewLongRows, AreReadTwiceByTheWholeCard) {
-  for (const Case& example : {chain_cases()[0], long_row_cases()[0], long_row_cases()[1]})
+  for (const Case& example : {long_row_cases()[0], long_row_cases()[1]})
     EXPECT_EQ(default_launches(example, {{"m", 2}, {"n", 1 << 24}}).size(), 3) << example.name;
+}
+
+TEST(FewLongRows, AreScannedByTheWholeCardInOneLaunch) {
+  const auto launches = default_launches(chain_cases()[0], {{"m", 2}, {"n", 1 << 24}});
+  ASSERT_EQ(launches.size(), 1);
+  EXPECT_LT(launches[0].estimate_us, 150);
 }
 
 }  // namespace

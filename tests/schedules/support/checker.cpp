@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <cstring>
 #include <random>
 #include <set>
 
@@ -30,6 +31,16 @@ struct Trial {
 
 Trial trial_of(const ir::Operator& op, const reference::Arguments& arguments) {
   return {arguments, reference::expect(op, arguments, {.max_elements = 20'000})};
+}
+
+bool has_ready_mark(const HostTensor& workspace) {
+  constexpr uint64_t kReadyMark = 0x7FF5A3C9E1B7D24F;
+  for (int64_t at = 0; at + 8 <= workspace.element_count(); at += 8) {
+    uint64_t word = 0;
+    std::memcpy(&word, workspace.data() + at, sizeof word);
+    if (word - kReadyMark <= INT32_MAX) return true;
+  }
+  return false;
 }
 
 // False where the plan's preconditions exclude the call.
@@ -66,6 +77,7 @@ bool check_call(const ir::Operator& op, const runtime::Executable& executable, c
   }
   device.synchronize();
   EXPECT_TRUE(workspace.fetch(scratch)) << "wrote outside the workspace";
+  EXPECT_FALSE(has_ready_mark(scratch)) << "left a record that the next launch would take for its own";
   for (const reference::ExpectedTensor& expected : trial.expected) {
     HostTensor actual(expected.type, expected.shape);
     EXPECT_TRUE(placed.at(expected.parameter).fetch(actual)) << "wrote outside " << expected.name;
