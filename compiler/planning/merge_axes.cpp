@@ -5,6 +5,7 @@
 #include "compiler/ir/signature.h"
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
+#include "compiler/planning/groups.h"
 
 namespace tilewright::planning {
 namespace {
@@ -84,6 +85,31 @@ void merge_neighbours(Program& program, Nest& nest, const std::function<std::vec
   }
 }
 
+// A reduction over a reshaped tensor reads it as `x[j / 64, j % 64]`. That is one axis of a view.
+Expr over_merged_axes(Program& program, const Expr& reduction) {
+  if (!ir::is_reduction(reduction->op) || ir::is_ranked(reduction->op)) return reduction;
+  int64_t length = 0;
+  ir::for_each_node(reduction->term(),
+                    [&](const Expr& expr) { length = group_length(expr, reduction->id).value_or(length); });
+  const auto extent = constant_of(reduction->extent());
+  if (length == 0 || !extent || *extent % length != 0) return reduction;
+  const Expr outer = ir::index(reduction->id) / length;
+  const Expr inner = ir::index(reduction->id) % length;
+  const auto reads_pair = [&](const Expr& expr) {
+    return is_read(expr) && std::ranges::adjacent_find(expr->operands, [&](const Expr& a, const Expr& b) {
+                              return ir::equal(a, outer) && ir::equal(b, inner);
+                            }) != expr->operands.end();
+  };
+  if (!ir::any_node(reduction->term(), reads_pair)) return reduction;
+  const std::vector<ir::Loop> loops = program.loops_over({ir::integer(*extent / length), ir::integer(length)});
+  Merger merger(program, loops[0], loops[1], true);
+  const Expr term = merger.merge(
+      with_group(reduction->term(), reduction->id, length, ir::index(loops[0].index), ir::index(loops[1].index)));
+  if (merger.failed()) return reduction;
+  const Expr as_before = ir::substitute(term, {{merger.merged().index, ir::index(reduction->id)}});
+  return over_merged_axes(program, ir::with_operands(reduction, {reduction->extent(), as_before}));
+}
+
 }  // namespace
 
 void merge_nested_reductions(Program& program, ir::Statements& statements) {
@@ -96,7 +122,10 @@ void merge_nested_reductions(Program& program, ir::Statements& statements) {
     merged.operands = {merger.merged().extent, merger.merge(inner->term())};
     return merger.failed() || outer->cast_type != inner->cast_type ? outer : ir::make(merged);
   };
-  for (ir::Statement& statement : statements) statement.value = ir::rewrite(statement.value, merge_pair);
+  for (ir::Statement& statement : statements) {
+    statement.value =
+        ir::rewrite(statement.value, [&](const Expr& expr) { return merge_pair(over_merged_axes(program, expr)); });
+  }
 }
 
 void merge_loops(Program& program, Nest& nest) {

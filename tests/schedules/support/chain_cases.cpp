@@ -122,6 +122,15 @@ const std::vector<Case>& long_row_cases() {
        {{"x", [](int64_t at, double drawn) { return at < 400 || at >= 2000 ? -INFINITY : 9 * drawn; }}},
        {"family=online_rows,parts=8"},
        {{"n", kLong}}},
+      {"NormOverReshapedGroups",
+       "op f(x: f32[b, 4, 8, 32]) -> (y: f32[b, 4, 8, 32]) {\n"
+       " let mean[a < b, g < 2] = sum[e < 2, p < 256](x[a, g * 2 + e, p / 32, p % 32]) / 512\n"
+       " y[a, e, i, j] = x[a, e, i, j] - mean[a, e / 2] }",
+       {{"b", {3}}},
+       "",
+       {"family=rows,cache=1"},
+       {},
+       {"family=rows"}},
       {"GradientOfABatchNorm",
        "op f(x: f32[n, c]) -> (y: f32[n, c]) {\n let mean[e < c] = sum[i < n](x[i, e]) / n\n"
        " y[i, e] = (x[i, e] - mean[e]) * rsqrt(sum[r < n](pow(x[r, e] - mean[e], 2)) / n + 1e-5) }.grad",
