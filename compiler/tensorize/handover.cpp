@@ -49,7 +49,8 @@ Stmt hand_over_sums(const TileProgram& program, Symbols& symbols) {
                {place_in(record, vector), load(program.sum_type(), tile, index)});
   });
   sequence << sync_warp()
-           << when(lane_number() == 0, ptx(fmt::format("st.release.gpu.global.b64 [$0], {};", lowering::kReadyMark), {record}));
+           << when(lane_number() == 0,
+                   ptx(fmt::format("st.release.gpu.global.b64 [$0], {};", lowering::kReadyMark), {record}));
   return sequence.done();
 }
 

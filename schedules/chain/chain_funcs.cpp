@@ -132,7 +132,9 @@ class ChainFuncs {
 
   Func vectorized(Func func, const ChainModel::Vectors& vectors) const {
     if (vectors.width > 1) {
-      const Var& along = vectors.axis == Axis::Time ? threads_.turn : vectors.axis == Axis::Row ? threads_.row : threads_.state;
+      const Var& along = vectors.axis == Axis::Time  ? threads_.turn
+                         : vectors.axis == Axis::Row ? threads_.row
+                                                     : threads_.state;
       const Var element("element");
       func.split(along, along, element, vectors.width, Halide::TailStrategy::RoundUp)
           .reorder(element, threads_.turn, threads_.row, threads_.state)
@@ -148,7 +150,8 @@ class ChainFuncs {
     ir::ExprMap<Func>& loaded = is_kept ? kept_reads_ : walk_.staged;
     if (!loaded.contains(read)) {
       const Expr unit = threads_.indices_at(in_memory_order(vectors, threads_.own())).unit(read);
-      loaded[read] = vectorized(threads_.define("staged", is_kept ? threads_.thread_level : walk_.batch_level, {unit}), vectors);
+      loaded[read] =
+          vectorized(threads_.define("staged", is_kept ? threads_.thread_level : walk_.batch_level, {unit}), vectors);
     }
     return loaded.at(read)(threads_.place(narrowed(read, in_memory_order(vectors, spot))));
   }
@@ -242,7 +245,8 @@ class ChainFuncs {
     if (tiling_.composes()) {
       Values values = threads_.base.fresh();
       entry = values.wide(kept(threads_.name(values, entry, recurrence.state->type)));
-      entry = Halide::select(threads_.first_turn(threads_.round) == 0, Halide::Internal::make_zero(entry.type()), entry);
+      entry =
+          Halide::select(threads_.first_turn(threads_.round) == 0, Halide::Internal::make_zero(entry.type()), entry);
     }
     const Func start = in_round("entry", {entry});
 
@@ -251,7 +255,8 @@ class ChainFuncs {
     const RDom run = lowering::named_domain({{"run", tiling_.run}});
     Values values = values_at({run[0], threads_.row, threads_.state, threads_.round}, {recurrence.step});
     give(values, recurrence.previous, of_round(turns, run[0])[0]);
-    turns(threads_.place({run[0] + 1, threads_.row, threads_.state, threads_.round})) = lowering::after({run[0]}, values.wide(kept(recurrence.step)));
+    turns(threads_.place({run[0] + 1, threads_.row, threads_.state, threads_.round})) =
+        lowering::after({run[0]}, values.wide(kept(recurrence.step)));
     turns.update().unroll(threads_.row).unroll(threads_.state).unroll(run[0]);
     if (is_alone) keep(stage, carried, of_round(turns, tiling_.run));
     walk_.turns.push_back(turns);
@@ -282,7 +287,8 @@ class ChainFuncs {
     }
     Values values = threads_.indices_at(spot);
     store.value = threads_.name(values, value, store.value->type);
-    const Func stored = threads_.define("stored", walk_.round_level, {lowering::stores_call(0, {write(values, store, guard)})});
+    const Func stored =
+        threads_.define("stored", walk_.round_level, {lowering::stores_call(0, {write(values, store, guard)})});
     walk_.effects.push_back({vectorized(stored, vectors), threads_.last_spot(access, by_turn ? tiling_.run : 1)});
   }
 

@@ -234,17 +234,18 @@ double ChainModel::instructions_to_meet(const ChainTiling& tiling) const {
   return count;
 }
 
-ChainModel::LookBack ChainModel::look_back(const ChainTiling& tiling, double parts) const {
+ChainModel::LookBack ChainModel::look_back(const ChainTiling& tiling, int64_t parts) const {
   if (!tiling.has_parts()) return {};
   double records = 0;  // That a thread takes in each tier, one after another.
   for (const Recurrence& recurrence : chain_.recurrences)
     records += copies(differences_of(recurrence.state) & ~kByTurn, tiling);
   const double stages = static_cast<double>(chain_.recurrences.size());
   LookBack cost{.instructions = (tiers(tiling) + 1) * (instructions_to_meet(tiling) + 20 * records)};
-  for (double nodes = parts; nodes > 1; nodes /= tiling.runs_in_round()) {
+  for (int64_t nodes = parts; nodes > 1; nodes = ceil_div(nodes, tiling.runs_in_round())) {
     cost.microseconds += 0.6 * stages + 0.3 * records;
     // Half of the siblings are elders. A record is read about twice, and then counted down.
-    cost.bytes += records * tiling.threads * std::min(nodes / tiling.runs_in_round(), 1.0) * 2 * kWidestAccess;
+    cost.bytes += records * tiling.threads * std::min<double>(nodes, tiling.runs_in_round()) /
+                  tiling.runs_in_round() * 2 * kWidestAccess;
   }
   return cost;
 }
@@ -294,7 +295,7 @@ double ChainModel::microseconds(const ChainTiling& tiling, const SizePoint& poin
     }
   }
 
-  const LookBack waiting = look_back(tiling, parts);
+  const LookBack waiting = look_back(tiling, std::llround(parts));
   const double instructions = instructions_in_round(tiling) * walks(tiling) + waiting.instructions / rounds;
   double special = 0;
   for (size_t differs = kByTurn; differs < special_operations_.size(); differs += 2)

@@ -60,7 +60,7 @@ class ChainModel {
   double instructions_in_round(const ChainTiling& tiling) const;
   double instructions_to_meet(const ChainTiling& tiling) const;
   double walks(const ChainTiling& tiling) const;
-  LookBack look_back(const ChainTiling& tiling, double parts) const;
+  LookBack look_back(const ChainTiling& tiling, int64_t parts) const;
 
   const planning::Program& program_;
   planning::Chain chain_;

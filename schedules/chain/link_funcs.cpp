@@ -20,7 +20,8 @@ std::vector<Halide::Expr> link_words(const std::vector<Halide::Expr>& link) {
 std::vector<Halide::Expr> link_in_words(const std::vector<Halide::Expr>& words, std::vector<Halide::Expr> like) {
   for (size_t i = 0; i < like.size(); ++i) {
     const Halide::Type type = like[i].type();
-    like[i] = Halide::reinterpret(type, Halide::cast(Halide::UInt(type.bits()), i < words.size() ? words[i] : words[0] >> 32));
+    like[i] = Halide::reinterpret(
+        type, Halide::cast(Halide::UInt(type.bits()), i < words.size() ? words[i] : words[0] >> 32));
   }
   return like;
 }
@@ -127,8 +128,8 @@ Halide::Func LinkFuncs::exchange(size_t tier, int parts_in_sibling, const Func& 
   Exprs words = link_words(identity());
   for (int word = 0; word < std::ssize(words); ++word) {
     posts[word] = lowering::post_record(is_due, address(position, word), posts[word], readers);
-    words[word] =
-        lowering::take_record(sibling < elders, address(position - elders + sibling, word), words[word], threads_.parts);
+    words[word] = lowering::take_record(sibling < elders, address(position - elders + sibling, word), words[word],
+                                        threads_.parts);
   }
   const Level& level = threads_.thread_level;
   const Func posted = threads_.hold("posted", level, posts);

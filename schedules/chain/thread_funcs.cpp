@@ -55,7 +55,8 @@ ChainThreads::Exprs ChainThreads::at(const Func& func, const Spot& spot) const {
 
 ChainThreads::Exprs ChainThreads::extremes(const Effect& effect, const Expr& which_round) const {
   const Spot& last = effect.last;
-  return {at(effect.func, {0, 0, 0, which_round})[0], at(effect.func, {last.turn, last.row, last.state, which_round})[0]};
+  return {at(effect.func, {0, 0, 0, which_round})[0],
+          at(effect.func, {last.turn, last.row, last.state, which_round})[0]};
 }
 
 ChainThreads::Spot ChainThreads::last_spot(const ir::Expr& expr, int turns) const {

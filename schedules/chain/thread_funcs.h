@@ -41,7 +41,9 @@ class ChainThreads {
   Spot own() const { return {turn, row, state, round}; }
   Exprs place(const Spot& spot) const;
   Exprs at(const Func& func, const Spot& spot) const;
-  Exprs of_round(const Func& func, const Expr& which_turn = 0) const { return at(func, {which_turn, row, state, round}); }
+  Exprs of_round(const Func& func, const Expr& which_turn = 0) const {
+    return at(func, {which_turn, row, state, round});
+  }
   Exprs of_thread(const Func& func) const { return at(func, {0, row, state, 0}); }
   Exprs extremes(const Effect& effect, const Expr& which_round) const;
   Spot last_spot(const ir::Expr& expr, int turns) const;

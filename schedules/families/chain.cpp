@@ -74,7 +74,8 @@ class ChainFamily : public FamilyOf<ChainTiling> {
     const Expr threads = ir::integer(int64_t{tiling.row_threads()} * tiling.share);
     const Expr two = ir::integer(2);
     if (tiling.groups > 1)
-      result.meeting.emplace(program, algebra, std::vector{two, ir::integer(tiling.groups), states, rows, threads}, Place::Shared);
+      result.meeting.emplace(program, algebra, std::vector{two, ir::integer(tiling.groups), states, rows, threads},
+                             Place::Shared);
 
     std::vector<Expr> blocks = extents_of(chain_.rows);
     if (!blocks.empty()) blocks.back() = ceil_div(blocks.back(), tiling.rows_in_block());
@@ -82,8 +83,8 @@ class ChainFamily : public FamilyOf<ChainTiling> {
     int64_t turns_in_node = tiling.turns_in_part();
     for (int tier = 0; tier < model_.tiers(tiling); ++tier, turns_in_node *= tiling.runs_in_round()) {
       const Expr nodes = greatest(ceil_div(chain_.time.extent, turns_in_node), ir::integer(1));
-      result.records.push_back(
-          program.add_temporary("records", ElementType::I64, joined(blocks, {words, states, rows, nodes, threads, two})));
+      result.records.push_back(program.add_temporary("records", ElementType::I64,
+                                                     joined(blocks, {words, states, rows, nodes, threads, two})));
     }
     return result;
   }

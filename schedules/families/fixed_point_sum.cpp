@@ -26,19 +26,23 @@ Expr power_of_two_above(const Expr& value) {
 
 }  // namespace
 
-GroupTotal sum_in_fixed_point(Program& program, const KeyedSum& sum, Launches& launches) {
+bool fits_fixed_point(const Program& program, const KeyedSum& sum) {
+  return sum.term->type == ElementType::F32 && Bounds(program).most(sum.items.extent) <= kMaxFixedPointItems;
+}
+
+AtomicSum in_fixed_point(Program& program, const KeyedSum& sum, Place place) {
   const std::vector<Expr> shape = joined({sum.groups}, extents_of(sum.columns));
-  const int largest = program.add_temporary("largest", ElementType::F32, shape);
-  const int sums = program.add_temporary("sum", ElementType::I64, shape);
+  const int largest = program.add_temporary("largest", ElementType::F32, shape, place);
+  const int sums = program.add_temporary("sum", ElementType::I64, shape, place);
   const auto all = program.loops_over(shape);
   const std::vector<Store> zeros = {{largest, indices_of(all), ir::real(0, ElementType::F32)},
                                     {sums, indices_of(all), ir::integer(0)}};
-  launches.push_back(launch_of(program, {all, {{.stores = zeros}}}));
+  std::vector<Phase> phases = {{.spread = all, .stores = zeros}};
 
   const auto place_of = [columns = indices_of(sum.columns)](const Expr& group) { return joined({group}, columns); };
   const auto update = [&](int tensor, const Expr& value, Store::Mode mode) {
     const Store store{.tensor = tensor, .indices = place_of(sum.key), .value = value, .mode = mode};
-    launches.push_back(launch_of(program, {joined({sum.items}, sum.columns), {{.stores = {store}}}}));
+    phases.push_back({.spread = joined({sum.items}, sum.columns), .stores = {store}});
   };
   update(largest, ir::unary(ir::Op::Abs, sum.term), Store::Mode::AtomicMax);
   const int fraction_bits = 63 - static_cast<int>(std::bit_width<uint64_t>(Bounds(program).most(sum.items.extent)));
@@ -51,7 +55,7 @@ GroupTotal sum_in_fixed_point(Program& program, const KeyedSum& sum, Launches& l
          choose(equals(top, infinity()), infinities, ir::cast(ElementType::I64, wide(sum.term) / last_place(top))),
          Store::Mode::AtomicAdd);
 
-  return [=, &program](const Expr& group) {
+  const auto total_of = [=, &program](const Expr& group) {
     const Expr bound = program.read(largest, place_of(group));
     const Expr total = program.read(sums, place_of(group));
     const auto any = [](const Expr& count) {
@@ -60,6 +64,14 @@ GroupTotal sum_in_fixed_point(Program& program, const KeyedSum& sum, Launches& l
     return choose(equals(bound, infinity()), any(total % kNegativeInfinity) - any(total / kNegativeInfinity),
                   ir::cast(ElementType::F32, wide(total) * last_place(bound)));
   };
+  return {phases, total_of};
+}
+
+GroupTotal sum_in_fixed_point(Program& program, const KeyedSum& sum, Launches& launches) {
+  const AtomicSum atomic = in_fixed_point(program, sum, Place::Workspace);
+  for (const Phase& phase : atomic.phases)
+    launches.push_back(launch_of(program, {phase.spread, {{.stores = phase.stores}}}));
+  return atomic.total;
 }
 
 }  // namespace tilewright::schedules

@@ -27,8 +27,17 @@ GroupTotal sum_by_sorting(planning::Program& program, const KeyedSum& sum, int r
 // More would leave each term too few bits for the documented error of a sum.
 inline constexpr int64_t kMaxFixedPointItems = int64_t{1} << 25;
 
+bool fits_fixed_point(const planning::Program& program, const KeyedSum& sum);
+
+struct AtomicSum {
+  std::vector<planning::Phase> phases;  // Each must end before the next starts.
+  GroupTotal total;
+};
+
 // For additions of f32 terms. Finds each sum's largest term, and then adds 64-bit integers scaled to that. Both are
 // atomic operations whose order does not show.
+AtomicSum in_fixed_point(planning::Program& program, const KeyedSum& sum, planning::Place place);
+// The same in the workspace, with a launch for each phase.
 GroupTotal sum_in_fixed_point(planning::Program& program, const KeyedSum& sum, Launches& launches);
 
 }  // namespace tilewright::schedules

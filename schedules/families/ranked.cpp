@@ -96,7 +96,7 @@ class RankedFamily : public FamilyOf<Selection> {
     if (settings.tile > shorter && most_terms <= shorter) return "a shorter tile holds the row";
     const int64_t busy = std::max(std::min<int64_t>(most_entries, settings.tile), most_terms / settings.fan / 2);
     return settings.threads > kWarpThreads && settings.threads >= 2 * busy ? "the threads outnumber a row's elements"
-                                                                    : nullptr;
+                                                                           : nullptr;
   }
 
   const char* object_to(const Selection& settings) const override {

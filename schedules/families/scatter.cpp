@@ -1,6 +1,7 @@
-// A `for` that writes where data says. Sums, and likewise minima and maxima, come in five forms: `masked` keeps a few
-// groups in registers, `private` gives each part its own copy of all groups, `sorted` and `fixed_point` serve very
-// many, and `atomic` is for integers, or for users who allow it. `last_write` finds each element's final assignment.
+// A `for` that writes where data says. Sums, and likewise minima and maxima, come in six forms: `masked` keeps a few
+// groups in registers, `shared` those of a row in shared memory, `private` gives each part its own copy of all groups,
+// `sorted` and `fixed_point` serve very many, and `atomic` is for integers, or for users who allow it. `last_write`
+// finds each element's final assignment.
 #include "schedules/families/scatter.h"
 
 #include <algorithm>
@@ -156,6 +157,7 @@ class ScatterFamily : public FamilyOf<ScatterSettings> {
 }  // namespace
 
 void add_scatter(const Program& program, const LoopStep& step, Families& families) {
+  add_shared_scatter(program, step, families);
   Program scratch = program;
   const auto scatter = match_scatter(scratch, step);
   if (!scatter) return;
@@ -169,9 +171,7 @@ void add_scatter(const Program& program, const LoopStep& step, Families& familie
   add("private", Strategy::Private);
   add("sorted", Strategy::Sorted);
   if (!adds) return;
-  if (scatter->sum.term->type == ElementType::F32 &&
-      Bounds(program).most(scatter->sum.items.extent) <= kMaxFixedPointItems)
-    add("fixed_point", Strategy::FixedPoint);
+  if (fits_fixed_point(program, scatter->sum)) add("fixed_point", Strategy::FixedPoint);
   if (program.allow_atomics || !is_float(scatter->sum.term->type)) add("atomic", Strategy::Atomic);
 }
 

@@ -17,7 +17,9 @@ struct Scatter {
   std::vector<ir::Expr> indices;  // In terms of the item and the columns.
 };
 
-std::optional<Scatter> match_scatter(planning::Program& program, const planning::LoopStep& step);
+// With `keys_by_column`, a loop is a column even where the key depends on it, as `i` is in `t[i, at[i, j]]`.
+std::optional<Scatter> match_scatter(planning::Program& program, const planning::LoopStep& step,
+                                     bool keys_by_column = false);
 
 Launch add_to_target(planning::Program& program, const Scatter& scatter, const GroupTotal& total);
 
@@ -31,5 +33,6 @@ std::pair<ir::Loop, std::map<int, ir::Expr>> items_of_part(planning::Program& pr
 const char* objection_to_parts(const planning::Program& program, const KeyedSum& sum, int parts, double share);
 
 void add_masked(const planning::Program& program, const planning::LoopStep& step, Families& families);
+void add_shared_scatter(const planning::Program& program, const planning::LoopStep& step, Families& families);
 
 }  // namespace tilewright::schedules

@@ -39,7 +39,7 @@ Expr KeyedSum::identity() const {
   return ir::integer(combine == ir::Op::Max ? INT64_MIN : INT64_MAX);
 }
 
-std::optional<Scatter> match_scatter(Program& program, const LoopStep& step) {
+std::optional<Scatter> match_scatter(Program& program, const LoopStep& step, bool keys_by_column) {
   ir::Statement statement = step.statement;
   const std::optional<ir::Op> combine = take_combination(statement);
   const std::vector<Expr> shape = program.tensor(statement.target).shape;
@@ -52,7 +52,8 @@ std::optional<Scatter> match_scatter(Program& program, const LoopStep& step) {
     const auto is_column = [&](const ir::Loop& loop) {
       const auto uses = [&](const Expr& position) { return ir::uses_index(position, loop.index); };
       return is_index(statement.indices[axis], loop.index) && same_value(loop.extent, shape[axis]) &&
-             std::ranges::count_if(statement.indices, uses) == 1;
+             (keys_by_column ? !is_loop_of(found.sum.columns, loop.index)
+                             : std::ranges::count_if(statement.indices, uses) == 1);
     };
     const auto column = std::ranges::find_if(statement.loops, is_column);
     found.is_key_axis.push_back(column == statement.loops.end());
