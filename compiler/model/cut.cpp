@@ -138,9 +138,11 @@ Cut cut(const Problem& problem) {
   const Unstacked unstacked = unstack(problem);
   Draft draft(unstacked.problem);
   rewrite(draft);
+  const std::vector<std::vector<int>> groups = group_statements(draft, Flow(draft));
+  read_from_results(draft, groups);
   const Flow flow(draft);
   Assembler assembler(problem, unstacked.origins, draft, flow);
-  for (const std::vector<int>& group : group_statements(draft, flow)) assembler.add(group);
+  for (const std::vector<int>& group : groups) assembler.add(group);
   return assembler.finish();
 }
 

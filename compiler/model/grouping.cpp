@@ -29,6 +29,7 @@ class Grouper {
                             &Grouper::join_partner, &Grouper::join_light, &Grouper::join_counters}) {
       for (int i = 0; i < std::ssize(draft_.statements); ++i) (this->*rule)(i);
     }
+    for (int i = static_cast<int>(draft_.statements.size()); i-- > 0;) join_only_reader(i);
     return groups_.in_order();
   }
 
@@ -146,13 +147,13 @@ class Grouper {
            });
   }
 
-  // The squares for a norm would be stored beside what they are made from.
-  bool only_feeds_reductions(int i, int writer) const {
+  // The squares for a norm, or the scaled gradient that its sums take, would be stored beside what they are made from.
+  bool is_better_unstored(int i, int writer) const {
     const std::vector<int>& readers = flow_.readers[at(i).target];
     const auto reduces = [&](int reader) { return !is_product(reader) && has_reduction(at(reader).value); };
-    return flow_.is_value(at(i).target) && std::ranges::all_of(readers, reduces) &&
-           (flow_.readers[at(writer).target].size() > 1 ||
-            draft_.bytes(at(i).target) > draft_.bytes(at(writer).target));
+    if (!flow_.is_value(at(i).target)) return false;
+    if (draft_.bytes(at(i).target) > draft_.bytes(at(writer).target)) return std::ranges::any_of(readers, reduces);
+    return std::ranges::all_of(readers, reduces) && flow_.readers[at(writer).target].size() > 1;
   }
 
   // Biases, activations and residuals go with the last product that they follow.
@@ -161,7 +162,7 @@ class Grouper {
     std::vector<int> writers = groups_.before(i);
     std::erase_if(writers, [&](int writer) {
       return !flow_.sources[i].contains(at(writer).target) || at(writer).kind != ir::Statement::Kind::Define ||
-             is_light(writer) || !follows_elementwise(i, writer) || only_feeds_reductions(i, writer);
+             is_light(writer) || !follows_elementwise(i, writer) || is_better_unstored(i, writer);
     });
     std::ranges::sort(writers, std::greater{}, [&](int writer) { return std::pair(groups_.place(writer), writer); });
     for (int writer : writers) {
@@ -241,6 +242,23 @@ class Grouper {
     }
     if (last_counter_ >= 0) merge({i, last_counter_});
     last_counter_ = i;
+  }
+
+  // Values that one piece alone needs are computed there, as are those that a gradient takes from the forward pass.
+  void join_only_reader(int i) {
+    std::optional<int> reader;
+    for (int member : groups_.members(i)) {
+      const int value = at(member).target;
+      if (!is_pointwise(member) || !flow_.is_value(value) || draft_.pinned.contains(value)) return;
+      for (int other : flow_.readers[value]) {
+        if (groups_.are_together(other, i)) continue;
+        const auto is_own = [&](const Expr& read) { return is_elementwise(draft_, read, at(other).loops); };
+        const bool can_compute = is_light(other) || std::ranges::all_of(reads_of(at(other), value), is_own);
+        if (!can_compute || !groups_.are_together(other, reader.value_or(other))) return;
+        reader = other;
+      }
+    }
+    if (reader) merge({i, *reader});
   }
 
   const Draft& draft_;

@@ -132,7 +132,7 @@ class Layouts {
   void bring_together(const Expr& read) {
     if (read->op != Op::Read) return;
     const std::vector<Expr>& at = read->operands;
-    for (size_t inner = 0; inner < at.size(); ++inner) {
+    for (size_t inner = at.size(); inner-- > 0;) {
       for (size_t outer = 0; outer < at.size(); ++outer) {
         if (outer + 1 != inner && joined_index(at[outer], at[inner], draft_.tensor(read->id).shape[inner]))
           wish(read->id, {outer, inner});

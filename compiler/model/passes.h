@@ -29,4 +29,7 @@ void fold_affine_chains(Draft& draft);
 // reader takes two as one.
 void choose_layouts(Draft& draft);
 
+// Where a group copies a value of its own to a result, the other groups read that, and the value is stored only once.
+void read_from_results(Draft& draft, const std::vector<std::vector<int>>& groups);
+
 }  // namespace tilewright::model

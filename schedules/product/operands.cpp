@@ -116,8 +116,10 @@ class Preparer : TileSource {
     const Packing::Coding coding = tile.packing.coding;
     const bool is_finite = coding != Packing::Whole && coding != Packing::E4M3 && coding != Packing::E5M2;
     const Expr end = ir::rewrite(ir::substitute(position, {{depth(), length}}), folded);
+    const Expr& extent = tensor.shape[tensor_axis];
+    const bool ends_before_k = constant_of(extent).value_or(INT64_MAX) < constant_of(end).value_or(0);
     const bool ends_with_k =
-        is_finite || same_value(tensor.shape[tensor_axis], end) || constant_of(length).value_or(1) % kDeepestTile == 0;
+        is_finite || same_value(extent, end) || ends_before_k || constant_of(length).value_or(1) % kDeepestTile == 0;
     return ends_with_k &&
            (is_number(start, 0) || (constant_of(start) && (is_half(tensor.type) || bits_of(product_->type) >= 32))) &&
            same_value(position, step + start);

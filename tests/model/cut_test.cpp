@@ -310,6 +310,25 @@ TEST(Cut, AnUnroundedLetStaysWideUnlessOnlyProductsReadIt) {
   EXPECT_THAT(types, ElementsAre(ElementType::F16, ElementType::F32));
 }
 
+TEST(Cut, AGradientStoresOnlyWhatItsProductsNeed) {
+  const Problem problem = problem_of(R"(
+    op model(d: bf16[8, 16], w: bf16[16, 16], x: bf16[8, 16], gain: bf16[16]) -> (kept: bf16[8, 16], y: bf16[8, 16]) {
+      let t[i < 8, j < 16] = tanh(x[i, j])
+      let a[i < 8, j < 16] = bf16(sum[r < 16](d[i, r] * w[j, r]) * (1.0 - t[i, j] * t[i, j]))
+      kept[i, j] = a[i, j]
+      let b[i < 8, j < 16] = bf16(sum[r < 16](a[i, r] * w[r, j]))
+      let scaled[i < 8, j < 16] = b[i, j] * gain[j]
+      let unit[i < 8, j < 16] = d[i, j] * gain[j] + 1.0
+      let total[i < 8] = sum[j < 16](scaled[i, j] * unit[i, j])
+      y[i, j] = scaled[i, j] - unit[i, j] * total[i]
+    })");
+  const Cut pieces = cut(problem);
+  EXPECT_EQ(labels_of(pieces), "product product reduction");
+  ASSERT_EQ(pieces.model.temporaries.size(), 1);
+  EXPECT_EQ(pieces.model.temporaries[0].name, "b");
+  expect_same(problem, {}, 1e-2);
+}
+
 TEST(Cut, ReadsAndWritesOfATensorKeepTheirOrder) {
   const Problem problem = problem_of(R"(
     op model(state: inout f32[4, 4], w: const f32[4, 4], count: inout i64[], extra: f32[n]) -> (y: f32[4, 4]) {

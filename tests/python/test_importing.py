@@ -294,6 +294,13 @@ def test_noise_is_told_from_a_wrong_tile():
     noisy[:128] = 0
     assert difference(noisy, exact, 0.1)
 
+    rows = torch.where(torch.arange(500) % 10 == 0, 1000, 1)[:, None]
+    exact = exact.view(500, 200) * rows
+    noisy = exact + 0.02 * rows * torch.randn_like(exact)
+    assert difference(noisy, exact, 0.1) is None
+    noisy[:8, :16] = 0
+    assert difference(noisy, exact, 0.1)
+
 
 def test_a_result_that_differs_from_the_original_is_not_handed_back(settings):
     calls = itertools.count()
@@ -342,6 +349,26 @@ def test_the_back_end_trains_attention(settings):
     fast = torch.compile(function, backend="tilewright", options=settings)
     ours, theirs = ((y := f(x), torch.autograd.grad(y, x, d_y)) for f in (fast, function))
     torch.testing.assert_close(ours, theirs)
+
+
+@pytest.mark.filterwarnings("error::tilewright.SlowPathWarning")
+def test_training_saves_no_activation_and_pads_odd_logits(settings, monkeypatch):
+    from tilewright.torch.translation.subgraph import Subgraph
+
+    def loss(x, w, labels):
+        return F.cross_entropy(F.linear(x.tanh() * x.sigmoid(), w).float().flatten(0, 1), labels)
+
+    texts = []
+    monkeypatch.setattr(
+        Subgraph, "_tuned", lambda self, _: texts.append(self._text.source) or tilewright.Reference(texts[-1])
+    )
+    inputs = [torch.randn(shape).bfloat16().requires_grad_() for shape in ((2, 3, 8), (1027, 8))]
+    labels = torch.tensor([0, 1026, -100, 5, 5, 77])
+    fast = torch.compile(loss, backend="tilewright", options=settings)
+    ours, theirs = ((y := f(*inputs, labels), torch.autograd.grad(y, inputs)) for f in (fast, loss))
+    torch.testing.assert_close(ours, theirs, rtol=0.03, atol=0.01)
+    assert re.findall(r"y\d+: (\w+\[\d+, [^]]*])", texts[0]) == ["bf16[6, 8]", "bf16[6, 1088]"]
+    assert "for " not in texts[1]
 
 
 def test_products_are_in_tf32_only_where_pytorch_allows_it(request):

@@ -80,7 +80,8 @@ void add_pieces(const Job& model, const model::Cut& cut, std::vector<PieceJob>& 
       found = pieces.insert(found, {std::move(job), 0, fmt::format("{}:{}", file, runs_text(lines))});
     }
     found->calls += piece.prepares ? 0 : piece.calls;
-    found->job.wants_any_layout |= meets_callers_layouts(piece, cut.model);
+    found->job.wants_any_layout |=
+        joined(model.settings, "contiguous") != "true" && meets_callers_layouts(piece, cut.model);
   }
 }
 

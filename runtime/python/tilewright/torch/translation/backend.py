@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
+from torch._decomp import get_decompositions
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.aot_autograd import make_boxed_func
 from torch.fx import GraphModule, Interpreter, traceback
@@ -15,15 +16,24 @@ from tilewright.errors import SlowPathWarning
 from tilewright.torch.translation import origins
 from tilewright.torch.translation.decompositions import decompositions
 from tilewright.torch.translation.partition import Partition
+from tilewright.torch.translation.saving import split_passes
 from tilewright.torch.translation.training import take_attention
 
+_BUDGET_OF_A_PASS = 40  # Seconds. The two then take about as long as one model.
 _said: set[tuple[Any, str]] = set()
 
 
 def compile_graph(module: GraphModule, examples: Sequence[Any], settings: Mapping[str, Any]) -> Callable[..., Any]:
     take_attention(module)
-    compiler = functools.partial(_lazily, settings)
-    return aot_autograd(fw_compiler=compiler, bw_compiler=compiler, decompositions=decompositions())(module, examples)
+    of_a_pass = functools.partial(_lazily, {**settings, "budget": settings["budget"] or _BUDGET_OF_A_PASS})
+    return aot_autograd(
+        inference_compiler=functools.partial(_lazily, settings),
+        fw_compiler=of_a_pass,
+        bw_compiler=of_a_pass,
+        partition_fn=split_passes,
+        # A loss then saves its logits, and not a result in f32.
+        decompositions=decompositions() | get_decompositions([torch.ops.aten._log_softmax]),
+    )(module, examples)
 
 
 def _lazily(settings: Mapping[str, Any], module: GraphModule, examples: Sequence[Any]) -> Callable[..., Any]:

@@ -9,6 +9,7 @@ import torch
 _TOLERANCES = {torch.float64: 1e-7, torch.float32: 1e-3, torch.float16: 2e-2, torch.bfloat16: 1e-1}
 _OF_NARROW_FLOATS = 0.25
 _NOISES = 32
+_SAMPLES = 1 << 20  # Enough for a median.
 _MEDIANS = 12  # Of normally distributed errors, that is 8 deviations.
 
 
@@ -27,8 +28,24 @@ def nudged(x: torch.Tensor) -> torch.Tensor:
     return result
 
 
+def _median(x: torch.Tensor) -> float:
+    line = x.reshape(-1)
+    return line[:: len(line) // _SAMPLES | 1].median().item() if len(line) else 0.0
+
+
+def _scale_of_lines(magnitudes: torch.Tensor) -> torch.Tensor:
+    """The mean of each element's row or column, whichever is larger."""
+    matrix = magnitudes.flatten(0, -2) if magnitudes.dim() > 1 else magnitudes.reshape(1, -1)
+    if 1 in matrix.shape:
+        return matrix.mean()
+    return torch.maximum(matrix.mean(0, True), matrix.mean(1, True)).view(magnitudes.shape)
+
+
 def difference(ours: Any, theirs: Any, tolerance: float, nearby: torch.Tensor | None = None) -> str | None:
     """A float may be off by `tolerance` times the sum of its own magnitude and the typical one.
+
+    That is the median, or the mean of its row or column if that is larger: in the gradient of an embedding, a few rows
+    are thousands of times the rest, and so are their errors.
 
     Rounding in a deep model adds noise to every element, and a few of very many will be far out. So while the median
     error is within half of the tolerance, a multiple of it is allowed too.
@@ -42,12 +59,15 @@ def difference(ours: Any, theirs: Any, tolerance: float, nearby: torch.Tensor | 
     theirs = theirs.to(ours.device)
     if theirs.is_floating_point():
         ours, theirs = (x if x.dtype == torch.float64 else x.float() for x in (ours, theirs))
-        telling = theirs.isfinite() & (theirs != 0)
-        typical = theirs[telling].abs().median().item() if telling.any() else 1.0
-        error = (ours - theirs)[telling].abs().median().item() if telling.any() else 0.0
-        noise = 0.0 if nearby is None else (nearby.to(theirs) - theirs).abs().nan_to_num(0, 0).median().item()
-        floor = max(tolerance * typical, _NOISES * noise, _MEDIANS * error if error <= tolerance * typical / 2 else 0)
-        wrong = ~torch.isclose(ours, theirs, tolerance, floor, equal_nan=True)
+        magnitudes = theirs.abs().nan_to_num_(0, 0)
+        telling = magnitudes != 0
+        typical = _median(magnitudes[telling]) or 1.0
+        noise = 0.0 if nearby is None else _scale_of_lines((nearby.to(theirs) - theirs).abs().nan_to_num(0, 0))
+        scale = _scale_of_lines(magnitudes).clamp(min=typical)
+        error = _median(((ours - theirs).abs() / scale)[telling])
+        floor = (scale * max(tolerance, _MEDIANS * error if error <= tolerance / 2 else 0)).clamp(min=_NOISES * noise)
+        is_close = ((ours - theirs).abs() <= floor + tolerance * magnitudes) | (ours == theirs)
+        wrong = ~(is_close | (ours.isnan() & theirs.isnan()))
     else:
         wrong = ours != theirs
         if nearby is not None and wrong.sum() <= _NOISES * (nearby.to(theirs) != theirs).sum() < wrong.numel() / 4:

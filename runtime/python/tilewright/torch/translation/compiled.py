@@ -35,7 +35,8 @@ class Compiled:
         self._positional, self._keywords = len(positional), list(named)
         examples = self._inputs(args, kwargs) | self.weights
         text, ranges, mutated = translation.text, translation.ranges, translation.mutated
-        self.operator = tuned(translation.name, text, ranges, examples, settings, {*self.weights, *mutated}, retune)
+        state, options = {*self.weights, *mutated}, ["--retune"] * retune
+        self.operator = tuned(translation.name, text, ranges, examples, settings, state, options)
         self._run: Callable[..., Any] = (
             BoundModel(self.operator, self.weights, mutated)
             if is_model(text)

@@ -14,6 +14,7 @@ from torch.fx.node import map_arg
 from tilewright.torch.translation import functions, origins
 from tilewright.torch.translation.expressions import Expr, Refusal
 from tilewright.torch.translation.indices import index, size
+from tilewright.torch.translation.rows import NO_ROWS, Rows
 from tilewright.torch.translation.rules import Call, rule_for
 from tilewright.torch.translation.sizes import ON_FLOATS, Sizes
 from tilewright.torch.translation.values import LONG, Value, is_short_float, simplified, type_name
@@ -45,13 +46,18 @@ class Text:
 
 
 def write_operator(
-    name: str, nodes: Sequence[Node], inputs: Sequence[Input], results: Sequence[Node], sizes: Mapping[Any, Size]
+    name: str,
+    nodes: Sequence[Node],
+    inputs: Sequence[Input],
+    results: Sequence[Node],
+    sizes: Mapping[Any, Size],
+    rows: Rows = NO_ROWS,
 ) -> Text:
     """Raises `Untranslatable` with all that it cannot write."""
     copied: set[str] = set()
     while True:
         try:
-            return _Walk(nodes, inputs, results, sizes, copied).write(name)
+            return _Walk(nodes, inputs, results, sizes, rows, copied).write(name)
         except Overwritten as error:
             copied.add(error.args[0])
 
@@ -63,9 +69,10 @@ class _Walk:
         inputs: Sequence[Input],
         results: Sequence[Node],
         sizes: Mapping[Any, Size],
+        rows: Rows,
         copied: set[str],
     ) -> None:
-        self._inputs, self._results, self._copied = inputs, results, copied
+        self._inputs, self._results, self._rows, self._copied = inputs, results, rows, copied
         self._writer, self._sizes = Writer(), Sizes()
         self._size_names = {symbol: self._writer.size_name(one.name) for symbol, one in sizes.items()}
         self._sizes.known = {s: size(self._size_names[s], one.least, one.greatest) for s, one in sizes.items()}
@@ -87,12 +94,20 @@ class _Walk:
             if one.is_weight and (one.final or self._needed.intersection(one.nodes)):
                 names[place] = self._writer.parameter_name(one.name)
         declared = [self._declare(names[place], self._inputs[place]) for place in names]
+        waiting: dict[Node, list[str]] = {}
+        for output, node in zip(outputs, self._results, strict=True):
+            waiting.setdefault(node, []).append(output)
+        given: dict[str, str] = {}
         for node in self._nodes:
             self._visit(node)
+            # At once, since only neighbours share a launch.
+            if not self._refusals:
+                given |= {output: self._give(output, node) for output in waiting.pop(node, [])}
         if self._refusals:
             raise origins.Untranslatable(self._refusals)
 
-        returned = [self._give(output, node) for output, node in zip(outputs, self._results, strict=True)]
+        given |= {output: self._give(output, node) for node, left in waiting.items() for output in left}
+        returned = [given[output] for output in outputs]
         mutated = {names[place]: one.final for place, one in enumerate(self._inputs) if one.final}
         self._write_back(mutated)
         body = self._writer.body([*outputs, *mutated])
@@ -124,6 +139,7 @@ class _Walk:
 
     def _visit(self, node: Node) -> None:
         self._writer.hint, self._writer.heading = origins.name_for(node), origins.layer_of(node)
+        self._writer.rows = NO_ROWS if origins.is_attention(node) else self._rows
         try:
             if all(source in self._values for source in node.all_input_nodes):
                 self._values[node] = self._kept(node, self._evaluate(node))
@@ -181,7 +197,7 @@ class _Walk:
         value = simplified(value)
         self._writer.hints.setdefault(value, self._writer.hint)
         users = [user for user in node.users if user in self._needed and not _is_size(user)]
-        is_operand = _feeds_product(node) and not _is_softmax(node)
+        is_operand = origins.feeds_product(node) and not _is_softmax(node)
         is_shared = len(users) + self._ends.count(node) > 1
         rounds = is_operand or _passes_through_memory(node)
         if is_shared or rounds or (users and value.operations > LONG):
@@ -217,27 +233,15 @@ def _is_size(node: Node) -> bool:
     return origins.kind_of(node) == "sym_size"
 
 
-def _only_moves(node: Node) -> bool:
-    return getattr(node.target, "is_view", False) or origins.kind_of(node) in ("clone", "_unsafe_view", "getitem")
-
-
-def _is_product(node: Node) -> bool:
-    return bool(re.fullmatch(r"linear|matmul|(add|b|baddb)?mm|convolution.*|_?scaled_dot_.*", origins.kind_of(node)))
-
-
-def _feeds_product(node: Node) -> bool:
-    return any(_is_product(u) or (_only_moves(u) and _feeds_product(u)) for u in node.users)
-
-
 def _consumers(node: Node) -> list[Node]:
     users = [user for user in node.users if not _is_size(user) and not origins.kind_of(user).startswith("_assert")]
-    return [consumer for user in users for consumer in (_consumers(user) if _only_moves(user) else [user])]
+    return [consumer for user in users for consumer in (_consumers(user) if origins.only_moves(user) else [user])]
 
 
 def _passes_through_memory(node: Node) -> bool:
     """A 16-bit projection or residual that no one launch uses up. Unrounded, it would be stored in twice the bytes."""
     example = node.meta.get("val")
-    if not (_is_product(node) or origins.kind_of(node) == "add") or not torch.is_tensor(example):
+    if not (origins.is_product(node) or origins.kind_of(node) == "add") or not torch.is_tensor(example):
         return False
 
     def needs_whole(user: Node) -> bool:

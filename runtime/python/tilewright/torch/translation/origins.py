@@ -1,4 +1,4 @@
-"""Where a node came from in the user's program, for names and for messages."""
+"""What kind a node is, and where it came from in the user's program, for names and for messages."""
 
 import os
 import re
@@ -14,6 +14,22 @@ _LIBRARIES = (os.path.dirname(torch.__file__) + os.sep, os.path.dirname(__file__
 
 def kind_of(node: Node) -> str:
     return getattr(node.target, "__name__", str(node.target)).partition(".")[0]
+
+
+def only_moves(node: Node) -> bool:
+    return getattr(node.target, "is_view", False) or kind_of(node) in ("clone", "_unsafe_view", "getitem")
+
+
+def is_attention(node: Node) -> bool:
+    return bool(re.fullmatch(r"_?scaled_dot_.*|attention(_backward)?", kind_of(node)))
+
+
+def is_product(node: Node) -> bool:
+    return is_attention(node) or bool(re.fullmatch(r"linear|matmul|(add|b|baddb)?mm|convolution.*", kind_of(node)))
+
+
+def feeds_product(node: Node) -> bool:
+    return any(is_product(user) or (only_moves(user) and feeds_product(user)) for user in node.users)
 
 
 def _module_of(node: Node) -> str:

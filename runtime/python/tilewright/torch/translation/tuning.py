@@ -1,6 +1,6 @@
 """Tunes a translation: a short one as one operator, and any other as a model."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -25,7 +25,7 @@ def tuned(
     examples: Mapping[str, torch.Tensor],
     settings: Mapping[str, Any],
     state: Collection[str] = (),
-    retune: bool = False,
+    model_options: Sequence[str] = (),
 ) -> Operator:
     """`examples` has a tensor for each input, and `settings` are keywords of `tune`.
 
@@ -47,5 +47,5 @@ def tuned(
     # Random integers could miss what the real ones select. With ranges, examples would need the largest sizes.
     integers = {key: x for key, x in examples.items() if not (ranges or x.is_floating_point() or key in state)}
     shape = ",".join(f"{size}={least}..{greatest}" for size, (least, greatest) in ranges.items())
-    options = ["--cut", *["--retune"] * retune] if is_model(text) else []
+    options = ["--cut", *model_options] if is_model(text) else []
     return tune(text.source, shape, inputs=integers, options=options, **{**settings, "target": target}).operator(name)

@@ -1,5 +1,6 @@
 """A tensor as a function from indices to an expression, and conversions between element types."""
 
+import itertools
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +11,7 @@ import torch
 from tilewright.element_types import element_type_of
 from tilewright.errors import InvalidArgument
 from tilewright.torch.translation.expressions import FALSE, TRUE, Expr, Refusal, all_of, binary, call, expression, where
-from tilewright.torch.translation.indices import Index, Shape, index, inside, variable
+from tilewright.torch.translation.indices import Index, Shape, flattened, index, inside, product, unflattened, variable
 
 Element = Callable[[Sequence[Index]], Expr]
 
@@ -79,6 +80,33 @@ def simplified(x: Value) -> Value:
 def replaced(at: Sequence[Index], axis: int, value: Index) -> list[Index]:
     """A tensor of rank 0 accepts the axis 0, as in PyTorch."""
     return [value if place == axis else i for place, i in enumerate(at)]
+
+
+def reshaped(x: Value, shape: Shape) -> Value:
+    if shape == x.shape:
+        return x
+    if product(shape) == 0:
+        return x.view(shape, lambda _: [index(0)] * x.rank)
+    # The shortest runs of axes that hold the same elements on both sides.
+    old, new = ([axis for axis, extent in enumerate(side) if extent != 1] for side in (x.shape, shape))
+    groups = []
+    while old and new:
+        runs = sorted(itertools.product(range(1, len(old) + 1), range(1, len(new) + 1)), key=sum)
+        matches = (
+            (a, b) for a, b in runs if product(x.shape[i] for i in old[:a]) == product(shape[i] for i in new[:b])
+        )
+        a, b = next(matches, runs[-1])
+        groups.append((old[:a], new[:b]))
+        old, new = old[a:], new[b:]
+
+    def source(at: Sequence[Index]) -> list[Index]:
+        found: dict[int, Index] = {}
+        for own, seen in groups:
+            position = flattened([at[axis] for axis in seen], [shape[axis] for axis in seen])
+            found.update(zip(own, unflattened(position, [x.shape[axis] for axis in own]), strict=True))
+        return [found.get(axis, index(0)) for axis in range(x.rank)]
+
+    return x.view(shape, source)
 
 
 def type_name(dtype: torch.dtype) -> str:

@@ -11,7 +11,8 @@ import torch
 from tilewright._native import ELEMENT_TYPES
 from tilewright.torch.translation.expressions import Expr
 from tilewright.torch.translation.indices import Index, Shape, index, natural, surely_less, variable
-from tilewright.torch.translation.values import Element, Value, is_short_float, rounded
+from tilewright.torch.translation.rows import NO_ROWS
+from tilewright.torch.translation.values import Element, Value, is_short_float, reshaped, rounded
 
 _KEYWORDS = "op fn import let for const inout and or not inf true false where sum prod max min argmax argmin"
 WORDS = frozenset((*_KEYWORDS.split(), *ELEMENT_TYPES))
@@ -34,6 +35,7 @@ class Writer:
         self.hint = "t"  # What the next `let` is named after.
         self.hints: dict[Value, str] = {}  # For values that may get their `let` only where they are used.
         self.heading = ""  # The layer that it belongs to.
+        self.rows = NO_ROWS
         self.updatable: set[str] = set()  # The tensors that may be written in place.
         self._statements: list[_Statement] = []
         self._tensor_names = set(WORDS)
@@ -70,6 +72,8 @@ class Writer:
         return value
 
     def let(self, x: Value, role: str = "", is_writable: bool = False) -> Value:
+        if not is_writable and (flat := self.rows.merged(x.shape)) != x.shape:
+            return reshaped(self.let(reshaped(x, tuple(map(index, flat))), role), x.shape)
         stem = _identifier(f"{self.hint}_{role}" if role else self.hint)
         numbered = (f"{stem}_{number}" for number in itertools.count(2))
         name = self.parameter_name(next(n for n in itertools.chain([stem], numbered) if n not in self._tensor_names))
@@ -133,6 +137,9 @@ class Writer:
             self._add(target.name, f"for {ranges}: {target.at(place(at))} {symbol} {element(at)}")
 
     def reduce(self, kind: str, extents: Sequence[Index], term: Element, place: Index | None = None) -> Expr:
+        if kind == "sum" and len(flat := self.rows.merged(extents)) < len(extents):
+            whole = Value(tuple(extents), torch.float32, term)
+            return self.reduce(kind, list(map(index, flat)), reshaped(whole, tuple(map(index, flat))).at)
         kept = [extent for extent in extents if extent != 1]
         if not kept:
             return index(0) if kind.startswith("arg") else term([index(0)] * len(extents))

@@ -153,7 +153,8 @@ def _gradient(
 
         return lambda at: c.writer.reduce("sum", [group], lambda e: of_head(at, at[1] * group + e[0]))
 
-    return [c.result(d_q), c.result(over_queries(d_z, a.q), 1), c.result(over_queries(p, d_y), 2)]
+    gradients = {"d_q": d_q, "d_k": over_queries(d_z, a.q), "d_v": over_queries(p, d_y)}
+    return [a.operand(c.result(element, place), role) for place, (role, element) in enumerate(gradients.items())]
 
 
 # `torch.compile` has already chosen among PyTorch's kernels. Their other results serve only their own gradients.

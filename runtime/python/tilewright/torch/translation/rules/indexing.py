@@ -9,8 +9,8 @@ import torch
 from tilewright.torch.translation.expressions import Expr, Refusal, binary, call, where
 from tilewright.torch.translation.indices import Index, Shape, flattened, index, product, unflattened
 from tilewright.torch.translation.rules.registry import Call, rule
-from tilewright.torch.translation.rules.views import from_end, reshaped
-from tilewright.torch.translation.values import Element, Value, promoted, replaced, scalar, wrapped
+from tilewright.torch.translation.rules.views import from_end
+from tilewright.torch.translation.values import Element, Value, promoted, replaced, reshaped, scalar, wrapped
 
 Place = Callable[[Sequence[Index]], Sequence[Index]]
 
@@ -145,6 +145,14 @@ def _scatter_reduce(
 
     def element(at: Sequence[Index]) -> Expr:
         return source.at([*at, index(0)][: source.rank]) if isinstance(source, Value) else scalar(source, x.dtype, True)
+
+    if reduce is None and not x.reads and x.rank and shape == tuple(replaced(x.shape, x.axis(dim), index(1))):
+        # One element of each row, as in the gradient of a loss: the rest need never be stored.
+        def chosen(at: Sequence[Index]) -> Expr:
+            row = replaced(at, x.axis(dim), index(0))
+            return where(binary(at[x.axis(dim)], "==", indices.at(row)), element(row), x.at(at))
+
+        return c.result(chosen, operations=x.operations + getattr(source, "operations", 0) + 2)
 
     target = c.writer.writable(x)
     if reduce is None or not include_self:

@@ -10,8 +10,7 @@ import torch
 from tilewright.torch.translation.expressions import FALSE, Expr, binary, call, where
 from tilewright.torch.translation.indices import Index, index, maximum, product
 from tilewright.torch.translation.rules.registry import Call, rule
-from tilewright.torch.translation.rules.views import reshaped
-from tilewright.torch.translation.values import Element, Value, promoted, replaced, rounded, wrapped
+from tilewright.torch.translation.values import Element, Value, promoted, replaced, reshaped, rounded, wrapped
 
 
 class Axes:

@@ -7,9 +7,7 @@ from typing import Any
 from tilewright.torch.translation.expressions import FALSE, TRUE, Expr, Refusal, all_of, where
 from tilewright.torch.translation.indices import (
     Index,
-    Shape,
     equal,
-    flattened,
     index,
     inside,
     less,
@@ -20,7 +18,7 @@ from tilewright.torch.translation.indices import (
     unflattened,
 )
 from tilewright.torch.translation.rules.registry import Call, rule
-from tilewright.torch.translation.values import Value, promoted, replaced
+from tilewright.torch.translation.values import Value, promoted, replaced, reshaped
 
 
 def from_end(position: Any, extent: Index) -> Index:
@@ -35,33 +33,6 @@ def from_end(position: Any, extent: Index) -> Index:
 @rule("alias clone detach lift_fresh lift_fresh_copy")
 def _same(c: Call, x: Value, **_: Any) -> Value:
     return x
-
-
-def reshaped(x: Value, shape: Shape) -> Value:
-    if shape == x.shape:
-        return x
-    if product(shape) == 0:
-        return x.view(shape, lambda _: [index(0)] * x.rank)
-    # The shortest runs of axes that hold the same elements on both sides.
-    old, new = ([axis for axis, extent in enumerate(side) if extent != 1] for side in (x.shape, shape))
-    groups = []
-    while old and new:
-        runs = sorted(itertools.product(range(1, len(old) + 1), range(1, len(new) + 1)), key=sum)
-        matches = (
-            (a, b) for a, b in runs if product(x.shape[i] for i in old[:a]) == product(shape[i] for i in new[:b])
-        )
-        a, b = next(matches, runs[-1])
-        groups.append((old[:a], new[:b]))
-        old, new = old[a:], new[b:]
-
-    def source(at: Sequence[Index]) -> list[Index]:
-        found: dict[int, Index] = {}
-        for own, seen in groups:
-            position = flattened([at[axis] for axis in seen], [shape[axis] for axis in seen])
-            found.update(zip(own, unflattened(position, [x.shape[axis] for axis in own]), strict=True))
-        return [found.get(axis, index(0)) for axis in range(x.rank)]
-
-    return x.view(shape, source)
 
 
 @rule("view.default _unsafe_view squeeze.default squeeze.dim squeeze.dims unsqueeze")
