@@ -215,6 +215,8 @@ Expr Values::lower(const ir::Expr& expr) {
 Expr Values::conversion(const ir::Expr& expr) {
   const ir::Expr& source = expr->operands[0];
   if (planning::is_float_bits(expr)) return Halide::reinterpret(Halide::Int(bits_of(expr->cast_type)), (*this)(source));
+  if (expr->cast_type == ElementType::I64 && is_float(source->type) && bounds_.of(expr).within({-kSmall, kSmall}))
+    return cast<int32_t>((*this)(source));
   const bool is_exact_as_float = ir::is_short_float(expr->cast_type) && source->type == ElementType::I64 &&
                                  bounds_.of(source).within({-(1 << 24), 1 << 24});
   const Expr unit =

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "compiler/planning/algebra.h"
+#include "compiler/planning/formulas.h"
 #include "compiler/planning/linear.h"
 #include "runtime/plan/integer_math.h"
 
@@ -77,6 +78,14 @@ Interval of_difference(const ir::Expr& difference, const Interval& loose) {
                            : loose;
 }
 
+Interval of_truncated(const ir::Expr& real, Bounds& bounds) {
+  const std::optional<RealInterval> reached = IndexFormula(real).interval([&](const ir::Expr& leaf) {
+    const Interval values = bounds.of(leaf);
+    return RealInterval{static_cast<double>(values.min), static_cast<double>(values.max)};
+  });
+  return reached ? Interval{static_cast<int64_t>(reached->low), static_cast<int64_t>(reached->high)} : Interval{};
+}
+
 }  // namespace
 
 Interval Interval::of_type(ElementType type) {
@@ -130,7 +139,7 @@ Interval Bounds::compute(const ir::Expr& expr) {
     case Op::Read: return Interval::of_type(program_->tensor(expr->id).type);
     case Op::Cast: {
       const Interval limits = Interval::of_type(expr->cast_type);
-      const Interval value = operand(0);
+      const Interval value = is_float(expr->operands[0]->type) ? of_truncated(expr->operands[0], *this) : operand(0);
       return {std::clamp(value.min, limits.min, limits.max), std::clamp(value.max, limits.min, limits.max)};
     }
     case Op::Where: return {std::min(operand(1).min, operand(2).min), std::max(operand(1).max, operand(2).max)};

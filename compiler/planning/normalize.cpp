@@ -3,6 +3,7 @@
 #include "compiler/planning/bounds.h"
 #include "compiler/planning/flatten_rows.h"
 #include "compiler/planning/fp8_products.h"
+#include "compiler/planning/gather_formulas.h"
 #include "compiler/planning/group_products.h"
 #include "compiler/planning/inline_crops.h"
 #include "compiler/planning/merge_axes.h"
@@ -22,6 +23,7 @@ ir::Statements normalize(Program& program, Totals* totals, bool for_groups) {
   simplify_loops(program, statements);
   gather_scatters(program, statements);
   inline_definitions(program, statements);
+  if (gather_formulas(program, statements)) inline_definitions(program, statements);
   if (!totals && !for_groups) inline_crops(program, statements);
   if (totals || for_groups) gather_ragged_loops(program, statements);
   if (for_groups) pick_selected(program, statements);
