@@ -17,6 +17,7 @@
 #include "schedules/intermediates.h"
 #include "schedules/product/preamble.h"
 #include "schedules/product/product_funcs.h"
+#include "schedules/stencil/stencil_funcs.h"
 #include "schedules/sweep/sweep_funcs.h"
 #include "schedules/tiling/nest_funcs.h"
 #include "schedules/tiling/vectors.h"

@@ -48,13 +48,20 @@ std::pair<int, Emitter::Lanes> Emitter::pieces(const std::string& name, Halide::
 Emitter::Lanes Emitter::load(const hi::Load* op, const Lanes& predicate) {
   const auto [width, addresses] =
       pieces(op->name, op->type, op->index, llvm::all_equal(predicate) ? op->alignment : hi::ModulusRemainder());
-  llvm::Type* type = piece_type(type_of(op->type), width);
+  // LLVM sees through the halves of words, and not through the lanes of a vector.
+  const bool is_in_words = width > 1 && op->type.element_of() == Halide::UInt(16);
+  llvm::Type* type = is_in_words ? piece_type(builder_.getInt32Ty(), width / 2) : piece_type(type_of(op->type), width);
   Lanes lanes;
   for (Value* address : addresses) {
     Value* guard = predicate[lanes.size() % predicate.size()];
     Value* piece = is_always(guard) ? builder_.CreateAlignedLoad(type, address, llvm::Align(width * op->type.bytes()))
                                     : guarded_load(type, address, guard);
-    for (int i = 0; i < width; ++i) lanes.push_back(width == 1 ? piece : builder_.CreateExtractElement(piece, i));
+    const auto part = [&](int i) { return type->isVectorTy() ? builder_.CreateExtractElement(piece, i) : piece; };
+    for (int i = 0; i < width; ++i) {
+      lanes.push_back(is_in_words
+                          ? builder_.CreateTrunc(builder_.CreateLShr(part(i / 2), i % 2 * 16), type_of(op->type))
+                          : part(i));
+    }
   }
   return lanes;
 }
@@ -63,7 +70,7 @@ Emitter::Lanes Emitter::load(const hi::Load* op, const Lanes& predicate) {
 Value* Emitter::guarded_load(llvm::Type* type, Value* address, Value* predicate) {
   const int bits = type->getPrimitiveSizeInBits();
   const int words = std::max(bits / 32, 1);
-  llvm::Type* word = builder_.getIntNTy(bits < 32 ? 16 : 32);
+  llvm::Type* word = builder_.getIntNTy(bits < 32 && !type->isIntegerTy(16) ? 16 : 32);
   const bool is_global = address->getType()->getPointerAddressSpace() == 1;
   // Tied results take operand numbers twice.
   const std::string text = fmt::format("@${} ld.{}{}.b{} {}, [${}];", 2 * words, is_global ? "global" : "shared",

@@ -35,6 +35,7 @@ Families families_for(const Program& program, const Step& step) {
     add_pointwise(program, tiled, families);
     add_reductions(program, tiled, families);
     add_contraction(program, nest, families);
+    add_stencil(program, nest, families);
   }
   return families;
 }

@@ -16,6 +16,8 @@ Families families_for(const planning::Program& program, const planning::Step& st
 void add_pointwise(const planning::Program& program, const planning::Nest& nest, Families& families);
 void add_reductions(const planning::Program& program, const planning::Nest& nest, Families& families);
 void add_contraction(const planning::Program& program, const planning::Nest& nest, Families& families);
+// After `add_contraction`: long windows are left to that.
+void add_stencil(const planning::Program& program, const planning::Nest& nest, Families& families);
 void add_block(const planning::Program& program, const planning::Nest& nest, Families& families);
 void add_ranked(const planning::Program& program, const planning::Nest& nest, Families& families);
 

@@ -2,6 +2,7 @@
 
 #include "schedules/chain/chain_model.h"
 #include "schedules/families/ranking/sort_cost.h"
+#include "schedules/stencil/stencil_cost.h"
 #include "schedules/tiling/tiling_cost.h"
 
 namespace tilewright::schedules {
@@ -14,6 +15,8 @@ double estimate(const planning::Program& program, const Launches& launches, cons
                                            : TilingCost(program, tiled->nest, point).microseconds(tiled->tiling);
     } else if (const auto* chain = std::get_if<TiledChain>(&launch)) {
       total += ChainModel(program, chain->chain).microseconds(chain->tiling, point);
+    } else if (const auto* stencil = std::get_if<TiledStencil>(&launch)) {
+      total += stencil_microseconds(program, *stencil, point);
     }
   }
   return total;

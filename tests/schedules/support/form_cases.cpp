@@ -17,6 +17,17 @@ std::string transposed(int stride, int dilation, int padding) {
 
 const std::vector<Case>& solved_cases() {
   static const std::vector<Case> cases = {
+      {"ResizingGradient",
+       "op f(x: f32[c, 7, 19]) -> (y: f32[c, 23, 8]) {\n"
+       " let down[i < 23] = max((f32(i) + 0.5) * 7.0 / 23.0 - 0.5, 0.0)\n"
+       " let across[j < 8] = i64(f32(j) * 2.5714285)\n"
+       " y[o, i, j] = x[o, i64(down[i]), across[j]] * (1.0 - down[i] % 1.0) +\n"
+       "  x[o, min(i64(down[i]) + 1, 6), across[j]] * (down[i] % 1.0) }.grad",
+       {{"c", {2, 1}}}},
+      {"ReflectedAndClampedPaddingGradient",
+       "op f(x: f32[c, 9, 6]) -> (y: f32[c, 14, 9]) {\n"
+       " y[o, i, j] = x[o, 8 - abs(8 - abs(i - 3)), min(max(j - 2, 0), 5)] }.grad",
+       {{"c", {2, 1}}}},
       {"Transposed", transposed(2, 1, 1), {{"c", {3}}, {"n", {9, 1}}, {"k", {3, 4, 1}}}},
       {"TransposedGradients", transposed(3, 1, 2) + ".grad", {{"c", {2}}, {"n", {17}}, {"k", {5}}}},
       {"DilationCoprimeToStride", transposed(5, 3, 4), {{"c", {2}}, {"n", {6}}, {"k", {7}}}},
@@ -125,14 +136,31 @@ const std::vector<Case>& window_cases() {
        " y[o, i, j] = whole[o, i + 2, j + 2] }",
        {{"c", {3}}},
        "",
-       {"family=columns,vector=4,unroll=2,depth=32,share=0,parts=1"}},
+       {"family=columns,vector=4,unroll=2,depth=32,share=0,parts=1", "family=stencil,vector=4,unroll=2,depth=5"}},
+      {"DepthwiseGradient",
+       "op f(x: bf16[b, 2, 7, 12], w: bf16[2, 3, 3]) -> (y: bf16[b, 2, 7, 12]) {\n"
+       " y[n, o, i, j] = sum[u < 3, v < 3](x[n, o, i + u - 1, j + v - 1] * w[o, u, v]) }.grad",
+       {{"b", {3, 1}}},
+       "",
+       {"family=stencil,vector=8,unroll=2,depth=9,2.run=8"}},
+      {"ChannelsLastGradient",
+       "op f(x: f16[2, 15, 14, 4], w: f16[4, 3, 2]) -> (y: f16[2, 8, 7, 4]) {\n"
+       " y[n, i, j, o] = sum[u < 3, v < 2](x[n, 2 * i + u - 1, 2 * j + v, o] * w[o, u, v]) }.grad",
+       {},
+       "",
+       {"family=stencil,vector=2,unroll=2,planes=2"}},
+      {"LongFilter",
+       "op f(x: f32[n], w: f32[k]) -> (y: f32[n]) { y[i] = sum[u < k](where(u <= i, x[i - u], 0.0) * w[u]) }",
+       {{"n", {40, 36}}, {"k", {19, 3}}},
+       "",
+       {"family=stencil,vector=4,depth=8"}},
       {"MaxPoolGradient",
        "op f(x: f32[c, 9, 8]) -> (y: f32[c, 5, 4]) { y[o, i, j] = max[u < 3, v < 3](x[o, 2 * i + u - 1, 2 * j + v - "
        "1]) }"
        ".grad",
        {{"c", {2}}},
        "",
-       {"family=columns,depth=16,share=0,parts=1"},
+       {"family=columns,depth=16,share=0,parts=1", "family=stencil,vector=2,unroll=2"},
        {{"x", [](int64_t, double drawn) { return std::round(2 * drawn); }}}},
   };
   return cases;
