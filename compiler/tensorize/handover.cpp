@@ -18,6 +18,8 @@ Stmt for_each_vector(const TileProgram& program,
   int first = 0;
   std::set<std::string> sums;
   for_each_operation<Store>(program.body, [&](const Store& store) { sums.merge(uses_of(store).reads); });
+  // Each block finds the values of its rows for itself.
+  std::erase_if(sums, [&](const std::string& name) { return program.registers.at(name).columns == 0; });
   for (const std::string& name : sums) {
     const int vectors = program.elements(program.registers.at(name)) / lanes;
     sequence << repeat("vector", vectors, body(name, run_of(vector * lanes, lanes), first + vector),

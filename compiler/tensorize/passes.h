@@ -14,6 +14,9 @@ TileProgram lift(const Stmt& s, const Kernel& kernel, const Environment& env, co
 // Cuts a product of 8-bit floats into short sums, and adds each, times its scales, to the whole.
 void promote_sums(TileProgram& program);
 
+// Where the last store needs much of each row, that is found once and kept in registers.
+void keep_row_values(TileProgram& program);
+
 // A product that follows the clearing of its sums overwrites them instead.
 void overwrite_cleared_sums(TileProgram& program);
 

@@ -37,6 +37,7 @@ void tensorize(const Stmt& s, const Kernel& kernel, const Environment& env, cons
   TileProgram& program = *made;
   if (program.directives.stream) TaskOrder::stream(program);
   promote_sums(program);
+  keep_row_values(program);
   overwrite_cleared_sums(program);
   order_operations(program);
   untie_sums(program);

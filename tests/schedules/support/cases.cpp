@@ -326,6 +326,14 @@ const std::vector<Case>& product_cases() {
        {{"b", {3}}, {"m", {100}}, {"k", {64}}, {"n", {136}}},
        "",
        {"store=tma", "store=direct,swap=1", "split=stream"}},
+      // Its labels lie before, within and far beyond the columns.
+      {"EpilogueOfRows",
+       R"(op f(x: f16[m, k], w: f16[n, k], label: i64[m], peak: f32[m], d: f32[m]) -> (y: f16[m, n]) {
+         y[i, j] = where(label[i] >= 0, d[i] * exp(sum[r < k](x[i, r] * w[j, r]) - peak[i]) - (label[i] == j + 3), 0.0) })",
+       {{"m", {70}}, {"k", {128}}, {"n", {72}}},
+       "",
+       {"store=tma,split=stream,tile_m=64,tile_n=32"},
+       {{"label", [](int64_t at, double) { return at % 9 == 8 ? 0x1p32 + 5 : static_cast<double>(at * 7 % 83 - 2); }}}},
       {"MergedRows",
        "op f(x: f16[b, s, k], w: f16[k, n]) -> (y: f16[b, s, n]) { y[a, i, j] = sum[r < k](x[a, i, r] * w[r, j]) }",
        {{"b", {3}}, {"s", {40, 1}}, {"k", {128}}, {"n", {64}}}},
