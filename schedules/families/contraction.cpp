@@ -19,6 +19,8 @@ using ir::Expr;
 using Tiles = ProductTiling;
 
 constexpr double kListingMicroseconds = 2;  // For the tiles of groups.
+// The estimates of threads' loads are not fitted to timings, so a near tie goes to the copy engine.
+constexpr double kGatheringFactor = 1.02;
 
 // Makes the product store each part's sums, and gives the launch that adds them and finishes the nest.
 Launch meet_in_workspace(Program& program, TiledProduct& work) {
@@ -50,11 +52,22 @@ int add_handover(Program& program, const TiledProduct& work) {
       {ir::integer(model.most_blocks(work.tiling)), ir::integer(4 * work.tiling.warpgroups), ir::integer(floats)});
 }
 
-using Source = std::variant<Nest, GroupedProduct, FlatProduct, TurnedProduct>;
+using Source = std::variant<Nest, GroupedProduct, GatheringProduct, FlatProduct, TurnedProduct>;
 
 std::optional<PreparedProduct> prepare(Program& program, const Source& source) {
   if (const auto* plain = std::get_if<Nest>(&source)) return prepare_product(program, *plain, true);
   return std::visit([&](const auto& kind) { return prepare_product(program, kind); }, source);
+}
+
+LoadRoute route_of(const Source& source) {
+  if (const auto* flat = std::get_if<FlatProduct>(&source)) return flat->route;
+  if (std::holds_alternative<GatheringProduct>(source)) return kByVectors;
+  return std::holds_alternative<TurnedProduct>(source) ? kTurned : kByCopy;
+}
+
+const Routing& routing_of(const Source& source) {
+  const auto* gathering = std::get_if<GatheringProduct>(&source);
+  return *(gathering ? gathering->grouped : std::get<GroupedProduct>(source)).routing;
 }
 
 class ContractionFamily : public FamilyOf<Tiles> {
@@ -88,9 +101,8 @@ class ContractionFamily : public FamilyOf<Tiles> {
     if (program_.target.capability >= 90) add_hopper_knobs();
     if (prepared_.work.groups) fit_knobs_to_groups();
     if (has_few_long_sums()) knobs_[7].values.insert(knobs_[7].values.end(), {11, 14, 16, 22, 26, 33, 44, 66, 132});
-    const auto* flat = std::get_if<FlatProduct>(&source_);
-    if (flat) fit_knobs_to_flat_product();
-    defaults_.load = flat ? flat->route : std::holds_alternative<TurnedProduct>(source_) ? kTurned : kByCopy;
+    if (std::holds_alternative<FlatProduct>(source_)) fit_knobs_to_flat_product();
+    defaults_.load = route_of(source_);
     if (defaults_.load != kByCopy || has_rivals)
       knobs_.push_back({"load", &Tiles::load, {defaults_.load}, {kLoadRoutes.begin(), kLoadRoutes.end()}});
   }
@@ -161,9 +173,15 @@ class ContractionFamily : public FamilyOf<Tiles> {
 
   Model model_at(const SizePoint& point) const override {
     const Launches copies(prepared_.before.begin(), prepared_.before.end());
-    const double listing = prepared_.work.has_grouped_rows() ? kListingMicroseconds : 0;
-    return [before = estimate(program_, copies, point) + listing, cost = model_.cost_at(point)](const Tiles& tiling) {
-      return before + cost(tiling);
+    double before = estimate(program_, copies, point) + (prepared_.work.has_grouped_rows() ? kListingMicroseconds : 0);
+    const auto* gathering = std::get_if<GatheringProduct>(&source_);
+    if (gathering) {
+      Program scratch = program_;
+      const Launches idle = idle_copies(scratch, *gathering);
+      before += estimate(scratch, idle, point);
+    }
+    return [before, factor = gathering ? kGatheringFactor : 1, cost = model_.cost_at(point)](const Tiles& tiling) {
+      return before + factor * cost(tiling);
     };
   }
 
@@ -174,7 +192,7 @@ class ContractionFamily : public FamilyOf<Tiles> {
     Launches all(before.begin(), before.end());
     work.tiling = tiling;
     work.preamble = prepared_.work.preamble;
-    if (work.has_grouped_rows()) all.push_back(list_tiles(program, *std::get<GroupedProduct>(source_).routing, work));
+    if (work.has_grouped_rows()) all.push_back(list_tiles(program, routing_of(source_), work));
     Launches after;
     if (tiling.parts > 1 && tiling.split == Tiles::InWorkspace) after.push_back(meet_in_workspace(program, work));
     if (tiling.split == Tiles::Streamed) work.handover = add_handover(program, work);
@@ -257,7 +275,10 @@ void add_contraction(const Program& original, const Nest& written, Families& fam
 }
 
 void add_contraction(const Program& program, const GroupedProduct& grouped, Families& families) {
-  Candidate(program, grouped).add_to(families);
+  Candidate copying(program, grouped);
+  Candidate gathering(program, GatheringProduct{grouped});
+  copying.add_to(families, gathering.prepared.has_value());
+  gathering.add_to(families);
 }
 
 }  // namespace tilewright::schedules

@@ -3,6 +3,7 @@
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
 #include "compiler/planning/layout.h"
+#include "schedules/product/operand_sources.h"
 #include "schedules/tiling/tiling_rules.h"
 
 namespace tilewright::schedules {
@@ -39,9 +40,31 @@ void skip_where_in_place(const Program& program, const Routing& routing, TiledNe
     copy.tiling = coarse;
 }
 
-}  // namespace
+// Makes the tiles of `copy`'s result come from its source, if that has aligned runs along k.
+bool gather_in_product(Program& program, const TiledNest& copy, TiledProduct& work) {
+  const Store& store = copy.nest.phases[0].stores[0];
+  const auto tile = std::ranges::find(work.tiles, store.tensor, [](const TileRead& own) { return own.read->id; });
+  if (tile == work.tiles.end() || tile->side != 0 || !is_per_element(*tile) || !is_depth_major(*tile)) return false;
+  std::map<int, Expr> places;
+  for (size_t axis = 0; axis < store.indices.size(); ++axis) {
+    if (store.indices[axis]->op != ir::Op::Index) return false;
+    places[store.indices[axis]->id] = tile->read->operands[axis];
+  }
+  const Expr value = ir::substitute(store.value, places);
+  if (ir::any_node(value, [&](const Expr& e) { return is_read(e) && writes(program, work.nest, e->id); })) return false;
+  const FlatAxis side(program, {work.products[0].axes[0]}, 0, 1);
+  const FlatAxis depth(program, {work.products[0].depth}, 0, 1);
+  const ElementType type = program.tensor(store.tensor).type;
+  std::vector<int64_t> multiples = work.size_multiples;
+  std::optional<OperandSource> source = as_vectors(program, {value, type, side, depth}, multiples);
+  if (!source || !source->is_depth_major) return false;
+  source->load.type = type;
+  tile->source = source;
+  work.size_multiples = multiples;
+  return true;
+}
 
-std::optional<PreparedProduct> prepare_product(Program& program, const GroupedProduct& grouped) {
+std::optional<PreparedProduct> prepare_with_copies(Program& program, const GroupedProduct& grouped) {
   std::optional<PreparedProduct> prepared = prepare_product(program, grouped.nest);
   if (!prepared) return std::nullopt;
   TiledProduct& work = prepared->work;
@@ -58,10 +81,30 @@ std::optional<PreparedProduct> prepare_product(Program& program, const GroupedPr
     if (grouped.routing->has_unwanted())
       work.groups->is_wanted = less(ir::index(work.groups->group.index), grouped.routing->groups + 1);
   }
-  for (TiledNest& copy : prepared->before) {
-    if (grouped.routing) skip_where_in_place(program, *grouped.routing, copy, work);
-  }
   return prepared;
+}
+
+}  // namespace
+
+std::optional<PreparedProduct> prepare_product(Program& program, const GroupedProduct& grouped) {
+  std::optional<PreparedProduct> prepared = prepare_with_copies(program, grouped);
+  if (!prepared || !grouped.routing) return prepared;
+  for (TiledNest& copy : prepared->before) skip_where_in_place(program, *grouped.routing, copy, prepared->work);
+  return prepared;
+}
+
+// Only Hopper has threads that do nothing but load.
+std::optional<PreparedProduct> prepare_product(Program& program, const GatheringProduct& gathering) {
+  if (gathering.grouped.first || program.target.capability < 90) return std::nullopt;
+  std::optional<PreparedProduct> prepared = prepare_with_copies(program, gathering.grouped);
+  const auto is_gathered = [&](const TiledNest& copy) { return gather_in_product(program, copy, prepared->work); };
+  return prepared && std::erase_if(prepared->before, is_gathered) > 0 ? prepared : std::nullopt;
+}
+
+Launches idle_copies(Program& program, const GatheringProduct& gathering) {
+  const PreparedProduct copying = *prepare_product(program, gathering.grouped);
+  return is_number(copying.work.groups->is_in_place, 0) ? Launches()
+                                                        : Launches(copying.before.begin(), copying.before.end());
 }
 
 TiledNest list_tiles(Program& program, const Routing& routing, TiledProduct& work) {
@@ -80,6 +123,11 @@ TiledNest list_tiles(Program& program, const Routing& routing, TiledProduct& wor
   groups.first = field(First);
   groups.length = field(Length);
   groups.live_tiles = program.read(live, {});
+  // The next group's rows would cost their loads, and zeros take the tensor cores less power.
+  for (TileRead& tile : work.tiles) {
+    if (tile.source)
+      tile.source->extras[0] = both(tile.source->extras[0], less(ir::index(groups.member.index), groups.length));
+  }
 
   const auto start_of = [&](const Expr& group) {
     return least(greatest(program.read(routing.starts, {group}), ir::integer(0)), all_rows);

@@ -93,10 +93,12 @@ int ProductModel::resident_blocks(const ProductTiling& tiling, int registers) co
   return tensorize::resident_blocks(tiling.warpgroups, registers, shared_bytes(tiling), loading_warps_);
 }
 
-// A loading warpgroup has no registers to give away.
+// A loading warpgroup gives away only the registers that it can spare.
 int ProductModel::most_registers(const ProductTiling& tiling) const {
-  return loading_warps_ > 1 ? tensorize::registers_for(tensorize::kWarpsInGroup * tiling.warpgroups + loading_warps_)
-                            : tensorize::most_registers(tiling.warpgroups, program_.target.capability >= 90);
+  if (loading_warps_ == 1) return tensorize::most_registers(tiling.warpgroups, program_.target.capability >= 90);
+  const int even = tensorize::registers_for(tensorize::kWarpsInGroup * tiling.warpgroups + loading_warps_);
+  const int spare = tiling.warpgroups > 1 ? std::max(even - loading_registers(tiling), 0) : 0;
+  return even + spare / tiling.warpgroups / 8 * 8;
 }
 
 int ProductModel::registers(const ProductTiling& tiling) const {
