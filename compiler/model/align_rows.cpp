@@ -35,17 +35,25 @@ bool move_onto(ir::Operator& op, const std::vector<ir::Loop>& rows) {
   bool fits = true;
   for (ir::Statement& statement : op.statements) {
     const std::vector<ir::Loop> own = without_units(statement.loops);
-    if (statement.kind != ir::Statement::Kind::Define || elements.contains(statement.target) ||
-        op.tensors[statement.target].role == ir::Role::InOut ||
+    const bool is_store = is_placed_store(statement);
+    const bool defines =
+        statement.kind == ir::Statement::Kind::Define && op.tensors[statement.target].role != ir::Role::InOut;
+    if ((!defines && !is_store) || elements.contains(statement.target) ||
         !planning::same_values(extents_of(own), extents_of(wanted))) {
       return false;
     }
     std::map<int, Expr> renamed = onto(statement.loops, wanted);
-    statement.value = ir::rewrite(ir::substitute(statement.value, renamed), [&](const Expr& expr) {
-      if (expr->op != Op::Read || !elements.contains(expr->id)) return planning::folded(expr);
-      fits = fits && planning::same_values(expr->operands, elements[expr->id]);
-      return ir::with_operands(expr, indices_of(rows));
+    transform(statement, [&](const Expr& root) {
+      return ir::rewrite(ir::substitute(root, renamed), [&](const Expr& expr) {
+        if (expr->op != Op::Read || !elements.contains(expr->id)) return planning::folded(expr);
+        fits = fits && planning::same_values(expr->operands, elements[expr->id]);
+        return ir::with_operands(expr, indices_of(rows));
+      });
     });
+    if (is_store) {
+      statement.loops = rows;
+      continue;
+    }
     std::vector<Expr>& element = elements[statement.target];
     for (const ir::Loop& loop : statement.loops) element.push_back(renamed[loop.index]);
     statement.loops = rows;
@@ -93,15 +101,17 @@ void align_product(const Draft& draft, Excerpt& excerpt, const Product& product)
     return draft.tensor(excerpt.tensors[id]).role == ir::Role::Let && !is_packed(op.tensors[id].type);
   };
   const Expr operand = row_operand(op, product);
-  const auto fixed = std::ranges::find_if(op.statements, [&](const auto& one) { return !is_reshapeable(one.target); });
+  const auto is_movable = [&](const ir::Statement& one) { return is_reshapeable(one.target) || is_placed_store(one); };
+  const auto fixed = std::ranges::find_if_not(op.statements, is_movable);
   std::vector<ir::Loop> rows = (fixed != op.statements.end() ? *fixed : op.statements[0]).loops;
-  if (fixed == op.statements.end() && rows.size() == 1) rows.insert(rows.begin(), {0, ir::integer(1)});
+  const bool is_vector = operand && loops_used(operand, rows).empty() && without_units(rows).size() == rows.size();
+  if (fixed == op.statements.end() && (rows.size() == 1 || is_vector)) rows.insert(rows.begin(), {0, ir::integer(1)});
   // Any index that the model lacks will do.
   for (int i = 0; i < std::ssize(rows); ++i) rows[i].index = draft.program.index_count() + i;
   const auto has_rows = [&](const ir::Statement& one) {
     return planning::same_values(extents_of(one.loops), extents_of(rows));
   };
-  const auto can_move = [&](const ir::Statement& one) { return is_reshapeable(one.target) || has_rows(one); };
+  const auto can_move = [&](const ir::Statement& one) { return is_movable(one) || has_rows(one); };
   const bool is_aligned =
       std::ranges::all_of(op.statements, has_rows) && product.sum->free_indices.size() == rows.size();
   if (!operand || is_aligned || !std::ranges::all_of(op.statements, can_move) || !move_onto(op, rows)) return;

@@ -28,12 +28,20 @@ using plan::Formula;
 void rewrite(Draft& draft) {
   name_shared_reductions(draft);
   write_out_free_values(draft);
+  drop_unread_rows(draft);
+  split_cropped_products(draft);
   fold_affine_chains(draft);
   round_results(draft);
   round_operands(draft);
   join_siblings(draft);
   write_out_free_values(draft);
   choose_layouts(draft);
+  write_out_free_values(draft);
+  // Elsewhere a launch costs less, or a product cannot take these in.
+  if (draft.program.target.capability < 90) return;
+  store_heads_from_products(draft);
+  write_out_free_values(draft);
+  move_row_factors(draft);
   write_out_free_values(draft);
 }
 

@@ -6,6 +6,7 @@
 
 #include "compiler/ir/signature.h"
 #include "compiler/planning/algebra.h"
+#include "compiler/planning/sequential_loop.h"
 
 namespace tilewright::model {
 namespace {
@@ -174,6 +175,12 @@ bool is_elementwise(const Draft& draft, const Expr& read, const std::vector<ir::
   }
   return std::ranges::all_of(loops,
                              [&](const ir::Loop& loop) { return is_unit(loop.extent) || walked.contains(loop.index); });
+}
+
+bool is_placed_store(const ir::Statement& statement) {
+  return statement.kind == ir::Statement::Kind::Assign && !reads_tensor(statement, statement.target) &&
+         std::ranges::none_of(statement.expressions(), ir::has_reduction) &&
+         std::ranges::all_of(extents_of(planning::classify_loops(statement).ordered), is_unit);
 }
 
 }  // namespace tilewright::model

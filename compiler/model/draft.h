@@ -71,5 +71,7 @@ const ir::Loop* loop_of(const std::vector<ir::Loop>& loops, const ir::Expr& expr
 ir::Expr joined_index(const ir::Expr& outer, const ir::Expr& inner, const ir::Expr& extent);
 // Whether the turns of `loops` read each element once, each at its own indices in some order.
 bool is_elementwise(const Draft& draft, const ir::Expr& read, const std::vector<ir::Loop>& loops);
+// Whether it is a `for` that only assigns, each turn to an element of its own.
+bool is_placed_store(const ir::Statement& statement);
 
 }  // namespace tilewright::model

@@ -70,7 +70,10 @@ class Excerptor {
     // A let that is written twice is a parameter even here, since only those have a declared type.
     if (flow_.is_value(tensor) && std::ranges::all_of(flow_.readers[tensor], [&](int i) { return is_member(i); }))
       return Role::Let;
-    return role != Role::InOut && is_member(flow_.first_writes[tensor]) ? Role::Output : Role::InOut;
+    // Stores that fill a let between them need no zeros first.
+    const int first = flow_.first_writes[tensor];
+    const bool is_filled = role == Role::Let && draft_.statements[first].kind != ir::Statement::Kind::Define;
+    return role != Role::InOut && !is_filled && is_member(first) ? Role::Output : Role::InOut;
   }
 
   int tensor_for(int tensor, const std::vector<Expr>& shape) {

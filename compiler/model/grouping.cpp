@@ -156,9 +156,9 @@ class Grouper {
     return std::ranges::all_of(readers, reduces) && flow_.readers[at(writer).target].size() > 1;
   }
 
-  // Biases, activations and residuals go with the last product that they follow.
+  // Biases, activations, residuals and writes to a cache go with the last product that they follow.
   void join_epilogue(int i) {
-    if (!is_pointwise(i) || !is_light(i)) return;
+    if (!(is_pointwise(i) || is_placed_store(at(i))) || !is_light(i)) return;
     std::vector<int> writers = groups_.before(i);
     std::erase_if(writers, [&](int writer) {
       return !flow_.sources[i].contains(at(writer).target) || at(writer).kind != ir::Statement::Kind::Define ||

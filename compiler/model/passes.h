@@ -22,6 +22,21 @@ void round_results(Draft& draft);
 // Products of one operand with several small weights, as q, k and v are, become one with the weights joined.
 void join_siblings(Draft& draft);
 
+// A value of which one row alone is read, as a last token's or a first one's is, is computed for that row alone, and so
+// is whatever leads only to it.
+void drop_unread_rows(Draft& draft);
+
+// The halves of a product that one definition reads, as in a gated projection, become two products.
+void split_cropped_products(Draft& draft);
+
+// Where a product has few rows, what stores its heads, turned or not, gets the product's own loops, and so joins its
+// launch. Columns that are read in pairs, as RoPE reads them, come from two products.
+void store_heads_from_products(Draft& draft);
+
+// A factor for each of a few rows, as an RMS norm has, moves out of the products that read them, and takes its
+// reductions along. The rest of the norm is then pointwise.
+void move_row_factors(Draft& draft);
+
 // A chain of scales and shifts by constants, as a batch norm is, becomes one scale and one shift.
 void fold_affine_chains(Draft& draft);
 

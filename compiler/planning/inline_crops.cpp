@@ -41,7 +41,7 @@ bool are_crops(const Program& program, const std::vector<Expr>& reads, const Exp
 
 }  // namespace
 
-void inline_crops(const Program& program, ir::Statements& statements) {
+void inline_crops(const Program& program, ir::Statements& statements, const std::function<bool(int)>& may_inline) {
   std::map<int, std::vector<size_t>> readers;
   std::map<int, std::vector<size_t>> writers;
   for (size_t i = 0; i < statements.size(); ++i) {
@@ -52,7 +52,8 @@ void inline_crops(const Program& program, ir::Statements& statements) {
     const ir::Statement& definition = statements[i];
     const int let = definition.target;
     if (definition.kind != Kind::Define || !has_reduction(definition.value) ||
-        program.tensor(let).role != ir::Role::Let || writers[let].size() != 1 || readers[let].size() != 1) {
+        program.tensor(let).role != ir::Role::Let || writers[let].size() != 1 || readers[let].size() != 1 ||
+        !may_inline(let)) {
       continue;
     }
     const size_t place = readers[let][0];

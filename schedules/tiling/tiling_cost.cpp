@@ -81,6 +81,13 @@ bool stays_close(const Expr& access, int index) {
       position, [&](const Expr& e) { return (e->op == Op::Read || e->op == Op::Mul) && ir::uses_index(e, index); });
 }
 
+// The first row of a block of rows that lies apart from the matrix's first, as the second half of joined weights does.
+int64_t part_of(Bounds& bounds, const Expr& access) {
+  if (access->operands.size() < 2 || has_read(access->operands[0])) return 0;
+  const Interval rows = bounds.of(access->operands[0]);
+  return rows.min > 0 && rows.max > rows.min && rows.min > rows.max - rows.min ? rows.min : 0;
+}
+
 }  // namespace
 
 TilingCost::TilingCost(const Program& program, const Nest& nest, const SizePoint& point)
@@ -93,7 +100,7 @@ TilingCost::TilingCost(const Program& program, const Nest& nest, const SizePoint
   const double rows = bounds.most(extents_of(nest.rows));
   const int last = rows_.empty() ? -1 : nest.rows.back().index;
   const int second = rows_.size() < 2 ? last : nest.rows[rows_.size() - 2].index;
-  std::map<int, double> touched;
+  std::map<std::pair<int, int64_t>, double> touched;  // By tensor and part.
   std::map<size_t, ir::ExprSet> counted;  // By pass.
 
   const auto add_access = [&](Pass& pass, const Expr& access, int loop, double count, bool is_load) {
@@ -107,7 +114,8 @@ TilingCost::TilingCost(const Program& program, const Nest& nest, const SizePoint
     pass.accesses.push_back({bytes, count, stride(loop), stride(last), ir::uses_index(access, second), is_load, 0,
                              shape.empty() ? 1.0 : bounds.most(shape.back())});
     const double elements = std::min(bounds.most(shape), rows * pass.length * count);
-    double& total = touched[is_load ? program.owner(access->id) : -1 - program.owner(access->id)];
+    double& total = 
+        touched[{is_load ? program.owner(access->id) : -1 - program.owner(access->id), part_of(bounds, access)}];
     if (program.is_shared(access->id)) return;
     bytes_read_again_ += std::min(total, elements * bytes);
     pass.accesses.back().traffic = std::max(elements * bytes - total, 0.0);

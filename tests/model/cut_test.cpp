@@ -58,6 +58,8 @@ std::vector<HostTensor> run_pieces(const Cut& pieces, const reference::Arguments
     for (const plan::Formula& size : call.sizes) own.sizes.push_back(arguments.sizes.at(size.value));
     own.tensors.resize(ir::parameter_count(op));
     for (int id = 0; id < std::ssize(own.tensors); ++id) {
+      if (op.tensors[id].role == ir::Role::InOut && !held(id).is_present())
+        held(id) = HostTensor(op.tensors[id].type, ir::shape_at(op, id, own.sizes));
       if (op.tensors[id].role == ir::Role::Output || !held(id).is_present()) continue;
       own.tensors[id] = HostTensor::view(op.tensors[id].type, ir::shape_at(op, id, own.sizes), start_of(id));
       EXPECT_EQ(own.tensors[id].type(), held(id).type());
@@ -170,7 +172,7 @@ TEST(Cut, ThePiecesOfADecoderEqualTheWhole) {
 }
 
 TEST(Cut, ALayerIsItsLaunches) {
-  const Cut pieces = cut(problem_of(decoder(2), {{1, 8}}));
+  const Cut pieces = cut(problem_of(decoder(2), {{1, 80}}));
   const std::string layer = "reduction product pointwise sweep product reduction product product ";
   EXPECT_EQ(labels_of(pieces), "pointwise " + layer + layer + "pointwise");
   // The mask is a formula in the sweep, whose result is a matrix for the next product.
@@ -182,14 +184,81 @@ TEST(Cut, ALayerIsItsLaunches) {
   for (const plan::Temporary& temporary : pieces.model.temporaries) EXPECT_EQ(temporary.type, ElementType::BF16);
 }
 
+// One step of decoding, with joined weights, for `b` sequences. `turn` is RoPE on the head that starts at `at`.
+std::string decoding_step(const std::string& turn, int width, const std::string& type = "bf16") {
+  return fmt::format(R"(
+    fn turn(p, i, at, c, cs) = {0}
+    op model(x: {2}[b, 32], at: i32[b], cs: f32[b, {1}], gain: const {2}[32], qkv: const {2}[4 * {1}, 32],
+        wide: const {2}[64, 32], keys: inout {2}[b, 1, 4, {1}], values: inout {2}[b, 1, 4, {1}])
+        -> (y: {2}[b, 32], z: f32[b, 2]) {{
+      let h = rms_norm(x, gain, 1e-5)
+      let p = matmul_nk(h, qkv)
+      let q[i < b, e < 2, c < {1}] = {2}(turn(p, i, e * {1}, c, cs))
+      let k[i < b, c < {1}] = turn(p, i, 2 * {1}, c, cs)
+      for i < b, c < {1}: keys[i, 0, at[i], c] = k[i, c]
+      for i < b, c < {1}: values[i, 0, at[i], c] = p[i, 3 * {1} + c]
+      z[i, e] = sum[c < {1}](q[i, e, c] * keys[i, 0, 1, c])
+      let mean[i < b] = sum[j < 32](x[i, j] * x[i, j]) / 32
+      let g[i < b, j < 32] = {2}(gain[j] * {2}(x[i, j] / sqrt(mean[i] + 1.0)))
+      let halves = matmul_nk(g, wide)
+      y[i, j] = halves[i, j] * sigmoid(halves[i, j]) * halves[i, j + 32]
+    }})",
+                     turn, width, type);
+}
+
+std::string turn_of_halves(int width) {
+  return fmt::format("p[i, at + c] * cs[i, c] + where(c < {0}, -p[i, at + c + {0}], p[i, at + c - {0}])", width / 2);
+}
+
+TEST(Cut, WithFewRowsNormsAndRopeJoinTheProducts) {
+  const std::string neighbours = "p[i, at + c] * cs[i, c] + where(c % 2 == 0, -p[i, at + c + 1], p[i, at + c - 1])";
+  for (const auto& [turn, width] : {std::pair(turn_of_halves(8), 8), {turn_of_halves(128), 128}, {neighbours, 8}}) {
+    for (const int rows : {1, 3}) {
+      const Problem problem = problem_of(decoding_step(turn, width), {{1, rows}});
+      expect_same(problem, {rows}, 1.5e-2, {{"at", Values(rows, 1)}});
+      const Cut pieces = cut(problem);
+      SCOPED_TRACE(texts_of(pieces));
+      EXPECT_EQ(std::ranges::count(labels_of(pieces), ' '), 3) << labels_of(pieces);
+      EXPECT_THAT(labels_of(pieces), testing::StartsWith("pointwise product"));
+      EXPECT_EQ(std::ranges::any_of(pieces.pieces, &Piece::prepares), width < 128) << "whole tiles load in place";
+    }
+  }
+}
+
+TEST(Cut, NormsAndRopeKeepTheirLaunchesWhereFusingWouldCostOrOverflow) {
+  const auto labels = [](const std::string& turn, const std::string& type, int rows) {
+    return labels_of(cut(problem_of(decoding_step(turn, 8, type), {{1, rows}})));
+  };
+  EXPECT_THAT(labels(turn_of_halves(8), "bf16", 512), testing::StartsWith("reduction product pointwise"));
+  EXPECT_THAT(labels(turn_of_halves(8), "f16", 1), testing::StartsWith("reduction product"));
+  // It reads the next head.
+  const std::string stray = "p[i, at + c] + p[i, at + c + 4]";
+  EXPECT_THAT(labels(stray, "bf16", 1), testing::StartsWith("pointwise product pointwise"));
+  expect_same(problem_of(decoding_step(stray, 8), {{2, 2}}), {2}, 1.5e-2, {{"at", {1, 3}}});
+}
+
+TEST(Cut, RowsThatNothingReadsAreNotComputed) {
+  const std::string text = R"(
+    op model(x: f32[s, 4], w: const f32[4, 4]) -> (y: f32[4]) {
+      let mixed[i < s, j < 4] = sum[r < i + 1](x[r, j])
+      let h = matmul_nk(mixed, w)
+      y[j] = h[s - 1, j] + mixed[s - 1, j]
+    })";
+  expect_same(problem_of(text, {{1, 128}}), {9}, 1e-5);
+  const Cut pieces = cut(problem_of(text, {{1, 128}}));
+  ASSERT_EQ(pieces.model.temporaries.size(), 1);
+  EXPECT_EQ(pieces.model.temporaries[0].shape.size(), 1);
+  EXPECT_EQ(cut(problem_of(text, {{0, 128}})).model.temporaries.at(0).shape.size(), 2) << "there may be no last row";
+}
+
 TEST(Cut, EqualLayersGiveEqualPieces) {
-  const Cut few = cut(problem_of(decoder(2), {{1, 8}}));
-  const Cut many = cut(problem_of(decoder(9), {{1, 8}}));
+  const Cut few = cut(problem_of(decoder(2), {{1, 80}}));
+  const Cut many = cut(problem_of(decoder(9), {{1, 80}}));
   EXPECT_EQ(texts_of(few), texts_of(many));
   for (const Piece& piece : many.pieces) {
     EXPECT_TRUE(plan::is_piece_name(piece.name));
     EXPECT_EQ(piece.sizes.size(), piece.prepares ? 0 : 1);
-    for (const SizeRange& range : piece.sizes) EXPECT_EQ(range.max, 8);
+    for (const SizeRange& range : piece.sizes) EXPECT_EQ(range.max, 80);
   }
   EXPECT_EQ(std::ranges::count(many.model.calls, true, &plan::PieceCall::prepares), 9);
 }
@@ -218,7 +287,7 @@ TEST(Cut, NoSliceIsMisalignedAndAtomicsHavePiecesOfTheirOwn) {
 }
 
 TEST(Cut, AModelMayOutgrowTheLimitsOfOnePlan) {
-  const Problem problem = problem_of(decoder(40), {{1, 8}});
+  const Problem problem = problem_of(decoder(40), {{1, 80}});
   EXPECT_TRUE(is_model(problem.op));
   EXPECT_EQ(cut(problem).model.calls.size(), 9 * 40 + 2);
 }
