@@ -15,8 +15,11 @@ namespace {
 using ir::Expr;
 using ir::Op;
 
-// Shorter sums are quicker repeated than given launches of their own.
+// Shorter sums are quicker repeated than given launches of their own,
 constexpr int64_t kShortestScan = 128;
+// unless a GPU would repeat this many terms of them in all.
+constexpr int64_t kShortestRepeatedScan = 16;
+constexpr double kManyRepeatedTerms = 0x1p26;
 
 // Of the terms along `loop`, those before `edge`, or those from it on.
 struct RunningSum {
@@ -177,9 +180,12 @@ class Scanner {
     const ir::Loop along = std::exchange(loops[axis], sum.loop);
     const bool may_be_stored =
         same_value(sum.loop.extent, along.extent) || bounds.most(extents_of(loops)) <= kMaxStoredElements;
+    const int64_t length = std::min(bounds.most(along.extent), bounds.most(sum.loop.extent));
+    const bool repeats_much =
+        !program_.target.is_host() && bounds.most(joined(extents_of(loops), {along.extent})) >= kManyRepeatedTerms;
     return ir::uses_index(sum.edge, along.index) && bounds.of(sum.edge).within({-INT32_MAX, INT32_MAX}) &&
            ir::is_size_expr(sum.loop.extent) && bounds.of(sum.loop.extent).min >= 0 &&
-           bounds.most(along.extent) >= kShortestScan && bounds.most(sum.loop.extent) >= kShortestScan && may_be_stored;
+           (length >= kShortestScan || (length >= kShortestRepeatedScan && repeats_much)) && may_be_stored;
   }
 
   // A tensor that holds a running maximum, with the loops of its axes.
