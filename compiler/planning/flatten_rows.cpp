@@ -36,13 +36,23 @@ bool walks_runs(const Expr& outer, const Expr& inner) {
          !ir::any_node(inner->term(), is_nested);
 }
 
+// Long runs that each use a value of their own, such as a row's maximum, are better summed where that is found.
+bool follows_totals(const Program& program, const Expr& outer, const Expr& inner) {
+  constexpr int64_t kShortestRow = 256;
+  return constant_of(inner->extent()) >= kShortestRow && ir::any_node(inner->term(), [&](const Expr& expr) {
+           return is_read(expr) && program.tensor(expr->id).role == ir::Role::Let && ir::uses_index(expr, outer->id) &&
+                  !ir::uses_index(expr, inner->id);
+         });
+}
+
 Expr flattened(Program& program, const Expr& outer) {
   if (!ir::is_reduction(outer->op) || ir::is_arg_reduction(outer->op)) return outer;
   const Expr& inner = outer->term();
   if (inner->op != outer->op || inner->cast_type != outer->cast_type) return outer;
   const std::vector<Expr> extents = {outer->extent(), inner->extent()};
   if (!ir::is_length(extents[0]) || constant_of(extents[1]).value_or(0) < kLongReduction ||
-      Bounds(program).most(extents) > plan::kMaxExtent || !walks_runs(outer, inner)) {
+      Bounds(program).most(extents) > plan::kMaxExtent || !walks_runs(outer, inner) ||
+      follows_totals(program, outer, inner)) {
     return outer;
   }
   const ir::Loop loop = program.add_loop(product(extents));

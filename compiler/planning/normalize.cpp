@@ -1,5 +1,6 @@
 #include "compiler/planning/normalize.h"
 
+#include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
 #include "compiler/planning/flatten_rows.h"
 #include "compiler/planning/fp8_products.h"
@@ -12,11 +13,21 @@
 #include "compiler/planning/solve_guards.h"
 
 namespace tilewright::planning {
+namespace {
+
+// A gradient sums over a batch of one, and a value with a reduction would be stored instead of inlined.
+ir::Expr without_lone_sum(const ir::Expr& expr) {
+  if (expr->op != ir::Op::Sum || !is_number(expr->extent(), 1) || expr->term()->type != expr->type) return expr;
+  return ir::substitute(expr->term(), {{expr->id, ir::integer(0)}});
+}
+
+}  // namespace
 
 ir::Statements normalize(Program& program, Totals* totals, bool for_groups) {
   ir::Statements statements = program.source().statements;
   for (ir::Statement& statement : statements) {
-    transform(statement, [&](const ir::Expr& root) { return program.with_fixed_sizes(root); });
+    transform(statement,
+              [&](const ir::Expr& root) { return program.with_fixed_sizes(ir::rewrite(root, without_lone_sum)); });
   }
   widen_packed_targets(program, statements);
   narrow_fp8_lets(program, statements);

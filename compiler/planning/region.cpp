@@ -104,6 +104,14 @@ std::optional<Region> Region::with(const ir::Statement& next) const {
   return is_sound ? std::optional(grown) : std::nullopt;
 }
 
+std::optional<Region> Region::with_stranger(const ir::Statement& statement) const {
+  Region open = *this;
+  open.takes_strangers_ = has_rows_of_own();
+  std::optional<Region> grown = open.with(statement);
+  if (grown) grown->takes_strangers_ = false;
+  return grown;
+}
+
 Nest Region::finish(const std::function<bool(int)>& is_needed) const {
   Nest nest = nest_;
   for (Phase& phase : nest.phases) {
@@ -192,7 +200,8 @@ bool Region::admits_scatter(const Store& store, const ir::Statement& statement) 
         const Interval a = own.of(store.indices[axis]);
         const Interval b = others.of(other.indices[axis]);
         const std::optional<int64_t> parity = parity_of(store.indices[axis]);
-        is_apart = is_apart || a.max < b.min || b.max < a.min || (parity && parity_of(other.indices[axis]) == 1 - *parity);
+        is_apart =
+            is_apart || a.max < b.min || b.max < a.min || (parity && parity_of(other.indices[axis]) == 1 - *parity);
       }
       if (!is_apart) return false;
     }
@@ -293,8 +302,21 @@ std::optional<Region::Renaming> Region::match_rows_by_shape(const ir::Statement&
     if (!same_value(statement.loops[i].extent, nest_.rows[i].extent)) return {};
     renamed[statement.loops[i].index] = ir::index(nest_.rows[i].index);
   }
-  const bool shares_input = std::ranges::any_of(
-      nodes_of(nest_, is_read), [&](const Expr& read) { return ir::reads_tensor(statement, read->id); });
+  // Threads that suit the rows of a square matrix would read its columns an element at a time.
+  const std::vector<ir::Loop> own_rows(statement.loops.begin(), statement.loops.begin() + nest_.rows.size());
+  const auto runs_across = [](const Expr& read, const std::vector<ir::Loop>& rows) {
+    return !read->operands.empty() && !loops_used(read->operands.back(), rows).empty();
+  };
+  const std::vector<Expr> reads = nodes_of(nest_, is_read);
+  bool shares_input = false;
+  for_each_node(statement, [&](const Expr& expr) {
+    const auto is_alike = [&](const Expr& read) {
+      const bool is_stranger = takes_strangers_ && read->free_indices.size() > nest_.rows.size() &&
+                               expr->free_indices.size() > nest_.rows.size();
+      return (read->id == expr->id || is_stranger) && runs_across(read, nest_.rows) == runs_across(expr, own_rows);
+    };
+    shares_input = shares_input || (is_read(expr) && std::ranges::any_of(reads, is_alike));
+  });
   const bool is_pointwise = !has_reduction(statement.value) && row_reductions(*program_, nest_).empty();
   return shares_input || is_pointwise ? std::optional(renamed) : std::nullopt;
 }

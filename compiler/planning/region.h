@@ -17,6 +17,8 @@ class Region {
 
   // The region with one more statement, where that is correct and worthwhile.
   std::optional<Region> with(const ir::Statement& statement) const;
+  // Likewise for a reduction over the same rows that shares no input with it.
+  std::optional<Region> with_stranger(const ir::Statement& statement) const;
   // Without the stores of lets that are not needed later.
   Nest finish(const std::function<bool(int tensor)>& is_needed) const;
 
@@ -41,6 +43,7 @@ class Region {
 
   Program* program_;
   Nest nest_;
+  bool takes_strangers_ = false;
   std::map<int, int> shared_copies_;
   std::set<int> scattered_;  // The owners of what scatters write. Nothing in the region reads them.
 };

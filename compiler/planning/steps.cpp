@@ -15,6 +15,9 @@
 namespace tilewright::planning {
 namespace {
 
+// Of a reduction, in the choice of a step's start. Each is a few trial fusions.
+constexpr int kMostReadersTried = 4;
+
 // The statements not yet in a step, and the order that they must keep.
 class Pending {
  public:
@@ -54,6 +57,10 @@ class Pending {
   }
 
   bool has(size_t statement) const { return std::ranges::binary_search(waiting_, statement); }
+
+  bool share_a_source(size_t a, size_t b) const {
+    return std::ranges::any_of(reads_[a], [&](int tensor) { return reads_[b].contains(tensor); });
+  }
 
   // The next few.
   std::vector<size_t> upcoming() const {
@@ -125,6 +132,60 @@ std::optional<Nest> take_ranking(Program& program, Pending& pending, const ir::S
   return std::nullopt;
 }
 
+// How a step begins.
+struct Start {
+  size_t seed;
+  std::set<size_t> strangers = {};  // They join, though they share no input with it.
+};
+
+Region region_from(Program& program, const Start& start, Pending& pending, const ir::Statements& statements,
+                   const std::function<bool(size_t)>& is_ordinary) {
+  Region region(program, statements[start.seed]);
+  for (size_t stranger : start.strangers) {
+    if (auto larger = region.with_stranger(statements[stranger])) {
+      region = *larger;
+      pending.take(stranger);
+    }
+  }
+  return enlarged(region, pending, statements, is_ordinary);
+}
+
+// A statement that walks a reduction's input again, with its result, should share its launch. Where it also waits for
+// other reductions, those join too if they have the same rows, as the two norms of a cosine do, or else they go first,
+// as the count of a loss's labels does.
+Start start_near(const Program& program, size_t seed, const Pending& pending, const ir::Statements& statements,
+                 const std::function<bool(size_t)>& is_ordinary) {
+  const auto reduces = [&](size_t i) {
+    return statements[i].kind == ir::Statement::Kind::Define && is_ordinary(i) && has_reduction(statements[i].value);
+  };
+  if (program.target.is_host() || !reduces(seed)) return {seed};
+  const std::vector<size_t> ready = pending.ready();
+  int trials = 0;
+  for (size_t reader : pending.upcoming()) {
+    if (!is_ordinary(reader) || !pending.share_a_source(reader, seed)) continue;
+    const std::set<size_t> leading = pending.leading_to(reader);
+    std::set<size_t> others;
+    for (size_t i : ready) {
+      if (i != seed && leading.contains(i) && reduces(i)) others.insert(i);
+    }
+    if (!leading.contains(seed) || others.empty()) continue;
+    if (++trials > kMostReadersTried) break;
+    const auto takes_reader = [&](const Start& start, const std::set<size_t>& done) {
+      Program scratch = program;
+      Pending left = pending;
+      for (size_t i : done) left.take(i);
+      left.take(seed);
+      region_from(scratch, start, left, statements, is_ordinary);
+      return !left.has(reader);
+    };
+    if (takes_reader({seed}, {})) continue;
+    if (takes_reader({seed, others}, {})) return {seed, others};
+    std::erase_if(others, [&](size_t i) { return pending.share_a_source(i, seed); });
+    if (!others.empty() && takes_reader({seed}, others)) return {*others.begin()};
+  }
+  return {seed};
+}
+
 std::vector<Step> steps_of(Program& program, const ir::Statements& statements, const Totals& totals, bool has_chains) {
   const auto is_ordinary = [&](size_t i) {
     return !totals.contains(statements[i].target) && !is_ranking(statements[i]);
@@ -138,7 +199,9 @@ std::vector<Step> steps_of(Program& program, const ir::Statements& statements, c
       steps.emplace_back(std::move(*nest));
       continue;
     }
-    const size_t seed = std::ranges::min(pending.ready(), {}, rank);
+    const Start start =
+        start_near(program, std::ranges::min(pending.ready(), {}, rank), pending, statements, is_ordinary);
+    const size_t seed = start.seed;
     pending.take(seed);
     if (statements[seed].kind != ir::Statement::Kind::Define) {
       const LoopStep loop{statements[seed], starts_at_zero(program, statements, seed)};
@@ -147,7 +210,9 @@ std::vector<Step> steps_of(Program& program, const ir::Statements& statements, c
       const Chain chain = region ? grown(*region, pending, statements, is_ordinary) : Chain{};
       steps.push_back(pending.size() < waiting ? Step(chain) : Step(loop));
     } else if (is_ordinary(seed)) {
-      const Nest nest = grown(Region(program, statements[seed]), pending, statements, is_ordinary);
+      const Nest nest = region_from(program, start, pending, statements, is_ordinary).finish([&](int tensor) {
+        return pending.uses(tensor);
+      });
       if (!nest.phases.empty()) steps.emplace_back(nest);
     } else {
       steps.emplace_back(

@@ -49,6 +49,31 @@ TEST(SharedLaunches, AreAsFewAsTheScattersOrderAllows) {
     EXPECT_EQ(launches_of(example, "layout=fused"), expected.at(example.name)) << example.name;
 }
 
+TEST(Reductions, ShareALaunchWhereThatSavesAPass) {
+  const Case cosine{"",
+                    "op f(a: f32[m, n], b: f32[m, n]) -> (y: f32[m]) {\n let p[i < m] = max[j < n](a[i, j])\n"
+                    " let q[i < m] = max[j < n](b[i, j])\n y[i] = sum[j < n]((a[i, j] - p[i]) * (b[i, j] - q[i])) }",
+                    {{"m", {5}}, {"n", {256}}}};
+  const std::string config = "layout=dense,family=rows,parts=1";
+  EXPECT_EQ(launches_of(cosine, config), 1);
+  const Space space(problem_of(cosine, Target::parse("sm_90a")));
+  check_configs(cosine, space, {space.complete(Config::parse(config))}, EmulatedBench("sm_90a"));
+
+  const char* counted = R"(op f(x: f32[m, n], keep: bool[m]) -> (y: f32[m, n]) {
+    let peak[i < m] = max[j < n](x[i, j])
+    let count[] = sum[i < m](keep[i])
+    y[i, j] = (x[i, j] - peak[i]) / count[]
+  })";
+  const Space late(problem_of({"", counted, cosine.sizes}, Target::parse("sm_90a")));
+  EXPECT_EQ(late.explain(late.complete(Config::parse(config)), {5, 256}).size(), 2);
+
+  const char* margins = R"(op f(x: f32[n, n]) -> (a: f32[n], b: f32[n]) {
+    a[i] = sum[j < n](x[i, j])
+    b[j] = sum[i < n](x[i, j])
+  })";
+  EXPECT_EQ(launches_of({"", margins, {{"n", {64}}}}, config), 2);
+}
+
 TEST(SmallKernels, TakeFewLaunchesByDefault) {
   for (const int64_t tokens : {16, 4096}) {
     const Case step{"",
