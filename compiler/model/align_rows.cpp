@@ -115,7 +115,9 @@ void align_product(const Draft& draft, Excerpt& excerpt, const Product& product)
   const bool is_aligned =
       std::ranges::all_of(op.statements, has_rows) && product.sum->free_indices.size() == rows.size();
   if (!operand || is_aligned || !std::ranges::all_of(op.statements, can_move) || !move_onto(op, rows)) return;
-  spread_over_units(op, operand->id, is_reshapeable(operand->id));
+  // Tensor cores take the last row that the operand has, and would read the weights again for each of the others.
+  const bool ends_in_unit = without_units(rows).size() > 1 && is_unit(rows.end()[-2].extent);
+  if (!ends_in_unit) spread_over_units(op, operand->id, is_reshapeable(operand->id));
   excerpt.op = std::move(op);
 }
 

@@ -237,6 +237,15 @@ TEST(Cut, NormsAndRopeKeepTheirLaunchesWhereFusingWouldCostOrOverflow) {
   expect_same(problem_of(decoding_step(stray, 8), {{2, 2}}), {2}, 1.5e-2, {{"at", {1, 3}}});
 }
 
+TEST(Cut, ABatchOfSingleTokensIsTheRowsOfOneProduct) {
+  const Cut pieces = cut(problem_of(R"(
+    op model(x: f16[4, 16], w: const f16[8, 16]) -> (y: f16[4, 1, 8]) {
+      let h[i < 4, j < 16] = f16(tanh(x[i, j]))
+      y[i, t, j] = sum[r < 16](h[i, r] * w[j, r])
+    })"));
+  EXPECT_THAT(texts_of(pieces), HasSubstr("(x0[i, l] * w0[k, l])"));
+}
+
 TEST(Cut, RowsThatNothingReadsAreNotComputed) {
   const std::string text = R"(
     op model(x: f32[s, 4], w: const f32[4, 4]) -> (y: f32[4]) {

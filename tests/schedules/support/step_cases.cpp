@@ -75,6 +75,18 @@ const std::vector<Case>& scatter_cases() {
                    for a < b, j < d: vc[a, slot[a], j] = v[a, j]
                  })",
               {{"b", {9}}, {"d", {24}}, {"s", {16}}}),
+      // On a GPU the sums of squares are a preamble, and the loops join the epilogue.
+      {.name = "AfterAProduct",
+       .source = R"(op f(x: bf16[b, 320], w: const bf16[96, 320], slot: i32[b], c: inout bf16[b, 2, 16, 32]) {
+            let scale[i < b] = rsqrt(sum[r < 320](x[i, r] * x[i, r]) + 1.0)
+            let even[i < b, j < 48] = sum[r < 320](x[i, r] * w[j, r]) * scale[i]
+            let odd[i < b, j < 48] = sum[r < 320](x[i, r] * w[j + 48, r]) * scale[i]
+            for i < b, j < 48: c[i, j / 16 - 1, slot[i], j % 16 * 2] = even[i, j] - odd[i, j]
+            for i < b, j < 48: c[i, j / 16 - 1, slot[i], j % 16 * 2 + 1] = even[i, j] + odd[i, j]
+          })",
+       .sizes = {{"b", {7, 1}}},
+       .configs = {"swap=1,parts=1,store=direct,warm=1"},
+       .edits = {{"slot", clashing_slot}}},
       scatter("WithinRows",
               "op f(x: f32[m, n], slot: i32[m, n], y: inout i8[m, s]) { for i < m, j < n: y[i, slot[i, j]] = i64(x[i, "
               "j] * 99) }",
