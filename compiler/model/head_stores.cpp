@@ -285,7 +285,8 @@ class HeadStores {
     const Expr pair = ir::index(store.loops.back().index);
     const std::vector<Expr> reads = reads_of(store, product.target);
     if (reads.empty()) return std::nullopt;
-    const Expr start = ir::substitute(reads[0]->operands.back(), {{heads.index, ir::integer(0)}, {pair->id, ir::integer(0)}});
+    const Expr start =
+        ir::substitute(reads[0]->operands.back(), {{heads.index, ir::integer(0)}, {pair->id, ir::integer(0)}});
     const int64_t first_head = planning::constant_of(ir::rewrite(start, planning::folded)).value_or(0) / pairing.width;
     bool is_own = true;
     transform(store, [&](const Expr& root) {

@@ -18,7 +18,8 @@ Expr only_place(const Draft& draft, int let, size_t axis, const std::vector<Expr
   const Expr& place = reads[0]->operands[axis];
   const Expr extent = draft.tensor(let).shape[axis];
   const auto is_there = [&](const Expr& read) { return planning::same_value(read->operands[axis], place); };
-  const int64_t fewest = extent->op == ir::Op::Size ? draft.smallest[extent->id] : planning::constant_of(extent).value_or(0);
+  const int64_t fewest =
+      extent->op == ir::Op::Size ? draft.smallest[extent->id] : planning::constant_of(extent).value_or(0);
   const bool is_inside = planning::same_value(place, extent - 1)
                              ? fewest > 0
                              : planning::constant_of(place) >= 0 && planning::constant_of(place) < fewest;
@@ -53,7 +54,8 @@ void drop_unread_rows(Draft& draft) {
     const int let = draft.statements[i].target;
     if (!flow.is_value(let) || flow.constants[let]) continue;
     std::vector<Expr> reads;
-    for (int reader : flow.readers[let]) reads = planning::joined(std::move(reads), reads_of(draft.statements[reader], let));
+    for (int reader : flow.readers[let])
+      reads = planning::joined(std::move(reads), reads_of(draft.statements[reader], let));
     for (size_t axis = 0; !reads.empty() && axis < reads[0]->operands.size(); ++axis) {
       const Expr place = only_place(draft, let, axis, reads);
       if (!place) continue;

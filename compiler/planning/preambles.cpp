@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <map>
 
+#include "compiler/planning/advice.h"
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
 #include "compiler/planning/contraction.h"
-#include "compiler/planning/advice.h"
 
 namespace tilewright::planning {
 namespace {

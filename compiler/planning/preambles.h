@@ -1,5 +1,5 @@
-// A few short reductions that only a product's epilogue reads, as a norm's statistics are, need no launch: each block of
-// the product computes them for itself, while its first operands are on their way.
+// A few short reductions that only a product's epilogue reads, as a norm's statistics are, need no launch: each block
+// of the product computes them for itself, while its first operands are on their way.
 #pragma once
 
 #include <optional>
