@@ -52,6 +52,7 @@ void Sweep::seed(int tensor, int source) {
 }
 
 void Sweep::contribute(int tensor, Scatter scatter) {
+  scatter = with_view_named(builder_, "d_" + builder_.op.tensors[tensor].name + "_part", std::move(scatter));
   Adjoint& adjoint = adjoint_of(tensor);
   const std::optional<Masked> sum = as_sum(builder_, scatter, adjoint.element);
   if (!sum) return adjoint.scatters.push_back(with_inner_sums(builder_, std::move(scatter)));
@@ -85,7 +86,7 @@ Masked Sweep::Finished::at(const std::vector<Expr>& indices) const {
 }
 
 // Gives a tensor that holds the adjoint so far, and starts a new one.
-Sweep::Finished Sweep::finish(int tensor) {
+Sweep::Finished Sweep::finish(int tensor, bool is_read_in_range) {
   const ir::Tensor value = builder_.op.tensors[tensor];
   Adjoint& adjoint = adjoint_of(tensor);
   Masked& sum = adjoint.sum;
@@ -98,10 +99,14 @@ Sweep::Finished Sweep::finish(int tensor) {
     finished.adjoint = {
         nullptr, {}, is_masked(sum) && std::ranges::all_of(adjoint.scatters, is_masked, &Scatter::adjoint)};
   }
-  const bool is_copy = adjoint.scatters.empty() && sum.masks.empty() && sum.value->op == Op::Read &&
-                       std::ranges::equal(sum.value->operands, ir::indices_of(adjoint.element), ir::equal) &&
+  const bool is_read = adjoint.scatters.empty() && sum.masks.empty() && sum.value->op == Op::Read;
+  const bool is_copy = is_read && std::ranges::equal(sum.value->operands, ir::indices_of(adjoint.element), ir::equal) &&
                        std::ranges::equal(builder_.op.tensors[sum.value->id].shape, value.shape, ir::equal);
-  if (is_copy) {
+  // Products then see that their operand has 16 bits.
+  const bool is_view = is_read && is_read_in_range && builder_.is_parameter_read(sum.value) &&
+                       is_half(builder_.op.tensors[sum.value->id].type) &&
+                       !ir::any_node(sum.value->operands, [](const Expr& at) { return at->op == Op::Read; });
+  if (is_copy || is_view) {
     adjoints_.erase(tensor);
     return finished;
   }
@@ -123,7 +128,7 @@ void Sweep::run(const std::map<int, LoopTarget>& loop_targets) {
       reverse_recurrence(*loop, {});
       continue;
     }
-    const Finished adjoint = finish(target);
+    const Finished adjoint = finish(target, statement->kind == ir::Statement::Kind::Define);
     if (statement->kind == ir::Statement::Kind::Assign) {
       reverse_assignments(*statement, adjoint);
       continue;

@@ -40,7 +40,7 @@ class Sweep {
 
   bool varies(const ir::Expr& expr);
   Adjoint& adjoint_of(int tensor);
-  Finished finish(int tensor);
+  Finished finish(int tensor, bool is_read_in_range = false);
   void reverse_assignments(const ir::Statement& statement, const Finished& adjoint);
   void reverse_recurrence(const ir::Statement& statement, const LoopTarget& target);
   Masked share_of(const ir::Expr& expr, size_t operand, const Masked& adjoint, const Context& context) const;

@@ -1,6 +1,7 @@
 #include "compiler/gradient/transpose.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "compiler/gradient/products.h"
@@ -16,6 +17,18 @@ bool is_positive_literal(const Expr& expr) { return expr->op == Op::Integer && e
 
 bool reads_data(const Expr& root) {
   return ir::any_node(root, [](const Expr& expr) { return expr->op == Op::Read; });
+}
+
+Expr without_offset(const Expr& at) {
+  for (int side = 0; side < 2 && at->op == Op::Add; ++side) {
+    if (ir::is_size_expr(at->operands[side])) return without_offset(at->operands[1 - side]);
+  }
+  return at;
+}
+
+bool is_term_of(const Expr& sum, const ir::Loop& loop) {
+  if (sum->op != Op::Add) return is_index(sum, loop.index);
+  return is_term_of(sum->operands[0], loop) || is_term_of(sum->operands[1], loop);
 }
 
 // Values for some loops' indices, at which an index expression has a wanted value.
@@ -49,8 +62,10 @@ class Transposer {
 
   std::optional<Masked> sum_at(const Context& element) {
     element_ = element;
+    const std::set<size_t> joined = solve_split_indices();
     std::vector<size_t> axes;
     for (size_t axis = 0; axis < element_.size(); ++axis) {
+      if (joined.contains(axis)) continue;
       axes.insert(scatter_.indices[axis]->op == Op::Index ? axes.begin() : axes.end(), axis);
     }
     for (size_t axis : axes) {
@@ -61,7 +76,73 @@ class Transposer {
     return ir::loops_used(sum.value, scatter_.loops).empty() ? std::optional(sum) : std::nullopt;
   }
 
+  // Whether it is a batch of products, and reads slices or heads that lie side by side in one tensor.
+  bool is_batch_on_view() const {
+    const std::vector<Expr>& indices = scatter_.indices;
+    const auto is_plain = [](const Expr& at) {
+      return at->op == Op::Index || ((at->op == Op::Div || at->op == Op::Mod) && at->operands[0]->op == Op::Index);
+    };
+    const auto places = [&](const ir::Loop& loop) {
+      return std::ranges::any_of(indices, [&](const Expr& at) { return ir::uses_index(at, loop.index); });
+    };
+    const auto is_batch = [&](const ir::Loop& loop) {
+      std::set<int> tensors;
+      ir::for_each_node(scatter_.adjoint.value, [&](const Expr& expr) {
+        if (expr->op == Op::Read && ir::uses_index(expr, loop.index)) tensors.insert(expr->id);
+      });
+      return places(loop) && tensors.size() > 1;
+    };
+    return !std::ranges::all_of(indices, is_plain) && !std::ranges::all_of(scatter_.loops, places) &&
+           std::ranges::all_of(indices, [&](const Expr& at) { return is_plain(at) || is_view(at); }) &&
+           std::ranges::any_of(scatter_.loops, is_batch);
+  }
+
  private:
+  // Unlike a window, it does not overlap itself.
+  bool is_view(const Expr& position) const {
+    const Expr at = without_offset(position);
+    if (at->op == Op::Index || ir::is_size_expr(at)) return true;
+    if (at->op == Op::Div) return at->operands[0]->op == Op::Index && ir::is_size_expr(at->operands[1]);
+    for (int side = 0; side < 2 && at->op == Op::Add; ++side) {
+      const Expr outer = without_offset(at->operands[side]);
+      const Expr inner = without_offset(at->operands[1 - side]);
+      for (const ir::Loop& loop : scatter_.loops) {
+        for (int factor = 0; factor < 2 && outer->op == Op::Mul && is_index(inner, loop.index); ++factor) {
+          if (ir::equal(outer->operands[factor], loop.extent)) return is_view(outer->operands[1 - factor]);
+        }
+      }
+    }
+    return false;
+  }
+
+  // `i / n` on one axis and `i % n` on another give `i`. Returns those axes.
+  std::set<size_t> solve_split_indices() {
+    std::set<size_t> solved;
+    for (size_t inner = 0; inner < element_.size(); ++inner) {
+      const Expr rest = scatter_.indices[inner];
+      if (rest->op != Op::Mod || !is_positive_literal(rest->operands[1]) ||
+          !ir::equal(rest->operands[1], element_[inner].extent)) {
+        continue;
+      }
+      const Expr quotient = divide(rest->operands[0], rest->operands[1]);
+      const size_t outer =
+          std::ranges::find_if(scatter_.indices, [&](const Expr& at) { return ir::equal(at, quotient); }) -
+          scatter_.indices.begin();
+      const auto is_split = [&](const ir::Loop& loop) { return is_index(rest->operands[0], loop.index); };
+      const auto split = std::ranges::find_if(scatter_.loops, is_split);
+      if (outer == element_.size() || split == scatter_.loops.end()) continue;
+      const bool is_exact = is_positive_literal(split->extent) && is_positive_literal(element_[outer].extent) &&
+                            split->extent->integer / rest->operands[1]->integer >= element_[outer].extent->integer;
+      const size_t earlier_conditions = conditions_.size();
+      const Expr whole =
+          add(mul(ir::index(element_[outer].index), rest->operands[1]), ir::index(element_[inner].index));
+      adopt({.values = {{rest->operands[0]->id, whole}}}, element_[inner]);
+      if (is_exact) conditions_.resize(earlier_conditions);
+      solved.insert({outer, inner});
+    }
+    return solved;
+  }
+
   bool solve_axis(size_t axis) {
     const Expr index = scatter_.indices[axis];
     const Expr wanted = ir::index(element_[axis].index);
@@ -205,6 +286,17 @@ class Transposer {
 
 std::optional<Masked> as_sum(Builder& builder, Scatter scatter, const Context& element) {
   return Transposer(builder, std::move(scatter)).sum_at(element);
+}
+
+Scatter with_view_named(Builder& builder, const std::string& name, Scatter scatter) {
+  if (!Transposer(builder, scatter).is_batch_on_view()) return scatter;
+  Scatter outer = with_inner_sums(builder, std::move(scatter));
+  Context axes = outer.loops;
+  const auto last =
+      std::ranges::find_if(axes, [&](const ir::Loop& loop) { return is_term_of(outer.indices.back(), loop); });
+  if (last != axes.end()) std::rotate(last, last + 1, axes.end());
+  outer.adjoint.value = builder.name_value(name, outer.adjoint.value, axes);
+  return outer;
 }
 
 Scatter with_inner_sums(Builder& builder, Scatter scatter) {

@@ -23,4 +23,8 @@ std::optional<Masked> as_sum(Builder& builder, Scatter scatter, const Context& e
 // The same scatter in fewer turns: the loops that do not choose the element become sums.
 Scatter with_inner_sums(Builder& builder, Scatter scatter);
 
+// Where a batch of products reads a view, as attention reads q, k and v in one tensor, the gradient of that view gets a
+// `let` with the products' own indices, which only they can be tiled by. Any other scatter stays as it is.
+Scatter with_view_named(Builder& builder, const std::string& name, Scatter scatter);
+
 }  // namespace tilewright::gradient

@@ -40,6 +40,11 @@ class Grouper {
   bool is_pointwise(int i) const { return at(i).kind == ir::Statement::Kind::Define && !has_reduction(at(i).value); }
   bool is_light(int i) const { return products_with(i).empty(); }
 
+  bool reads_elementwise(int i, int tensor) const {
+    return std::ranges::all_of(reads_of(at(i), tensor),
+                               [&](const Expr& read) { return is_elementwise(draft_, read, at(i).loops); });
+  }
+
   std::vector<int> products_with(int i) const {
     std::vector<int> products = groups_.members(i);
     std::erase_if(products, [&](int member) { return !is_product(member); });
@@ -86,6 +91,8 @@ class Grouper {
       for (int reader : flow_.readers[tensor]) {
         const Expr total = total_of(reader, tensor);
         if (is_product(reader) && (has_weights || flow_.has_weights(*flow_.products[reader]))) return {};
+        // The operand of later scores is none itself, as the gradient that attention is given.
+        if (is_product(reader) && !total && reads_tensor(flow_.products[reader]->sum, tensor)) return {};
         const bool is_whole = at(reader).loops.size() >= at(scores).loops.size() &&
                               draft_.elements(at(reader).target) >= elements && !(is_product(reader) && total);
         if (is_product(reader) && !is_whole && !(total && is_narrow(reader, tensor))) return {};
@@ -152,7 +159,11 @@ class Grouper {
     const std::vector<int>& readers = flow_.readers[at(i).target];
     const auto reduces = [&](int reader) { return !is_product(reader) && has_reduction(at(reader).value); };
     if (!flow_.is_value(at(i).target)) return false;
-    if (draft_.bytes(at(i).target) > draft_.bytes(at(writer).target)) return std::ranges::any_of(readers, reduces);
+    const auto starts_a_launch = [&](int reader) {
+      return !is_product(reader) && (reduces(reader) || !reads_elementwise(reader, at(i).target));
+    };
+    if (draft_.bytes(at(i).target) > draft_.bytes(at(writer).target))
+      return std::ranges::any_of(readers, starts_a_launch);
     return std::ranges::all_of(readers, reduces) && flow_.readers[at(writer).target].size() > 1;
   }
 
@@ -166,8 +177,18 @@ class Grouper {
     });
     std::ranges::sort(writers, std::greater{}, [&](int writer) { return std::pair(groups_.place(writer), writer); });
     for (int writer : writers) {
-      if (is_light(i) || are_partners(i, writer)) merge({i, writer});
+      if ((is_light(i) || are_partners(i, writer)) && !merge({i, writer})) merge(with_own_values({i, writer}));
     }
+  }
+
+  // Those that only the first statement reads may stand too late for it to move up without them.
+  std::vector<int> with_own_values(std::vector<int> statements) const {
+    const int reader = statements[0];
+    std::ranges::copy_if(groups_.before(reader), std::back_inserter(statements), [&](int other) {
+      return is_pointwise(other) && groups_.members(other).size() == 1 && groups_.after(other).size() == 1 &&
+             flow_.is_value(at(other).target) && reads_elementwise(reader, at(other).target);
+    });
+    return statements;
   }
 
   // The tensors by which data chooses a product's weights.
@@ -252,8 +273,7 @@ class Grouper {
       if (!is_pointwise(member) || !flow_.is_value(value) || draft_.pinned.contains(value)) return;
       for (int other : flow_.readers[value]) {
         if (groups_.are_together(other, i)) continue;
-        const auto is_own = [&](const Expr& read) { return is_elementwise(draft_, read, at(other).loops); };
-        const bool can_compute = is_light(other) || std::ranges::all_of(reads_of(at(other), value), is_own);
+        const bool can_compute = is_light(other) || reads_elementwise(other, value);
         if (!can_compute || !groups_.are_together(other, reader.value_or(other))) return;
         reader = other;
       }

@@ -83,6 +83,7 @@ class Layouts {
         follow_channels(statements[i]);
       }
       for_each_node(statements[i], [&](const Expr& expr) { bring_together(expr); });
+      follow_result(statements[i]);
     }
     for (size_t i = 0; i < statements.size(); ++i) {
       ir::Statement& statement = statements[i];
@@ -136,6 +137,20 @@ class Layouts {
       for (size_t outer = 0; outer < at.size(); ++outer) {
         if (outer + 1 != inner && joined_index(at[outer], at[inner], draft_.tensor(read->id).shape[inner]))
           wish(read->id, {outer, inner});
+      }
+    }
+  }
+
+  // A value that is also a result can then be stored once.
+  void follow_result(const ir::Statement& copy) {
+    const Expr& read = copy.value;
+    if (read->op != Op::Read || draft_.tensor(copy.target).role != ir::Role::Output ||
+        std::ranges::equal(read->operands, copy.indices, ir::equal)) {
+      return;
+    }
+    for (size_t from = 1; from + 1 < read->operands.size(); ++from) {  // Whatever writes it walks the last axis.
+      for (size_t to = 0; to < from; ++to) {
+        if (std::ranges::equal(moved(read->operands, {from, to}), copy.indices, ir::equal)) wish(read->id, {from, to});
       }
     }
   }

@@ -284,6 +284,20 @@ TEST(Gradient, OfAttentionIsPlainDefinitionsInAnySpelling) {
   }
 }
 
+TEST(Gradient, OfAttentionOnOneTensorHasTheProductsOwnIndices) {
+  const ir::Operator op = checked(R"(
+    op packed(x: f64[2, s, 24]) -> (y: f64[2, s, 12]) {
+      let z[b < 2, e < 4, i < s, j < s] = where(j <= i, sum[c < 3](x[b, i, e * 3 + c] * x[b, j, e / 2 * 3 + c + 12]), -inf)
+      let p[b < 2, e < 4, i < s, j < s] = exp(z[b, e, i, j])
+      let heads[b < 2, e < 4, i < s, c < 3] = sum[j < s](p[b, e, i, j] * x[b, j, 18 + e / 2 * 3 + c]) / sum[j < s](p[b, e, i, j])
+      y[b, i, r] = heads[b, r / 3, i, r % 3]
+    })");
+  for (const int64_t length : {1, 4, 5}) expect_finite_differences(op, call_with(op, {length}));
+  const ir::Operator grad = differentiate(op);
+  const auto is_part = [](const ir::Tensor& tensor) { return tensor.name.starts_with("d_x_part"); };
+  EXPECT_EQ(std::ranges::count_if(grad.tensors, is_part), 3) << ir::to_string(grad);
+}
+
 TEST(Gradient, LeavesOutARowWithoutWeights) {
   for (const char* score : {"where(j < i, x[j], -inf)", "x[j] + where(j >= i, -inf, 0.0)"}) {
     const ir::Operator op =

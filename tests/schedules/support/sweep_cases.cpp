@@ -247,6 +247,13 @@ const std::vector<Case>& sweep_cases() {
        "",
        {"2.family=sweep,2.parts=3,2.tile_n=32"}},
       {"Gradient", "causal_attention.grad", with(heads, {{"h", {4}}, {"s", {70}}, {"t", {70}}})},
+      {"PackedGradient",
+       R"(op f(x: bf16[2, s, 192]) -> (y: bf16[2, s, 64]) {
+         let z[b < 2, e < 2, i < s, j < s] = sum[c < 32](x[b, i, e * 32 + c] * x[b, j, e * 32 + c + 64]) / 6
+         let p[b < 2, e < 2, i < s, j < s] = exp(z[b, e, i, j] - max[r < s](z[b, e, i, r]))
+         let heads[b < 2, e < 2, i < s, c < 32] = sum[j < s](p[b, e, i, j] * x[b, j, e * 32 + c + 128]) / sum[j < s](p[b, e, i, j])
+         y[b, i, r] = heads[b, r / 32, i, r % 32] }.grad)",
+       {{"s", {40}}}},
       {"Forward", "causal_attention.forward", heads},
       {"Backward", "attention.backward", with(heads, {{"d", {128}}, {"w", {128}}}), "T=bf16"},
   };

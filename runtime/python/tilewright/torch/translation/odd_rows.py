@@ -48,6 +48,7 @@ def _widen_product(product: Node) -> None:
     *bias, left, right = product.args
     if any(x.meta["val"].shape[-1:] != (columns,) for x in bias):
         return
+    bias = [_insert(product, aten.unsqueeze.default, x, 0) if x.meta["val"].dim() == 1 else x for x in bias]
     bias, right = [_padded(product, x, -1) for x in bias], _padded(product, right, -1)
     wide = _insert(product, product.target, *bias, left, right, **product.kwargs)
     product.replace_all_uses_with(_cropped(product, wide, columns))

@@ -177,6 +177,8 @@ rule("fmod")(functools.partial(_function, "fmod"))
 
 @rule("pow.Tensor_Tensor pow.Tensor_Scalar pow.Scalar")
 def _power(c: Call, base: Any, exponent: Any) -> Value:
+    if isinstance(exponent, int | float) and exponent == 1:
+        return pointwise(c, lambda x: x, base, operations=0)
     if isinstance(exponent, int | float) and exponent in (2, 3):
         name = "square" if exponent == 2 else "cube"
         return pointwise(c, lambda x: wrapped(call(name, x), c.dtype), base, operations=2)
