@@ -12,7 +12,8 @@ Expr own_staging(const TileProgram& program) { return variable(kWarpNumber) * pr
 
 // A scattering warp has one box at a time. Behind it lies the address of each row, or 0 for one that is dropped.
 Expr address_slot(const TileProgram& program, const Expr& row) {
-  return quotient(own_staging(program) + kStoredBoxBytes, 8) + row;
+  const int box_bytes = program.directives.stores_along_rows ? kBoxRows * kBoxRows * 2 : kStoredBoxBytes;
+  return quotient(own_staging(program) + box_bytes, 8) + row;
 }
 
 }  // namespace
@@ -24,8 +25,9 @@ BoxStores::BoxStores(const TileProgram& program, const Store& store, const Fragm
       fragments_(fragments),
       symbols_(symbols),
       shared_(shared),
-      columns_(std::gcd(store.columns, 64)),
-      defers_(store.route == kDeferred) {
+      columns_(program.directives.stores_along_rows ? kBoxRows : std::gcd(store.columns, 64)),
+      defers_(store.route == kDeferred),
+      turns_(program.directives.stores_along_rows) {
   for_each_operation<Store>(program.body, [&](const Store& other) {
     has_staging_alone_ = has_staging_alone_ && (&other == &store || !is_by_tma(other.route));
   });
@@ -68,10 +70,14 @@ Stmt BoxStores::note_places(Sequence& before) const {
   const int tensor = symbols_.tensor_named(access.tensor);
   symbols_.rely_on_alignment(tensor);
   const std::vector<Expr> shape = symbols_.shape(tensor);
-  const Expr line = remainder(lane_number(), kBoxRows);
+  const int lines = turns_ ? store_.columns : program_.fragments() * kBoxRows;
+  const int together = turns_ ? kWarpSize : kBoxRows;
+  const Expr line = remainder(lane_number(), together);
   sequence << store("corner", shape.back() - at_corner(access.coordinates.back()), 0) << sync_warp();
-  for (int fragment = 0; fragment < program_.fragments(); ++fragment) {
-    const std::map<std::string, Expr> own = {{kRow, fragments_.position(fragment) * kBoxRows + line}, {kColumn, 0}};
+  for (int first = 0; first < lines; first += together) {
+    const std::map<std::string, Expr> own = {
+        {kRow, turns_ ? 0 : fragments_.position(first / kBoxRows) * kBoxRows + line},
+        {kColumn, turns_ ? first + line : 0}};
     Expr is_kept = before.let("is_kept", hi::substitute(own, access.guard));
     std::vector<Expr> place;
     for (size_t axis = 0; axis < shape.size(); ++axis) {
@@ -79,8 +85,8 @@ Stmt BoxStores::note_places(Sequence& before) const {
       is_kept = is_kept && place[axis] >= 0 && place[axis] < shape[axis];
     }
     const Expr address = variable(symbols_.memory(tensor), Halide::Int(64)) + symbols_.offset(tensor, place) * 2;
-    sequence << when(lane_number() < kBoxRows, store(kStaging, select(is_kept, address, hi::make_zero(address.type())),
-                                                     address_slot(program_, fragment * kBoxRows + line)));
+    sequence << when(lane_number() < together, store(kStaging, select(is_kept, address, hi::make_zero(address.type())),
+                                                     address_slot(program_, first + line)));
   }
   return sequence.done();
 }
@@ -104,25 +110,26 @@ Stmt BoxStores::finish() const {
 }
 
 Stmt BoxStores::fill(const Expr& buffer, const Expr& box) const {
-  const int line_bytes = columns_ * 2;
   const Expr lane = lane_number();
   const Expr lower = remainder(quotient(lane, 8), 2);
-  const Expr line = fragments_.rows_are_paired() ? remainder(lane, 8) * 2 + lower : lower * 8 + remainder(lane, 8);
+  const Expr row = fragments_.rows_are_paired() ? remainder(lane, 8) * 2 + lower : lower * 8 + remainder(lane, 8);
   Sequence sequence;
   for (int sixteen = 0; sixteen < columns_ / 16; ++sixteen) {
     const Expr words = load(Halide::UInt(32), "held", run_of(box * pairs() + sixteen * 4, 4));
-    const Expr byte = swizzled(line, (sixteen * 2 + quotient(lane, 16)) * 16, line_bytes);
-    sequence << isa::store_matrices(buffer + line * line_bytes + byte, words);
+    const Expr eight = sixteen * 2 + quotient(lane, 16);
+    const Expr line = turns_ ? eight * 8 + remainder(lane, 8) : row;
+    const Expr byte = swizzled(line, (turns_ ? lower : eight) * 16, line_bytes());
+    sequence << isa::store_matrices(buffer + line * line_bytes() + byte, words, turns_);
   }
   return sequence.done();
 }
 
 Stmt BoxStores::scatter(const Expr& box) const {
-  const int line_bytes = columns_ * 2;
-  const int in_line = line_bytes / kVectorBytes;
+  const int in_line = line_bytes() / kVectorBytes;
   const int in_fragment = store_.columns / columns_;
   const Expr byte = remainder(lane_number(), in_line) * kVectorBytes;
-  const Expr in_row = box % in_fragment * line_bytes + byte;
+  const Expr in_row = (turns_ ? fragments_.position(box / in_fragment) : box % in_fragment) * line_bytes() + byte;
+  const Expr first_line = (turns_ ? box % in_fragment : box / in_fragment) * kBoxRows;
   const Expr is_inside = quotient(in_row, 2) < load(Halide::Int(32), "corner", 0);
   Sequence sequence;
   Sequence stores;
@@ -130,10 +137,9 @@ Stmt BoxStores::scatter(const Expr& box) const {
            << sync_warp();
   for (int first = 0; first < kBoxRows; first += kWarpSize / in_line) {
     const Expr line = first + quotient(lane_number(), in_line);
-    const Expr from = quotient(own_staging(program_) + line * line_bytes + swizzled(line, byte, line_bytes), 4);
+    const Expr from = quotient(own_staging(program_) + line * line_bytes() + swizzled(line, byte, line_bytes()), 4);
     const Expr words = sequence.let("words", load(Halide::UInt(32), kStaging, run_of(from, 4), 4));
-    const Expr row = sequence.let(
-        "to", load(Halide::Int(64), kStaging, address_slot(program_, box / in_fragment * kBoxRows + line)));
+    const Expr row = sequence.let("to", load(Halide::Int(64), kStaging, address_slot(program_, first_line + line)));
     stores << when(row != 0 && is_inside,
                    ptx("st.global.v4.b32 [$0], {$1, $2, $3, $4};", {row + Halide::cast<int64_t>(in_row), words}));
   }
@@ -143,9 +149,8 @@ Stmt BoxStores::scatter(const Expr& box) const {
 Stmt BoxStores::send(const Expr& box) const {
   if (store_.is_scattered) return scatter(box);
   const Access& access = store_.writes[0];
-  const int line_bytes = columns_ * 2;
   const int in_fragment = store_.columns / columns_;
-  const int box_bytes = kBoxRows * line_bytes;
+  const int box_bytes = kBoxRows * line_bytes();
   const int room = program_.directives.staging_bytes / box_bytes;
   // Buffers are used in rotation. With an odd number of boxes, or with other stores between, that does not carry over
   // to the next tile, whose first box then waits until all buffers are free.
@@ -167,7 +172,7 @@ Stmt BoxStores::send(const Expr& box) const {
     corner.push_back(load(Halide::Int(32), "corner", static_cast<int>(shape.size())) + within);
     shape.push_back(is_row ? kBoxRows : is_column ? columns_ : 1);
   }
-  const Expr map = symbols_.tensor_map(symbols_.tensor_named(access.tensor), shape, line_bytes);
+  const Expr map = symbols_.tensor_map(symbols_.tensor_named(access.tensor), shape, line_bytes());
   sequence << isa::publish_to_async() << sync_warp() << when(isa::is_elected(), isa::tma_store({map, corner}, buffer));
   return sequence.done();
 }

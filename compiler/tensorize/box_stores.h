@@ -1,5 +1,6 @@
 // Results that leave by TMA. Each warp turns 16 rows of them at a time into a swizzled box in shared memory.
-// Scattered rows are no box in their tensor, so the warp itself copies them from there, in whole lines.
+// Scattered rows are no box in their tensor, so the warp itself copies them from there, in whole lines. Where they
+// are the tile's columns, a box is square and turned.
 #pragma once
 
 #include "compiler/tensorize/fragments.h"
@@ -25,6 +26,7 @@ class BoxStores {
   Stmt finish() const;
 
  private:
+  int line_bytes() const { return columns_ * 2; }
   Stmt with_registers(const Stmt& body) const;
   // Notes where the tile goes. What that reads is fetched in `before`.
   Stmt note_places(Sequence& before) const;
@@ -40,6 +42,7 @@ class BoxStores {
   const SharedMemory& shared_;
   int columns_;
   bool defers_;
+  bool turns_;
   bool has_staging_alone_ = true;
 };
 

@@ -87,8 +87,10 @@ Expr load_matrices(const Expr& address, bool transposed) {
       {address});
 }
 
-Stmt store_matrices(const Expr& address, const Expr& registers) {
-  return ptx("stmatrix.sync.aligned.m8n8.x4.shared.b16 [$0], {$1, $2, $3, $4};", {address, registers});
+Stmt store_matrices(const Expr& address, const Expr& registers, bool transposed) {
+  return ptx(
+      fmt::format("stmatrix.sync.aligned.m8n8.x4{}.shared.b16 [$0], {{$1, $2, $3, $4}};", transposed ? ".trans" : ""),
+      {address, registers});
 }
 
 std::string moving(Type type) {

@@ -24,7 +24,7 @@ Expr in_all_lanes(const Expr& condition);
 Expr permute_bytes(const Expr& low, const Expr& high, const Expr& selector);
 // Four matrices of 8 by 8 16-bit units. Lanes 8i to 8i + 7 give the lines of register i.
 Expr load_matrices(const Expr& address, bool transposed);
-Stmt store_matrices(const Expr& address, const Expr& registers);
+Stmt store_matrices(const Expr& address, const Expr& registers, bool transposed);
 // Up to 16 bytes of floats. The assembler keeps these loads in order and apart, and so the FMAs that follow them.
 Expr load_shared(Type type, const Expr& address, int offset);
 

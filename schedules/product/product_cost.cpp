@@ -14,6 +14,8 @@ namespace {
 constexpr double kUsableShare[] = {1, 1, 0.89, 0.91, 0.84, 0.78, 0.8, 0.91};
 constexpr int kLongRunBytes = 256;  // Device memory gains nothing from longer ones.
 constexpr double kCrowdedResultUs = 2e-4;
+// Turned stores are not fitted to timings, so a near tie goes to the others.
+constexpr double kTurningFactor = 1.05;
 constexpr double kCachedBytes = 40 << 20;
 constexpr int kInstructionDepthBytes = 32;
 constexpr int kInstructionsPerCycle = 128;  // Of a multiprocessor's threads.
@@ -62,7 +64,9 @@ std::function<double(const ProductTiling&)> ProductModel::cost_at(const SizePoin
     const double loop = soft_maximum(
         {multiplying(tiling, grid), fetching(tiling, extents, grid), copying(tiling, extents, grid), latency});
     const bool is_skinny = std::min(extents.sides[0], extents.sides[1]) <= tensorize::kSkinnyExtent;
-    return machine.launch + loop + ending(tiling, extents, grid) - (grid.leaves_room ? constants_.early_launch_us : 0) +
+    const bool turns = tiling.stores_by_tma() && tiling.swap == stored_side_ && !has_sources_;
+    return machine.launch + loop * (turns ? kTurningFactor : 1) + ending(tiling, extents, grid) -
+           (grid.leaves_room ? constants_.early_launch_us : 0) +
            (is_skinny ? constants_.skinny_hint_us : constants_.hint_share * loop) *
                (tiling.warm + tiling.lead + tiling.evict);
   };

@@ -45,7 +45,7 @@ class ProductFuncs {
                             .persists = is_hopper() && tiling_.store != kThroughShared,
                             .band = std::max(kBandWidth / (tiling_.tile_m * tiling_.cluster_m), 1),
                             .stores_along_rows = model.stored_side() == tiling_.swap,
-                            .staging_bytes = tensorize::kStagingBytesPerWarp,
+                            .staging_bytes = model.staging_bytes(tiling_),
                             .evicts_first = tiling_.evict != 0,
                             .shares_scales = tiling_.share_scales != 0,
                             .warm_bytes = tiling_.warm * kWarmBytes,
@@ -211,8 +211,9 @@ class ProductFuncs {
     std::vector<ir::Loop> overhanging = work_.nest.rows;
     if (work_.has_grouped_rows()) {
       const ProductGroups& groups = *work_.groups;
-      std::erase_if(overhanging,
-                    [&](const ir::Loop& row) { return is_loop_of({groups.group, product_.axes[0]}, row.index); });
+      std::erase_if(overhanging, [&](const ir::Loop& row) {
+        return is_loop_of({groups.group, product_.axes[0]}, row.index);
+      });
       overhanging.push_back({groups.member.index, groups.length});
       values_.define(groups.length, length_);
       kernel_.tensor_cores->copies[kernel_.root.name()] = {.run = 1};

@@ -26,6 +26,8 @@ class ProductModel {
   int registers(const ProductTiling& tiling) const;
   // With those that the epilogue would like, as far as they cost no resident block.
   int granted_registers(const ProductTiling& tiling) const;
+  // Of each warp, for stores that go in boxes.
+  int staging_bytes(const ProductTiling& tiling) const;
   // That run at once.
   int most_blocks(const ProductTiling& tiling) const;
 

@@ -142,11 +142,17 @@ int ProductModel::stage_bytes(const ProductTiling& tiling, int side) const {
   return bytes;
 }
 
+// A turned box has 16 by 16 results, and the addresses of the tile's columns follow it.
+int ProductModel::staging_bytes(const ProductTiling& tiling) const {
+  constexpr int kTurnedBytes = 16 * 16 * 2 + 256 * 8;
+  return tiling.swap == stored_side_ ? kTurnedBytes : tensorize::kStagingBytesPerWarp;
+}
+
 int ProductModel::shared_bytes(const ProductTiling& tiling) const {
   const int ring = tiling.stages * (stage_bytes(tiling, 0) + stage_bytes(tiling, 1));
   const int partial = static_cast<int>(work_.products.size()) * tiling.tile(1 - stored_side_) *
                       (tiling.tile(stored_side_) + 8) * sum_bytes_;
-  const int staging = tiling.stores_by_tma() ? 4 * tiling.warpgroups * tensorize::kStagingBytesPerWarp : 0;
+  const int staging = tiling.stores_by_tma() ? 4 * tiling.warpgroups * staging_bytes(tiling) : 0;
   return std::max(ring, tiling.store == kThroughShared ? partial : 0) + staging + 16 * tiling.stages +
          (work_.preamble ? kPreambleBytes : 0);
 }
@@ -223,8 +229,10 @@ const char* ProductModel::objection_to_grid(const ProductTiling& tiling) const {
     // The slices of two waves of tasks are counted in 32 bits.
     if (largest_.depth > 0x1p24) return "k is too long for stream-K";
   }
-  if (tiling.stores_by_tma() &&
-      (!can_store_by_tma_ || tiling.parts > 1 || tiling.swap == stored_side_ || tiling.columns() % 16 != 0)) {
+  // The warps that store a group's rows can turn them on the way.
+  const bool may_turn = work_.has_grouped_rows() && stored_side_ == 1 && converted_side_ < 0;
+  if (tiling.stores_by_tma() && (!can_store_by_tma_ || tiling.parts > 1 || (tiling.swap == stored_side_ && !may_turn) ||
+                                 tiling.columns() % 16 != 0)) {
     return "TMA stores one 16-bit result, in multiples of 16 of the tensor cores' columns";
   }
   for (int side = 0; side < 2 && tiling.stores_by_tma(); ++side) {
