@@ -35,9 +35,22 @@ void collect_factors(const ir::Operator& op, const ir::Expr& expr, bool is_in_le
   }
 }
 
+// What is left of `expr` without each `where` that gives it or zero.
+const ir::Expr& unmasked(const ir::Expr& expr) {
+  const auto is_zero = [](const ir::Expr& value) { return value->op == Op::Real && value->real == 0; };
+  if (expr->op != Op::Where) return expr;
+  if (is_zero(expr->operands[2])) return unmasked(expr->operands[1]);
+  return is_zero(expr->operands[1]) ? unmasked(expr->operands[2]) : expr;
+}
+
 // The narrowest type that is known to hold `expr`, where it is loaded or cast rather than computed.
 std::optional<ElementType> loaded_type(const ir::Operator& op, const ir::Expr& expr) {
   if (expr->op == Op::Read) return op.tensors[expr->id].type;
+  // A masked value is a computed one, but rounding leaves it as it is if it has 16 bits.
+  if (const ir::Expr& value = unmasked(expr); value != expr) {
+    const std::optional<ElementType> type = loaded_type(op, value);
+    return type && is_half(*type) ? type : std::nullopt;
+  }
   if (expr->op != Op::Cast) return std::nullopt;
   if (bits_of(expr->cast_type) <= 16) return expr->cast_type;
   return is_float(expr->operands[0]->type) ? std::nullopt : loaded_type(op, expr->operands[0]);
@@ -93,16 +106,13 @@ OperandRoundings::OperandRoundings(const ir::Operator& op) : op_(op) {
 OperandRounding OperandRoundings::of(const ir::Expr& sum) const {
   const ir::Operator& op = op_;
   if (sum->op != Op::Sum || sum->type != ElementType::F32) return {};
-  // `where(key[i] == g, a * b, 0)` makes a product over the rows of a group.
-  const ir::Expr& term = sum->term();
-  const auto is_equality = [](const ir::Expr& expr) { return expr->op == Op::Equal; };
-  const bool is_of_group = term->op == Op::Where && ir::any_node(term->operands[0], is_equality);
+  // A guard around the term, as of a group's rows or of a window's end, leaves it a product.
   std::vector<WrittenFactor> factors;
-  collect_factors(op, is_of_group ? term->operands[1] : term, false, factors);
+  collect_factors(op, unmasked(sum->term()), false, factors);
   if (std::ranges::count_if(factors, [&](const WrittenFactor& factor) { return is_fp8_value(op, factor.expr); }) > 1)
     return {ElementType::F8E4M3, {}};
   const auto is_loaded = [&](const WrittenFactor& factor) {
-    return loaded_type(op, factor.expr) && !is_rounded_exponential(op, factor.expr);
+    return loaded_type(op, factor.expr) && !is_rounded_exponential(op, unmasked(factor.expr));
   };
   const bool is_exact = factors.size() == 2 && std::ranges::all_of(factors, is_loaded) && !weighted_.contains(sum);
   if (factors.size() < 2 || is_exact) return {};

@@ -56,6 +56,19 @@ TEST(Bounds, PassARoundedOperandAndCatchOneLostTile) {
   }
 }
 
+// The gradient of a padded convolution has such guards.
+TEST(Bounds, PassARoundedOperandUnderAGuard) {
+  for (const std::string term : {"where(j < 1, x[j] / 3 * bf16(x[1]), 0.0)", "where(j > 0, 0.0, x[j] / 3 * bf16(x[1]))",
+                                 "x[j] / 3 * where(j < 1, bf16(x[1]), 0.0)"}) {
+    const std::string sum = "y[] = sum[j < n](" + term + ")";
+    EXPECT_TRUE(accepts("f32", sum, {1, 5}, 5 * round_to(ElementType::BF16, 1.0 / 3))) << term;
+    EXPECT_FALSE(accepts("f32", sum, {1, 5}, 1.7)) << term;
+  }
+  for (const std::string term :
+       {"where(j < 1, bf16(x[j]) * bf16(x[1]), 0.0)", "where(j < 1, bf16(x[j]), 0.0) * bf16(x[1])"})
+    EXPECT_FALSE(accepts("f32", "y[] = sum[j < n](" + term + ")", {1, 5}, 5.001)) << term;
+}
+
 TEST(Bounds, PassALongSumWhoseRoundingsAllLeanOneWay) {
   float sum = 0;
   for (int i = 0; i < 10000; ++i) sum += 0.1F;
