@@ -27,6 +27,11 @@ constexpr double kFullSide = 128;
 // The rows that share a range of terms. The long block allows any tile, and wastes little of a side of eight or more.
 constexpr int64_t kShortBlock = 128;
 constexpr int64_t kLongBlock = 256;
+// Of neighbouring results along a side, the fewest that fill a sector of memory.
+constexpr int64_t kShortestStoredRun = 16;
+// An image with this many pixels, in a multiple of 16 bytes, wastes little of its last tile.
+constexpr int64_t kLargeImage = 512;
+constexpr int64_t kAlignedPixels = 8;
 
 // A row as `period * quotient + residue - shift`.
 struct RowSplit {
@@ -43,6 +48,7 @@ struct ProductForm {
   std::vector<Expr> values;       // For each sum, a product with any guard around it.
   double narrowest = 0;           // Of the two sides.
   std::array<Expr, 2> operands;
+  std::map<int, Expr> places;  // Of their quotients and residues, in terms of those rows.
 };
 
 RowSplit split_for(const ir::Loop& row, const std::vector<Expr>& sums) {
@@ -65,6 +71,8 @@ ProductForm with_splits(Program& program, const std::vector<ir::Loop>& rows, con
     const std::vector<ir::Loop> loops =
         program.loops_over({ceil_div(split.row.extent + split.shift, split.period), ir::integer(split.period)});
     form.positions[split.row.index] = flatten(indices_of(loops), extents_of(loops)) - split.shift;
+    form.places[loops[0].index] = (ir::index(split.row.index) + split.shift) / split.period;
+    form.places[loops[1].index] = (ir::index(split.row.index) + split.shift) % split.period;
     const auto place = form.rows.erase(std::ranges::find(form.rows, split.row.index, &ir::Loop::index));
     form.rows.insert(place, loops.begin(), loops.end());
   }
@@ -205,6 +213,35 @@ Nest in_form(const Program& program, const Nest& nest, const std::vector<Expr>& 
   return formed;
 }
 
+// Where the last row was split so that a tile would be stored in scraps, the order of the rows in which it is stored
+// whole: batches, the side without that row's quotient, and the side with it.
+std::optional<std::vector<ir::Loop>> order_of_whole_tiles(const Program& program, const Nest& nest,
+                                                          const ProductForm& form) {
+  if (!form.positions.contains(nest.rows.back().index)) return std::nullopt;
+  const auto side_of = [&](const ir::Loop& row) {
+    const bool is_in_second = ir::uses_index(form.operands[1], row.index);
+    return ir::uses_index(form.operands[0], row.index) == is_in_second ? -1 : is_in_second ? 1 : 0;
+  };
+  const ir::Loop& residue = form.rows.back();
+  const int pixel_side = side_of(form.rows.end()[-2]);
+  Bounds bounds(program);
+  if (pixel_side < 0 || side_of(residue) == pixel_side ||
+      (side_of(residue) >= 0 && bounds.most(residue.extent) >= kShortestStoredRun)) {
+    return std::nullopt;
+  }
+  std::vector<ir::Loop> rows;
+  for (const int side : {-1, 1 - pixel_side, pixel_side})
+    std::ranges::copy_if(form.rows, std::back_inserter(rows),
+                         [&](const ir::Loop& row) { return side_of(row) == side; });
+  // Large images stay apart, as in any convolution, so that a tile of pixels can be a box of one.
+  const auto first = std::ranges::find(rows, pixel_side, side_of);
+  const Expr pixels = product(ir::extents_of({first + 1, rows.end()}));
+  const int64_t count = constant_of(pixels).value_or(0);
+  if (first->index == form.rows[0].index && count >= kLargeImage && count % kAlignedPixels == 0)
+    std::rotate(rows.begin(), first, first + 1);
+  return rows;
+}
+
 // Cuts each side that guards compare with k, or with the other side, into blocks. Those are batches, and so have ranges
 // of live terms.
 Nest in_live_blocks(Program& program, const Nest& nest) {
@@ -242,15 +279,19 @@ Nest in_live_blocks(Program& program, const Nest& nest) {
 
 }  // namespace
 
-Nest in_product_form(Program& program, const Nest& nest) {
+FormedProduct in_product_form(Program& program, const Nest& nest) {
   const std::vector<Expr> sums = row_reductions(program, nest);
   if (nest.phases.size() != 1 || !nest.phases[0].spread.empty() || sums.empty() ||
       !std::ranges::all_of(sums, [&](const Expr& sum) { return may_hide_product(program, sum); })) {
-    return nest;
+    return {nest};
   }
-  const auto form = FormFinder(program, nest.rows, sums).best();
-  if (!form) return nest;
-  return in_live_blocks(program, form->values == sums ? nest : in_form(program, nest, sums, *form));
+  auto form = FormFinder(program, nest.rows, sums).best();
+  if (!form) return {nest};
+  if (auto rows = can_interleave(program, nest) ? order_of_whole_tiles(program, nest, *form) : std::nullopt) {
+    form->rows = std::move(*rows);
+    return {in_form(program, nest, sums, *form), Interleaving{nest, form->places}};
+  }
+  return {in_live_blocks(program, form->values == sums ? nest : in_form(program, nest, sums, *form))};
 }
 
 bool is_product(const Program& program, const Expr& sum, const std::vector<ir::Loop>& rows) {

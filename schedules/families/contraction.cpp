@@ -54,9 +54,26 @@ int add_handover(Program& program, const TiledProduct& work) {
 
 using Source = std::variant<Nest, GroupedProduct, GatheringProduct, FlatProduct, TurnedProduct>;
 
-std::optional<PreparedProduct> prepare(Program& program, const Source& source) {
-  if (const auto* plain = std::get_if<Nest>(&source)) return prepare_product(program, *plain, true);
-  return std::visit([&](const auto& kind) { return prepare_product(program, kind); }, source);
+struct Prepared : PreparedProduct {
+  std::vector<TiledNest> after;
+};
+
+Nest& formed_nest(Source& source) {
+  if (auto* flat = std::get_if<FlatProduct>(&source)) return flat->nest;
+  if (auto* turned = std::get_if<TurnedProduct>(&source)) return turned->nest;
+  return std::get<Nest>(source);
+}
+
+std::optional<Prepared> prepare(Program& program, Source source, const std::optional<Interleaving>& interleaving) {
+  const auto last =
+      interleaving ? std::optional(interleave(program, formed_nest(source), *interleaving)) : std::nullopt;
+  const auto* plain = std::get_if<Nest>(&source);
+  auto product = plain ? prepare_product(program, *plain, true)
+                       : std::visit([&](const auto& kind) { return prepare_product(program, kind); }, source);
+  if (!product) return std::nullopt;
+  Prepared prepared{std::move(*product), {}};
+  if (last) prepared.after.push_back(launch_of(program, *last));
+  return prepared;
 }
 
 LoadRoute route_of(const Source& source) {
@@ -72,10 +89,12 @@ const Routing& routing_of(const Source& source) {
 
 class ContractionFamily : public FamilyOf<Tiles> {
  public:
-  ContractionFamily(std::unique_ptr<Program> planned, Source source, PreparedProduct prepared, bool has_rivals)
+  ContractionFamily(std::unique_ptr<Program> planned, Source source, std::optional<Interleaving> interleaving,
+                    Prepared prepared, bool has_rivals)
       : FamilyOf("contraction", *planned),
         planned_(std::move(planned)),
         source_(std::move(source)),
+        interleaving_(std::move(interleaving)),
         prepared_(std::move(prepared)),
         model_(program_, prepared_.work) {
     const auto sides = is_wide()
@@ -172,7 +191,8 @@ class ContractionFamily : public FamilyOf<Tiles> {
   }
 
   Model model_at(const SizePoint& point) const override {
-    const Launches copies(prepared_.before.begin(), prepared_.before.end());
+    Launches copies(prepared_.before.begin(), prepared_.before.end());
+    copies.insert(copies.end(), prepared_.after.begin(), prepared_.after.end());
     double before = estimate(program_, copies, point) + (prepared_.work.has_grouped_rows() ? kListingMicroseconds : 0);
     const auto* gathering = std::get_if<GatheringProduct>(&source_);
     if (gathering) {
@@ -188,8 +208,9 @@ class ContractionFamily : public FamilyOf<Tiles> {
   Launches launches(const Tiles& tiling, Program& program) const override {
     // The product's form may have loops of its own.
     while (program.index_count() < program_.index_count()) program.add_loop(ir::integer(0));
-    auto [before, work] = *prepare(program, source_);
-    Launches all(before.begin(), before.end());
+    Prepared prepared = *prepare(program, source_, interleaving_);
+    TiledProduct& work = prepared.work;
+    Launches all(prepared.before.begin(), prepared.before.end());
     work.tiling = tiling;
     work.preamble = prepared_.work.preamble;
     if (work.has_grouped_rows()) all.push_back(list_tiles(program, routing_of(source_), work));
@@ -199,12 +220,14 @@ class ContractionFamily : public FamilyOf<Tiles> {
     const ir::Tensor& result = program.tensor(work.nest.phases[0].stores[0].tensor);
     if (tiling.stores_by_tma()) assume_multiple(program, result.shape.back(), 8, work.size_multiples);
     all.push_back({work});
+    after.insert(after.end(), prepared.after.begin(), prepared.after.end());
     return joined(all, after);
   }
 
   std::unique_ptr<Program> planned_;  // Has the temporaries that `prepared_` names.
   Source source_;
-  PreparedProduct prepared_;
+  std::optional<Interleaving> interleaving_;
+  Prepared prepared_;
   ProductModel model_;
 };
 
@@ -212,16 +235,18 @@ class ContractionFamily : public FamilyOf<Tiles> {
 struct Candidate {
   std::unique_ptr<Program> planned;
   Source source;
-  std::optional<PreparedProduct> prepared;
+  std::optional<Interleaving> interleaving;
+  std::optional<Prepared> prepared;
 
-  Candidate(const Program& program, Source from)
-      : planned(std::make_unique<Program>(program)), source(std::move(from)) {
-    if (!program.target.is_host() && program.dense) prepared = prepare(*planned, source);
+  Candidate(const Program& program, Source from, std::optional<Interleaving> last = std::nullopt)
+      : planned(std::make_unique<Program>(program)), source(std::move(from)), interleaving(std::move(last)) {
+    if (!program.target.is_host() && program.dense) prepared = prepare(*planned, source, interleaving);
   }
 
   void add_to(Families& families, bool has_rivals = false) {
     if (!prepared) return;
-    families.push_back(std::make_unique<ContractionFamily>(std::move(planned), source, *prepared, has_rivals));
+    families.push_back(
+        std::make_unique<ContractionFamily>(std::move(planned), source, interleaving, *prepared, has_rivals));
   }
 };
 
@@ -255,8 +280,8 @@ void add_contraction(const Program& original, const Nest& written, Families& fam
     if (plain.prepared) plain.prepared->work.preamble = parts->first;
     return plain.add_to(families);
   }
-  const Nest nest = in_product_form(program, written);
-  Candidate plain(program, nest);
+  const auto [nest, interleaving] = in_product_form(program, written);
+  Candidate plain(program, nest, interleaving);
   std::vector<Candidate> rivals;
   const bool expands = plain.prepared && copies_matrices(plain) && expands_windows(program, nest);
   for (const LoadRoute route : {kByTmaBoxes, kByVectors, kByElements}) {
@@ -265,11 +290,12 @@ void add_contraction(const Program& original, const Nest& written, Families& fam
     const auto is_in_place = [](const Candidate& rival) { return rival.prepared->before.empty(); };
     if (route == kByElements && std::ranges::any_of(rivals, is_in_place)) break;
     Candidate flat(program,
-                   FlatProduct{nest, route, plain.prepared ? plain.prepared->work.advice : planning::Refusals()});
+                   FlatProduct{nest, route, plain.prepared ? plain.prepared->work.advice : planning::Refusals()},
+                   interleaving);
     if (flat.prepared && (!plain.prepared || expands || may_beat(flat, plain))) rivals.push_back(std::move(flat));
   }
   if (plain.prepared && !expands && gains_by_turning(*plain.planned, plain.prepared->work))
-    rivals.emplace_back(program, TurnedProduct{nest});
+    rivals.emplace_back(program, TurnedProduct{nest}, interleaving);
   if (!expands) plain.add_to(families, !rivals.empty());
   for (Candidate& rival : rivals) rival.add_to(families);
 }

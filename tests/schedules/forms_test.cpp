@@ -24,7 +24,7 @@ struct Planned {
     for (ir::Statement& statement : op.statements) {
       EXPECT_EQ(statement.kind, ir::Statement::Kind::Define) << "a scatter is left";
       work = std::max(work, work_of(planning::Bounds(program), statement.loops, statement.value));
-      const planning::Nest nest = in_product_form(program, planning::nest_of(statement));
+      const planning::Nest nest = in_product_form(program, planning::nest_of(statement)).nest;
       const planning::Store& store = nest.phases[0].stores[0];
       if (store.value != statement.value)
         statement = {ir::Statement::Kind::Assign, store.tensor, nest.rows, store.indices, store.value};
@@ -111,7 +111,7 @@ TEST(DisguisedProducts, SkipTheirDeadBlocks) {
         "", "op f(a: f16[4096, 4096], b: f16[4096, 4096]) -> (y: f16[4096, 4096]) { y[i, j] = " + value + " }"};
     const Problem problem = problem_of(example, Target::parse("sm_90a"));
     planning::Program program(problem, true);
-    const planning::Nest nest = in_product_form(program, planning::nest_of(planning::normalize(program)[0]));
+    const planning::Nest nest = in_product_form(program, planning::nest_of(planning::normalize(program)[0])).nest;
     const ir::Expr sum = row_reductions(program, nest)[0];
     const auto product = match_contraction(program, sum, nest.rows);
     const auto live = product ? live_depth(program, nest, sum, *product) : std::nullopt;
