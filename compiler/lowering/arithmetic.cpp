@@ -52,6 +52,31 @@ Expr quick_tanh(const Expr& a) {
   return select(less(size, 0x1p-7F), a, fused(quick_sigmoid(a, 2), 2.0F, -1.0F));
 }
 
+// The instructions are exact enough within one turn, except for the sine of a small angle.
+Expr quick_wave(Op op, const Expr& a) {
+  constexpr float kRoundsToWhole = 0x1.8p23F;
+  constexpr double kTurn = 2 * std::numbers::pi;
+  constexpr auto kHead = static_cast<float>(kTurn);
+  const Expr turns = add(fused(a, static_cast<float>(1 / kTurn), kRoundsToWhole), -kRoundsToWhole);
+  const Expr angle = fused(turns, static_cast<float>(kHead - kTurn), fused(turns, -kHead, a));
+  if (op == Op::Cos) return instruction("cos.approx.f32", {angle});
+  const Expr square = multiply(a, a);
+  return select(less(square, 0x1p-10F), multiply(a, fused(square, -1.0F / 6, 1.0F)),
+                instruction("sin.approx.f32", {angle}));
+}
+
+// As 2^(b log2 |a|), with the special cases of C's `pow`.
+Expr quick_power(const Expr& a, const Expr& b) {
+  const auto equals = [](const Expr& x, const Expr& y) { return strict(Call::strict_eq, x, y); };
+  const auto is_whole = [&](const Expr& x) { return equals(instruction("cvt.rzi.f32.f32", {x}), x); };
+  const Expr size = instruction("ex2.approx.f32", {multiply(b, instruction("lg2.approx.f32", {magnitude(a)}))});
+  const Expr is_one = equals(b, 0.0F) || equals(a, 1.0F) || (equals(a, -1.0F) && is_whole(b));
+  const Expr sign = select(is_whole(b) && !is_whole(multiply(b, 0.5F)), bits_of_float(a) & sign_bit(a.type()), 0);
+  const Expr is_undefined = less(a, 0.0F) && less(float_constant(a.type(), -INFINITY), a) && !is_whole(b);
+  return select(is_undefined, float_constant(a.type(), NAN),
+                reinterpret<float>(bits_of_float(select(is_one, 1.0F, size)) | sign));
+}
+
 // The C library's expf would be called once a lane. This is 2^n * p(x - n ln 2), the power applied in two halves
 // so that it overflows and underflows only where the result does.
 Expr vector_exp(const Expr& a) {
@@ -142,8 +167,10 @@ Expr Arithmetic::unary(Op op, const Expr& a) const {
     case Op::Log: return library("log", {a});
     case Op::Sqrt: return approximate ? instruction("sqrt.approx.f32", {a}) : library("sqrt", {a});
     case Op::Rsqrt: return target_.is_host() ? binary(Op::Div, one, library("sqrt", {a})) : library("rsqrt", {a});
-    case Op::Sin: return library("sin", {a});
-    case Op::Cos: return library("cos", {a});
+    case Op::Sin:
+    case Op::Cos:
+      if (approximate_ != Approximate::Nothing && a.type().bits() == 32) return quick_wave(op, a);
+      return library(op == Op::Sin ? "sin" : "cos", {a});
     case Op::Tanh: return approximate ? quick_tanh(a) : library("tanh", {a});
     case Op::Erf: return library("erf", {a});
     case Op::Sigmoid: return approximate ? quick_sigmoid(a, 1) : binary(Op::Div, one, add(one, exp(unary(Op::Neg, a))));
@@ -171,7 +198,8 @@ Expr Arithmetic::binary(Op op, const Expr& a, const Expr& b) const {
       return is_gpu_float ? instruction("max.NaN.f32", {a, b}) : select(less(b, a) || is_not_a_number(a), a, b);
     case Op::Pow:
       if (hi::as_const_float(b) == 2.0) return multiply(a, a);
-      return hi::as_const_float(b) == 3.0 ? multiply(multiply(a, a), a) : library("pow", {a, b});
+      if (hi::as_const_float(b) == 3.0) return multiply(multiply(a, a), a);
+      return approximate_ == Approximate::All && is_gpu_float ? quick_power(a, b) : library("pow", {a, b});
     case Op::Less: return less(a, b);
     // Halide's x86 back end takes a <= b for not a > b, even when strict.
     case Op::LessEqual:

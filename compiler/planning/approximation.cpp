@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "compiler/planning/algebra.h"
 #include "compiler/planning/nest.h"
 
 namespace tilewright::planning {
@@ -11,13 +12,24 @@ namespace {
 using ir::Expr;
 using ir::Op;
 
+// Squares and cubes are products.
+bool is_general_power(const Expr& expr) {
+  return expr->op == Op::Pow && !is_number(expr->operands[1], 2) && !is_number(expr->operands[1], 3);
+}
+
 // Approximate instructions would show in a result that a threshold decides.
 bool decides(const Expr& expr) {
   const bool takes_float = !expr->operands.empty() && is_float(expr->operands.back()->type);
   const bool is_step = expr->op == Op::Floor || expr->op == Op::Round || expr->op == Op::Mod ||
                        (expr->op == Op::Cast && is_narrow_float(expr->cast_type));
   if (!takes_float || (is_float(expr->type) && !is_step)) return false;
-  return ir::any_node(expr, [](const Expr& node) { return node->op == Op::Div || node->op == Op::Sqrt; });
+  // The sign of a reciprocal is exact, which is how a formula tells -0 from 0.
+  const Expr& first = expr->operands[0];
+  const bool is_sign = expr->op == Op::Less && is_number(expr->operands[1], 0) && first->op == Op::Div &&
+                       is_number(first->operands[0], 1);
+  return ir::any_node(is_sign ? first->operands[1] : expr, [](const Expr& node) {
+    return node->op == Op::Div || node->op == Op::Sqrt || is_general_power(node);
+  });
 }
 
 Approximate choose_for(const std::vector<Expr>& roots, const std::vector<ElementType>& read,
@@ -31,7 +43,8 @@ Approximate choose_for(const std::vector<Expr>& roots, const std::vector<Element
 bool has_extremum_of_approximations(const ir::Operator& op) {
   std::set<int> approximated;
   const auto is_approximated = [&](const Expr& expr) {
-    constexpr Op kApproximated[] = {Op::Div, Op::Sqrt, Op::Exp, Op::Exp2, Op::Tanh, Op::Sigmoid};
+    constexpr Op kApproximated[] = {Op::Div, Op::Sqrt, Op::Exp, Op::Exp2, Op::Tanh, Op::Sigmoid, Op::Sin, Op::Cos};
+    if (is_general_power(expr)) return true;
     return expr->op == Op::Read ? approximated.contains(expr->id)
                                 : is_float(expr->type) && std::ranges::count(kApproximated, expr->op) > 0;
   };

@@ -1,10 +1,14 @@
 """The functions that a translation may call. Those that it does call are put before its operator."""
 
+import functools
 import re
 
-_SERIES = "1.0 / 21"
-for _odd in range(19, 0, -2):
-    _SERIES = f"1.0 / {_odd} - s * ({_SERIES})"
+# Of atan(t) / t in s = t², with alternating signs: interpolated at Chebyshev's points, for t up to tan(π / 8).
+_TERMS = """
+    1.0 0.3333333333333325 0.19999999999898274 0.14285714266073962 0.11111109635062966 0.09090852509603124
+    0.07691054298962278 0.0664960461708988 0.057362765043056 0.04483151242111993 0.022748017702420787
+"""
+_SERIES = functools.reduce(lambda rest, term: f"{term} - s * ({rest})", reversed(_TERMS.split()))
 
 # Each comes after those that it calls.
 _DEFINITIONS = f"""\
@@ -29,7 +33,7 @@ fn atanh(x) = 0.5 * (log1p(x) - log1p(-x))
 fn half_angle(t) = t / (1 + sqrt(1 + t * t))
 fn atan_series(s) = {_SERIES}
 fn atan_of_small(t) = t * atan_series(t * t)
-fn atan_to_one(t) = 4 * atan_of_small(half_angle(half_angle(t)))
+fn atan_to_one(t) = 2 * atan_of_small(half_angle(t))
 fn slope(a, b) = where(a == b, where(a == 0, 0.0, 1.0), min(a, b) / max(a, b))
 fn reflect(angle, does, about) = where(does, about - angle, angle)
 fn first_angle(a, b) = reflect(atan_to_one(slope(a, b)), a > b, 1.5707963267948966)
