@@ -27,6 +27,22 @@ constexpr size_t kMostBandedSums = 27;
 // Of the terms that the sums may visit, for each turn of the scatter and each element of its target.
 constexpr double kMostBandedWork = 12;
 
+// A position on one axis: a formula of one loop's index, plus perhaps that of a box which starts there.
+struct Placement {
+  ir::Loop loop;
+  Expr start;
+  std::optional<ir::Loop> box;
+};
+
+std::optional<Placement> placement_of(const Expr& position, const std::vector<ir::Loop>& loops) {
+  const std::vector<ir::Loop> used = loops_used(position, loops);
+  if (used.empty() || used.size() > 2 || used.size() != position->free_indices.size()) return {};
+  if (used.size() == 1) return Placement{used[0], position, {}};
+  const auto is_of_first = [&](int index) { return index == used[0].index; };
+  if (slope(position, used[1].index) != 1 || !std::ranges::all_of(used[1].extent->free_indices, is_of_first)) return {};
+  return Placement{used[0], ir::substitute(position, {{used[1].index, ir::integer(0)}}), used[1]};
+}
+
 // One turn, and the first and last element that it may reach.
 struct Reach {
   int64_t turn;
@@ -46,16 +62,20 @@ struct Band {
 };
 
 // Without the turns that fall outside the axis.
-std::optional<std::vector<Reach>> reaches_of(const Expr& position, int64_t turns, int64_t length) {
-  IndexFormula formula(position);
+std::optional<std::vector<Reach>> reaches_of(const Placement& placement, int64_t turns, int64_t length) {
+  IndexFormula first(placement.start);
+  IndexFormula count(placement.box ? placement.box->extent : ir::integer(1));
   std::vector<Reach> reaches;
   for (int64_t turn = 0; turn < turns; ++turn) {
     const auto value = static_cast<double>(turn);
-    const std::optional<RealInterval> reached = formula.interval([&](const Expr& leaf) {
+    const std::function of_leaf = [&](const Expr& leaf) {
       return leaf->op == ir::Op::Index ? RealInterval{value, value} : RealInterval{-INFINITY, INFINITY};
-    });
-    if (!reached) return {};
-    const Reach reach{turn, static_cast<int64_t>(reached->low), static_cast<int64_t>(reached->high)};
+    };
+    const std::optional<RealInterval> start = first.interval(of_leaf);
+    const std::optional<RealInterval> size = count.interval(of_leaf);
+    if (!start || !size) return {};
+    const Reach reach{turn, static_cast<int64_t>(start->low),
+                      static_cast<int64_t>(start->high + std::max(size->high - 1, 0.0))};
     if (reach.last >= 0 && reach.first < length) reaches.push_back(reach);
   }
   return reaches;
@@ -103,11 +123,11 @@ Band band_with(std::span<const Reach> run, double slope, int64_t divisor, int64_
 }
 
 // One for each stretch of turns in which the position only rises or only falls.
-std::optional<std::vector<Band>> bands_of(const Expr& position, const Expr& extent, const Expr& axis_length) {
-  const int64_t turns = constant_of(extent).value_or(0);
+std::optional<std::vector<Band>> bands_of(const Placement& placement, const Expr& axis_length) {
+  const int64_t turns = constant_of(placement.loop.extent).value_or(0);
   const int64_t length = constant_of(axis_length).value_or(0);
   if (std::min(turns, length) < 1 || std::max(turns, length) > kMostTabulatedTurns) return {};
-  const auto reaches = reaches_of(position, turns, length);
+  const auto reaches = reaches_of(placement, turns, length);
   if (!reaches) return {};
   std::vector<Band> bands;
   for (auto begin = reaches->begin(), end = begin; begin != reaches->end(); begin = end) {
@@ -123,13 +143,19 @@ std::optional<std::vector<Band>> bands_of(const Expr& position, const Expr& exte
   return bands;
 }
 
-GuardedSum within_band(Program& program, GuardedSum sum, const ir::Loop& loop, const Expr& position,
-                       const Expr& element, const Band& band) {
+GuardedSum within_band(Program& program, GuardedSum sum, const Placement& placement, const Expr& element,
+                       const Band& band) {
+  const auto& [loop, start, box] = placement;
   const ir::Loop within = program.add_loop(ir::integer(band.width));
   sum.loops.insert(std::ranges::find(sum.loops, loop.index, &ir::Loop::index), within);
   const Expr turn = ir::index(loop.index);
   sum.guards = joined(sum.guards, masks_of(in_range({turn - band.begin}, {ir::integer(band.end - band.begin)})));
-  if (!band.is_exact) sum.guards.push_back(equals(position, element));
+  if (box) {
+    sum.guards = joined(sum.guards, masks_of(in_range({element - start}, {box->extent})));
+    sum.replace(box->index, element - start);
+  } else if (!band.is_exact) {
+    sum.guards.push_back(equals(start, element));
+  }
   sum.replace(loop.index, element * band.step / band.divisor + band.shift + ir::index(within.index));
   return sum;
 }
@@ -140,25 +166,26 @@ Expr gathered(Program& program, const ir::Statement& scatter, const std::vector<
   for (size_t axis = 0; axis < element.size(); ++axis) {
     const Expr& position = scatter.indices[axis];
     const Expr own = ir::index(element[axis].index);
-    if (position->free_indices.size() != 1 || sums.empty() || !is_loop_of(sums[0].loops, position->free_indices[0]))
-      return nullptr;
-    const ir::Loop loop = loops_used(position, scatter.loops)[0];
+    const auto placement = sums.empty() ? std::nullopt : placement_of(position, sums[0].loops);
+    if (!placement) return nullptr;
+    const ir::Loop& loop = placement->loop;
     if (position->op == ir::Op::Index && same_value(loop.extent, element[axis].extent)) {
       for (GuardedSum& sum : sums) sum.replace(loop.index, own);
       continue;
     }
-    const auto bands = bands_of(position, loop.extent, element[axis].extent);
+    const auto bands = bands_of(*placement, element[axis].extent);
     if (!bands || bands->size() * sums.size() > kMostBandedSums) return nullptr;
     for (const GuardedSum& sum : std::exchange(sums, {})) {
-      for (const Band& band : *bands) sums.push_back(within_band(program, sum, loop, position, own, band));
+      for (const Band& band : *bands) sums.push_back(within_band(program, sum, *placement, own, band));
     }
   }
-  Bounds bounds(program);
+  Bounds bounds = bounds_in(program, scatter);
   bounds.bind(element);
   const double elements = bounds.most(extents_of(element));
   double terms = 0;
   Expr total;
   for (GuardedSum& sum : sums) {
+    if (!std::ranges::all_of(extents_of(sum.loops), ir::is_size_expr)) return nullptr;
     sum.simplify(bounds);
     terms += elements * bounds.most(extents_of(sum.loops));
     total = total ? total + sum.expr() : sum.expr();
@@ -179,8 +206,7 @@ bool gather_formulas(Program& program, ir::Statements& statements) {
     const ir::Statement scatter = statements[i];
     const bool may_join = std::exchange(follows_gather, false) && statements[i - 1].target == scatter.target;
     if (scatter.kind != ir::Statement::Kind::Accumulate || !is_reorderable_sum(program, scatter) ||
-        std::ranges::any_of(scatter.indices, has_read) ||
-        !std::ranges::all_of(extents_of(scatter.loops), ir::is_size_expr)) {
+        std::ranges::any_of(scatter.indices, has_read) || std::ranges::any_of(extents_of(scatter.loops), has_read)) {
       continue;
     }
     const auto element = may_join ? statements[i - 1].loops : program.loops_over(program.tensor(scatter.target).shape);

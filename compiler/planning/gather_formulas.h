@@ -1,4 +1,4 @@
-// Scatters whose positions are formulas of one index each, as in the gradients of resizing and of reflected padding.
+// Scatters whose positions are formulas of one index each, as in the gradients of resizing and of padding.
 #pragma once
 
 #include "compiler/planning/program.h"

@@ -35,6 +35,14 @@ bool is_cheaper_stored(const Program& program, const ir::Statement& definition, 
   return is_slow && uses > 0x1p22 && uses > 8 * bounds.most(extents_of(definition.loops));
 }
 
+// A long formula often spells the same positions many times over. They would count as many.
+ir::Statement with_equal_nodes_shared(ir::Statement statement) {
+  if (node_count(statement.value) <= kMaxInlinedNodes / 2) return statement;
+  ir::ExprSet seen;
+  statement.value = ir::rewrite(statement.value, [&](const Expr& expr) { return *seen.insert(expr).first; });
+  return statement;
+}
+
 ir::Statement inlined(const Program& program, const ir::Statement& definition, ir::Statement reader) {
   Bounds bounds = bounds_in(program, reader);
   transform(reader, [&](const Expr& root) {
@@ -149,7 +157,7 @@ Expr written_out(const Program& program, const ir::Statement& definition, const 
 
 void inline_definitions(const Program& program, ir::Statements& statements) {
   const auto entry_of = [&](const ir::Statement& statement) {
-    return Entry{statement, program.owners_read(statement)};
+    return Entry{with_equal_nodes_shared(statement), program.owners_read(statement)};
   };
   std::vector<Entry> entries;
   for (const ir::Statement& statement : statements) entries.push_back(entry_of(statement));

@@ -10,6 +10,7 @@
 #include "compiler/planning/merge_axes.h"
 #include "compiler/planning/narrow_positions.h"
 #include "compiler/planning/rankings.h"
+#include "compiler/planning/short_reductions.h"
 #include "compiler/planning/solve_guards.h"
 
 namespace tilewright::planning {
@@ -33,6 +34,7 @@ ir::Statements normalize(Program& program, Totals* totals, bool for_groups) {
   narrow_fp8_lets(program, statements);
   simplify_loops(program, statements);
   gather_scatters(program, statements);
+  unroll_short_reductions(program, statements);
   inline_definitions(program, statements);
   if (gather_formulas(program, statements)) inline_definitions(program, statements);
   if (!totals && !for_groups) inline_crops(program, statements);
