@@ -1,8 +1,11 @@
 // Statements without reductions, gathers included: vectors along the output's last axis.
 #include <algorithm>
+#include <utility>
 
+#include "compiler/planning/algebra.h"
 #include "schedules/families/families.h"
 #include "schedules/families/tiled_family.h"
+#include "schedules/tiling/odd_rows.h"
 
 namespace tilewright::schedules {
 
@@ -24,16 +27,63 @@ planning::Nest with_transposes_in_tile(const planning::Program& program, plannin
 
 class PointwiseFamily : public TiledFamily {
  public:
-  PointwiseFamily(const planning::Program& program, const planning::Nest& nest)
-      : TiledFamily("pointwise", program, with_transposes_in_tile(program, nest), false) {
+  PointwiseFamily(const planning::Program& program, const planning::Nest& nest, bool has_odd_rows)
+      : TiledFamily("pointwise", program, with_transposes_in_tile(program, nest), false), has_odd_rows_(has_odd_rows) {
     if (program.target.capability >= 90 && program.dense) knobs_.push_back({"warm", &Tiling::warm, {1, 0}, {}, true});
   }
+
+ private:
+  Model model_at(const SizePoint& point) const override {
+    // The tiling's model takes every vector to be aligned.
+    constexpr double kSlowdownOfOddRows = 1.6;
+    return [factor = has_odd_rows_ ? kSlowdownOfOddRows : 1,
+            model = TiledFamily::model_at(point)](const Tiling& tiling) { return factor * model(tiling); };
+  }
+
+  bool has_odd_rows_;
+};
+
+// The same, with vectors that run on across the ends of odd rows.
+class FlatFamily : public FamilyOf<Tiling> {
+ public:
+  FlatFamily(const planning::Program& program, planning::Nest nest)
+      : FamilyOf("flat", program),
+        nest_(std::move(nest)),
+        with_views_(program),
+        joined_(*with_odd_rows_joined(with_views_, nest_)),
+        rules_(with_views_, joined_) {
+    knobs_ = rules_.knobs(false);
+  }
+
+ private:
+  const char* object_to(const Tiling& tiling) const override {
+    // Each load of such a row branches for its end, and then waits.
+    const bool ends_within_vector = planning::constant_of(joined_.rows.back().extent).value_or(0) % tiling.vector != 0;
+    return ends_within_vector && tiling.unroll > 1 ? "the row ends within a vector" : rules_.objection(tiling);
+  }
+
+  Model model_at(const SizePoint& point) const override {
+    return [cost = TilingCost(with_views_, joined_, point)](const Tiling& tiling) { return cost.microseconds(tiling); };
+  }
+
+  Launches launches(const Tiling& tiling, planning::Program& program) const override {
+    return {TiledNest{*with_odd_rows_joined(program, nest_), tiling}};
+  }
+
+  planning::Nest nest_;
+  planning::Program with_views_;
+  planning::Nest joined_;
+  TilingRules rules_;
 };
 
 }  // namespace
 
 void add_pointwise(const planning::Program& program, const planning::Nest& nest, Families& families) {
-  if (shareable_loops(program, nest).empty()) families.push_back(std::make_unique<PointwiseFamily>(program, nest));
+  if (!shareable_loops(program, nest).empty()) return;
+  planning::Program scratch = program;
+  const bool has_odd_rows = with_odd_rows_joined(scratch, nest).has_value();
+  families.push_back(std::make_unique<PointwiseFamily>(program, nest, has_odd_rows));
+  if (has_odd_rows) families.push_back(std::make_unique<FlatFamily>(program, nest));
 }
 
 }  // namespace tilewright::schedules

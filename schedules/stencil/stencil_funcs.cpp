@@ -19,6 +19,15 @@ using Halide::RDom;
 using Halide::Var;
 using lowering::Values;
 
+// Halide would merge the conditions on different axes into one, which the terms of a line could no longer share.
+void keep_masks_apart(const ir::Expr& term, Values& values) {
+  ir::for_each_node(term, [&](const ir::Expr& expr) {
+    if (!ir::is_comparison(expr->op) || expr->operands[0]->type != ElementType::I64 || has_read(expr)) return;
+    values.define(expr, Halide::Internal::Call::make(Halide::Bool(), lowering::kPickLanes, {values(expr), 0},
+                                                     Halide::Internal::Call::PureExtern));
+  });
+}
+
 // Every Func takes the number of its thread's box last, and counts its other arguments from that box's corner.
 class StencilFuncs {
  public:
@@ -31,10 +40,11 @@ class StencilFuncs {
     kernel_.extents = {symbols_.extent(work_.box_count())};
     kernel_.blocks_per_processor =
         resident_blocks(StencilEffort(program_, work_, program_.largest_sizes()).registers, work_.threads);
-    Expr rest = box_;
+    // Unsigned, so that LLVM knows which conditions hold in every box.
+    Expr rest = Halide::cast<uint32_t>(box_);
     for (auto row = rows_.rbegin(); row != rows_.rend(); ++row) {
-      const Expr count = Halide::max(symbols_.extent(work_.count(*row)), 1);
-      corners_[row->index] = rest % count * work_.span(row->index);
+      const Expr count = Halide::cast<uint32_t>(Halide::max(symbols_.extent(work_.count(*row)), 1));
+      corners_[row->index] = Halide::cast<int32_t>(rest % count) * work_.span(row->index);
       rest /= count;
     }
     kernel_.root(box_) = define_stores()(box_);
@@ -161,6 +171,7 @@ class StencilFuncs {
     }
 
     Values values = values_with_reads(site, {window.term});
+    keep_masks_apart(window.term, values);
     ir::Node innermost = *reduction;
     innermost.operands[1] = window.term;
     const lowering::Accumulator accumulator(ir::make(innermost), values.arithmetic());

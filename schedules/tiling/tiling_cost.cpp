@@ -36,6 +36,12 @@ constexpr double kDistantRows = 256 * 1024;
 constexpr double kSlowdownByUnroll = 0.07;
 constexpr double kSlowdownByGroups = 0.02;
 
+// The least that a load fetches.
+constexpr double kGatheredBytes = 32;
+// Of one multiprocessor.
+constexpr double kGatheringThreads = 2048;
+constexpr double kGatherCacheBytes = 192 * 1024;
+
 // A row of this many bytes has left the cache before a later pass comes back to it. The few blocks that walk it then
 // reach only this share of their rate.
 constexpr double kUncachedRow = 4 << 20;
@@ -117,6 +123,10 @@ TilingCost::TilingCost(const Program& program, const Nest& nest, const SizePoint
     double& total = 
         touched[{is_load ? program.owner(access->id) : -1 - program.owner(access->id), part_of(bounds, access)}];
     if (program.is_shared(access->id)) return;
+    if (is_load && !shape.empty() && has_read(access->operands.back()) && uses_index(access->operands.back(), last) &&
+        second != last && std::ranges::any_of(access->operands, [&](const Expr& at) { return is_index(at, second); })) {
+      pass.accesses.back().gathers = rows * pass.length * count;
+    }
     bytes_read_again_ += std::min(total, elements * bytes);
     pass.accesses.back().traffic = std::max(elements * bytes - total, 0.0);
     total = std::max(total, elements * bytes);
@@ -191,6 +201,16 @@ double TilingCost::wasted_bytes(const Tiling& tiling) const {
           access.row_length * access.bytes >= kDistantRows) {
         wasted += access.traffic *
                   (kSlowdownByUnroll * std::log2(tiling.unroll) + kSlowdownByGroups * std::log2(tiling.groups()));
+      }
+      if (access.gathers > 0 && !tiling.along) {
+        // Each block fetches the sectors that it wants of a row for itself, and keeps them while few rows crowd it.
+        const double row_bytes = access.row_length * access.bytes;
+        const double in_block = std::min<double>(tiling.lanes * tiling.vector, rows_.back());
+        const double fetched = row_bytes * -std::expm1(-in_block * kGatheredBytes / row_bytes) / in_block;
+        const double crowding =
+            std::min(row_bytes * kGatheringThreads / tiling.lanes * tiling.unroll / kGatherCacheBytes, 8.0);
+        wasted += std::max(access.gathers * fetched - access.traffic, 0.0) + access.traffic * crowding / 32;
+        continue;
       }
       if (!is_transposed && (tiling.along ? access.along : access.across) != Stride::Unit) continue;
       const double together =

@@ -24,8 +24,9 @@ class TilingCost {
     Stride across;
     bool uses_second_row;
     bool is_load;
-    double traffic;     // Its share of the bytes from or to device memory.
-    double row_length;  // Of its tensor.
+    double traffic;      // Its share of the bytes from or to device memory.
+    double row_length;   // Of its tensor.
+    double gathers = 0;  // Loads in all, where data chooses them within a row of that length.
   };
 
   // One loop of a row: a reduction or a phase.

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <array>
 #include <cmath>
 
 namespace tilewright::test_support {
@@ -23,6 +24,10 @@ const std::vector<Case>& solved_cases() {
        " let across[j < 8] = i64(f32(j) * 2.5714285)\n"
        " y[o, i, j] = x[o, i64(down[i]), across[j]] * (1.0 - down[i] % 1.0) +\n"
        "  x[o, min(i64(down[i]) + 1, 6), across[j]] * (down[i] % 1.0) }.grad",
+       {{"c", {2, 1}}}},
+      {"AdaptivePoolGradient",
+       "op f(x: f32[c, 17]) -> (y: f32[c, 5]) {\n"
+       " y[o, i] = sum[u < (i * 17 + 21) / 5 - i * 17 / 5](x[o, i * 17 / 5 + u]) }.grad",
        {{"c", {2, 1}}}},
       {"ReflectedAndClampedPaddingGradient",
        "op f(x: f32[c, 9, 6]) -> (y: f32[c, 14, 9]) {\n"
@@ -154,6 +159,20 @@ const std::vector<Case>& window_cases() {
        {{"n", {40, 36}}, {"k", {19, 3}}},
        "",
        {"family=stencil,vector=4,depth=8"}},
+      {"OddRowsOfWavesAndPowers",
+       "op f(x: f16[n, 3], e: f16[3], s: f16[n]) -> (y: f16[n, 3], z: f16[n, 3]) {\n"
+       " y[i, j] = sin(x[i, j] * s[i]) + cos(100.0 * x[i, j])\n z[i, j] = pow(x[i, j], e[j]) }",
+       {{"n", {203, 1}}},
+       "",
+       {"family=flat,vector=8,unroll=1"},
+       {{"e", [](int64_t position, double) { return std::array{-3.0, 0.75, 0.0}[position]; }},
+        {"x",
+         [](int64_t position, double drawn) {
+           constexpr std::array<double, 7> kSpecial = {0.0, -0.0, 1, -1, INFINITY, -INFINITY, NAN};
+           return position < 21 ? kSpecial[position / 3] : drawn;
+         }}},
+       {},
+       {{"n", 10000}}},
       {"MaxPoolGradient",
        "op f(x: f32[c, 9, 8]) -> (y: f32[c, 5, 4]) { y[o, i, j] = max[u < 3, v < 3](x[o, 2 * i + u - 1, 2 * j + v - "
        "1]) }"

@@ -9,7 +9,7 @@ namespace tilewright::test_support {
 const std::vector<Case>& solved_cases();
 // Each has a product on tensor cores, which its `configs` choose.
 const std::vector<Case>& disguised_products();
-// Their `configs` unroll whole windows.
+// Their `configs` unroll whole windows, or join odd rows.
 const std::vector<Case>& window_cases();
 
 }  // namespace tilewright::test_support
