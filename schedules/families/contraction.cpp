@@ -5,6 +5,7 @@
 #include "compiler/planning/preambles.h"
 #include "compiler/planning/product_forms.h"
 #include "compiler/tensorize/limits.h"
+#include "runtime/plan/model.h"
 #include "schedules/families/families.h"
 #include "schedules/families/groups.h"
 #include "schedules/product/flat_product.h"
@@ -141,9 +142,23 @@ class ContractionFamily : public FamilyOf<Tiles> {
     knobs_.push_back({"lead", &Tiles::lead, {0, 1}, {}, true});
     if (model_.converted_side() >= 0 && !is_narrow_float(prepared_.work.products[0].type))
       knobs_.push_back({"overlap", &Tiles::overlap, {0, 1}, {}, true});
-    knobs_.push_back({.name = "evict", .field = &Tiles::evict, .values = {0, 1}, .is_tweak = true});
+    const auto evictions = streams_weights_of_model() ? std::vector{1} : std::vector{0, 1};
+    knobs_.push_back({.name = "evict", .field = &Tiles::evict, .values = evictions, .is_tweak = true});
     if (is_narrow_float(prepared_.work.products[0].type) && Promotion(prepared_.work).has_scales())
       knobs_.push_back({.name = "share_scales", .field = &Tiles::share_scales, .values = {0, 1}, .is_tweak = true});
+  }
+
+  // Such weights would sweep the other pieces' code and small tensors out of the L2 cache, between one layer and the
+  // next. Timing a piece alone cannot show that.
+  bool streams_weights_of_model() const {
+    constexpr int64_t kFewRows = 64;
+    const TiledProduct& work = prepared_.work;
+    const auto is_weight = [&](const TileRead& tile) {
+      return program_.tensor(tile.read->id).role == ir::Role::Const &&
+             Bounds(program_).most(work.products[0].axes[1 - tile.side].extent) <= kFewRows;
+    };
+    return plan::is_piece_name(program_.source().name) && std::holds_alternative<Nest>(source_) &&
+           std::ranges::any_of(work.tiles, is_weight);
   }
 
   // As the gradient of a convolution's weights has. Eight parts of its tiles would leave most of the device idle.

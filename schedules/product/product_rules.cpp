@@ -41,10 +41,17 @@ ProductModel::ProductModel(const Program& program, const TiledProduct& work, con
       return nullptr;
     });
   }
-  // A bias and a scale fit beside the sums. Further reads take registers of their own.
+  // A bias and a scale fit beside the sums. Further reads take registers of their own, and so do a bias and a residual
+  // where the results are enough for the largest tiles.
   const auto reads = std::ranges::count_if(counted, [](const ir::Expr& expr) { return expr->op == ir::Op::Read; });
-  epilogue_registers_ = reads > 2 ? 24 : 0;
   const auto& axes = work.products[0].axes;
+  const auto is_residual = [&](const ir::Expr& expr) {
+    return is_read(expr) && uses_index(expr, axes[0].index) && uses_index(expr, axes[1].index);
+  };
+  constexpr double kManyResults = 1 << 21;
+  const bool has_residual =
+      largest_.sides[0] * largest_.sides[1] >= kManyResults && std::ranges::any_of(counted, is_residual);
+  epilogue_registers_ = reads > (has_residual ? 1 : 2) ? 24 : 0;
   const ir::Tensor& result = program.tensor(stores[0].tensor);
   if (is_index(stores[0].indices.back(), axes[0].index)) stored_side_ = 0;
   std::vector<int64_t> multiples = work.size_multiples;
