@@ -157,6 +157,8 @@ class Explorer {
           count > 0 ? lane.search.propose(count, hints_for(lane)) : std::vector<Config>();
       for (const Config& config : configs) {
         if (!session_.referee.has_verdict(session_.kernels, config, lane.point)) session_.kernels.request(config);
+        // Where the budget is short the first one wins, and its siblings would then compile past the end.
+        if (!is_host_ && !has_passed_ && queue_.empty()) session_.request_siblings(config);
         queue_.push_back({&lane, config});
       }
       lane.unanswered += configs.size();

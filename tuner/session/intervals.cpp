@@ -35,8 +35,9 @@ std::string blind_spot_over(Session& session, const Config& config, const Box& b
     if (!is_legal(session.job.problem.op, point)) continue;
     const Outcome outcome = session.referee.check(session.kernels, config, point, Layout::Dense);
     if (outcome.status == Status::Ok) return "";
-    if (outcome.status == Status::Unchecked && blind_spot.empty())
-      blind_spot = fmt::format("at {}, {}", shape_text(session.job.problem.op.sizes, point), outcome.message);
+    if (outcome.status != Status::Unchecked || !blind_spot.empty()) continue;
+    blind_spot = outcome.message;
+    if (!point.empty()) blind_spot.insert(0, fmt::format("at {}, ", shape_text(session.job.problem.op.sizes, point)));
   }
   return blind_spot;
 }
@@ -95,17 +96,13 @@ bool holds_on_views(Session& session, const Config& sibling, const Box& box) {
   return session.accepts(outcome);
 }
 
-std::vector<Config> siblings_of(const Session& session, const Config& config) {
-  return session.job.is_piece() ? std::vector<Config>() : session.kernels.candidates().for_views(config);
-}
-
 // `configs`, and after them their siblings for views that pass.
 std::vector<RowId> variants_of(Session& session, const std::vector<Config>& configs, const Box& box) {
   std::vector<RowId> variants;
   std::vector<Config> siblings;
   for (const Config& config : configs) {
     variants.push_back(session.kernels.id_of(config));
-    for (const Config& sibling : siblings_of(session, config)) session.kernels.request(siblings.emplace_back(sibling));
+    std::ranges::move(session.request_siblings(config), std::back_inserter(siblings));
   }
   for (const Config& sibling : siblings) {
     if (holds_on_views(session, sibling, box)) variants.push_back(session.kernels.id_of(sibling));
@@ -125,9 +122,7 @@ std::vector<Region> checked_regions(Session& session) {
                                            failure.empty() ? session.kernels.first_error() : failure));
     }
     // They compile while the winners are checked.
-    for (const Region& region : regions) {
-      for (const Config& sibling : siblings_of(session, region.config)) session.kernels.request(sibling);
-    }
+    for (const Region& region : regions) session.request_siblings(region.config);
     if (!std::ranges::all_of(regions, holds)) continue;
     report_unchecked(session, regions);
     if (std::ranges::all_of(regions, holds)) return regions;

@@ -47,6 +47,13 @@ Times Session::standings(const Cell& cell) {
   return allowed.empty() ? all : allowed;
 }
 
+std::vector<Config> Session::request_siblings(const Config& config) {
+  if (job.is_piece()) return {};
+  std::vector<Config> siblings = kernels.candidates().for_views(config);
+  for (const Config& sibling : siblings) kernels.request(sibling);
+  return siblings;
+}
+
 void Session::log_progress(std::string_view step) {
   if (clock.seconds() < next_log) return;
   next_log = clock.seconds() + std::max(kSecondsBetweenLogs, clock.seconds() / 20);

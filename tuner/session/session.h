@@ -32,6 +32,9 @@ struct Session {
   // The times at a cell of the kernels that the job allows; those of any kernel, where none of these has one.
   Times standings(const Cell& cell);
 
+  // Has the siblings for views compiled, and lists them. A model's pieces need none.
+  std::vector<Config> request_siblings(const Config& config);
+
   void log_progress(std::string_view step);
 
   const Job& job;
