@@ -150,7 +150,7 @@ class Archive {
 
   void field(TensorMap& m) {
     fields(m.element_bytes, m.extents, m.byte_strides, m.box, m.swizzle_bytes);
-    if (marker("tf32", m.rounds_to_tf32)) field(m.rounds_to_tf32);
+    if (marker("tf32", m.rounds_to_tf32) && reading_) m.rounds_to_tf32 = true;
     if (marker("pixels", !m.pixels.empty())) field(m.pixels);
   }
 
