@@ -44,7 +44,8 @@ def without_unused_work(function: Function, tensors: list[Tensor]) -> Function:
 
 
 def _check(function: Function, inputs: dict[str, Tensor], op: Operator) -> Verdict:
-    wide = as_list(function(*(x.double() if x.is_floating_point() else x for x in inputs.values())))
+    with torch.backends.cudnn.flags(enabled=True, benchmark=False):
+        wide = as_list(function(*(x.double() if x.is_floating_point() else x for x in inputs.values())))
     verdicts = []
     for ours, eager, exact in zip(op(**inputs), as_list(function(*inputs.values())), wide, strict=True):
         if not ours.is_floating_point():
