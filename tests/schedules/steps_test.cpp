@@ -43,7 +43,7 @@ size_t launches_of(const Case& example, const std::string& config = "") {
 
 TEST(SharedLaunches, AreAsFewAsTheScattersOrderAllows) {
   const std::map<std::string, size_t> expected = {
-      {"Decoding", 2},      {"Prefill", 2},   {"FlatRows", 1}, {"OneTarget", 2}, {"ReadsAroundTheWrite", 4},
+      {"Decoding", 2},      {"Prefill", 2},    {"FlatRows", 1},     {"OneTarget", 2}, {"ReadsAroundTheWrite", 4},
       {"NeverClashing", 1}, {"WithinRows", 1}, {"AfterAProduct", 1}};
   for (const Case& example : scatter_cases())
     EXPECT_EQ(launches_of(example, "layout=fused"), expected.at(example.name)) << example.name;
