@@ -18,6 +18,7 @@ constexpr int kMaxSweepSpan = 64;
 constexpr int kPartnerDistance = 12;
 constexpr int64_t kMaxSweepColumns = 512;
 constexpr int kMaxLightReductions = 4;  // Two layer norms.
+constexpr double kVastElements = 1 << 26;
 constexpr double kMaxCounterElements = 1024;
 
 class Grouper {
@@ -224,6 +225,20 @@ class Grouper {
     }
   }
 
+  // Whether `i` reduces across the results of a reduction in a vast group, as the mean of a loss does. It needs a
+  // launch of its own anyway, and in one piece the reference would have to do all the work to check one element.
+  bool reduces_vast_rows(int i, int group) const {
+    const auto is_vast = [&](int source) { return draft_.elements(source) > kVastElements; };
+    const auto reads_vast = [&](int member) { return std::ranges::any_of(flow_.sources[member], is_vast); };
+    if (!has_reduction(at(i).value) || std::ranges::none_of(groups_.members(group), reads_vast)) return false;
+    return std::ranges::any_of(groups_.members(group), [&](int rows) {
+      const auto follows = [&](int earlier) { return earlier >= rows && groups_.are_together(earlier, rows); };
+      return has_reduction(at(rows).value) &&
+             !planning::same_values(extents_of(at(i).loops), extents_of(at(rows).loops)) &&
+             std::ranges::any_of(groups_.before(i), follows);
+    });
+  }
+
   // What lies between the same products goes together, where one part reads another or both read one result. A table
   // that all layers read lies before all products, and so joins none of them.
   void join_light(int i) {
@@ -249,7 +264,7 @@ class Grouper {
     };
     for (int other : neighbours) {
       if (depths_[other] == depth && is_light(other) && !groups_.are_together(i, other) &&
-          reductions(i) + reductions(other) <= kMaxLightReductions) {
+          reductions(i) + reductions(other) <= kMaxLightReductions && !reduces_vast_rows(i, other)) {
         merge({i, other});
       }
     }

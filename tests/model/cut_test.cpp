@@ -407,6 +407,17 @@ TEST(Cut, AGradientStoresOnlyWhatItsProductsNeed) {
   expect_same(problem, {}, 1e-2);
 }
 
+TEST(Cut, TheMeanOfAVastLossIsAPieceOfItsOwn) {
+  const std::string text = R"(
+    op model(z: bf16[t, 50000], target: i64[t]) -> (loss: f32[]) {
+      let total[i < t] = sum[j < 50000](exp(z[i, j]))
+      let own[i < t] = log(total[i]) - z[i, target[i]]
+      loss[] = sum[i < t](own[i])
+    })";
+  EXPECT_EQ(labels_of(cut(problem_of(text, {{8, 8}}))), "reduction");
+  EXPECT_EQ(labels_of(cut(problem_of(text, {{8192, 8192}}))), "reduction reduction");
+}
+
 TEST(Cut, ReadsAndWritesOfATensorKeepTheirOrder) {
   const Problem problem = problem_of(R"(
     op model(state: inout f32[4, 4], w: const f32[4, 4], count: inout i64[], extra: f32[n]) -> (y: f32[4, 4]) {
