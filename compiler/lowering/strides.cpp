@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "compiler/ir/signature.h"
+#include "compiler/lowering/displaced.h"
 #include "compiler/lowering/symbols.h"
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/layout.h"
@@ -87,6 +88,18 @@ std::vector<Expr> Symbols::stride_factors(int tensor, size_t axis) {
 Expr Symbols::offset(int tensor, const std::vector<Expr>& coordinates) {
   const Type type = Halide::Int(program_.is_shared(tensor) ? 32 : 64);
   const int owner = program_.owner(tensor);
+  const auto is_displaced = [](const Expr& coordinate) { return corner_of(coordinate).defined(); };
+  const auto is_scalar = [](const Expr& coordinate) { return coordinate.type().is_scalar(); };
+  if (!program_.is_strided(tensor) && std::ranges::any_of(coordinates, is_displaced) &&
+      std::ranges::all_of(coordinates, is_scalar)) {
+    std::vector<Expr> corners;
+    std::vector<Expr> steps;
+    for (const Expr& coordinate : coordinates) {
+      corners.push_back(is_displaced(coordinate) ? corner_of(coordinate) : coordinate);
+      steps.push_back(is_displaced(coordinate) ? coordinate.as<hi::Call>()->args[0] - corners.back() : 0);
+    }
+    return opaque({offset(tensor, corners)}) + offset(tensor, steps);
+  }
   Expr sum = hi::make_zero(type);
   const auto add_steps = [&](const Expr& count, const Expr& stride) {
     sum = sum + Halide::cast(type.with_lanes(count.type().lanes()), count) * stride;

@@ -25,6 +25,8 @@ constexpr double kMostStencilTerms = 8192;
 constexpr int64_t kMostUnrolledTaps = 256;
 // A window that tensor cores could take is left to them from this many terms on.
 constexpr double kTermsForTensorCores = 64;
+// The model of `columns` overlooks spills and guards, so it should not win where both seem to wait for memory.
+constexpr double kShareOfEstimate = 0.9;
 constexpr double kSmallLaunchMicroseconds = 1.8;
 
 // Powers of two, and what divides a short axis evenly.
@@ -97,7 +99,7 @@ class StencilFamily : public FamilyOf<StencilTiling> {
     return [this, point](const StencilTiling& tiling) {
       Program scratch = own_;
       const StencilLaunches parts = launches_of(scratch, stencil_, tiling);
-      const double time = stencil_microseconds(scratch, parts.work, point) +
+      const double time = kShareOfEstimate * stencil_microseconds(scratch, parts.work, point) +
                           kSmallLaunchMicroseconds * static_cast<double>(parts.before.size());
       if (!parts.after) return time;
       Bounds bounds(scratch, point);

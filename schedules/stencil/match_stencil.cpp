@@ -14,6 +14,8 @@ using namespace planning;
 using ir::Expr;
 
 constexpr size_t kMostPlaces = 3;
+// Windows this far apart are blocks of a row, along which the lanes of `rows` do better.
+constexpr int64_t kShortestBlock = 16;
 // From so many terms on, a sum with fewer results along its windows than that is parted among threads.
 constexpr double kFewestSummedPlaces = 32;
 
@@ -72,7 +74,12 @@ std::optional<Stencil> match_stencil(Program& program, const Nest& nest) {
     reduced = joined(reduced, window.loops);
   }
   const std::vector<ir::Loop> rows = sliding(reads, plain->rows, reduced);
-  if (rows.empty()) return {};
+  const auto takes_blocks = [&](const ir::Loop& row) {
+    return std::ranges::any_of(reads, [&](const Expr& read) {
+      return !read->operands.empty() && slope(read->operands.back(), row.index) >= kShortestBlock;
+    });
+  };
+  if (std::ranges::all_of(rows, takes_blocks)) return {};
 
   Bounds bounds(program);
   const bool is_one_sum = reductions.size() == 1 && reductions[0]->op == ir::Op::Sum && is_float(reductions[0]->type);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/lowering/calls.h"
+#include "compiler/lowering/displaced.h"
 #include "compiler/lowering/values.h"
 #include "compiler/planning/algebra.h"
 #include "schedules/stencil/footprint.h"
@@ -23,8 +24,7 @@ using lowering::Values;
 void keep_masks_apart(const ir::Expr& term, Values& values) {
   ir::for_each_node(term, [&](const ir::Expr& expr) {
     if (!ir::is_comparison(expr->op) || expr->operands[0]->type != ElementType::I64 || has_read(expr)) return;
-    values.define(expr, Halide::Internal::Call::make(Halide::Bool(), lowering::kPickLanes, {values(expr), 0},
-                                                     Halide::Internal::Call::PureExtern));
+    values.define(expr, lowering::opaque({values(expr)}));
   });
 }
 
@@ -105,8 +105,12 @@ class StencilFuncs {
     Values corner = values_at(site.loops, rounds, {});
     const auto load = [&](const std::vector<Expr>& at) {
       std::vector<Expr> coordinates;
-      for (size_t axis = 0; axis < rank; ++axis)
-        coordinates.push_back(corner.position(footprint.axes[axis].corner) + at[rank - 1 - axis]);
+      for (size_t axis = 0; axis < rank; ++axis) {
+        const Expr first = corner.position(footprint.axes[axis].corner);
+        const Expr& steps = at[rank - 1 - axis];
+        const bool is_between_lines = axis + 1 < rank && footprint.axes[axis].length() > 1;
+        coordinates.push_back(is_between_lines ? lowering::displaced(first, steps) : first + steps);
+      }
       return lowering::read_call(symbols_.name(read->id), unit, coordinates, writes(program_, work_.nest, read->id));
     };
     // Each element is loaded by itself, unless a vector then takes its place.
@@ -221,6 +225,9 @@ class StencilFuncs {
 
     const ir::Loop boxes{program_.index_count(), work_.box_count()};
     values.bind(boxes, box_, work_.threads);
+    for (const auto& [row, step] : site.steps) {
+      if (row != rows_.back().index) values.rebind(row, lowering::displaced(corners_.at(row), step));
+    }
     std::vector<Expr> stores;
     for (const Store& store : work_.nest.phases[0].stores)
       stores.push_back(values.write(store, joined(rows_, {boxes})));
