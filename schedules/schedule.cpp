@@ -5,6 +5,7 @@
 #include <numeric>
 #include <utility>
 
+#include "compiler/planning/column_sums.h"
 #include "compiler/planning/group_products.h"
 #include "compiler/planning/normalize.h"
 #include "compiler/planning/preambles.h"
@@ -59,6 +60,24 @@ bool may_have_sweeps(const Problem& problem) {
   return !problem.target.is_host() && has_half && reductions > 1;
 }
 
+// Null if no family serves one of the steps.
+std::unique_ptr<Layout> with_steps(std::unique_ptr<Layout> layout, const std::vector<planning::Step>& steps) {
+  layout->program.freeze();
+  for (const planning::Step& step : steps) {
+    if (!layout->steps.emplace_back(layout->program, step).is_served()) return nullptr;
+  }
+  return layout;
+}
+
+std::unique_ptr<Layout> lay_out_column_sums(const Problem& problem, bool merges_parameter_axes) {
+  if (problem.target.is_host() || !planning::may_have_column_sums(problem.op)) return nullptr;
+  auto layout = std::make_unique<Layout>(Layout{"fused", planning::Program(problem, true), {}});
+  planning::Program& program = layout->program;
+  program.merges_parameter_axes = merges_parameter_axes;
+  const std::vector<planning::Step> steps = planning::group_with_column_sums(program, planning::normalize(program));
+  return steps.empty() ? nullptr : with_steps(std::move(layout), steps);
+}
+
 std::unique_ptr<Layout> lay_out(const Problem& problem, const std::string& name, bool merges_parameter_axes,
                                 bool sweeps) {
   const bool is_grouped = name == "grouped";
@@ -90,18 +109,15 @@ std::unique_ptr<Layout> lay_out(const Problem& problem, const std::string& name,
   if (is_grouped && steps.empty()) return nullptr;
   if (block && steps.size() <= 1) return nullptr;
   if (block) steps = {*block};
-  program.freeze();
-  for (const planning::Step& step : steps) {
-    if (!layout->steps.emplace_back(program, step).is_served()) return nullptr;
-  }
-  return layout;
+  return with_steps(std::move(layout), steps);
 }
 
 }  // namespace
 
 std::unique_ptr<Layout> make_layout(const Problem& problem, const std::string& name, bool merges_parameter_axes) {
   auto layout = lay_out(problem, name, merges_parameter_axes, name == "fused");
-  if (name == "fused" && !layout) return lay_out(problem, name, merges_parameter_axes, false);
+  if (name == "fused" && !layout) layout = lay_out(problem, name, merges_parameter_axes, false);
+  if (name == "fused" && !layout) return lay_out_column_sums(problem, merges_parameter_axes);
   const bool may_sweep_too = name == "any" || (name == "grouped" && layout);
   auto fused = may_sweep_too ? lay_out(problem, name, merges_parameter_axes, true) : nullptr;
   if (!fused) return layout;

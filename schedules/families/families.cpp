@@ -1,5 +1,6 @@
 #include "schedules/families/families.h"
 
+#include "compiler/planning/column_sums.h"
 #include "compiler/planning/preambles.h"
 #include "compiler/planning/ranking_region.h"
 #include "compiler/planning/sequential_loop.h"
@@ -26,6 +27,8 @@ Families families_for(const Program& program, const Step& step) {
     add_sweep(program, *sweep, families);
   } else if (const Nest& nest = std::get<Nest>(step); !rankings_of(nest).empty()) {
     add_ranked(program, nest, families);
+  } else if (has_column_sums(nest)) {
+    add_rows_and_columns(program, nest, families);
   } else if (split_preamble(program, nest)) {
     add_contraction(program, nest, families);
   } else if (has_shared_tensors(program, nest)) {

@@ -15,6 +15,7 @@ Families families_for(const planning::Program& program, const planning::Step& st
 // Each adds its family where the step's structure matches it.
 void add_pointwise(const planning::Program& program, const planning::Nest& nest, Families& families);
 void add_reductions(const planning::Program& program, const planning::Nest& nest, Families& families);
+void add_rows_and_columns(const planning::Program& program, const planning::Nest& nest, Families& families);
 void add_contraction(const planning::Program& program, const planning::Nest& nest, Families& families);
 // After `add_contraction`: long windows are left to that.
 void add_stencil(const planning::Program& program, const planning::Nest& nest, Families& families);

@@ -51,6 +51,14 @@ TEST_P(LongRows, MatchTheReferenceOnEmulatedHopper) {
 
 INSTANTIATE_TEST_SUITE_P(Online, LongRows, testing::ValuesIn(long_row_cases()), testing::PrintToStringParamName());
 
+class ColumnSums : public testing::TestWithParam<Case> {};
+
+TEST_P(ColumnSums, MatchTheReferenceOnEmulatedHopper) {
+  check_chosen(GetParam(), EmulatedBench("sm_90a"), {"layout=fused," + GetParam().configs[0]});
+}
+
+INSTANTIATE_TEST_SUITE_P(BesideRows, ColumnSums, testing::ValuesIn(column_sum_cases()), testing::PrintToStringParamName());
+
 std::vector<LaunchSummary> default_launches(Case example, const std::map<std::string, int64_t>& sizes) {
   example.range_ends.clear();
   for (auto& [name, values] : example.sizes) values = {sizes.at(name)};

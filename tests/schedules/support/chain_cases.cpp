@@ -144,4 +144,27 @@ const std::vector<Case>& long_row_cases() {
   return cases;
 }
 
+const std::vector<Case>& column_sum_cases() {
+  static const std::vector<Case> cases = {
+      {"GradientOfALayerNorm",
+       "layer_norm.grad",
+       {{"m", {70, 0}}, {"n", {264}}},
+       "",
+       {"family=rows_and_columns,parts=32,threads=64,vector=4,cache=1"},
+       {},
+       {},
+       {{"m", 4096}}},
+      {"OverABatchAndASequence",
+       "op f(x: f32[b, s, n]) -> (y: f32[b, s, n], usual: f32[n]) {\n let peak[a < b, i < s] = max[j < n](x[a, i, j])\n"
+       " y[a, i, j] = x[a, i, j] - peak[a, i]\n usual[j] = sum[a < b, i < s](exp(x[a, i, j] - peak[a, i])) / (b * s) }",
+       {{"b", {2}}, {"s", {37}}, {"n", {136, 8}}},
+       "",
+       {"1.family=rows_and_columns,1.parts=32,1.threads=32,1.cache=0,1.depth=2"},
+       {},
+       {},
+       {{"s", 2048}}},
+  };
+  return cases;
+}
+
 }  // namespace tilewright::test_support

@@ -12,4 +12,7 @@ const Case& relay_case();
 // Their `configs` and `host_configs` are of the online families.
 const std::vector<Case>& long_row_cases();
 
+// Each has a fused layout, in which sums down columns join reductions along rows.
+const std::vector<Case>& column_sum_cases();
+
 }  // namespace tilewright::test_support
