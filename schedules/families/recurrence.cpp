@@ -60,6 +60,12 @@ class RecurrenceFamily : public FamilyOf<RecurrenceSettings> {
   int64_t length_;
 };
 
+// As the offset of `where(j == 0, 1, y[j - 1]) * x[j]` is after the first turn.
+bool is_multiple_of_zero(const Expr& offset) {
+  if (offset->op == ir::Op::Mul) return std::ranges::any_of(offset->operands, is_multiple_of_zero);
+  return offset->op == ir::Op::Div ? is_multiple_of_zero(offset->operands[0]) : is_number(offset, 0);
+}
+
 class ScanFamily : public RecurrenceFamily {
  public:
   ScanFamily(const Program& program, const LoopStep& step, const AffineRecurrence& recurrence)
@@ -86,14 +92,20 @@ class ScanFamily : public RecurrenceFamily {
     later.bind(recurrence_.loop.index, {1, plan::kMaxExtent});
     const Expr uses = later.simplify(recurrence_.uses_source);
     const bool resets = !is_number(uses, 1);
-    const LinkAlgebra algebra(recurrence_.combine, type(), resets || !is_number(recurrence_.link.scale, 1), resets);
+    // As an affine function, an infinite factor would turn the offset of 0 before it into NaN.
+    const bool is_product = recurrence_.combine == ir::Op::Add && is_float(type()) && !resets &&
+                            is_multiple_of_zero(later.simplify(recurrence_.link.offset));
+    const LinkAlgebra algebra =
+        is_product ? LinkAlgebra(ir::Op::Mul, type(), false, false)
+                   : LinkAlgebra(recurrence_.combine, type(), resets || !is_number(recurrence_.link.scale, 1), resets);
     Expr scale = recurrence_.link.scale;
     if (resets) scale = choose(uses, scale + ir::number(0, type()), algebra.reset());
     const Expr first = at(standalone(LinkAlgebra(recurrence_.combine, type(), true, false)), ir::integer(0));
     const Scan scan{recurrence_.rows, recurrence_.loop.extent, algebra,
                     [&](const Expr& i) {
-                      return Link{at(scale, i),
-                                  choose(equals(i, ir::integer(0)), first, at(recurrence_.link.offset, i))};
+                      const Link link = is_product ? Link{ir::number(1, type()), at(scale, i)}
+                                                   : Link{at(scale, i), at(recurrence_.link.offset, i)};
+                      return Link{link.scale, choose(equals(i, ir::integer(0)), first, link.offset)};
                     },
                     [&](const Expr& i, const Expr& value) { return result(i, value); }};
     return joined(zeroing(program), scan_launches(program, scan, settings.threads, settings.run));

@@ -57,7 +57,8 @@ TEST_P(ColumnSums, MatchTheReferenceOnEmulatedHopper) {
   check_chosen(GetParam(), EmulatedBench("sm_90a"), {"layout=fused," + GetParam().configs[0]});
 }
 
-INSTANTIATE_TEST_SUITE_P(BesideRows, ColumnSums, testing::ValuesIn(column_sum_cases()), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(BesideRows, ColumnSums, testing::ValuesIn(column_sum_cases()),
+                         testing::PrintToStringParamName());
 
 std::vector<LaunchSummary> default_launches(Case example, const std::map<std::string, int64_t>& sizes) {
   example.range_ends.clear();

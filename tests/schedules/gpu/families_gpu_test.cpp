@@ -55,7 +55,8 @@ TEST_P(GpuSweeps, MatchTheReferenceAsAmpereCode) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Sweeps, GpuSweeps, testing::ValuesIn(sweep_cases()), testing::PrintToStringParamName());
-INSTANTIATE_TEST_SUITE_P(ColumnSums, GpuSweeps, testing::ValuesIn(column_sum_cases()), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(ColumnSums, GpuSweeps, testing::ValuesIn(column_sum_cases()),
+                         testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Scatters, GpuSweeps, testing::ValuesIn(scatter_cases()), testing::PrintToStringParamName());
 
 constexpr int kSeedsInTest = 10;

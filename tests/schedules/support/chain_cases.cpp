@@ -24,7 +24,7 @@ const std::vector<Case>& chain_cases() {
        "op f(x: f32[m, n]) -> (y: f32[m, n]) { for i < m, j < n: y[i, j] = where(j == 0, 1, y[i, j - 1]) * x[i, j] }",
        {{"m", {3}}, {"n", {600}}},
        "",
-       {"family=chain,threads=64,run=4,lanes=32,groups=2,depth=1,span=0"},
+       {"family=chain,threads=64,run=4,lanes=32,groups=2,depth=1,span=0", "family=scan,run=5,threads=32"},
        {{"x",
          [](int64_t at, double drawn) {
            return at == 605 ? 0 : at / 600 == 1 && at > 605 ? 1e4 : at == 1500 ? INFINITY : near_one(at, drawn);
