@@ -105,7 +105,8 @@ std::unique_ptr<Layout> lay_out(const Problem& problem, const std::string& name,
   const bool has_scatters = fuses_scatters && planning::nest_scatters(program, statements, steps);
   const auto is_chain = [](const planning::Step& step) { return std::holds_alternative<planning::Chain>(step); };
   const bool has_preambles = folds_preambles && planning::fold_preambles(program, steps);
-  if (name == "fused" && !sweeps && !has_scatters && !has_preambles && std::ranges::none_of(steps, is_chain)) return nullptr;
+  if (name == "fused" && !sweeps && !has_scatters && !has_preambles && std::ranges::none_of(steps, is_chain))
+    return nullptr;
   if (is_grouped && steps.empty()) return nullptr;
   if (block && steps.size() <= 1) return nullptr;
   if (block) steps = {*block};

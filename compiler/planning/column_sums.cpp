@@ -74,7 +74,8 @@ Expr term_within(Program& program, const Nest& rows, const Phase& phase, const i
       return read->id == expr->id && ir::uses_index(read->operands[0], row->id) &&
              !ir::uses_index(read->operands.back(), row->id);
     };
-    saves_a_pass = saves_a_pass || (same_values(expr->operands, {row, own}) && std::ranges::any_of(read_by_rows, is_same_matrix));
+    saves_a_pass =
+        saves_a_pass || (same_values(expr->operands, {row, own}) && std::ranges::any_of(read_by_rows, is_same_matrix));
     if (!writes(program, rows, expr->id)) return expr;
     for (const Phase& source : rows.phases) {
       for (const Store& store : source.stores) {
@@ -185,7 +186,8 @@ std::vector<Step> group_with_column_sums(Program& program, ir::Statements statem
 }
 
 bool has_column_sums(const Nest& nest) {
-  return std::ranges::any_of(nest.phases, [](const Phase& phase) { return std::ranges::any_of(phase.stores, is_column_sum); });
+  return std::ranges::any_of(nest.phases,
+                             [](const Phase& phase) { return std::ranges::any_of(phase.stores, is_column_sum); });
 }
 
 }  // namespace tilewright::planning

@@ -48,10 +48,12 @@ TwoPasses in_parts(Program& program, const Nest& nest, int parts) {
       const int sums = program.add_temporary("sum", zero->type, {columns}, Place::Shared);
       const int partials = program.add_temporary("partial", zero->type, {part.extent, columns});
       // A column is the same thread's in every turn, so nothing has to order these.
-      const Expr before = choose(equals(ir::index(turn.index), ir::integer(0)), zero, program.read(sums, store.indices));
+      const Expr before =
+          choose(equals(ir::index(turn.index), ir::integer(0)), zero, program.read(sums, store.indices));
       const Expr after = before + choose(less(own_row, row.extent), store.value, zero);
       phase.stores.push_back({sums, store.indices, after});
-      phase.stores.push_back({partials, {ir::index(part.index), store.indices[0]}, after, equals(ir::index(turn.index), turn.extent - 1)});
+      phase.stores.push_back(
+          {partials, {ir::index(part.index), store.indices[0]}, after, equals(ir::index(turn.index), turn.extent - 1)});
       passes.totals.rows = phase.spread;
       const ir::Loop over = program.add_loop(part.extent);
       const Expr partial = program.read(partials, {ir::index(over.index), store.indices[0]});
@@ -59,6 +61,14 @@ TwoPasses in_parts(Program& program, const Nest& nest, int parts) {
     }
   }
   return passes;
+}
+
+// Several sums, each with more loads under way, would spill.
+TiledNest adding_up(Program& program, const Nest& totals) {
+  constexpr int kMostDepth = 4;
+  TiledNest launch = launch_of(program, totals);
+  launch.tiling.depth = std::min(launch.tiling.depth, kMostDepth);
+  return launch;
 }
 
 class RowsAndColumnsFamily : public FamilyOf<Tiling> {
@@ -93,14 +103,14 @@ class RowsAndColumnsFamily : public FamilyOf<Tiling> {
     std::map<int, std::pair<TilingCost, double>> costs;
     for (const auto& [parts, passes] : passes_) {
       Program scratch = planned_;
-      const Launches totals = {launch_of(scratch, passes.totals)};
+      const Launches totals = {adding_up(scratch, passes.totals)};
       costs.try_emplace(parts, TilingCost(planned_, passes.walk, point), estimate(scratch, totals, point));
     }
     const Nest& totals = passes_.begin()->second.totals;
     const auto columns = static_cast<double>(Bounds(planned_, point).most(totals.rows[0].extent));
     const double shared_bytes = 4 * columns * static_cast<double>(totals.phases[0].stores.size()) + 2048;
     return [=, machine = Machine(program_.target)](const Tiling& tiling) {
-      const double registers = tiling.cache ? 40 + 3 * columns / tiling.threads : 48;
+      const double registers = tiling.cache ? 40 + 4.5 * columns / tiling.threads : 48;
       const double resident = std::clamp(
           std::floor(std::min(machine.shared_bytes / shared_bytes, 65536 / (registers * tiling.threads))), 1.0, 32.0);
       const double blocks = tiling.parts / machine.processors;
@@ -115,7 +125,7 @@ class RowsAndColumnsFamily : public FamilyOf<Tiling> {
 
   Launches launches(const Tiling& tiling, Program& program) const override {
     const TwoPasses passes = in_parts(program, nest_, tiling.parts);
-    return {TiledNest{passes.walk, of_walk(tiling)}, launch_of(program, passes.totals)};
+    return {TiledNest{passes.walk, of_walk(tiling)}, adding_up(program, passes.totals)};
   }
 
   Nest nest_;

@@ -82,7 +82,8 @@ void NestFuncs::schedule_rows() {
     if (!is_host()) root.gpu_lanes(lane_);
   }
   if (!is_host() && !tiling_.share) root.gpu_threads(group);
-  for (size_t i = tiling_.in_turn; i < rows_.size(); ++i) is_host() ? root.parallel(rows_[i]) : root.gpu_blocks(rows_[i]);
+  for (size_t i = tiling_.in_turn; i < rows_.size(); ++i)
+    is_host() ? root.parallel(rows_[i]) : root.gpu_blocks(rows_[i]);
 }
 
 void NestFuncs::unroll_rows(Halide::Stage stage, const std::vector<Halide::VarOrRVar>& loops) const {

@@ -25,7 +25,7 @@ struct Tiling {
   int cache = 0;   // Along: a row is held in registers; 1 for what is read again, 2 for all of it.
   int parts = 1;   // Along: blocks of a cluster that share a row.
 
-  int warm = 0;  // The first blocks hint their loads to the L2 cache while the previous kernel ends.
+  int warm = 0;     // The first blocks hint their loads to the L2 cache while the previous kernel ends.
   int in_turn = 0;  // Along: a block takes all values of the last row index, in order, and keeps its shared tensors.
 
   int groups() const { return threads / lanes; }
