@@ -168,7 +168,10 @@ class Preparer : TileSource {
     const Expr origin = ir::substitute(read->operands.back(), {{axis(), ir::integer(0)}, {depth(), ir::integer(0)}});
     const Expr start = tile.choice && is_depth_major(tile) ? ir::integer(0) : ir::rewrite(origin, folded);
     const bool is_padded = program_.storage(read->id).row_multiple % grain == 0;
-    if (!ir::is_size_expr(start) || !assume_multiple(program_, start, grain, multiples) ||
+    // Each batch may have columns of its own, as the blocks of a triangle do.
+    const bool is_block = is_half(tensor.type) && is_per_element(tile) && !is_depth_major(tile) && !has_read(start) &&
+                          known_multiple(start, multiples) % grain == 0;
+    if (!(is_block || ir::is_size_expr(start)) || !assume_multiple(program_, start, grain, multiples) ||
         (!is_padded && !assume_multiple(program_, tensor.shape.back(), grain, multiples))) {
       return false;
     }
