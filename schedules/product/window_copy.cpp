@@ -7,6 +7,7 @@
 #include "compiler/planning/bounds.h"
 #include "compiler/tensorize/limits.h"
 #include "schedules/product/flat_axis.h"
+#include "schedules/tiling/turning.h"
 
 namespace tilewright::schedules {
 namespace {
@@ -159,6 +160,12 @@ std::optional<WindowCopy> copy_windows(Program& program, const LoopedOperand& op
   }
   std::vector<ir::Loop> groups = loops_used(element, rows);
   std::erase_if(groups, [&](const ir::Loop& row) { return is_loop_of(operand.side, row.index); });
+  // Threads need no channels of other groups between a group's pixels, and load faster without them.
+  if (group_padding == 1) {
+    loops = joined(groups, loops);
+    at = joined(indices_of(groups), at);
+    groups.clear();
+  }
   groups = joined(groups, channels);
 
   const auto fitting = static_cast<int>(std::min<uint64_t>(std::bit_ceil<uint64_t>(bounds.most(channel.extent)), 16));
@@ -177,7 +184,7 @@ std::optional<WindowCopy> copy_windows(Program& program, const LoopedOperand& op
   const Nest nest{joined(joined(groups, loops), {padded}), {{.stores = {{copy, indices_of(axes), element}}}}};
   const int view = program.view(copy, type, joined(extents_of(loops), {product(extents_of(last))}));
   at.push_back(flatten(indices_of(last), extents_of(last)));
-  return WindowCopy{launch_of(program, nest), program.read(view, at), channel, padding};
+  return WindowCopy{turning_launch_of(program, nest), program.read(view, at), channel, padding};
 }
 
 }  // namespace tilewright::schedules

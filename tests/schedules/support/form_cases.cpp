@@ -92,8 +92,8 @@ const std::vector<Case>& disguised_products() {
        "",
        product},
       {"TriangularResult",
-       "op f(a: f16[n, 16], b: f16[n, 16]) -> (y: f16[n, n]) {\n"
-       " for i < n, j < i + 1: y[i, j] = sum[r < 16](a[i, r] * b[j, r]) }",
+       "op f(a: f16[n, 16], b: f16[16, n]) -> (y: f16[n, n]) {\n"
+       " for i < n, j < i + 1: y[i, j] = sum[r < 16](a[i, r] * b[r, j]) }",
        {{"n", {512}}},
        "",
        {"family=contraction,tile_m=128,tile_n=128"}},
@@ -123,6 +123,27 @@ const std::vector<Case>& disguised_products() {
        {},
        "",
        product},
+      {"TransposedAndStoredInWholeTiles",
+       "op f(x: bf16[2, 32, 4, 8], w: bf16[32, 16, 4, 4]) -> (y: bf16[2, 16, 7, 15]) {\n"
+       " y[b, o, i, j] = sum[r < 32, u < 4, v < 4](where((i + 1 - u) % 2 == 0 and (j + 1 - v) % 2 == 0,\n"
+       "   x[b, r, (i + 1 - u) / 2, (j + 1 - v) / 2], 0.0) * w[r, o, u, v]) }",
+       {},
+       "",
+       {"family=contraction,load=tma,store=deferred", "family=contraction,load=vectors,parts=2,split=workspace"}},
+      {"TransposedWithTwoResults",
+       "op f(x: bf16[2, 16, n], w: bf16[16, 8, 5], y: inout bf16[2, 8, 3 * n]) -> (z: f32[2, 8, 3 * n]) {\n"
+       " let t[b < 2, o < 8, i < 3 * n] = sum[r < 16, u < 5](\n"
+       "   where((i + 2 - u) % 3 == 0, x[b, r, (i + 2 - u) / 3], 0.0) * w[r, o, u])\n"
+       " y[b, o, i] += t[b, o, i]\n z[b, o, i] = 2 * t[b, o, i] }",
+       {{"n", {20, 7}}},
+       "",
+       product},
+      {"NarrowGroupsOfOddImages",
+       "op f(x: bf16[2, 16, 5, 7], w: bf16[16, 8, 3, 3]) -> (y: bf16[2, 16, 5, 7]) {\n"
+       " y[b, o, i, j] = sum[r < 8, u < 3, v < 3](x[b, o / 8 * 8 + r, i + u - 1, j + v - 1] * w[o, r, u, v]) }",
+       {},
+       "",
+       {"family=contraction,load=vectors"}},
       {"StridedGradients",
        "op f(x: f16[2, 9, 8, 16], w: f16[16, 3, 3, 16]) -> (y: f16[2, 5, 4, 16]) {\n"
        " y[b, i, j, o] = sum[u < 3, v < 3, c < 16](x[b, 2 * i + u - 1, 2 * j + v - 1, c] * w[o, u, v, c]) }.grad",
