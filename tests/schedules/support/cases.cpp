@@ -1,5 +1,7 @@
 #include "tests/schedules/support/cases.h"
 
+#include <cmath>
+
 namespace tilewright::test_support {
 
 const std::vector<Case>& general_cases() {
@@ -145,12 +147,14 @@ const std::vector<Case>& general_cases() {
        {"family=fixed_point", "family=sorted"},
        {},
        {"family=fixed_point", "family=sorted"}},
-      {"SumsWithinRows",
-       "op f(x: f16[m, n], at: i32[m, n], y: inout f16[m, 5, g]) -> (count: i32[m, g]) {\n"
-       " for i < m, j < n: y[i, j % 7, at[i, j]] += x[i, j]\n for i < m, j < n: count[i, at[i, j]] += 1 }",
-       {{"m", {3}}, {"n", {200, 0}}, {"g", {20, 4}}},
+      {"ScattersWithinRows",
+       "op f(x: f16[m, n], at: i32[m, n], y: inout f16[m, 5, g], low: inout f32[m, g]) {\n"
+       " for i < m, j < n: y[i, j % 7, at[i, j]] += x[i, j]\n"
+       " for i < m, j < n: low[i, at[i, j]] = min(low[i, at[i, j]], x[i, j]) }",
+       {{"m", {2}}, {"n", {2100, 0}}, {"g", {20, 4}}},
        "",
-       {"family=shared,tile=64,threads=64,vector=2"}},
+       {"layout=dense,family=shared,tile=64,threads=64,vector=2,1.parts=1,2.parts=8"},
+       {{"x", [](int64_t at, double drawn) { return at == 9 ? NAN : at == 2500 ? -INFINITY : drawn; }}}},
       {"GroupMaxima",
        "op f(x: f16[n, d], at: i32[n], top: inout f16[g, d]) -> (low: i32[g]) {\n for i < n, j < d: top[at[i], j] = "
        "max(x[i, j], top[at[i], j])\n"
