@@ -1,6 +1,7 @@
 #include "compiler/lowering/values.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "compiler/error.h"
 #include "compiler/ir/narrow_floats.h"
@@ -199,6 +200,14 @@ Expr Values::lower(const ir::Expr& expr) {
     default: break;
   }
   if (!is_float(expr->operands[0]->type)) return integer_operation(expr);
+  if (const ir::Expr& quotient = expr->operands[0]; expr->op == Op::Less && planning::is_number(expr->operands[1], 0) &&
+                                                    quotient->op == Op::Div &&
+                                                    planning::is_number(quotient->operands[0], 1)) {
+    // The sign of a reciprocal needs no division.
+    const Expr divisor = (*this)(quotient->operands[1]);
+    return Halide::reinterpret(Halide::Int(divisor.type().bits()), divisor) < 0 &&
+           arithmetic_.binary(Op::Less, float_constant(divisor.type(), -INFINITY), divisor);
+  }
   for (int side = 0; side < 2 && (expr->op == Op::Add || expr->op == Op::Sub); ++side) {
     const ir::Expr& product = expr->operands[side];
     if (!fuses(symbols_->program(), expr->op, product, expr->operands[1 - side])) continue;

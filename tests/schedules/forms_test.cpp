@@ -119,6 +119,22 @@ TEST(DisguisedProducts, SkipTheirDeadBlocks) {
   }
 }
 
+TEST(Windows, TakeTheirFamilyByDefault) {
+  const std::pair<const char*, const char*> examples[] = {
+      {"op f(x: bf16[64, 96, 14, 14], w: bf16[96, 5, 5]) -> (y: bf16[64, 96, 14, 14]) {\n"
+       " y[n, c, i, j] = sum[u < 5, v < 5](x[n, c, i + u - 2, j + v - 2] * w[c, u, v]) }",
+       "stencil"},
+      {"op f(x: bf16[1000000, 3], s: bf16[3]) -> (y: bf16[1000000, 3]) { y[i, c] = x[i, c] * s[c] }", "flat"},
+      {"op f(x: bf16[4096, 4096]) -> (y: f32[4096, 32]) { y[i, g] = max[r < 128](x[i, g * 128 + r]) }", "rows"},
+      {"op f(a: f32[512, 2]) -> (y: f32[512, 512]) {\n"
+       " let area[i < 512] = prod[r < 2](a[i, r])\n y[i, j] = area[i] / area[j] }",
+       "pointwise"}};
+  for (const auto& [source, family] : examples) {
+    const Space space(problem_of({"", source}, Target::parse("sm_90a")));
+    EXPECT_EQ(space.complete({}).knobs["family"], family) << source;
+  }
+}
+
 class FormsOnGpus : public testing::TestWithParam<Case> {};
 
 TEST_P(FormsOnGpus, MatchTheReferenceOnEmulatedHopper) {
