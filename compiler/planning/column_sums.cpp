@@ -1,7 +1,9 @@
 #include "compiler/planning/column_sums.h"
 
 #include <algorithm>
+#include <set>
 #include <span>
+#include <utility>
 
 #include "compiler/planning/advice.h"
 #include "compiler/planning/algebra.h"
@@ -21,6 +23,31 @@ using ir::Op;
 // With fewer rows, the blocks' partial sums are as large as the matrix. With fewer columns, a row cannot fill a warp.
 constexpr int64_t kFewestSummedRows = 1024;
 constexpr int64_t kFewestSummedColumns = 128;
+
+bool sums_columns(const ir::Statement& statement) {
+  const auto runs_along = [&](const Expr& expr) {
+    return is_read(expr) && expr->operands.size() > 1 && is_index(expr->operands.back(), statement.loops[0].index);
+  };
+  return statement.loops.size() == 1 && has_reduction(statement.value) && ir::any_node(statement.value, runs_along);
+}
+
+// A sum can only join an earlier step, so it goes last, with all that must follow it.
+void postpone_column_sums(const Program& program, ir::Statements& statements) {
+  ir::Statements late;
+  std::set<int> read;
+  std::set<int> written;
+  for (const ir::Statement& statement : std::exchange(statements, {})) {
+    std::set<int> sources = program.owners_read(statement);
+    const int target = program.owner(statement.target);
+    const bool waits = sums_columns(statement) || read.contains(target) || written.contains(target) ||
+                       std::ranges::any_of(sources, [&](int source) { return written.contains(source); });
+    (waits ? late : statements).push_back(statement);
+    if (!waits) continue;
+    read.merge(sources);
+    written.insert(target);
+  }
+  statements = joined(std::move(statements), late);
+}
 
 // A sum over a batch and a sequence was parted in two statements, for the sake of its threads.
 void rejoin_column_sums(Program& program, ir::Statements& statements) {
@@ -163,17 +190,12 @@ bool joins_earlier_step(Program& program, std::span<Step> earlier, Nest& columns
 
 bool may_have_column_sums(const ir::Operator& op) {
   const auto reduces = [](const ir::Statement& statement) { return has_reduction(statement.value); };
-  const auto sums_columns = [](const ir::Statement& statement) {
-    const auto runs_along = [&](const Expr& expr) {
-      return is_read(expr) && expr->operands.size() > 1 && is_index(expr->operands.back(), statement.loops[0].index);
-    };
-    return statement.loops.size() == 1 && has_reduction(statement.value) && ir::any_node(statement.value, runs_along);
-  };
   return std::ranges::count_if(op.statements, reduces) > 1 && std::ranges::any_of(op.statements, sums_columns);
 }
 
 std::vector<Step> group_with_column_sums(Program& program, ir::Statements statements) {
   rejoin_column_sums(program, statements);
+  postpone_column_sums(program, statements);
   std::vector<Step> steps;
   bool has_moved = false;
   for (Step& step : group_into_steps(program, statements, {})) {

@@ -154,6 +154,15 @@ const std::vector<Case>& column_sum_cases() {
        {},
        {},
        {{"m", 4096}}},
+      {"WrittenBeforeTheRows",
+       "op f(x: f16[m, n], r: f32[m, 1]) -> (w: f16[n], y: f16[m, n]) {\n w[j] = sum[i < m](x[i, j] * r[i, 0])\n"
+       " y[i, j] = x[i, j] * sum[k < n](x[i, k]) }",
+       {{"m", {67}}, {"n", {128}}},
+       "",
+       {"family=rows_and_columns,parts=32,threads=32"},
+       {},
+       {},
+       {{"m", 1024}}},
       {"OverABatchAndASequence",
        "op f(x: f32[b, s, n]) -> (y: f32[b, s, n], usual: f32[n]) {\n let peak[a < b, i < s] = max[j < n](x[a, i, j])\n"
        " y[a, i, j] = x[a, i, j] - peak[a, i]\n usual[j] = sum[a < b, i < s](exp(x[a, i, j] - peak[a, i])) / (b * s) }",
