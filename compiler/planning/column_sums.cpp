@@ -59,8 +59,9 @@ void rejoin_column_sums(Program& program, ir::Statements& statements) {
       if (expr->op != Op::Sum || !is_read(expr->term())) return expr;
       const Expr& read = expr->term();
       // The statements before it are the inner sums of this one.
-      for (size_t inner = i; inner-- > 0 && statements[inner].target >= std::ssize(program.source().tensors);) {
+      for (size_t inner = i; inner-- > 0;) {
         const ir::Statement& source = statements[inner];
+        if (source.target < std::ssize(program.source().tensors)) break;
         if (source.target == read->id && source.kind == ir::Statement::Kind::Define && source.value->op == Op::Sum &&
             std::ranges::count(statements, read->id, &ir::Statement::target) == 1 &&
             std::ranges::none_of(std::span(statements).subspan(inner, i - inner), [&](const ir::Statement& other) {
@@ -173,7 +174,8 @@ bool joins_earlier_step(Program& program, std::span<Step> earlier, Nest& columns
     return false;
   }
   bool may_store_early = true;
-  for (size_t i = earlier.size(); i-- > 0 && earlier.size() - i <= kMaxFusedStatements;) {
+  earlier = earlier.last(std::min(earlier.size(), kMaxFusedStatements));
+  for (size_t i = earlier.size(); i-- > 0;) {
     const Nest passed = as_nest(earlier[i]);
     may_store_early = may_store_early && !overwrites_any(program, columns, accesses_of(program, passed));
     Nest* rows = as_plain_reduction(program, earlier[i]);

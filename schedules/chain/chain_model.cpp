@@ -244,8 +244,8 @@ ChainModel::LookBack ChainModel::look_back(const ChainTiling& tiling, int64_t pa
   for (int64_t nodes = parts; nodes > 1; nodes = ceil_div(nodes, tiling.runs_in_round())) {
     cost.microseconds += 0.6 * stages + 0.3 * records;
     // Half of the siblings are elders. A record is read about twice, and then counted down.
-    cost.bytes += records * tiling.threads * std::min<double>(nodes, tiling.runs_in_round()) /
-                  tiling.runs_in_round() * 2 * kWidestAccess;
+    cost.bytes += records * tiling.threads * std::min<double>(nodes, tiling.runs_in_round()) / tiling.runs_in_round() *
+                  2 * kWidestAccess;
   }
   return cost;
 }
