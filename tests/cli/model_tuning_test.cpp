@@ -58,6 +58,12 @@ TEST_F(ModelTuning, EachPieceIsTunedOnceAndExplained) {
               testing::ContainsRegex("deeper at m=3 makes [0-9] calls .* measured times"));
 }
 
+TEST_F(ModelTuning, ContiguousCallersNeedNoKernelForAnyLayout) {
+  succeed("tilewright tune deep.tw --cut --contiguous --shape m=3 --target host --space 0");
+  EXPECT_EQ(stored("kernels WHERE config LIKE '%layout=any%'"), 0);
+  expect_right("deep");
+}
+
 TEST_F(ModelTuning, ShardsMergeIntoAModel) {
   EXPECT_THAT(succeed(tune("deep", "--shard 0/2 --db 0.db")), HasSubstr("will run once"));
   succeed(tune("deep", "--shard 1/2 --db 1.db") + "; tilewright db merge 0.db 1.db");
