@@ -22,6 +22,8 @@ using Tiles = ProductTiling;
 constexpr double kListingMicroseconds = 2;  // For the tiles of groups.
 // The estimates of threads' loads are not fitted to timings, so a near tie goes to the copy engine.
 constexpr double kGatheringFactor = 1.02;
+// Most products that were timed with operands evaluated by threads took a third longer than estimated, or more.
+constexpr double kEvaluatingFactor = 1.3;
 
 // Makes the product store each part's sums, and gives the launch that adds them and finishes the nest.
 Launch meet_in_workspace(Program& program, TiledProduct& work) {
@@ -215,9 +217,9 @@ class ContractionFamily : public FamilyOf<Tiles> {
       const Launches idle = idle_copies(scratch, *gathering);
       before += estimate(scratch, idle, point);
     }
-    return [before, factor = gathering ? kGatheringFactor : 1, cost = model_.cost_at(point)](const Tiles& tiling) {
-      return before + factor * cost(tiling);
-    };
+    const double factor = gathering ? kGatheringFactor : defaults_.load == kByElements ? kEvaluatingFactor : 1;
+    return
+        [before, factor, cost = model_.cost_at(point)](const Tiles& tiling) { return before + factor * cost(tiling); };
   }
 
   Launches launches(const Tiles& tiling, Program& program) const override {

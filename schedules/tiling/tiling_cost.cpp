@@ -107,7 +107,7 @@ TilingCost::TilingCost(const Program& program, const Nest& nest, const SizePoint
   const int last = rows_.empty() ? -1 : nest.rows.back().index;
   const int second = rows_.size() < 2 ? last : nest.rows[rows_.size() - 2].index;
   std::map<std::pair<int, int64_t>, double> touched;  // By tensor and part.
-  std::map<size_t, ir::ExprSet> counted;  // By pass.
+  std::map<size_t, ir::ExprSet> counted;              // By pass.
 
   const auto add_access = [&](Pass& pass, const Expr& access, int loop, double count, bool is_load) {
     const auto stride = [&](int index) {
@@ -120,7 +120,7 @@ TilingCost::TilingCost(const Program& program, const Nest& nest, const SizePoint
     pass.accesses.push_back({bytes, count, stride(loop), stride(last), ir::uses_index(access, second), is_load, 0,
                              shape.empty() ? 1.0 : bounds.most(shape.back())});
     const double elements = std::min(bounds.most(shape), rows * pass.length * count);
-    double& total = 
+    double& total =
         touched[{is_load ? program.owner(access->id) : -1 - program.owner(access->id), part_of(bounds, access)}];
     if (program.is_shared(access->id)) return;
     if (is_load && !shape.empty() && has_read(access->operands.back()) && uses_index(access->operands.back(), last) &&
@@ -189,6 +189,11 @@ TilingCost::TilingCost(const Program& program, const Nest& nest, const SizePoint
   }
   passes_ = joined(std::move(passes_), extrema);
   for (const auto& [tensor, bytes] : touched) bytes_ += bytes;
+  is_plain_copy_ = nest.phases.size() == 1 && passes_.size() == 1 && passes_[0].inner == 1 &&
+                   std::ranges::all_of(nest.phases[0].stores, [&](const Store& store) {
+                     const Storage& storage = program.storage(store.tensor);
+                     return storage.place == Place::Workspace && storage.row_multiple == 1;
+                   });
   for (int cache : {1, 2}) cached_reads_[cache] = cached_reads(program, nest, cache).size();
 }
 
@@ -263,7 +268,11 @@ TilingCost::Effort TilingCost::effort(const Tiling& tiling) const {
       if (tiling.cache && has_loaded && access.is_load && (tiling.cache == 2 || access.uses_second_row)) continue;
       const double count = steps * access.count * (access.uses_second_row ? tiling.unroll : 1);
       const double row_bytes = warp_lanes * vector * access.bytes;
-      const double lines = stride == Stride::Far    ? 32 * vector / (tiling.along ? 1 : std::max(tiling.unroll / 2, 1))
+      // In the tilings of turning.h, a warp's groups share the lines of its few lanes.
+      const bool turns = is_plain_copy_ && !tiling.along && access.is_load && access.uses_second_row &&
+                         tiling.lanes <= 4 && vector == 8 && tiling.threads <= 128;
+      const double lines = stride == Stride::Far    ? (turns ? warp_lanes : 32) * vector /
+                                                          (tiling.along ? 1 : std::max(tiling.unroll / 2, 1))
                            : stride == Stride::None ? 1
                                                     : 32 / warp_lanes * std::max(row_bytes / 128, 0.6);
       total.instructions += count * (stride == Stride::Far ? 2 * vector : 3);

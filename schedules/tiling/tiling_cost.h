@@ -56,6 +56,7 @@ class TilingCost {
   int window_terms_;
   std::vector<double> rows_;
   std::vector<Pass> passes_;
+  bool is_plain_copy_ = false;  // Without loops, into unpadded rows of the workspace.
   double bytes_ = 0;
   double bytes_read_again_ = 0;  // By later passes over a row, unless registers hold it.
   double atomic_microseconds_ = 0;
