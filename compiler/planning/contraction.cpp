@@ -96,6 +96,8 @@ std::optional<Contraction> as_narrow(const Program& program, Contraction found) 
   const auto second = half_type_of(program, found.operands[1]);
   if (!first && !second) return as_bytes(program, found);
   if (first && second && first != second) return std::nullopt;
+  // The language lets only a computed operand be rounded. A factor may count as part of one.
+  if (is_number(found.factor, 1) && is_given_f32(program, found.operands[first ? 1 : 0])) return std::nullopt;
   found.type = first ? *first : *second;
   return found;
 }
@@ -107,6 +109,12 @@ std::optional<ElementType> half_type_of(const Program& program, const Expr& expr
   if (expr->op != Op::Read && expr->op != Op::Cast) return std::nullopt;
   const ElementType type = expr->op == Op::Read ? program.tensor(expr->id).type : expr->cast_type;
   return is_half(type) ? std::optional(type) : std::nullopt;
+}
+
+bool is_given_f32(const Program& program, const Expr& expr) {
+  if (expr->op == Op::Where && is_number(expr->operands[2], 0)) return is_given_f32(program, expr->operands[1]);
+  return is_read(expr) && program.tensor(expr->id).type == ElementType::F32 &&
+         program.storage(expr->id).place == Place::Parameter;
 }
 
 bool is_rounded_to_tf32(const Expr& expr) {

@@ -30,6 +30,9 @@ std::optional<Contraction> match_contraction(const Program& program, const ir::E
 // The 16-bit type that holds `expr` exactly, if it is a read or a cast of one.
 std::optional<ElementType> half_type_of(const Program& program, const ir::Expr& expr);
 
+// Whether `expr` is a read of an `f32` parameter, masked or not.
+bool is_given_f32(const Program& program, const ir::Expr& expr);
+
 bool is_rounded_to_tf32(const ir::Expr& expr);
 
 // The 8-bit type that holds an integer `expr`, if one does.

@@ -45,7 +45,11 @@ const ir::Expr& unmasked(const ir::Expr& expr) {
 
 // The narrowest type that is known to hold `expr`, where it is loaded or cast rather than computed.
 std::optional<ElementType> loaded_type(const ir::Operator& op, const ir::Expr& expr) {
-  if (expr->op == Op::Read) return op.tensors[expr->id].type;
+  if (expr->op == Op::Read) {
+    const ir::Tensor& tensor = op.tensors[expr->id];
+    const bool is_computed = tensor.role == ir::Role::Let && tensor.type == ElementType::F32;
+    return is_computed ? std::nullopt : std::optional(tensor.type);
+  }
   // A masked value is a computed one, but rounding leaves it as it is if it has 16 bits.
   if (const ir::Expr& value = unmasked(expr); value != expr) {
     const std::optional<ElementType> type = loaded_type(op, value);

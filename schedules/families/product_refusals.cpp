@@ -176,6 +176,7 @@ class Diagnosis {
     if (const auto factors = fp8_factors(program_, product_.term)) return of_scales(*factors);
     std::array<std::optional<ElementType>, 2> halves;
     std::array<bool, 2> is_tf32{};
+    std::array<bool, 2> is_given{};
     for (int side = 0; side < 2; ++side) {
       std::vector<Expr> factors = factors_of(product_.term);
       std::erase_if(factors, [&](const Expr& factor) {
@@ -185,6 +186,13 @@ class Diagnosis {
       const bool is_mixed = factors.size() == 1 && ir::reads_tensor(factors[0], product_.reads[1 - side]->id);
       if (factors.size() == 1) halves[side] = half_type_of(program_, is_mixed ? product_.reads[side] : factors[0]);
       is_tf32[side] = factors.size() == 1 && is_rounded_to_tf32(factors[0]);
+      is_given[side] =
+          factors_of(product_.term).size() == 2 && factors.size() == 1 && is_given_f32(program_, factors[0]);
+    }
+    for (int side = 0; side < 2; ++side) {
+      if (!is_given[side] || !halves[1 - side]) continue;
+      return fmt::format("{} is f32, and only a computed operand is rounded unasked; round it with `{}(...)`",
+                         say(product_.reads[side]), name_of(*halves[1 - side]));
     }
     if (halves[0] && halves[1] && halves[0] != halves[1]) {
       return fmt::format("{} is {} and {} is {}; cast one to the other's type", say(first), name_of(*halves[0]),

@@ -69,6 +69,13 @@ TEST(Bounds, PassARoundedOperandUnderAGuard) {
     EXPECT_FALSE(accepts("f32", "y[] = sum[j < n](" + term + ")", {1, 5}, 5.001)) << term;
 }
 
+TEST(Bounds, PassARoundedLetAndNoRoundedInput) {
+  const double rounded = 5 * round_to(ElementType::BF16, 0.3);
+  const std::string scatter = "let t[i < 1] = 0.0 for i < 1: t[i] += x[i] ";
+  EXPECT_TRUE(accepts("f32", scatter + "y[] = sum[j < 1](t[j] * bf16(x[1]))", {0.3, 5}, rounded));
+  EXPECT_FALSE(accepts("f32", "y[] = sum[j < 1](x[j] * bf16(x[1]))", {0.3, 5}, rounded));
+}
+
 TEST(Bounds, PassALongSumWhoseRoundingsAllLeanOneWay) {
   float sum = 0;
   for (int i = 0; i < 10000; ++i) sum += 0.1F;
