@@ -36,7 +36,7 @@ void collect_factors(const ir::Operator& op, const ir::Expr& expr, bool is_in_le
 }
 
 // What is left of `expr` without each `where` that gives it or zero.
-const ir::Expr& unmasked(const ir::Expr& expr) {
+ir::Expr unmasked(const ir::Expr& expr) {
   const auto is_zero = [](const ir::Expr& value) { return value->op == Op::Real && value->real == 0; };
   if (expr->op != Op::Where) return expr;
   if (is_zero(expr->operands[2])) return unmasked(expr->operands[1]);
@@ -51,7 +51,7 @@ std::optional<ElementType> loaded_type(const ir::Operator& op, const ir::Expr& e
     return is_computed ? std::nullopt : std::optional(tensor.type);
   }
   // A masked value is a computed one, but rounding leaves it as it is if it has 16 bits.
-  if (const ir::Expr& value = unmasked(expr); value != expr) {
+  if (const ir::Expr value = unmasked(expr); value != expr) {
     const std::optional<ElementType> type = loaded_type(op, value);
     return type && is_half(*type) ? type : std::nullopt;
   }
