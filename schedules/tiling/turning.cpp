@@ -41,9 +41,10 @@ TiledNest turning_launch_of(Program& program, const Nest& nest) {
   const int64_t vectors = Bounds(program).most(launch.nest.rows.back().extent) / vector;
   if (run == 0 || vectors == 0) return launch;
   const TilingRules rules(program, launch.nest);
-  // Two lanes fill a sector. A lone lane needs the next thread to have the next row.
-  for (int unroll = vectors > 1 ? run : 1; unroll > 0; unroll /= 2) {
-    const int lanes = static_cast<int>(std::bit_floor<uint64_t>(std::min<int64_t>(vectors, unroll > 2 ? 4 : 2)));
+  const int lanes = static_cast<int>(std::bit_floor<uint64_t>(std::min<int64_t>(vectors, 4)));
+  // With two rows each, eight groups span a sector of the source. A lone lane needs the next thread to have the next
+  // row.
+  for (int unroll = lanes > 1 ? std::max(run, 2) : 1; unroll > 0; unroll /= 2) {
     for (const int threads : {128, 64, 32}) {
       const Tiling tiling{.vector = vector, .lanes = lanes, .threads = threads, .unroll = unroll};
       if (!rules.objection(tiling)) return {launch.nest, tiling};
