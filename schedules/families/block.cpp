@@ -36,7 +36,8 @@ class BlockFamily : public TiledFamily {
     }
     return [work, phases = nest_.phases.size()](const Tiling& tiling) {
       const double rounds = work / (tiling.threads * std::sqrt(tiling.vector * tiling.depth));
-      return 1 + 0.5 * phases + work / 20000 + 0.1 * rounds + tiling.threads / 4096.0;
+      // With more warps, their meetings soon cost more than the rounds that they save.
+      return 1 + 0.5 * phases + work / 20000 + 0.055 * rounds + 0.28 * std::pow(tiling.threads / 512.0, 2);
     };
   }
 };

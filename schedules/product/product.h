@@ -105,7 +105,7 @@ struct TiledProduct {
   std::optional<ProductGroups> groups;
   std::optional<planning::LiveDepth> live;
   std::optional<planning::Nest> preamble;  // Each block first computes these shared tensors, for its epilogue.
-  planning::Refusals advice;  // On its operands.
+  planning::Refusals advice;               // On its operands.
 
   bool has_grouped_rows() const { return groups && !groups->cut_depth; }
   bool has_grouped_depth() const { return groups && groups->cut_depth; }

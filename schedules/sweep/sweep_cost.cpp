@@ -50,6 +50,8 @@ constexpr double kFillingShare = 0.1;
 // Rows that no copy engine loads need these for their addresses.
 constexpr int kGatheringRegisters = 56;
 constexpr double kSpillingFactor = 2;
+// Where all tasks start at once, shorter ones even nothing out, and the longest sets the time.
+constexpr double kNeedlessTaperMicroseconds = 0.5;
 // A task costs as much as this many keys more.
 constexpr double kKeysOfOverhead = 200;
 
@@ -219,7 +221,8 @@ std::function<double(const SweepTiling&)> SweepModel::cost_at(const SizePoint& p
     const double hinted = 2 * std::min(tasks, blocks) * tiling.warm * tiling.tile_n * keyed_width_;
     const double idle =
         std::abs(kIdleBytes - hinted) / machine.bytes_per_microsecond * (hinted > kIdleBytes ? 0.1 : 0.3);
-    const double tail = has_lengths_ ? last * kIdleInLastTasks : 0;
+    const double tail = (has_lengths_ ? last * kIdleInLastTasks : 0) +
+                        (tiling.taper && tasks <= blocks ? kNeedlessTaperMicroseconds : 0);
     const double filling = kFillingShare * 2 * std::min(tasks, blocks) * tiling.stages * tiling.tile_n * keyed_width_ /
                            machine.cache_bytes_per_microsecond;
     return filling + machine.launch * (tiling.parts > 1 ? 2 : 1) + idle + tail +

@@ -106,6 +106,10 @@ std::vector<Job> Models::weighed(const HeadStart& head_start) const {
                               : fmt::format("{}, {} call{}, about {:.0f}% of the time", place, calls,
                                             calls == 1 ? "" : "s", 100 * jobs[i].weight);
   }
+  // A search gains less and less, and estimates are least sure of short pieces, so the shares are more even than times.
+  double roots = 0;
+  for (Job& job : jobs) roots += job.weight = std::sqrt(job.weight);
+  for (Job& job : jobs) job.weight /= roots;
   std::multimap<std::pair<double, std::string>, Job> ordered;
   for (Job& job : std::exchange(jobs, {})) ordered.emplace(std::pair(job.weight, job.title()), job);
   for (auto& [key, job] : ordered) {
