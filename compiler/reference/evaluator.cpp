@@ -211,10 +211,12 @@ void Evaluator::for_all_terms(const Step& step, int64_t end, const TermSink& tak
   if (skips_dead_rows(step)) end = std::ranges::lower_bound(program_.live_rows, end) - program_.live_rows.begin();
   int64_t index = 0;
   bool has_costly_terms = false;
-  // Each run is about as long as the work so far leaves room for.
+  // A run of batches is about as long as the work so far leaves room for. Other terms go one by one, since those that
+  // a mask spares say nothing of the rest.
   for (const int64_t start = work_; index < end && (has_costly_terms || work_ - start < kWorthSharing);) {
     const int64_t before = work_;
-    const int64_t run = index == 0 || has_costly_terms ? 1 : 1 + kWorthSharing * index / (1 + work_ - start);
+    const bool is_single = index == 0 || has_costly_terms || step.columns.empty();
+    const int64_t run = is_single ? 1 : 1 + kWorthSharing * index / (1 + work_ - start);
     const int64_t first = std::exchange(index, std::min(end, index + run));
     for_each_term(step, first, index, take);
     has_costly_terms |= work_ - before > kCostlyTerm && end <= kFewTerms;
