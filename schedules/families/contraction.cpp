@@ -132,8 +132,15 @@ class ContractionFamily : public FamilyOf<Tiles> {
  private:
   bool is_wide() const { return engine_of(program_, prepared_.work) != tensorize::Engine::Fragments; }
 
+  // The residues' pixels count the images too, and aligning them is no reason to turn a batch size away.
+  bool has_odd_residues() const {
+    const TiledProduct& work = prepared_.work;
+    const Expr& length = program_.tensor(work.nest.phases[0].stores[0].tensor).shape.back();
+    return interleaving_ && known_multiple(length, work.size_multiples) % 8 != 0;
+  }
+
   void add_hopper_knobs() {
-    if (!is_wide()) knobs_[6].values.insert(knobs_[6].values.end(), {kByTma, kDeferred});
+    if (!is_wide() && !has_odd_residues()) knobs_[6].values.insert(knobs_[6].values.end(), {kByTma, kDeferred});
     knobs_.push_back({"split",
                       &Tiles::split,
                       {Tiles::InCluster, Tiles::InWorkspace, Tiles::Streamed},

@@ -4,6 +4,7 @@
 
 #include <random>
 
+#include "compiler/error.h"
 #include "compiler/planning/live_depth.h"
 #include "compiler/planning/normalize.h"
 #include "compiler/planning/product_forms.h"
@@ -133,6 +134,16 @@ TEST(Windows, TakeTheirFamilyByDefault) {
     const Space space(problem_of({"", source}, Target::parse("sm_90a")));
     EXPECT_EQ(space.complete({}).knobs["family"], family) << source;
   }
+}
+
+TEST(DisguisedProducts, TurnNoBatchSizeAwayToAlignTheirResidues) {
+  const Case example{"",
+                     "op f(x: bf16[n, 64, 4], w: bf16[64, 32, 3]) -> (y: bf16[n, 32, 8]) { y[b, o, i] = sum[r < 64, "
+                     "u < 3](where((i + 1 - u) % 2 == 0, x[b, r, (i + 1 - u) / 2], 0.0) * w[r, o, u]) }",
+                     {{"n", {16, 3}}}};
+  const Space space(problem_of(example, Target::parse("sm_90a")));
+  EXPECT_TRUE(space.fits(Config::parse("family=contraction,store=direct")));
+  EXPECT_THROW(space.complete(Config::parse("family=contraction,store=deferred")), UserError);
 }
 
 class FormsOnGpus : public testing::TestWithParam<Case> {};
