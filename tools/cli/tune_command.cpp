@@ -44,6 +44,8 @@ void warn_of_idle_flags(const Arguments& arguments, const std::vector<tuner::Job
                "on an operator that is not cut, whose search always goes on");
   warn_if_idle(arguments.settings.contains("contiguous") && std::ranges::none_of(jobs, is_cut), "--contiguous",
                "on an operator that is not cut");
+  warn_if_idle(arguments.settings.contains("contiguous") && measures_elsewhere, "--contiguous",
+               "with --compile-only or --ray");
   warn_if_idle(arguments.settings.contains("no-fallback") && std::ranges::all_of(jobs, is_cut), "--no-fallback",
                "on a model, which has none");
   warn_if_idle(std::ranges::any_of(jobs, &tuner::Job::prefetch_const) && is_host, "--prefetch-const",
