@@ -153,8 +153,18 @@ class ContractionFamily : public FamilyOf<Tiles> {
       knobs_.push_back({"overlap", &Tiles::overlap, {0, 1}, {}, true});
     const auto evictions = streams_weights_of_model() ? std::vector{1} : std::vector{0, 1};
     knobs_.push_back({.name = "evict", .field = &Tiles::evict, .values = evictions, .is_tweak = true});
-    if (is_narrow_float(prepared_.work.products[0].type) && Promotion(prepared_.work).has_scales())
-      knobs_.push_back({.name = "share_scales", .field = &Tiles::share_scales, .values = {0, 1}, .is_tweak = true});
+    if (is_narrow_float(prepared_.work.products[0].type) && Promotion(prepared_.work).has_scales()) add_scale_sharing();
+  }
+
+  // The scales' loads hold up only a product that keeps the tensor cores busy.
+  void add_scale_sharing() {
+    const auto is_long = [&](const ir::Loop& side) {
+      return Bounds(program_).of(side.extent).min > tensorize::kSkinnyExtent;
+    };
+    const bool shares = !prepared_.work.groups && std::ranges::all_of(prepared_.work.products[0].axes, is_long);
+    const int first = defaults_.share_scales = shares ? 1 : 0;
+    knobs_.push_back(
+        {.name = "share_scales", .field = &Tiles::share_scales, .values = {first, 1 - first}, .is_tweak = true});
   }
 
   // Such weights would sweep the other pieces' code and small tensors out of the L2 cache, between one layer and the
