@@ -6,6 +6,7 @@
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/formulas.h"
 #include "compiler/planning/linear.h"
+#include "compiler/planning/rankings.h"
 #include "runtime/plan/integer_math.h"
 
 namespace tilewright::planning {
@@ -139,6 +140,7 @@ Interval Bounds::compute(const ir::Expr& expr) {
     case Op::Read: return Interval::of_type(program_->tensor(expr->id).type);
     case Op::Cast: {
       const Interval limits = Interval::of_type(expr->cast_type);
+      if (is_float_bits(expr)) return limits;
       const Interval value = is_float(expr->operands[0]->type) ? of_truncated(expr->operands[0], *this) : operand(0);
       return {std::clamp(value.min, limits.min, limits.max), std::clamp(value.max, limits.min, limits.max)};
     }

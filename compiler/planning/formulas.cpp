@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "compiler/ir/walk.h"
+#include "compiler/planning/rankings.h"
 
 namespace tilewright::planning {
 namespace {
@@ -62,7 +63,7 @@ RealInterval interval_of_node(const ir::Node& node, const std::array<RealInterva
   switch (node.op) {
     case Op::Integer: return around({static_cast<double>(node.integer)});
     case Op::Real: return computed(around({node.real}));
-    case Op::Cast: return cast_interval(node.cast_type, a);
+    case Op::Cast: return is_float_bits(node) ? kUnbounded : cast_interval(node.cast_type, a);
     case Op::Add: return computed({a.low + b.low, a.high + b.high});
     case Op::Sub: return computed({a.low - b.high, a.high - b.low});
     case Op::Mul: return computed(around({a.low * b.low, a.low * b.high, a.high * b.low, a.high * b.high}));

@@ -23,6 +23,7 @@ ir::Expr last_term(Bounds& bounds, const ir::Expr& ranked);
 
 // The bits of a float, as a signed integer of its width. The language has no word for this cast.
 ir::Expr float_bits(const ir::Expr& value);
-inline bool is_float_bits(const ir::Expr& expr) { return expr->op == ir::Op::Cast && expr->integer == 1; }
+inline bool is_float_bits(const ir::Node& node) { return node.op == ir::Op::Cast && node.integer == 1; }
+inline bool is_float_bits(const ir::Expr& expr) { return is_float_bits(*expr); }
 
 }  // namespace tilewright::planning

@@ -154,7 +154,14 @@ const std::vector<Case>& general_cases() {
        {{"m", {2}}, {"n", {2100, 0}}, {"g", {20, 4}}},
        "",
        {"layout=dense,family=shared,tile=64,threads=64,vector=2,1.parts=1,2.parts=8"},
-       {{"x", [](int64_t at, double drawn) { return at == 9 ? NAN : at == 2500 ? -INFINITY : drawn; }}}},
+       {{"x", [](int64_t at, double drawn) { return at == 9      ? NAN
+                                                    : at == 2500 ? -INFINITY
+                                                                 : drawn; }}}},
+      {"LeastOfAFormula",
+       "op f(at: i32[n], y: inout f64[g]) { for i < n: y[at[i]] = min(y[at[i]], 3.0 - f64(i) * 0.5) }",
+       {{"n", {1000}}, {"g", {20}}},
+       "",
+       {"family=shared"}},
       {"GroupMaxima",
        "op f(x: f16[n, d], at: i32[n], top: inout f16[g, d]) -> (low: i32[g]) {\n for i < n, j < d: top[at[i], j] = "
        "max(x[i, j], top[at[i], j])\n"
