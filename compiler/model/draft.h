@@ -44,8 +44,9 @@ struct Flow {
   explicit Flow(const Draft& draft);
 
   // A let that one definition writes, and that so never changes.
-  bool is_value(int tensor) const { return definitions[tensor] >= 0; }
-  bool is_settled(int tensor) const { return is_value(tensor) || first_writes[tensor] < 0; }
+  bool is_value(int tensor) const { return knows(tensor) && definitions[tensor] >= 0; }
+  bool is_settled(int tensor) const { return is_value(tensor) || (knows(tensor) && first_writes[tensor] < 0); }
+  bool knows(int tensor) const { return tensor < std::ssize(definitions); }
   // Whether it is made of literals, indices and constant tensors.
   bool is_constant(const ir::Expr& expr) const;
   bool has_weights(const Product& product) const;

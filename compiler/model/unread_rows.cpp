@@ -27,6 +27,16 @@ Expr only_place(const Draft& draft, int let, size_t axis, const std::vector<Expr
   return is_inside && gains && std::ranges::all_of(reads, is_there) ? place : nullptr;
 }
 
+// That gives 0 while its bound uses an index, and would be an error once the bound is one of sizes alone.
+bool may_choose_among_nothing(const ir::Statement& statement) {
+  bool is_found = false;
+  for_each_node(statement, [&](const Expr& expr) {
+    is_found |=
+        ir::is_arg_reduction(expr->op) && expr->extent()->op != ir::Op::Size && !planning::constant_of(expr->extent());
+  });
+  return is_found;
+}
+
 void drop_axis(Draft& draft, const Flow& flow, int let, size_t axis, const Expr& place) {
   ir::Statement& definition = draft.statements[flow.definitions[let]];
   const ir::Tensor whole = draft.tensor(let);
@@ -53,6 +63,7 @@ void drop_unread_rows(Draft& draft) {
   for (size_t i = draft.statements.size(); i-- > 0;) {
     const int let = draft.statements[i].target;
     if (!flow.is_value(let) || flow.constants[let]) continue;
+    if (may_choose_among_nothing(draft.statements[i])) continue;
     std::vector<Expr> reads;
     for (int reader : flow.readers[let])
       reads = planning::joined(std::move(reads), reads_of(draft.statements[reader], let));

@@ -258,6 +258,13 @@ TEST(Cut, RowsThatNothingReadsAreNotComputed) {
   ASSERT_EQ(pieces.model.temporaries.size(), 1);
   EXPECT_EQ(pieces.model.temporaries[0].shape.size(), 1);
   EXPECT_EQ(cut(problem_of(text, {{0, 128}})).model.temporaries.at(0).shape.size(), 2) << "there may be no last row";
+  const std::string first_of_nothing = R"(
+    op model(x: f32[s, 4], w: const f32[4, 4]) -> (y: f32[4]) {
+      let best[i < s, j < 4] = argmax[r < i](x[r, j])
+      let h[i < s, j < 4] = sum[r < 4](x[best[i, r], r] * w[j, r])
+      y[j] = h[0, j]
+    })";
+  expect_same(problem_of(first_of_nothing, {{128, 128}}), {128}, 1e-5);
 }
 
 TEST(Cut, EqualLayersGiveEqualPieces) {
