@@ -351,6 +351,20 @@ def test_the_back_end_trains_attention(settings):
     torch.testing.assert_close(ours, theirs)
 
 
+def test_training_saves_what_came_from_a_buffer_that_then_changed(settings, monkeypatch):
+    from tilewright.torch.translation.subgraph import Subgraph
+
+    def function(x, state):
+        y = x * state.sigmoid()
+        state.add_(1)
+        return y
+
+    monkeypatch.setattr(Subgraph, "_tuned", lambda self, _: tilewright.Reference(self._text.source))
+    x = torch.randn(4, 8, requires_grad=True)
+    y = torch.compile(function, backend="tilewright", options=settings)(x, torch.zeros(4, 8))
+    torch.testing.assert_close(torch.autograd.grad(y.sum(), x)[0], torch.full((4, 8), 0.5))
+
+
 @pytest.mark.filterwarnings("error::tilewright.SlowPathWarning")
 def test_training_saves_no_activation_and_pads_odd_logits(settings, monkeypatch):
     from tilewright.torch.translation.subgraph import Subgraph

@@ -21,9 +21,17 @@ def split_passes(joint: GraphModule, inputs: Sequence[Any], **options: Any) -> t
     calls = [node for node in joint.graph.nodes if node.op == "call_function"]
     # PyTorch computes nothing again in a graph with side effects, and a user's checkpoints have the last word.
     if not any(node.is_impure(impure_random=False) or "recompute" in node.meta for node in calls):
-        for node in _cheap_to_repeat(calls):
+        mutated = _mutated_inputs(joint)
+        for node in _cheap_to_repeat([node for node in calls if mutated.isdisjoint(node.all_input_nodes)]):
             node.meta["recompute"] = CheckpointPolicy.MUST_RECOMPUTE
     return default_partition(joint, inputs, **options)
+
+
+def _mutated_inputs(joint: GraphModule) -> set[Node]:
+    """They have other values by the time of the backward pass."""
+    (output,) = joint.graph.find_nodes(op="output")
+    mutated = [result.mutated_input for result in output.meta.get("desc", ()) if hasattr(result, "mutated_input")]
+    return {node for node in joint.graph.find_nodes(op="placeholder") if node.meta.get("desc") in mutated}
 
 
 def _cheap_to_repeat(calls: Sequence[Node]) -> list[Node]:
