@@ -209,7 +209,7 @@ class Diagnosis {
                          name_of(type_of(is_half(type_of(first)) ? first : second)));
     }
     return fmt::format(
-        "{} is {} and {} is {}, and neither is f16 or bf16; declare them so, round one in the sum with "
+        "{} is {} and {} is {}, and neither is f16 or bf16; declare them so, round them in the sum with "
         "`bf16(...)` or `f16(...)`, or round both with `tf32(...)`",
         say(first), name_of(type_of(first)), say(second), name_of(type_of(second)));
   }

@@ -62,7 +62,7 @@ constexpr const char* kHalves = "x: f16[m, k], w: f16[n, k]";
 INSTANTIATE_TEST_SUITE_P(
     , ExplainProduct,
     testing::Values(Refusal{"Floats", "x: f32[m, k], w: f32[n, k]", "sum[r < k](x[i, r] * w[j, r])", "`x[i, r]` is f32",
-                            "sum[r < k](bf16(x[i, r]) * w[j, r])"},
+                            "sum[r < k](bf16(x[i, r]) * bf16(w[j, r]))"},
                     Refusal{"MixedHalves", "x: f16[m, k], w: bf16[n, k]", "sum[r < k](x[i, r] * w[j, r])",
                             "is f16 and `w[j, r]` is bf16", "sum[r < k](bf16(x[i, r]) * w[j, r])"},
                     Refusal{"BothComputed", kHalves, "sum[r < k](tanh(x[i, r]) * tanh(w[j, r]))",

@@ -13,11 +13,14 @@ namespace {
 constexpr int kUsualLength = 10;
 // A short operator's last kernel is partly empty, and its first one reads narrower tensors than the others.
 constexpr double kMostGrowth = 15;
+// Where the short operator fuses into 4 kernels, and the long one takes two for each further statement.
+constexpr double kMostGrowthOnceUnfused = 30;
 
 struct Pattern {
   std::string name;
   std::string text;  // Statements that make t{1} from t{0}, or one term of a sum.
   bool is_gradient = false;
+  double most_growth = kMostGrowth;
 };
 
 void PrintTo(const Pattern& pattern, std::ostream* stream) { *stream << pattern.name; }
@@ -59,14 +62,14 @@ TEST_P(Growth, WorkIsLinearInLength) {
   ASSERT_GT(usual, 0);
   const double growth = static_cast<double>(work_of(GetParam(), 10 * kUsualLength)) / static_cast<double>(usual);
   RecordProperty("growth", fmt::format("{:.1f}", growth));
-  EXPECT_LT(growth, kMostGrowth);
+  EXPECT_LT(growth, GetParam().most_growth);
 }
 
 INSTANTIATE_TEST_SUITE_P(Patterns, Growth,
                          testing::Values(Pattern{"Pointwise", kPointwise}, Pattern{"Stencils", kStencil},
-                                         Pattern{"StencilsGradient", kStencil, true}, Pattern{"Norms", kNorm},
-                                         Pattern{"NormsGradient", kNorm, true}, Pattern{"Scatters", kScatter},
-                                         Pattern{"Taps", kTap}),
+                                         Pattern{"StencilsGradient", kStencil, true, kMostGrowthOnceUnfused},
+                                         Pattern{"Norms", kNorm}, Pattern{"NormsGradient", kNorm, true},
+                                         Pattern{"Scatters", kScatter}, Pattern{"Taps", kTap}),
                          testing::PrintToStringParamName());
 
 TEST(LongOperators, CheckingAndCuttingAModelIsLinear) {
