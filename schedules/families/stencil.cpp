@@ -23,7 +23,7 @@ constexpr double kMostStencilRegisters = 200;
 // One accumulator takes no more terms than those of other families, which keeps a long sum's precision.
 constexpr double kMostStencilTerms = 8192;
 constexpr int64_t kMostUnrolledTaps = 256;
-// A window that tensor cores could take is left to them from this many terms on.
+// A window that tensor cores could take is left to them beyond this many terms.
 constexpr double kTermsForTensorCores = 64;
 // The model of `columns` overlooks spills and guards, so it should not win where both seem to wait for memory.
 constexpr double kShareOfEstimate = 0.9;
