@@ -35,9 +35,7 @@ class Scanner {
       all.push_back(summarise(totals, at(ir::index(tile_.index))));
       const Scan of_tiles{scan_.rows, tile_.extent, algebra_,
                           [&](const Expr& tile) { return totals.read(program_, at(tile)); },
-                          [&](const Expr& tile, const Expr& value) {
-                            return Store{totals.offset, at(tile), value};
-                          }};
+                          [&](const Expr& tile, const Expr& value) { return Store{totals.offset, at(tile), value}; }};
       all = joined(all, scan_launches(program_, of_tiles, threads_, run_));
       before = totals.read(program_, at(ir::index(tile_.index) - 1)).offset;
     }
@@ -182,12 +180,8 @@ int running_sum(Program& program, int counts, Launches& launches) {
   const Scan scan{{},
                   length,
                   LinkAlgebra(ir::Op::Add, ElementType::I64, false, false),
-                  [&](const Expr& at) {
-                    return Link{ir::integer(1), program.read(counts, {at})};
-                  },
-                  [&](const Expr& at, const Expr& value) {
-                    return Store{sums, {at}, value};
-                  }};
+                  [&](const Expr& at) { return Link{ir::integer(1), program.read(counts, {at})}; },
+                  [&](const Expr& at, const Expr& value) { return Store{sums, {at}, value}; }};
   launches = joined(launches, program.target.is_host() ? scan_launches(program, scan, 1, 4096)
                                                        : scan_launches(program, scan, 256, 15));
   return sums;

@@ -211,9 +211,8 @@ class ProductFuncs {
     std::vector<ir::Loop> overhanging = work_.nest.rows;
     if (work_.has_grouped_rows()) {
       const ProductGroups& groups = *work_.groups;
-      std::erase_if(overhanging, [&](const ir::Loop& row) {
-        return is_loop_of({groups.group, product_.axes[0]}, row.index);
-      });
+      std::erase_if(overhanging,
+                    [&](const ir::Loop& row) { return is_loop_of({groups.group, product_.axes[0]}, row.index); });
       overhanging.push_back({groups.member.index, groups.length});
       values_.define(groups.length, length_);
       kernel_.tensor_cores->copies[kernel_.root.name()] = {.run = 1};
