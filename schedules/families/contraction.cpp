@@ -117,6 +117,7 @@ class ContractionFamily : public FamilyOf<Tiles> {
               {"stages", &Tiles::stages, {2, 3, 4, 5, 6, 8, 10, 12, 16}, {}, true},
               {"store", &Tiles::store, {kThroughShared, kDirect}, {kStoreRoutes.begin(), kStoreRoutes.end()}},
               {"parts", &Tiles::parts, {1, 2, 3, 4, 5, 6, 7, 8}}};
+    if (!is_wide()) add_fitting_tiles();
     defaults_.tile_k = depths[0];
     defaults_.store = kDirect;
     defaults_.split = Tiles::InWorkspace;
@@ -132,6 +133,18 @@ class ContractionFamily : public FamilyOf<Tiles> {
  private:
   bool is_wide() const { return engine_of(program_, prepared_.work) != tensorize::Engine::Fragments; }
 
+  // Those that cut the largest m evenly into few tiles, so that the tensor cores multiply no more padding than they must.
+  void add_fitting_tiles() {
+    constexpr int kMostTiles = 8;
+    const int64_t m = Bounds(program_).most(prepared_.work.products[0].axes[0].extent);
+    std::vector<int>& values = knobs_[1].values;
+    for (int tiles = 1; tiles <= kMostTiles; ++tiles) {
+      const int64_t length = (m + 8 * tiles - 1) / (8 * tiles) * 8;
+      if (length > 64 && length <= 256 && std::ranges::count(values, length) == 0) values.push_back(length);
+    }
+    std::ranges::sort(values);
+  }
+
   // The residues' pixels count the images too, and aligning them is no reason to turn a batch size away.
   bool has_odd_residues() const {
     const TiledProduct& work = prepared_.work;
@@ -145,7 +158,7 @@ class ContractionFamily : public FamilyOf<Tiles> {
                       &Tiles::split,
                       {Tiles::InCluster, Tiles::InWorkspace, Tiles::Streamed},
                       {"cluster", "workspace", "stream"}});
-    knobs_.push_back({"cluster_m", &Tiles::cluster_m, {1, 2}});
+    knobs_.push_back({"cluster_m", &Tiles::cluster_m, {1, 2, 4}});
     knobs_.push_back({"cluster_n", &Tiles::cluster_n, {1, 2, 4}});
     knobs_.push_back({"warm", &Tiles::warm, {0, 1, 2}, {}, true});
     knobs_.push_back({"lead", &Tiles::lead, {0, 1}, {}, true});

@@ -215,8 +215,9 @@ class ProductFuncs {
                     [&](const ir::Loop& row) { return is_loop_of({groups.group, product_.axes[0]}, row.index); });
       overhanging.push_back({groups.member.index, groups.length});
       values_.define(groups.length, length_);
-      kernel_.tensor_cores->copies[kernel_.root.name()] = {.run = 1};
     }
+    if (work_.has_grouped_rows() || (tiling_.stores_by_tma() && kernel_.tensor_cores->stores_along_rows))
+      kernel_.tensor_cores->copies[kernel_.root.name()] = {.run = 1};
     std::vector<Expr> stores;
     for (const Store& store : work_.nest.phases[0].stores) stores.push_back(values_.write(store, overhanging));
     kernel_.tensor_cores->routes[kernel_.root.name()] = static_cast<StoreRoute>(tiling_.store);

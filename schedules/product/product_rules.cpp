@@ -237,7 +237,7 @@ const char* ProductModel::objection_to_grid(const ProductTiling& tiling) const {
     if (largest_.depth > 0x1p24) return "k is too long for stream-K";
   }
   // The warps that store a group's rows can turn them on the way.
-  const bool may_turn = work_.has_grouped_rows() && stored_side_ == 1 && converted_side_ < 0;
+  const bool may_turn = !has_sources_ && stored_side_ == 1 && converted_side_ < 0;
   if (tiling.stores_by_tma() && (!can_store_by_tma_ || tiling.parts > 1 || (tiling.swap == stored_side_ && !may_turn) ||
                                  tiling.columns() % 16 != 0)) {
     return "TMA stores one 16-bit result, in multiples of 16 of the tensor cores' columns";
@@ -258,7 +258,8 @@ const char* ProductModel::objection_to_grid(const ProductTiling& tiling) const {
   if (tiling.cluster_m > 1 && tiling.cluster_n > 1) return "a cluster runs along m or along n";
   const int side = tiling.cluster_m > 1 ? 0 : 1;
   if (tiling.cluster(side) * (sums_in_cluster ? tiling.parts : 1) > 8) return "a cluster has at most 8 blocks";
-  if (tiling.cluster(side) * tiling.tile(side) > largest_.sides[side]) return "the cluster is larger than the product";
+  if ((tiling.cluster(side) - 1) * tiling.tile(side) >= largest_.sides[side])
+    return "the cluster is larger than the product";
   const int shared = tiling.tile(1 - side);
   return shared < 64 || shared % (8 * tiling.cluster(side)) != 0 ? "the common operand is too small to multicast"
                                                                  : nullptr;
