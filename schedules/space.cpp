@@ -12,6 +12,7 @@
 #include "compiler/error.h"
 #include "compiler/ir/printer.h"
 #include "compiler/one_plan.h"
+#include "compiler/waits.h"
 #include "schedules/common/machine.h"
 #include "schedules/explain.h"
 #include "schedules/plan_builder.h"
@@ -172,7 +173,7 @@ struct Space::Steps {
 
   // `fits` is cleared where a released configuration can be followed only in part.
   Schedule find(const Config& config, bool* fits = nullptr) const {
-    Knobs wanted = config.knobs;
+    Knobs wanted = with_waits(config, {}).knobs;
     const auto take = [&](const char* knob, const char* otherwise) {
       const auto named = wanted.extract(knob);
       return named ? named.mapped() : otherwise;
@@ -300,8 +301,15 @@ std::vector<Config> Space::for_views(const Config& config) const {
 
 Config Space::complete(const Config& partial) const {
   if (partial.knobs.empty()) return candidates(0, steps_->tuned[0]->program.largest_sizes())[0];
-  const Config config = steps_->find(partial).config();
-  return partial.knobs.contains(kViewsKnob) ? config.with(kViewsKnob, partial.knobs.at(kViewsKnob)) : config;
+  Config config = steps_->find(partial).config();
+  for (const char* knob : {kViewsKnob, kWaitKnob}) {
+    if (partial.knobs.contains(knob)) config.knobs[knob] = partial.knobs.at(knob);
+  }
+  if (partial.knobs.contains(kWaitKnob)) {
+    plan::Plan outline{.launches = std::vector<plan::Launch>(steps_->launches(config).second.size())};
+    apply_waits(config, outline);
+  }
+  return config;
 }
 
 bool Space::fits(const Config& partial) const {
@@ -316,7 +324,9 @@ std::vector<LaunchSummary> Space::explain(const Config& config, const SizePoint&
 
 Compiled Space::compile(const Config& config, std::vector<lowering::LoweredKernel>* kernels) const {
   const auto [program, launches] = steps_->launches(config);
-  return schedules::compile(program, launches, kernels);
+  Compiled compiled = schedules::compile(program, launches, kernels);
+  apply_waits(config, compiled.plan);
+  return compiled;
 }
 
 std::string Space::emit(const Config& config, Stage stage) const {

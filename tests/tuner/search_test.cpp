@@ -11,6 +11,7 @@
 #include "tuner/search/cuts.h"
 #include "tuner/search/regret.h"
 #include "tuner/search/replay.h"
+#include "tuner/search/waits.h"
 
 namespace tilewright::tuner {
 namespace {
@@ -264,6 +265,34 @@ TEST(StoppingRule, StopsWhenSteadyAndNotBefore) {
 TEST(StoppingRule, DropsAClearLoserButNotOneWithASingleBadSample) {
   EXPECT_TRUE(StoppingRule{10}.is_met({13, 13}, 0));
   EXPECT_FALSE(StoppingRule{10}.is_met({30, 10.1}, 0));
+}
+
+// A call takes 100 us, and each launch that waits changes that by its entry.
+Waits best_waits_with(const std::map<int, double>& changes, int& contests) {
+  Waits launches;
+  for (const auto& entry : changes) launches.insert(entry.first);
+  return best_waits(launches, [&](const std::vector<Waits>& rivals) {
+    ++contests;
+    std::map<Waits, double> times;
+    for (const Waits& waits : rivals) {
+      times[waits] = 100;
+      for (const int launch : waits) times[waits] += changes.at(launch);
+    }
+    return times;
+  });
+}
+
+TEST(Waits, AreThoseThatGain) {
+  int contests = 0;
+  EXPECT_THAT(best_waits_with({{1, 2}, {2, -10}, {3, 2}, {4, -5}}, contests), ElementsAre(2, 4));
+  EXPECT_THAT(best_waits_with({{1, -10}}, contests), ElementsAre(1));
+  EXPECT_THAT(best_waits_with({{1, -1}}, contests), ElementsAre());
+}
+
+TEST(Waits, CostOneContestWhereEveryLaunchGainsByStartingEarly) {
+  int contests = 0;
+  EXPECT_THAT(best_waits_with({{1, 1}, {2, 1}, {3, 1}}, contests), ElementsAre());
+  EXPECT_EQ(contests, 1);
 }
 
 TEST(GpuMonitor, NamesWhatSlowsTheGpu) {

@@ -8,6 +8,7 @@
 
 #include "compiler/error.h"
 #include "compiler/reference/parallel.h"
+#include "compiler/waits.h"
 #include "tuner/common/interrupts.h"
 #include "tuner/input/shape.h"
 #include "tuner/measure/devices.h"
@@ -51,7 +52,7 @@ std::vector<Config> stored_hints(const Session& session, const SizePoint& point)
     hints = session.kernels.candidates().ranked(0, point);
   for (auto next = by_distance.begin(); next != by_distance.end() && hints.size() < kStoredHints; ++next) {
     try {
-      const Config hint = session.kernels.candidates().complete(next->second);
+      const Config hint = session.kernels.candidates().complete(with_waits(next->second, {}));
       if (std::ranges::count(hints, hint) == 0) hints.push_back(hint);
     } catch (const UserError& error) {
       spdlog::debug("the winner at a nearby shape does not apply: {}", error.what());

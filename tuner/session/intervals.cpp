@@ -6,6 +6,7 @@
 
 #include "compiler/error.h"
 #include "tuner/session/choose.h"
+#include "tuner/session/pace.h"
 
 namespace tilewright::tuner {
 namespace {
@@ -123,6 +124,7 @@ std::vector<Region> checked_regions(Session& session) {
     }
     // They compile while the winners are checked.
     for (const Region& region : regions) session.request_siblings(region.config);
+    for (Region& region : regions) region.config = paced(session, region.config);
     if (!std::ranges::all_of(regions, holds)) continue;
     report_unchecked(session, regions);
     if (std::ranges::all_of(regions, holds)) return regions;

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "compiler/ir/signature.h"
+#include "compiler/waits.h"
 #include "runtime/plan/text.h"
 #include "tuner/common/interrupts.h"
 #include "tuner/common/time_sheet.h"
@@ -29,6 +30,7 @@ void Kernels::request(const Config& config) {
   const auto known = known_.find(config);
   if ((known != known_.end() && known->second.has_code) || pending_.contains(config) || failed_.contains(config))
     return;
+  if (derive(config)) return;
   Pending& pending = pending_[config];
   const auto task = std::make_shared<std::packaged_task<Result()>>(
       [config, candidates = candidates_, stop = pending.stop.get_token()] {
@@ -44,6 +46,17 @@ void Kernels::request(const Config& config) {
       });
   pending.result = task->get_future();
   pool_.submit([task] { (*task)(); });
+}
+
+// Waits change only the plan, so a kernel that is stored without them needs no compiler.
+bool Kernels::derive(const Config& config) {
+  const auto base = config.knobs.contains(kWaitKnob) ? known_.find(with_waits(config, {})) : known_.end();
+  std::optional<KernelCode> stored = base == known_.end() ? std::nullopt : store_.code(base->second.id);
+  if (!stored) return false;
+  Compiled compiled{plan::parse_plan(stored->plan_text, signature_), stored->code, stored->intermediates};
+  apply_waits(config, compiled.plan);
+  known_[config] = {store_.add_kernel(problem_, config, compiled, 0), true};
+  return true;
 }
 
 bool Kernels::is_ready(const Config& config) const {
@@ -87,10 +100,13 @@ std::optional<KernelCode> Kernels::code(const Config& config) {
   return std::nullopt;
 }
 
-std::vector<int64_t> Kernels::size_multiples(const Config& config) {
+std::optional<plan::Plan> Kernels::plan(const Config& config) {
   const std::optional<KernelCode> found = code(config);
-  std::vector<int64_t> multiples;
-  if (found) multiples = plan::parse_plan(found->plan_text, signature_).size_multiples;
+  return found ? std::optional(plan::parse_plan(found->plan_text, signature_)) : std::nullopt;
+}
+
+std::vector<int64_t> Kernels::size_multiples(const Config& config) {
+  std::vector<int64_t> multiples = plan(config).value_or(plan::Plan()).size_multiples;
   multiples.resize(signature_.sizes.size(), 1);
   return multiples;
 }

@@ -37,6 +37,7 @@ class Kernels {
 
   // These wait for it, and give nothing where it does not compile.
   std::optional<KernelCode> code(const Config& config);
+  std::optional<plan::Plan> plan(const Config& config);
   std::vector<int64_t> size_multiples(const Config& config);
 
  private:
@@ -52,6 +53,7 @@ class Kernels {
   };
 
   void collect(const Config& config);
+  bool derive(const Config& config);
 
   Store& store_;
   CompilePool& pool_;

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/waits.h"
+
 namespace tilewright::tuner {
 namespace {
 
@@ -49,7 +51,7 @@ Times Session::standings(const Cell& cell) {
 
 std::vector<Config> Session::request_siblings(const Config& config) {
   if (job.is_piece()) return {};
-  std::vector<Config> siblings = kernels.candidates().for_views(config);
+  std::vector<Config> siblings = kernels.candidates().for_views(with_waits(config, {}));
   for (const Config& sibling : siblings) kernels.request(sibling);
   return siblings;
 }
