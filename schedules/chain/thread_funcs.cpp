@@ -32,10 +32,6 @@ ChainThreads::ChainThreads(const TiledChain& work, int states, lowering::Symbols
   thread_level = Halide::LoopLevel(kernel.root, thread);
 }
 
-Halide::Func ChainThreads::new_func(const std::string& name, const Halide::LoopLevel& level) {
-  return lowering::named_func(name + std::to_string(funcs_++)).compute_at(level).store_in(Halide::MemoryType::Register);
-}
-
 Halide::Func ChainThreads::define(const std::string& name, const Halide::LoopLevel& level, Exprs values,
                                   const Exprs& earlier) {
   Func func = new_func(name, level);
@@ -49,8 +45,7 @@ ChainThreads::Exprs ChainThreads::place(const Spot& spot) const {
 }
 
 ChainThreads::Exprs ChainThreads::at(const Func& func, const Spot& spot) const {
-  const Halide::FuncRef element = func(place(spot));
-  return element.size() == 1 ? Exprs{element} : Halide::Tuple(element).as_vector();
+  return state_of(func(place(spot)));
 }
 
 ChainThreads::Exprs ChainThreads::extremes(const Effect& effect, const Expr& which_round) const {

@@ -4,10 +4,11 @@
 #include "compiler/lowering/kernel.h"
 #include "compiler/lowering/values.h"
 #include "schedules/chain/chain.h"
+#include "schedules/common/register_funcs.h"
 
 namespace tilewright::schedules {
 
-class ChainThreads {
+class ChainThreads : public RegisterFuncs {
  public:
   using Expr = Halide::Expr;
   using Exprs = std::vector<Expr>;
@@ -30,7 +31,6 @@ class ChainThreads {
   // Sets the grid of `kernel`. A thread has so many `states`.
   ChainThreads(const TiledChain& work, int states, lowering::Symbols& symbols, lowering::Kernel& kernel);
 
-  Func new_func(const std::string& name, const Halide::LoopLevel& level);
   // All Funcs have the same arguments, and are read at 0 along those that they do not vary with.
   Func define(const std::string& name, const Halide::LoopLevel& level, Exprs values, const Exprs& earlier = {});
   Func unrolled(Func func) const { return func.unroll(turn).unroll(row).unroll(state).unroll(round); }
@@ -77,7 +77,6 @@ class ChainThreads {
   Expr batches;  // Of a part.
 
  private:
-  int funcs_ = 0;
   int placeholders_ = -1;
 };
 

@@ -16,7 +16,7 @@ double estimate(const planning::Program& program, const Launches& launches, cons
     } else if (const auto* chain = std::get_if<TiledChain>(&launch)) {
       total += ChainModel(program, chain->chain).microseconds(chain->tiling, point);
     } else if (const auto* stencil = std::get_if<TiledStencil>(&launch)) {
-      total += stencil_microseconds(program, *stencil, point);
+      total += stencil_microseconds(program.target, {program, *stencil, point}, stencil->threads);
     }
   }
   return total;

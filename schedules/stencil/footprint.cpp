@@ -7,6 +7,7 @@
 #include "compiler/planning/layout.h"
 #include "compiler/planning/quotients.h"
 #include "runtime/plan/integer_math.h"
+#include "schedules/common/machine.h"
 
 namespace tilewright::schedules {
 namespace {
@@ -17,7 +18,6 @@ using ir::Op;
 
 constexpr double kMostStagedElements = 1024;
 constexpr int64_t kFarthestOffset = 1 << 20;
-constexpr int kWidestAccessBytes = 16;
 // Shared subexpressions would make a deeper walk exponential.
 constexpr int kDeepestPosition = 12;
 
@@ -67,7 +67,12 @@ class PositionParter {
     if (position->op == Op::Mul)
       return PartedPosition{a->corner * second, a->offset * second, a->multiple * std::abs(second->integer)};
     const int64_t divisor = divisor_of(position);
-    if (divisor == 0 || a->multiple % divisor != 0) return {};
+    if (divisor == 0) return {};
+    if (a->multiple % divisor != 0) {
+      const bool lies_in_one_group = position->operands[0]->op == Op::Index && divisor % a->multiple == 0;
+      if (position->op != Op::Div || !lies_in_one_group) return {};
+      return PartedPosition{a->corner / divisor, zero_, 1};
+    }
     return position->op == Op::Div ? PartedPosition{a->corner / divisor, a->offset / divisor, a->multiple / divisor}
                                    : PartedPosition{zero_, a->offset % divisor, 0};
   }
@@ -124,7 +129,7 @@ std::optional<Footprint> footprint_of(const Program& program, const TiledStencil
   }
   if (elements > kMostStagedElements) return {};
   const int of_rows = known_multiple(program.tensor(access->id).shape.back(), work.size_multiples);
-  footprint.alignment = static_cast<int>(std::gcd(multiple, std::gcd(of_rows, kWidestAccessBytes / unit_bytes(type))));
+  footprint.alignment = static_cast<int>(std::gcd(multiple, std::gcd(of_rows, kWidestAccess / unit_bytes(type))));
   return footprint;
 }
 

@@ -4,6 +4,7 @@
 #include "compiler/ir/signature.h"
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
+#include "compiler/planning/quotients.h"
 #include "schedules/stencil/plain_windows.h"
 #include "schedules/stencil/stencil_plan.h"
 
@@ -48,6 +49,33 @@ bool shares_reads(const std::vector<Expr>& reads, const ir::Loop& row, const ir:
   });
 }
 
+// For how many values of a row in turn a read stays where it is.
+int64_t standstill_along(const Expr& read, const ir::Loop& row, Bounds& bounds) {
+  int64_t length = bounds.most(row.extent);
+  const Expr rest = replace_outermost(read, [&](const Expr& expr) -> Expr {
+    if (expr->op != ir::Op::Div || divisor_of(expr) == 0 || !is_index(expr->operands[0], row.index)) return nullptr;
+    length = std::min(length, divisor_of(expr));
+    return ir::integer(0);
+  });
+  return uses_index(rest, row.index) ? 1 : length;
+}
+
+void find_channels(const Program& program, const NestedReduction& sum, Stencil& stencil) {
+  std::vector<Expr> reads = direct_reads({sum.term});
+  std::erase_if(reads, [&](const Expr& read) { return loops_used(read, sum.loops).size() < sum.loops.size(); });
+  std::ranges::stable_partition(reads, [&](const Expr& read) { return !loops_used(read, stencil.taps).empty(); });
+  Bounds bounds(program);
+  std::vector<ir::Loop> taken = stencil.taps;
+  for (const Expr& read : reads) {
+    for (const ir::Loop& row : stencil.nest.rows) {
+      const int64_t length = standstill_along(read, row, bounds);
+      if (length < 2 || is_loop_of(taken, row.index)) continue;
+      stencil.channels.push_back({row, length});
+      taken.push_back(row);
+    }
+  }
+}
+
 void choose_summed_places(const Program& program, const NestedReduction& sum, Stencil& stencil) {
   const std::vector<Expr> reads = direct_reads({sum.term});
   Bounds bounds(program);
@@ -64,7 +92,7 @@ void choose_summed_places(const Program& program, const NestedReduction& sum, St
 std::optional<Stencil> match_stencil(Program& program, const Nest& nest) {
   const std::optional<Nest> plain = with_plain_windows(program, nest);
   if (!plain) return {};
-  Stencil stencil{*plain, {}, {}};
+  Stencil stencil{.nest = *plain};
   const std::vector<Expr> reductions = outer_reductions(*plain);
   std::vector<Expr> reads;
   std::vector<ir::Loop> reduced;
@@ -89,6 +117,7 @@ std::optional<Stencil> match_stencil(Program& program, const Nest& nest) {
       std::ranges::all_of(extents_of(rows), [](const Expr& extent) { return constant_of(extent).has_value(); })) {
     stencil.taps = rows;
     choose_summed_places(program, NestedReduction(reductions[0]), stencil);
+    find_channels(program, NestedReduction(reductions[0]), stencil);
     return stencil.places.empty() ? std::nullopt : std::optional(stencil);
   }
   stencil.places = {plain->rows.back()};

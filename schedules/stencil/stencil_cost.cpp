@@ -16,7 +16,6 @@ using namespace planning;
 using ir::Expr;
 using ir::Op;
 
-constexpr double kLineBytes = 128;
 constexpr double kRegistersOfProcessor = 65536;
 // With its predicate, and the zeros for where that fails.
 constexpr double kInstructionsOfLoad = 3;
@@ -156,10 +155,10 @@ class EffortCounter {
     for (auto row = work_.nest.rows.rbegin(); row != work_.nest.rows.rend() && threads > 1; ++row) {
       const double along = std::clamp<double>(static_cast<double>(bounds_.most(work_.count(*row))), 1, threads);
       const double stride = distance_along(access, row->index) * work_.span(row->index) * bytes;
-      stride < piece + kLineBytes ? piece += (along - 1)* stride : pieces *= along;
+      stride < piece + kCacheLine ? piece += (along - 1)* stride : pieces *= along;
       threads /= along;
     }
-    return pieces * std::max(piece / kLineBytes + 0.5, 1.0);
+    return pieces * std::max(piece / kCacheLine + 0.5, 1.0);
   }
 
   const Program& program_;
@@ -183,6 +182,11 @@ double bytes_touched(const Program& program, const Nest& nest, Bounds& bounds, d
 
 StencilEffort::StencilEffort(const Program& program, const TiledStencil& work, const SizePoint& point) {
   EffortCounter(program, work, point, *this).count();
+  Bounds bounds(program, point);
+  std::vector<Expr> counts;
+  for (const ir::Loop& row : work.nest.rows) counts.push_back(work.count(row));
+  boxes = bounds.most(counts);
+  bytes = bytes_touched(program, work.nest, bounds, bounds.most(extents_of(work.nest.rows)) * std::max(terms, 1.0));
 }
 
 int resident_blocks(double registers, int threads) {
@@ -191,22 +195,19 @@ int resident_blocks(double registers, int threads) {
   return std::max(static_cast<int>(kRegistersOfProcessor / (allowed * threads)), 1);
 }
 
-double stencil_microseconds(const Program& program, const TiledStencil& work, const SizePoint& point) {
-  const Machine machine(program.target);
-  const StencilEffort each(program, work, point);
-  Bounds bounds(program, point);
-  const double blocks = std::ceil(static_cast<double>(bounds.most(work.box_count())) / work.threads);
+double stencil_microseconds(const Target& target, const StencilEffort& each, int threads) {
+  const Machine machine(target);
+  const double blocks = std::ceil(each.boxes / threads);
   const double per_processor = std::ceil(blocks / machine.processors);
-  const double warps = per_processor * work.threads / kWarpThreads;
+  const double warps = per_processor * threads / kWarpThreads;
   const double resident =
-      std::max(std::floor(kRegistersOfProcessor / (std::max(each.registers, 32.0) * work.threads)), 1.0);
+      std::max(std::floor(kRegistersOfProcessor / (std::max(each.registers, 32.0) * threads)), 1.0);
   const double one_block =
       each.rounds * machine.memory_latency + 2 * each.instructions / machine.cycles_per_microsecond;
-  const double elements = bounds.most(extents_of(work.nest.rows)) * std::max(each.terms, 1.0);
   const double slowest =
       soft_maximum({warps * each.instructions / kInstructionsInCycle / machine.cycles_per_microsecond,
                     warps * each.lines / machine.cycles_per_microsecond,
-                    bytes_touched(program, work.nest, bounds, elements) / machine.bytes_per_microsecond,
+                    each.bytes / machine.bytes_per_microsecond,
                     std::max(per_processor / resident, 1.0) * one_block, blocks / machine.blocks_per_microsecond});
   // The first blocks only load, and the last only compute.
   return machine.launch + slowest + 0.5 * one_block;

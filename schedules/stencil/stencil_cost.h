@@ -5,7 +5,7 @@
 
 namespace tilewright::schedules {
 
-// Of one thread.
+// Of one thread, whatever the size of its block.
 struct StencilEffort {
   StencilEffort(const planning::Program& program, const TiledStencil& work, const SizePoint& point);
 
@@ -15,9 +15,12 @@ struct StencilEffort {
   double rounds = 1;  // Each waits for its loads.
   double terms = 0;   // The most that one accumulator takes.
   double registers = 0;
+
+  double boxes = 0;  // These two are of the whole launch.
+  double bytes = 0;
 };
 
-double stencil_microseconds(const planning::Program& program, const TiledStencil& work, const SizePoint& point);
+double stencil_microseconds(const Target& target, const StencilEffort& each, int threads);
 
 // How many blocks a multiprocessor should hold, given the registers that a thread needs.
 int resident_blocks(double registers, int threads);

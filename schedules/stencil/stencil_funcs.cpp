@@ -6,6 +6,7 @@
 #include "compiler/lowering/displaced.h"
 #include "compiler/lowering/values.h"
 #include "compiler/planning/algebra.h"
+#include "schedules/common/register_funcs.h"
 #include "schedules/stencil/footprint.h"
 #include "schedules/stencil/stencil_cost.h"
 
@@ -29,7 +30,7 @@ void keep_masks_apart(const ir::Expr& term, Values& values) {
 }
 
 // Every Func takes the number of its thread's box last, and counts its other arguments from that box's corner.
-class StencilFuncs {
+class StencilFuncs : RegisterFuncs {
  public:
   StencilFuncs(const TiledStencil& work, lowering::Symbols& symbols)
       : work_(work), rows_(work.nest.rows), program_(symbols.program()), symbols_(symbols) {}
@@ -63,12 +64,6 @@ class StencilFuncs {
     ByIndex steps;                // Within each span of more than 1.
     LoopLevel round;              // Its reads are loaded here.
   };
-
-  Func new_func(const std::string& name, const LoopLevel& level) {
-    return lowering::named_func(name + std::to_string(funcs_++))
-        .compute_at(level)
-        .store_in(Halide::MemoryType::Register);
-  }
 
   LoopLevel thread_level() const { return {kernel_.root, lane_}; }
 
@@ -185,9 +180,6 @@ class StencilFuncs {
       const Expr is_inside = values.index(loop.index) < values.extent(loop.extent);
       for (size_t i = 0; i < term.size(); ++i) term[i] = Halide::select(is_inside, term[i], accumulator.identity()[i]);
     }
-    const auto state_of = [](const Halide::FuncRef& ref) {
-      return Halide::Tuple(ref.size() == 1 ? Halide::Tuple(Expr(ref)) : ref).as_vector();
-    };
     const std::vector<Var> arguments = joined(results, {box_});
     total(arguments) = Halide::Tuple(accumulator.identity());
     std::vector<Expr> state = accumulator.extend(state_of(total(arguments)), term);
@@ -248,7 +240,6 @@ class StencilFuncs {
   Var box_{"box"};
   Var lane_{lowering::kLaneArgument};
   ByIndex corners_;
-  int funcs_ = 0;
 };
 
 }  // namespace

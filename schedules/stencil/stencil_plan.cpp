@@ -9,6 +9,7 @@
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
 #include "compiler/planning/layout.h"
+#include "schedules/common/machine.h"
 
 namespace tilewright::schedules {
 namespace {
@@ -18,7 +19,7 @@ using ir::Expr;
 
 // A tensor is turned first where each of its elements serves this many results.
 constexpr double kLeastUsesOfTurned = 64;
-constexpr int kWidestLoadBytes = 16;
+constexpr int kMostChannelsOfThread = 16;
 
 // The inner taps are unrolled whole, as far as `depth` goes.
 void span_taps(const std::vector<ir::Loop>& taps, int depth, Bounds& bounds, TiledStencil& work) {
@@ -33,6 +34,18 @@ void span_taps(const std::vector<ir::Loop>& taps, int depth, Bounds& bounds, Til
   }
 }
 
+// A place has a span of its own.
+std::vector<Stencil::Channels> free_channels(const Stencil& stencil) {
+  std::vector<Stencil::Channels> channels = stencil.channels;
+  std::erase_if(channels, [&](const Stencil::Channels& own) { return is_loop_of(stencil.places, own.row.index); });
+  return channels;
+}
+
+void span_channels(const Stencil& stencil, int count, TiledStencil& work) {
+  for (const auto& [row, length] : free_channels(stencil))
+    count /= work.spans[row.index] = static_cast<int>(std::min<int64_t>(count, length));
+}
+
 void assume_round_rows(const Program& program, int place, int vector, TiledStencil& work) {
   for (const Expr& access : accesses_of(program, work.nest)) {
     const ir::Tensor& tensor = program.tensor(access->id);
@@ -40,7 +53,7 @@ void assume_round_rows(const Program& program, int place, int vector, TiledStenc
         slope(access->operands.back(), place).value_or(0) == 0) {
       continue;
     }
-    int width = std::gcd(vector, kWidestLoadBytes / unit_bytes(tensor.type));
+    int width = std::gcd(vector, kWidestAccess / unit_bytes(tensor.type));
     while (!assume_multiple(program, tensor.shape.back(), width, work.size_multiples)) width /= 2;
   }
 }
@@ -143,6 +156,18 @@ void sum_in_parts(Program& program, const Stencil& stencil, int run, StencilLaun
 
 }  // namespace
 
+std::vector<int> channel_spans(const Stencil& stencil) {
+  std::vector<int> spans = {1};
+  int64_t whole = 1;
+  for (const auto& [row, length] : free_channels(stencil)) {
+    for (int span = 2; whole * span <= kMostChannelsOfThread; ++span) {
+      if (length % span == 0) spans.push_back(static_cast<int>(whole * span));
+    }
+    whole = std::min<int64_t>(whole * length, kMostChannelsOfThread);
+  }
+  return spans;
+}
+
 StencilLaunches launches_of(Program& program, const Stencil& stencil, const StencilTiling& tiling) {
   StencilLaunches launches{.work = {stencil.nest, {}, tiling.threads, std::vector<int64_t>(program.sizes.size(), 1)}};
   TiledStencil& work = launches.work;
@@ -152,6 +177,7 @@ StencilLaunches launches_of(Program& program, const Stencil& stencil, const Sten
   Bounds bounds(program);
   if (stencil.sums_places()) {
     span_taps(stencil.taps, tiling.depth, bounds, work);
+    span_channels(stencil, tiling.channels, work);
     sum_in_parts(program, stencil, tiling.run, launches);
   } else {
     for (const Expr& reduction : outer_reductions(stencil.nest))
