@@ -4,7 +4,9 @@
 #include <set>
 
 #include "compiler/planning/algebra.h"
+#include "compiler/planning/finished_statistics.h"
 #include "compiler/planning/nest.h"
+#include "compiler/planning/product_forms.h"
 
 namespace tilewright::planning {
 namespace {
@@ -17,12 +19,16 @@ bool is_general_power(const Expr& expr) {
   return expr->op == Op::Pow && !is_number(expr->operands[1], 2) && !is_number(expr->operands[1], 3);
 }
 
-// Approximate instructions would show in a result that a threshold decides.
-bool decides(const Expr& expr) {
+bool is_threshold(const Expr& expr) {
   const bool takes_float = !expr->operands.empty() && is_float(expr->operands.back()->type);
   const bool is_step = expr->op == Op::Floor || expr->op == Op::Round || expr->op == Op::Mod ||
                        (expr->op == Op::Cast && is_narrow_float(expr->cast_type));
-  if (!takes_float || (is_float(expr->type) && !is_step)) return false;
+  return takes_float && (!is_float(expr->type) || is_step);
+}
+
+// Approximate instructions would show in a result that a threshold decides.
+bool decides(const Expr& expr) {
+  if (!is_threshold(expr)) return false;
   // The sign of a reciprocal is exact, which is how a formula tells -0 from 0.
   const Expr& first = expr->operands[0];
   const bool is_sign = expr->op == Op::Less && is_number(expr->operands[1], 0) && first->op == Op::Div &&
@@ -59,6 +65,29 @@ bool has_extremum_of_approximations(const ir::Operator& op) {
   });
 }
 
+// Whether the lets of an operator reach nothing but 16-bit results, and those by no threshold.
+bool only_feeds_halves(const ir::Operator& op) {
+  const auto is_wide_result = [](const ir::Tensor& tensor) { return is_written(tensor.role) && !is_half(tensor.type); };
+  const auto reads_let = [&](const Expr& expr) { return is_read(expr) && op.tensors[expr->id].role == ir::Role::Let; };
+  const auto decides_by_let = [&](const Expr& expr) {
+    return decides(expr) || (is_threshold(expr) && ir::any_node(expr, reads_let));
+  };
+  return std::ranges::none_of(op.tensors, is_wide_result) &&
+         std::ranges::none_of(op.statements, [&](const ir::Statement& statement) {
+           return ir::any_node(statement.expressions(), decides_by_let);
+         });
+}
+
+// Its terms take no products, and some of them a function that an approximation would shorten.
+bool sums_slow_terms(const Program& program, const Nest& nest) {
+  const std::vector<Expr> reductions = nodes_of(nest, [](const Expr& expr) { return ir::is_reduction(expr->op); });
+  const auto is_plain = [&](const Expr& reduction) {
+    return is_row_reduction(program, nest, reduction) && !is_product(program, reduction, nest.rows);
+  };
+  const auto is_slow = [](const Expr& reduction) { return is_slow_to_repeat(reduction->term()); };
+  return std::ranges::any_of(reductions, is_slow) && std::ranges::all_of(reductions, is_plain);
+}
+
 }  // namespace
 
 std::optional<Approximate> approximations_throughout(const ir::Operator& op) {
@@ -89,8 +118,16 @@ Approximate approximations_for(const Program& program, const Nest& nest) {
   for (const Expr& expr : nodes_of(nest, [](const Expr& e) { return e->op == Op::Read; }))
     read.push_back(program.tensor(expr->id).type);
   std::vector<ElementType> kept;
+  bool keeps_lets = false;
   for (const Phase& phase : nest.phases) {
-    for (const Store& store : phase.stores) kept.push_back(program.tensor(store.tensor).type);
+    for (const Store& store : phase.stores) {
+      kept.push_back(program.tensor(store.tensor).type);
+      keeps_lets = keeps_lets || (program.tensor(store.tensor).role == ir::Role::Let && !is_half(kept.back()));
+    }
+  }
+  if (keeps_lets && !program.target.is_host() && sums_slow_terms(program, nest) &&
+      only_feeds_halves(program.source())) {
+    kept.clear();
   }
   return choose_for(expressions_of(nest), read, kept);
 }

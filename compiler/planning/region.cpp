@@ -14,6 +14,7 @@
 #include "compiler/planning/product_forms.h"
 #include "compiler/planning/row_order.h"
 #include "compiler/planning/scatters.h"
+#include "compiler/planning/work.h"
 
 namespace tilewright::planning {
 namespace {
@@ -43,6 +44,26 @@ std::optional<int64_t> parity_of(const Expr& position) {
   return rest ? std::optional((*rest ^ *added) & 1) : std::nullopt;
 }
 
+// Threads that suit a few short reductions would be far too few for so many results.
+bool dwarfs_reductions(const Program& program, const Nest& nest, const std::vector<ir::Loop>& spread) {
+  constexpr double kManyResults = 1 << 16;
+  constexpr double kMostResultsForTerm = 64;
+  Bounds bounds(program);
+  const double results = bounds.most(extents_of(spread));
+  if (program.target.is_host() || results < kManyResults) return false;
+  return std::ranges::all_of(row_reductions(program, nest), [&](const Expr& reduction) {
+    return work_of(bounds, {}, reduction) * kMostResultsForTerm < results;
+  });
+}
+
+// Without the first loop, which has one turn.
+ir::Statement without_lone_batch(ir::Statement statement) {
+  const int batch = statement.loops[0].index;
+  statement.loops.erase(statement.loops.begin());
+  transform(statement, [&](const Expr& root) { return ir::substitute(root, {{batch, ir::integer(0)}}); });
+  return statement;
+}
+
 }  // namespace
 
 Region::Region(Program& program, const ir::Statement& seed) : program_(&program), nest_(nest_of(seed)) {
@@ -69,7 +90,7 @@ std::optional<Region> Region::with(const ir::Statement& next) const {
   std::vector<ir::Loop> spread;
   std::ranges::copy_if(statement.loops, std::back_inserter(spread),
                        [&](const ir::Loop& loop) { return !renamed->contains(loop.index); });
-  if (!spread.empty() && !has_rows_of_own()) return {};
+  if (!spread.empty() && (!has_rows_of_own() || dwarfs_reductions(*program_, nest_, spread))) return {};
   if (!spread.empty() && has_reduction(statement.value) && (scatters || !reduces_blocks_of_row(statement, spread)))
     return {};
   if (!loops_used(store.guard, spread).empty()) return {};
@@ -138,6 +159,12 @@ ir::Statement Region::in_groups(const ir::Statement& statement) const {
     if (is_read(expr) && !expr->operands.empty() && writes(*program_, nest_, expr->id))
       length = group_length(expr->operands.back(), loop.index).value_or(length);
   });
+  if (length == 0 && position == 0 && is_number(statement.loops[0].extent, 1)) {
+    // The groups of a batch of one may have no index for it.
+    const ir::Statement alone = without_lone_batch(statement);
+    const ir::Statement grouped = in_groups(alone);
+    return grouped.loops.size() > alone.loops.size() ? grouped : statement;
+  }
   if (length == 0 || !same_value(groups * length, loop.extent)) return statement;
   const std::vector<Expr> inner = ir::extents_of({statement.loops.begin() + position + 1, statement.loops.end()});
   if (static_cast<double>(length) * Bounds(*program_).most(inner) < kLeastGroup) return statement;

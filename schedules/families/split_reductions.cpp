@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "compiler/planning/algebra.h"
+#include "compiler/planning/finished_statistics.h"
 #include "compiler/planning/local_sums.h"
 
 namespace tilewright::schedules {
@@ -145,6 +146,30 @@ Nest as_own_nest(const std::vector<ir::Loop>& rows, const Phase& phase) {
   return nest;
 }
 
+// Moves the divisions and roots of a row's totals from each of its results to the launch that combines the totals.
+void finish_totals(Program& program, Nest& combination, Nest& results) {
+  Replacements totals;
+  for (const Store& store : combination.phases[0].stores)
+    totals[program.read(store.tensor, store.indices)] = store.value;
+  const auto is_slow_for_row = [&](const Expr& expr) {
+    return is_float(expr->type) && loops_used(expr, results.rows).size() == expr->free_indices.size() &&
+           has_read(expr) && is_slow_to_repeat(expr) &&
+           !ir::any_node(expr, [&](const Expr& node) { return is_read(node) && writes(program, results, node->id); });
+  };
+  Replacements finished;
+  for (const Phase& phase : results.phases) {
+    for (const Expr& root : phase.spread.empty() ? std::vector<Expr>() : expressions_of(phase)) {
+      for (const Expr& value : outermost(root, is_slow_for_row)) {
+        if (finished.contains(value) || value->free_indices.size() < results.rows.size()) continue;
+        const int tensor = program.add_temporary("finished", value->type, extents_of(results.rows));
+        combination.phases[0].stores.push_back({tensor, indices_of(results.rows), replaced(value, totals)});
+        finished[value] = program.read(tensor, indices_of(results.rows));
+      }
+    }
+  }
+  replace(results, finished);
+}
+
 }  // namespace
 
 std::vector<SplitNest> split_reductions(Program& program, Nest nest, int parts, bool part_is_last, bool is_online) {
@@ -175,6 +200,8 @@ std::vector<SplitNest> split_reductions(Program& program, Nest nest, int parts, 
     }
     launches.push_back({combination, false});
     replace(nest, stored);
+    if (combined.size() == waiting.size() && !program.target.is_host())
+      finish_totals(program, launches.back().nest, nest);
   }
   for (const Phase& phase : nest.phases) launches.push_back({as_own_nest(nest.rows, phase), false});
   return launches;

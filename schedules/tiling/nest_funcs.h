@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/lowering/kernel.h"
+#include "schedules/tiling/sibling_sums.h"
 #include "schedules/tiling/tiled_nest.h"
 #include "schedules/tiling/vectors.h"
 #include "schedules/tiling/walk.h"
@@ -17,6 +18,7 @@ class NestFuncs {
         symbols_(symbols),
         vectors_(program_, nest_),
         cached_reads_(cached_reads(program_, nest_, tiling_.cache)),
+        siblings_(sibling_sums(program_, nest_)),
         has_shared_tensors_(has_shared_tensors(program_, nest_)),
         row_values_(symbols, nest_) {}
 
@@ -44,8 +46,8 @@ class NestFuncs {
   // Reductions that `values` meets are computed at `level`, with `lanes` threads each where that is not 0.
   void compute_reductions_at(lowering::Values& values, const Halide::LoopLevel& level, int lanes = 0);
   // Two stages, as rfactor would make them: each lane of each thread accumulates, and then they combine.
-  Halide::Expr define_reduction(const ir::Expr& reduction, lowering::Values& user, const Halide::LoopLevel& level,
-                                const Walk& walk);
+  std::vector<Halide::Expr> define_reductions(const Siblings& reductions, lowering::Values& user,
+                                              const Halide::LoopLevel& level, const Walk& walk);
 
   // staging_funcs.cpp
   // Makes the reads in `roots` that the row holds in registers come from there.
@@ -57,9 +59,19 @@ class NestFuncs {
   std::vector<ir::Expr> movable_reads(const planning::Phase& phase) const;
   // Loads a thread's whole tile before its first store. A transposed tensor is loaded in vectors of its own.
   void stage_tile(const planning::Phase& phase, lowering::Values& values);
+  // Loads once what a phase reads for the whole row. A store in between would have it loaded again at each step.
+  void stage_row(const planning::Phase& phase, lowering::Values& values);
+  // Gives each step its share of a value that is found for all the steps of a round at once. `at` is an element, a
+  // step, a lane and a part.
+  Halide::Expr for_whole_round(const std::function<Halide::Expr(lowering::Values&)>& value, const Walk& walk,
+                               const Halide::LoopLevel& level, const std::vector<Halide::Expr>& at,
+                               bool steps_are_lanes = false);
   // Loads for all the steps of a round before the first one's store.
   void stage_round(const planning::Phase& phase, const Walk& walk, const Halide::LoopLevel& level,
-                   const Halide::Expr& step, const Halide::Expr& lane, lowering::Values& values);
+                   const std::vector<Halide::Expr>& at, lowering::Values& values);
+  // Loads once what several terms read, unless the row holds it.
+  void stage_common_reads(const std::vector<ir::Expr>& terms, const Walk& walk, const Halide::LoopLevel& level,
+                          const std::vector<Halide::Expr>& at, lowering::Values& values);
 
   // phase_funcs.cpp
   // How many lanes each reduction of a phase gets, in a block that has only one row; 0 for one thread each.
@@ -72,6 +84,7 @@ class NestFuncs {
   lowering::Symbols& symbols_;
   const Vectors vectors_;
   const ir::ExprSet cached_reads_;
+  const std::vector<Siblings> siblings_;
   const bool has_shared_tensors_;
   lowering::Kernel kernel_;
   lowering::Values row_values_;
@@ -81,7 +94,6 @@ class NestFuncs {
   Halide::Var part_{lowering::kClusterLoop};
   Halide::LoopLevel row_level_;
   Halide::Func body_;
-  Halide::RDom domain_;
   int funcs_ = 0;
   ir::ExprMap<Halide::Expr> row_results_;
   ir::ExprMap<Halide::Func> caches_;

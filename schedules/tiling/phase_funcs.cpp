@@ -96,10 +96,11 @@ void NestFuncs::define_phase(const Phase& phase) {
     walks.push_back(walk);
   }
   const auto [domain, variables] = domain_over(walks, phase.spread.size());
-  domain_ = domain;
   compute_reductions_at(values, LoopLevel(body_, domain.x), lanes);
   if (phase.carried) values.define(carry(phase.carried->type), body_(rows_));
   if (loops.empty() && tiling_.unroll > 1) stage_tile(phase, values);
+  if (std::ranges::any_of(walks, [](const Walk& walk) { return walk.rounds * walk.depth > 1; }))
+    stage_row(phase, values);
 
   std::vector<ir::Loop> overhanging = nest_.rows;
   for (size_t i = 0; i < walks.size(); ++i) {
@@ -111,7 +112,7 @@ void NestFuncs::define_phase(const Phase& phase) {
     overhanging.push_back(walk.loop);
     if (walk.cached) use_cache(walk, expressions_of(phase), values, {at.element, step, at.thread, at.part});
     if (!walk.cached && walks.size() == 1 && walk.depth > 1) {
-      stage_round(phase, walk, LoopLevel(body_, at.round), step, at.thread, values);
+      stage_round(phase, walk, LoopLevel(body_, at.round), {at.element, step, at.thread, at.part}, values);
     }
   }
   std::vector<Expr> stores;

@@ -68,20 +68,49 @@ void NestFuncs::stage_tile(const Phase& phase, Values& values) {
   }
 }
 
-void NestFuncs::stage_round(const Phase& phase, const Walk& walk, const LoopLevel& level, const Expr& step,
-                            const Expr& lane, Values& values) {
-  const Var own_step("step");
-  Values loader = row_values_.fresh();
-  loader.bind(walk.loop, walk.position(element_, Var("thread"), Var("rank"), own_step), walk.tile() * walk.depth);
-  const auto stage = [&](const Expr& value, bool steps_are_lanes) -> Expr {
-    Func staged = new_func("staged", level);
-    staged(joined<Var>({element_, own_step, Var("thread"), Var("rank")}, rows_)) = lowering::shared_once(value);
-    unroll_rows(steps_are_lanes ? staged.vectorize(own_step) : staged.unroll(own_step), {element_, own_step});
-    if (walk.vector > 1) staged.vectorize(element_);
-    return staged(joined<Expr>({domain_[0], step, lane, domain_[4]}, as_exprs(rows_)));
-  };
+void NestFuncs::stage_row(const Phase& phase, Values& values) {
+  if (is_host() || has_shared_tensors_ || !phase.serial.empty()) return;
   for (const ir::Expr& read : movable_reads(phase)) {
-    if (ir::uses_index(read, walk.loop.index)) values.define_unit(read, stage(loader.unit(read), false));
+    if (loops_used(read, nest_.rows).size() < read->free_indices.size() || writes(program_, nest_, read->id)) continue;
+    Func held = new_func("staged", row_level_);
+    held(rows_) = lowering::shared_once(row_values_.fresh().unit(read));
+    unroll_rows(held, {});
+    values.define_unit(read, held(rows_));
+  }
+}
+
+Expr NestFuncs::for_whole_round(const std::function<Expr(Values&)>& value, const Walk& walk, const LoopLevel& level,
+                                const std::vector<Expr>& at, bool steps_are_lanes) {
+  const Var step("step");
+  const Var thread("thread");
+  const Var rank("rank");
+  Values loader = row_values_.fresh();
+  loader.bind(walk.loop, walk.position(element_, thread, rank, step), walk.tile() * walk.depth);
+  Func round = new_func("staged", level);
+  round(joined<Var>({element_, step, thread, rank}, rows_)) = lowering::shared_once(value(loader));
+  unroll_rows(steps_are_lanes ? round.vectorize(step) : round.unroll(step), {element_, step});
+  if (walk.vector > 1) round.vectorize(element_);
+  return round(joined(at, as_exprs(rows_)));
+}
+
+void NestFuncs::stage_common_reads(const std::vector<ir::Expr>& terms, const Walk& walk, const LoopLevel& level,
+                                   const std::vector<Expr>& at, Values& values) {
+  ir::ExprMap<int> uses;
+  for (const ir::Expr& term : terms) {
+    for (const ir::Expr& read :
+         outermost(term, [](const ir::Expr& expr) { return is_read(expr) || ir::is_reduction(expr->op); })) {
+      if (has_reduction(read) || !ir::uses_index(read, walk.loop.index) || ++uses[read] != 2) continue;
+      if (walk.cached && cached_reads_.contains(without_index(read, walk.loop.index))) continue;
+      values.define_unit(read, for_whole_round([&](Values& loader) { return loader.unit(read); }, walk, level, at));
+    }
+  }
+}
+
+void NestFuncs::stage_round(const Phase& phase, const Walk& walk, const LoopLevel& level, const std::vector<Expr>& at,
+                            Values& values) {
+  for (const ir::Expr& read : movable_reads(phase)) {
+    if (ir::uses_index(read, walk.loop.index))
+      values.define_unit(read, for_whole_round([&](Values& loader) { return loader.unit(read); }, walk, level, at));
   }
   if (!is_host() || tiling_.vector > 1) return;
   // A CPU's vectors are idle in a sequential loop, and can work out where the round's other reads will go.
@@ -98,8 +127,8 @@ void NestFuncs::stage_round(const Phase& phase, const Walk& walk, const LoopLeve
         continue;
       std::vector<Expr> coordinates = values.coordinates(read);
       for (size_t axis = 0; axis < coordinates.size(); ++axis) {
-        if (comes_from_data(read->operands[axis]))
-          coordinates[axis] = stage(loader.position(read->operands[axis]), true);
+        const auto position = [&](Values& loader) { return loader.position(read->operands[axis]); };
+        if (comes_from_data(read->operands[axis])) coordinates[axis] = for_whole_round(position, walk, level, at, true);
       }
       values.define_unit(read,
                          lowering::read_call(symbols_.name(read->id), symbols_.unit_type(read->id), coordinates, true));
