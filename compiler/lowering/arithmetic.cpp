@@ -52,6 +52,17 @@ Expr quick_tanh(const Expr& a) {
   return select(less(size, 0x1p-7F), a, fused(quick_sigmoid(a, 2), 2.0F, -1.0F));
 }
 
+// 1 - 2^p(|a|), with the polynomial p of least greatest error: 10 ε. It falls all the way, so nothing is clamped.
+Expr quick_erf(const Expr& a) {
+  const Expr size = ptx(Instruction::Pure, Halide::Float(32), "abs.f32 $0, $1;", {a});
+  Expr exponent = -0.00294415723F;
+  for (float factor : {0.0295900404F, -0.148665622F, -0.918509364F, -1.62788904F})
+    exponent = fused(exponent, size, factor);
+  const Expr rest = fused(instruction("ex2.approx.ftz.f32", {multiply(exponent, size)}), -1.0F, 1.0F);
+  return select(less(size, 0x1p-7F), multiply(a, 2 * std::numbers::inv_sqrtpi_v<float>),
+                reinterpret<float>(bits_of_float(rest) | (bits_of_float(a) & sign_bit(a.type()))));
+}
+
 // The instructions are exact enough within one turn, except for the sine of a small angle.
 Expr quick_wave(Op op, const Expr& a) {
   constexpr float kRoundsToWhole = 0x1.8p23F;
@@ -172,7 +183,7 @@ Expr Arithmetic::unary(Op op, const Expr& a) const {
       if (approximate_ != Approximate::Nothing && a.type().bits() == 32) return quick_wave(op, a);
       return library(op == Op::Sin ? "sin" : "cos", {a});
     case Op::Tanh: return approximate ? quick_tanh(a) : library("tanh", {a});
-    case Op::Erf: return library("erf", {a});
+    case Op::Erf: return approximate ? quick_erf(a) : library("erf", {a});
     case Op::Sigmoid: return approximate ? quick_sigmoid(a, 1) : binary(Op::Div, one, add(one, exp(unary(Op::Neg, a))));
     default: throw InternalError("not a float operation of one operand");
   }
