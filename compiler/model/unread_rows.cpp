@@ -29,12 +29,10 @@ Expr only_place(const Draft& draft, int let, size_t axis, const std::vector<Expr
 
 // That gives 0 while its bound uses an index, and would be an error once the bound is one of sizes alone.
 bool may_choose_among_nothing(const ir::Statement& statement) {
-  bool is_found = false;
-  for_each_node(statement, [&](const Expr& expr) {
-    is_found |=
-        ir::is_arg_reduction(expr->op) && expr->extent()->op != ir::Op::Size && !planning::constant_of(expr->extent());
+  return ir::any_node(statement.expressions(), [](const Expr& expr) {
+    return ir::is_arg_reduction(expr->op) && expr->extent()->op != ir::Op::Size &&
+           !planning::constant_of(expr->extent());
   });
-  return is_found;
 }
 
 void drop_axis(Draft& draft, const Flow& flow, int let, size_t axis, const Expr& place) {
