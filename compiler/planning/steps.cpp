@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "compiler/planning/fold_pieces.h"
 #include "compiler/planning/limits.h"
 #include "compiler/planning/normalize.h"
 #include "compiler/planning/ranking_region.h"
@@ -213,7 +214,7 @@ std::vector<Step> steps_of(Program& program, const ir::Statements& statements, c
       const Nest nest = region_from(program, start, pending, statements, is_ordinary).finish([&](int tensor) {
         return pending.uses(tensor);
       });
-      if (!nest.phases.empty()) steps.emplace_back(nest);
+      if (!nest.phases.empty()) steps.emplace_back(with_pieces_folded(program, nest));
     } else {
       steps.emplace_back(
           grown(SweepRegion(program, totals, statements[seed]), pending, statements, [](size_t) { return true; }));
