@@ -27,12 +27,32 @@ bool is_crop(const Program& program, const Expr& read, const ir::Statement& read
   return !is_whole;
 }
 
+// Whether the reader only parts the let's leading axes, as that of an einsum's batched product does.
+bool is_parted(const Program& program, const Expr& read, const ir::Statement& reader) {
+  const std::vector<Expr>& shape = program.tensor(read->id).shape;
+  if (shape.empty() || shape.size() >= reader.loops.size() || has_reduction(reader.value) ||
+      !is_index(read->operands.back(), reader.loops.back().index)) {
+    return false;
+  }
+  size_t parts = 0;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const std::vector<ir::Loop> loops = loops_used(read->operands[axis], reader.loops);
+    parts += loops.size();
+    if (loops.empty() || !same_value(product(extents_of(loops)), shape[axis]) ||
+        !same_value(flatten(indices_of(loops), extents_of(loops)), read->operands[axis])) {
+      return false;
+    }
+  }
+  return parts == reader.loops.size() && read->free_indices.size() == parts;
+}
+
 // Two products that share an operand still run in one launch, but a slice of quantised weights may need a copy.
 bool are_crops(const Program& program, const std::vector<Expr>& reads, const Expr& value, const ir::Statement& reader) {
   const auto is_quantised = [&](const Expr& expr) {
     return is_read(expr) && (!is_float(expr->type) || is_narrow_float(program.tensor(expr->id).type));
   };
   if (reads.empty() || reads.size() > (ir::any_node(value, is_quantised) ? 1 : 2)) return false;
+  if (reads.size() == 1 && is_parted(program, reads[0], reader)) return true;
   Bounds bounds(program);
   const double elements = static_cast<double>(reads.size()) * bounds.most(extents_of(reader.loops));
   return elements <= bounds.most(program.tensor(reads[0]->id).shape) &&

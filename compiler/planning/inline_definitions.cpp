@@ -7,6 +7,7 @@
 #include "compiler/planning/contraction.h"
 #include "compiler/planning/fp8_products.h"
 #include "compiler/planning/limits.h"
+#include "compiler/planning/narrow_lets.h"
 #include "compiler/planning/normalize.h"
 #include "compiler/planning/rankings.h"
 
@@ -90,7 +91,10 @@ bool is_ready_operand(const Program& program, const std::vector<Entry>& entries,
 std::optional<std::vector<size_t>> readers_to_inline(const Program& program, const std::vector<Entry>& entries,
                                                      size_t position) {
   const auto& [definition, sources] = entries[position];
-  if (definition.kind != ir::Statement::Kind::Define || has_reduction(definition.value)) return std::nullopt;
+  if (definition.kind != ir::Statement::Kind::Define || has_reduction(definition.value) ||
+      is_narrowed(program, definition.target)) {
+    return std::nullopt;
+  }
   std::vector<size_t> readers;
   bool sources_changed = false;
   for (size_t i = position + 1; i < entries.size(); ++i) {

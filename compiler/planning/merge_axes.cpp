@@ -5,7 +5,10 @@
 #include "compiler/ir/signature.h"
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
+#include "compiler/planning/contraction.h"
 #include "compiler/planning/groups.h"
+#include "compiler/planning/narrow_lets.h"
+#include "compiler/planning/product_forms.h"
 
 namespace tilewright::planning {
 namespace {
@@ -37,10 +40,11 @@ class Merger {
     const bool is_input = tensor.role == ir::Role::Input || tensor.role == ir::Role::Const;
     const Storage& storage = program_.storage(read->id);
     const bool keeps_axes = storage.place == Place::Parameter && !(program_.dense && program_.merges_parameter_axes);
-    if (keeps_axes || storage.row_multiple > 1 || is_packed(tensor.type) || (inputs_only_ && !is_input)) {
-      return read;
-    }
-    for (size_t axis = 0; axis + 1 < tensor.shape.size(); ++axis) {
+    const size_t padded = storage.row_multiple > 1 ? 1 : 0;
+    // A narrowed let goes through memory in any case, so a view of it hinders no fusion.
+    const bool may_view = is_narrowed(program_, read->id) || (padded == 0 && (is_input || !inputs_only_));
+    if (keeps_axes || is_packed(tensor.type) || !may_view) return read;
+    for (size_t axis = 0; axis + 1 + padded < tensor.shape.size(); ++axis) {
       if (!is_index(read->operands[axis], outer_.index) || !is_index(read->operands[axis + 1], inner_.index) ||
           !same_value(tensor.shape[axis], outer_.extent) || !same_value(tensor.shape[axis + 1], inner_.extent)) {
         continue;
@@ -110,6 +114,23 @@ Expr over_merged_axes(Program& program, const Expr& reduction) {
   return over_merged_axes(program, ir::with_operands(reduction, {reduction->extent(), as_before}));
 }
 
+// A product over axes that were reordered and then merged, as by an einsum, sees k only as `k / 16` and `k % 16`. As two
+// sums, it can walk them in the order in which they lie.
+Expr over_parted_axes(Program& program, const Expr& sum, const std::vector<ir::Loop>& rows) {
+  if (sum->op != Op::Sum || sum->reduction_depth > 1) return sum;
+  int64_t length = 0;
+  ir::for_each_node(sum->term(), [&](const Expr& expr) { length = group_length(expr, sum->id).value_or(length); });
+  const int64_t extent = constant_of(sum->extent()).value_or(0);
+  if (length == 0 || extent == 0 || extent % length != 0) return sum;
+  if (ir::uses_index(with_group(sum->term(), sum->id, length, ir::integer(0), ir::integer(0)), sum->id)) return sum;
+  const auto product = match_contraction(program, sum, rows);
+  if (!product || !is_half(product->type) || !std::ranges::all_of(product->operands, is_read)) return sum;
+  const std::vector<ir::Loop> loops = program.loops_over({ir::integer(extent / length), ir::integer(length)});
+  Expr parted = with_group(sum->term(), sum->id, length, ir::index(loops[0].index), ir::index(loops[1].index));
+  for (const ir::Loop& loop : loops) parted = ir::reduce(Op::Sum, loop.index, loop.extent, parted);
+  return is_product(program, parted, rows) ? parted : sum;
+}
+
 }  // namespace
 
 void merge_nested_reductions(Program& program, ir::Statements& statements) {
@@ -123,8 +144,9 @@ void merge_nested_reductions(Program& program, ir::Statements& statements) {
     return merger.failed() || outer->cast_type != inner->cast_type ? outer : ir::make(merged);
   };
   for (ir::Statement& statement : statements) {
-    statement.value =
-        ir::rewrite(statement.value, [&](const Expr& expr) { return merge_pair(over_merged_axes(program, expr)); });
+    statement.value = ir::rewrite(statement.value, [&](const Expr& expr) {
+      return merge_pair(over_parted_axes(program, over_merged_axes(program, expr), statement.loops));
+    });
   }
 }
 

@@ -8,6 +8,7 @@
 #include "compiler/planning/group_products.h"
 #include "compiler/planning/inline_crops.h"
 #include "compiler/planning/merge_axes.h"
+#include "compiler/planning/narrow_lets.h"
 #include "compiler/planning/narrow_positions.h"
 #include "compiler/planning/rankings.h"
 #include "compiler/planning/short_reductions.h"
@@ -35,6 +36,7 @@ ir::Statements normalize(Program& program, Totals* totals, bool for_groups) {
   simplify_loops(program, statements);
   gather_scatters(program, statements);
   unroll_short_reductions(program, statements);
+  if (!totals && !for_groups) narrow_lets(program, statements);
   inline_definitions(program, statements);
   if (gather_formulas(program, statements)) inline_definitions(program, statements);
   if (!totals && !for_groups) inline_crops(program, statements);

@@ -3,6 +3,7 @@
 #include "compiler/ir/narrow_floats.h"
 
 #include <algorithm>
+#include <set>
 
 namespace tilewright::reference {
 namespace {
@@ -105,11 +106,33 @@ OperandRoundings::OperandRoundings(const ir::Operator& op) : op_(op) {
       }
     });
   }
+  find_sums_of_operands();
+}
+
+void OperandRoundings::find_sums_of_operands() {
+  std::set<int> operands;
+  for (const ir::Statement& statement : op_.statements) {
+    for_each_node(statement, [&](const ir::Expr& sum) {
+      if (sum->op != Op::Sum || unmasked(sum->term())->op != Op::Mul || !of(sum).type) return;
+      const ir::Expr term = unmasked(sum->term());
+      for (const ir::Expr& factor : term->operands) {
+        if (factor->op == Op::Read && !loaded_type(op_, factor)) operands.insert(factor->id);
+      }
+    });
+  }
+  for (const ir::Statement& statement : op_.statements) {
+    ir::Expr sum = statement.value;
+    while (sum->op == Op::Sum && sum->term()->op == Op::Sum) sum = ir::Expr(sum->term());
+    const ElementType kept = op_.tensors[statement.target].type;
+    if (sum->op == Op::Sum && is_half(kept) && sum->term()->op == Op::Read && operands.contains(sum->term()->id))
+      of_operands_.emplace(sum, kept);
+  }
 }
 
 OperandRounding OperandRoundings::of(const ir::Expr& sum) const {
   const ir::Operator& op = op_;
   if (sum->op != Op::Sum || sum->type != ElementType::F32) return {};
+  if (of_operands_.contains(sum)) return {of_operands_.at(sum), {ir::real(1, ElementType::F32)}};
   // A guard around the term, as of a group's rows or of a window's end, leaves it a product.
   std::vector<WrittenFactor> factors;
   collect_factors(op, unmasked(sum->term()), false, factors);

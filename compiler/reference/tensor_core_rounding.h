@@ -20,9 +20,13 @@ class OperandRoundings {
   OperandRounding of(const ir::Expr& sum) const;
 
  private:
+  void find_sums_of_operands();
+
   const ir::Operator& op_;
   // Sums that are weighted by an exponential in another sum. A kernel may swap the two, and round the inner result.
   ir::ExprSet weighted_;
+  // Sums into a 16-bit tensor of a let that a product rounds to that type, as in the gradient of a bias.
+  ir::ExprMap<ElementType> of_operands_;
 };
 
 }  // namespace tilewright::reference
