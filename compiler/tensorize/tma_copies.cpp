@@ -11,12 +11,16 @@ void TmaCopies::prepare(Sequence& sequence) const {
   sequence.let_exactly(kEvictFirst, isa::evict_first_policy());
 }
 
+bool TmaCopies::is_split(const SharedTile& tile) const {
+  return tile.is_multicast && (tile.is_gathered() || tile.lines % (8 * program_.multicast.blocks) == 0);
+}
+
 int TmaCopies::lines_in_box(const SharedTile& tile) const {
-  return tile.is_gathered() ? tile.run : tile.lines / (tile.is_multicast ? program_.multicast.blocks : 1);
+  return tile.is_gathered() ? tile.run : tile.lines / (is_split(tile) ? program_.multicast.blocks : 1);
 }
 
 Expr TmaCopies::first_line(const SharedTile& tile) const {
-  return tile.is_multicast ? variable(program_.multicast.loop) * lines_in_box(tile) : 0;
+  return is_split(tile) ? variable(program_.multicast.loop) * lines_in_box(tile) : 0;
 }
 
 Expr TmaCopies::map_of(const SharedTile& tile) const {
@@ -62,8 +66,10 @@ Stmt TmaCopies::copy(const SharedTile& tile, const std::vector<isa::Box>& boxes,
 }
 
 Stmt TmaCopies::copy(const SharedTile& tile, const Expr& slot, const Expr& barrier) const {
-  return tile.from_either(
+  const Stmt share = tile.from_either(
       [&](const SharedTile& own) { return copy(own, boxes(own, first_line(own)), first_line(own), slot, barrier); });
+  if (!tile.is_multicast || is_split(tile)) return share;
+  return when(remainder(slot, program_.multicast.blocks) == variable(program_.multicast.loop), share);
 }
 
 int TmaCopies::bytes_of(const Ring& ring) const {

@@ -12,7 +12,8 @@ class TmaCopies {
   // Comes before all copies.
   void prepare(Sequence& sequence) const;
 
-  // The lines of one box. Each of the blocks that share a tile loads some of its lines for all of them.
+  // The lines of one box. Each of the blocks that share a tile loads some of its lines for all of them. Where the lines
+  // do not divide into whole swizzles, the blocks take turns to load all.
   int lines_in_box(const SharedTile& tile) const;
   Expr first_line(const SharedTile& tile) const;
   // The boxes that lie side by side from a line on.
@@ -28,6 +29,7 @@ class TmaCopies {
   Expr is_read_once(const SharedTile& tile) const;
 
  private:
+  bool is_split(const SharedTile& tile) const;
   Expr map_of(const SharedTile& tile) const;
 
   const TileProgram& program_;

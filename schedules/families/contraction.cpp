@@ -117,13 +117,13 @@ class ContractionFamily : public FamilyOf<Tiles> {
               {"stages", &Tiles::stages, {2, 3, 4, 5, 6, 8, 10, 12, 16}, {}, true},
               {"store", &Tiles::store, {kThroughShared, kDirect}, {kStoreRoutes.begin(), kStoreRoutes.end()}},
               {"parts", &Tiles::parts, {1, 2, 3, 4, 5, 6, 7, 8}}};
-    if (!is_wide()) add_fitting_tiles();
+    if (!is_wide() && !prepared_.work.groups) add_fitting_tiles();
     defaults_.tile_k = depths[0];
     defaults_.store = kDirect;
     defaults_.split = Tiles::InWorkspace;
     if (program_.target.capability >= 90) add_hopper_knobs();
     if (prepared_.work.groups) fit_knobs_to_groups();
-    if (has_few_long_sums()) knobs_[7].values.insert(knobs_[7].values.end(), {11, 14, 16, 22, 26, 33, 44, 66, 132});
+    if (has_few_long_sums()) values_of("parts").insert(values_of("parts").end(), {11, 14, 16, 22, 26, 33, 44, 66, 132});
     if (std::holds_alternative<FlatProduct>(source_)) fit_knobs_to_flat_product();
     defaults_.load = route_of(source_);
     if (defaults_.load != kByCopy || has_rivals)
@@ -133,13 +133,19 @@ class ContractionFamily : public FamilyOf<Tiles> {
  private:
   bool is_wide() const { return engine_of(program_, prepared_.work) != tensorize::Engine::Fragments; }
 
-  // Those that cut the largest m evenly into few tiles, so that the tensor cores multiply no more padding than they must.
+  std::vector<int>& values_of(const char* knob) { return std::ranges::find(knobs_, knob, &Knob<Tiles>::name)->values; }
+
+  int64_t most_rows() const { return Bounds(program_).most(prepared_.work.products[0].axes[0].extent); }
+
+  // One cluster can then read each of the weights for all the rows, or for half of them.
+  bool has_few_tiles_of_rows() const { return model_.is_plain() && most_rows() > 128 && most_rows() < 1024; }
+
+  // Those that cut m evenly into a few tiles, so that the tensor cores multiply little padding.
   void add_fitting_tiles() {
     constexpr int kMostTiles = 8;
-    const int64_t m = Bounds(program_).most(prepared_.work.products[0].axes[0].extent);
-    std::vector<int>& values = knobs_[1].values;
-    for (int tiles = 1; tiles <= kMostTiles; ++tiles) {
-      const int64_t length = (m + 8 * tiles - 1) / (8 * tiles) * 8;
+    std::vector<int>& values = values_of("tile_m");
+    for (int64_t tiles = 1; tiles <= kMostTiles; ++tiles) {
+      const auto length = static_cast<int>((most_rows() + 8 * tiles - 1) / (8 * tiles) * 8);
       if (length > 64 && length <= 256 && std::ranges::count(values, length) == 0) values.push_back(length);
     }
     std::ranges::sort(values);
@@ -153,12 +159,13 @@ class ContractionFamily : public FamilyOf<Tiles> {
   }
 
   void add_hopper_knobs() {
-    if (!is_wide() && !has_odd_residues()) knobs_[6].values.insert(knobs_[6].values.end(), {kByTma, kDeferred});
+    if (!is_wide() && !has_odd_residues()) values_of("store").insert(values_of("store").end(), {kByTma, kDeferred});
     knobs_.push_back({"split",
                       &Tiles::split,
                       {Tiles::InCluster, Tiles::InWorkspace, Tiles::Streamed},
                       {"cluster", "workspace", "stream"}});
-    knobs_.push_back({"cluster_m", &Tiles::cluster_m, {1, 2, 4}});
+    knobs_.push_back({"cluster_m", &Tiles::cluster_m, {1, 2}});
+    if (has_few_tiles_of_rows()) knobs_.back().values = {1, 2, 3, 4};
     knobs_.push_back({"cluster_n", &Tiles::cluster_n, {1, 2, 4}});
     knobs_.push_back({"warm", &Tiles::warm, {0, 1, 2}, {}, true});
     knobs_.push_back({"lead", &Tiles::lead, {0, 1}, {}, true});
@@ -211,9 +218,8 @@ class ContractionFamily : public FamilyOf<Tiles> {
     std::erase_if(knobs_, [](const Knob<Tiles>& knob) {
       return knob.name == "warm" || knob.name == "lead" || knob.name == "evict";
     });
-    std::ranges::find(knobs_, "tile_k", &Knob<Tiles>::name)->values.resize(2);
-    std::erase_if(std::ranges::find(knobs_, "stages", &Knob<Tiles>::name)->values,
-                  [](int stages) { return stages > kMostStages; });
+    values_of("tile_k").resize(2);
+    std::erase_if(values_of("stages"), [](int stages) { return stages > kMostStages; });
   }
 
   // Nothing can be fetched ahead for a group that is not known yet. The groups of rows give enough tasks, and a block
@@ -221,7 +227,7 @@ class ContractionFamily : public FamilyOf<Tiles> {
   void fit_knobs_to_groups() {
     std::erase_if(knobs_, [](const Knob<Tiles>& knob) { return knob.name == "warm" || knob.name == "lead"; });
     if (!prepared_.work.has_grouped_rows()) return;
-    std::ranges::find(knobs_, "parts", &Knob<Tiles>::name)->values = {1};
+    values_of("parts") = {1};
     std::ranges::find(knobs_, "store", &Knob<Tiles>::name)->labels[kByTma] = "staged";
     // Stream-K needs tasks of one length.
     const auto split = std::ranges::find(knobs_, "split", &Knob<Tiles>::name);

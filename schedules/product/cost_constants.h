@@ -15,6 +15,7 @@ struct ProductConstants {
   double fragment_conversion_cycles = 13;              // and across it.
   double fragment_transposing_cycles = 6;              // Of bytes that stay bytes.
   double slice_wait_cycles = 14;
+  double throttling_share = 0;          // By which the clock falls when all multiprocessors multiply.
   double conversion_wait_share = 0.1;   // Of the conversion's time, which a lone warpgroup waits as well,
   double serial_conversion_factor = 2;  // and this much more without `overlap`.
 
@@ -31,7 +32,8 @@ struct ProductConstants {
   // The copy engine.
   double box_cycles = 39;
   double line_cycles = 2.4;
-  double zero_line_factor = 5;  // What a line past the tensor's end costs more.
+  double zero_line_factor = 5;         // What a line past the end of a tensor that is shorter than its tile costs more,
+  double overhanging_line_cycles = 0;  // and one in the last of several tiles.
 
   // Storing one result, by each route.
   double tma_result_us = 6e-5;
@@ -44,6 +46,8 @@ struct ProductConstants {
   // The above cover a scale or a bias. More idles the tensor cores, unless another block keeps them busy.
   double free_epilogue_instructions = 4;
   double shared_epilogue_share = 0.3;
+
+  double turning_share = 0.05;  // Of the loop's time, where boxes are turned as they are stored.
 
   // Starting.
   double persistent_start_us = 0.3;
@@ -63,5 +67,39 @@ struct ProductConstants {
   double skinny_hint_us = 0.01;
   double hint_share = 0.1;  // Of the loop's time, where the product is not skinny.
 };
+
+// Plain products with both sides over 64 are bound by the tensor cores or by their power. They are fitted apart, on an
+// H200.
+enum class ProductKind { General, Busy };
+
+constexpr ProductConstants constants_for(ProductKind kind) {
+  if (kind == ProductKind::General) return {};
+  return {.column_cycles = 0.46,
+          .shared_bytes_per_cycle = 230,
+          .slice_wait_cycles = 9,
+          .throttling_share = 0.3,
+          .latency_factor = 1.26,
+          .occupied_stages = 1.7,
+          .cache_bytes_per_us = 2e7,
+          .processor_bytes_per_us = 2e5,
+          .box_cycles = 70,
+          .line_cycles = 0.8,
+          .zero_line_factor = 6.4,
+          .overhanging_line_cycles = 1.5,
+          .tma_result_us = 4.9e-5,
+          .direct_result_us = 14e-5,
+          .shared_result_us = 8.1e-5,
+          .cluster_result_us = 14.5e-5,
+          .deferred_last_share = 0.8,
+          .deferred_task_share = 0.41,
+          .free_epilogue_instructions = 2,
+          .shared_epilogue_share = 0.6,
+          .turning_share = 0.017,
+          .block_start_us = 1.3,
+          .hidden_start_us = 1,
+          .workspace_launch_us = 0.8,
+          .workspace_result_us = 1.6e-6,
+          .handover_result_us = 6.6e-5};
+}
 
 }  // namespace tilewright::schedules

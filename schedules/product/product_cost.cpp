@@ -14,8 +14,7 @@ namespace {
 constexpr double kUsableShare[] = {1, 1, 0.89, 0.91, 0.84, 0.78, 0.8, 0.91};
 constexpr int kLongRunBytes = 256;  // Device memory gains nothing from longer ones.
 constexpr double kCrowdedResultUs = 2e-4;
-// Turned stores are not fitted to timings, so a near tie goes to the others.
-constexpr double kTurningFactor = 1.05;
+constexpr double kLongestHintedSide = 128;  // Of a plain product that gains from hints to the cache.
 constexpr double kCachedBytes = 40 << 20;
 constexpr int kInstructionDepthBytes = 32;
 constexpr int kInstructionsPerCycle = 128;  // Of a multiprocessor's threads.
@@ -55,21 +54,38 @@ ProductModel::Extents ProductModel::typical_extents_at(const SizePoint& point) c
   return extents;
 }
 
+ProductKind ProductModel::kind_at(const SizePoint& point) const {
+  const bool is_busy = is_plain() && program_.target.capability >= 90 && std::ranges::min(extents_at(point).sides) > 64;
+  return is_busy ? ProductKind::Busy : ProductKind::General;
+}
+
 std::function<double(const ProductTiling&)> ProductModel::cost_at(const SizePoint& point) const {
-  return [this, extents = typical_extents_at(point)](const ProductTiling& tiling) {
-    const Grid grid = grid_of(tiling, extents);
-    const Machine machine(program_.target);
-    const double latency = grid.waves / grid.together * grid.slices * constants_.latency_factor *
-                           machine.memory_latency / (tiling.stages - constants_.occupied_stages);
-    const double loop = soft_maximum(
-        {multiplying(tiling, grid), fetching(tiling, extents, grid), copying(tiling, extents, grid), latency});
-    const bool is_skinny = std::min(extents.sides[0], extents.sides[1]) <= tensorize::kSkinnyExtent;
-    const bool turns = tiling.stores_by_tma() && tiling.swap == stored_side_ && !has_sources_;
-    return machine.launch + loop * (turns ? kTurningFactor : 1) + ending(tiling, extents, grid) -
-           (grid.leaves_room ? constants_.early_launch_us : 0) +
-           (is_skinny ? constants_.skinny_hint_us : constants_.hint_share * loop) *
-               (tiling.warm + tiling.lead + tiling.evict);
+  return cost_at(point, constants_for(kind_at(point)));
+}
+
+std::function<double(const ProductTiling&)> ProductModel::cost_at(const SizePoint& point,
+                                                                  const ProductConstants& constants) const {
+  ProductModel model = *this;
+  model.constants_ = constants;
+  return [model, extents = typical_extents_at(point)](const ProductTiling& tiling) {
+    return model.whole(tiling, extents);
   };
+}
+
+double ProductModel::whole(const ProductTiling& tiling, const Extents& extents) const {
+  const Grid grid = grid_of(tiling, extents);
+  const Machine machine(program_.target);
+  const double latency = grid.waves / grid.together * grid.slices * constants_.latency_factor * machine.memory_latency /
+                         (tiling.stages - constants_.occupied_stages);
+  const double throttling = 1 + constants_.throttling_share * grid.blocks / grid.waves / machine.processors;
+  const double loop = soft_maximum({throttling * multiplying(tiling, grid), fetching(tiling, extents, grid),
+                                    copying(tiling, extents, grid), latency});
+  const double longest_hinted = is_plain() ? kLongestHintedSide : tensorize::kSkinnyExtent;
+  const double hint =
+      std::ranges::min(extents.sides) <= longest_hinted ? constants_.skinny_hint_us : constants_.hint_share * loop;
+  const bool turns = tiling.stores_by_tma() && tiling.swap == stored_side_ && !has_sources_;
+  return machine.launch + loop * (turns ? 1 + constants_.turning_share : 1) + ending(tiling, extents, grid) -
+         (grid.leaves_room ? constants_.early_launch_us : 0) + hint * (tiling.warm + tiling.lead + tiling.evict);
 }
 
 ProductModel::Grid ProductModel::grid_of(const ProductTiling& tiling, const Extents& extents) const {
@@ -182,6 +198,13 @@ double ProductModel::copying(const ProductTiling& tiling, const Extents& extents
         !tile.is_operand ? 0
                          : tile.lines(tiling) + (tile.is_depth_major ? constants_.zero_line_factor * zero_lines : 0);
     cycles += boxes * (constants_.box_cycles + constants_.line_cycles * lines / tiling.cluster(1 - tile.side));
+    if (!tile.is_operand || !tile.is_depth_major) continue;
+    // One wave waits for the block with the most of them, and later waves share them out.
+    const double tiles = grid.clusters[tile.side] * tiling.cluster(tile.side);
+    const double overhang = std::max(tiles * length - extents.sides[tile.side], 0.0);
+    const double most = std::min(overhang, length / tiling.cluster(1 - tile.side));
+    const double mean = overhang / tiles / tiling.cluster(1 - tile.side);
+    cycles += boxes * constants_.overhanging_line_cycles * (mean + (most - mean) / std::max(grid.waves, 1.0));
   }
   return grid.waves * grid.slices * std::max(cycles, by_threads) / Machine(program_.target).cycles_per_microsecond;
 }

@@ -10,12 +10,17 @@ namespace tilewright::schedules {
 
 class ProductModel {
  public:
-  ProductModel(const planning::Program& program, const TiledProduct& work, const ProductConstants& constants = {});
+  ProductModel(const planning::Program& program, const TiledProduct& work);
 
   const char* objection(const ProductTiling& tiling) const;
   // The part of that which concerns one block's tiles and ring.
   const char* objection_to_shape(const ProductTiling& tiling) const;
   std::function<double(const ProductTiling&)> cost_at(const SizePoint& point) const;
+  std::function<double(const ProductTiling&)> cost_at(const SizePoint& point, const ProductConstants& constants) const;
+  ProductKind kind_at(const SizePoint& point) const;
+
+  // Of 16-bit matrices that the copy engine loads as they are, with no groups.
+  bool is_plain() const;
 
   // The side whose operands are converted in registers, or -1.
   int converted_side() const { return converted_side_; }
@@ -86,6 +91,7 @@ class ProductModel {
   struct Grid;
   Grid grid_of(const ProductTiling& tiling, const Extents& extents) const;
   // In microseconds.
+  double whole(const ProductTiling& tiling, const Extents& extents) const;
   double multiplying(const ProductTiling& tiling, const Grid& grid) const;
   double fetching(const ProductTiling& tiling, const Extents& extents, const Grid& grid) const;
   double copying(const ProductTiling& tiling, const Extents& extents, const Grid& grid) const;

@@ -15,10 +15,9 @@ using namespace planning;
 
 constexpr int kVectorBytes = tensorize::kTmaAlignmentBits / 8;
 
-ProductModel::ProductModel(const Program& program, const TiledProduct& work, const ProductConstants& constants)
+ProductModel::ProductModel(const Program& program, const TiledProduct& work)
     : program_(program),
       work_(work),
-      constants_(constants),
       sum_bytes_(std::max(bits_of(work.products[0].type) / 8, 4)),
       largest_(extents_at(program.largest_sizes())) {
   for (const TileRead& tile : work.tiles) {
@@ -164,6 +163,10 @@ int ProductModel::shared_bytes(const ProductTiling& tiling) const {
          (work_.preamble ? kPreambleBytes : 0);
 }
 
+bool ProductModel::is_plain() const {
+  return !has_sources_ && !work_.groups && converted_side_ < 0 && is_half(work_.products[0].type);
+}
+
 const char* ProductModel::objection(const ProductTiling& tiling) const {
   const char* reason = objection_to_shape(tiling);
   if (!reason && work_.has_grouped_depth()) reason = objection_to_groups(tiling);
@@ -236,8 +239,8 @@ const char* ProductModel::objection_to_grid(const ProductTiling& tiling) const {
     // The slices of two waves of tasks are counted in 32 bits.
     if (largest_.depth > 0x1p24) return "k is too long for stream-K";
   }
-  // The warps that store a group's rows can turn them on the way.
-  const bool may_turn = !has_sources_ && stored_side_ == 1 && converted_side_ < 0;
+  // Warps that store their own boxes can turn them on the way.
+  const bool may_turn = (work_.has_grouped_rows() || is_plain()) && stored_side_ == 1 && converted_side_ < 0;
   if (tiling.stores_by_tma() && (!can_store_by_tma_ || tiling.parts > 1 || (tiling.swap == stored_side_ && !may_turn) ||
                                  tiling.columns() % 16 != 0)) {
     return "TMA stores one 16-bit result, in multiples of 16 of the tensor cores' columns";
@@ -261,8 +264,10 @@ const char* ProductModel::objection_to_grid(const ProductTiling& tiling) const {
   if ((tiling.cluster(side) - 1) * tiling.tile(side) >= largest_.sides[side])
     return "the cluster is larger than the product";
   const int shared = tiling.tile(1 - side);
-  return shared < 64 || shared % (8 * tiling.cluster(side)) != 0 ? "the common operand is too small to multicast"
-                                                                 : nullptr;
+  if (shared < 64) return "the common operand is too small to multicast";
+  const bool takes_turns = is_plain() && tiling.stages >= tiling.cluster(side);
+  const bool divides = shared % (8 * tiling.cluster(side)) == 0;
+  return divides || takes_turns ? nullptr : "the common operand does not divide among the cluster";
 }
 
 }  // namespace tilewright::schedules

@@ -15,6 +15,8 @@ using schedules::ProductConstants;
 using testing::DoubleNear;
 using testing::Each;
 
+constexpr ProductConstants kRight = constants_for(schedules::ProductKind::Busy);
+
 class Refit : public testing::Test {
  protected:
   // Stores trials of a product, and one of another family. `noise` is the most by which a time is off.
@@ -65,43 +67,42 @@ class Refit : public testing::Test {
   test::Scratch scratch_;
   std::string database_ = scratch_ / "trials.db";
   std::mt19937 random_;
-  ProductTrials trials_;
+  ProductTrials trials_{schedules::ProductKind::Busy};
 };
 
 TEST_F(Refit, JudgesTheEstimatesThatTheSearchUses) {
   record_several(0);
   const ProductTrials& trials = read();
   EXPECT_EQ(trials.size(), 3 * 24);
-  EXPECT_THAT(trials.errors({}), Each(DoubleNear(0, 1e-12)));
-  EXPECT_THAT(trials.regrets({}), Each(DoubleNear(0, 1e-12)));
+  EXPECT_THAT(trials.errors(kRight), Each(DoubleNear(0, 1e-12)));
+  EXPECT_THAT(trials.regrets(kRight), Each(DoubleNear(0, 1e-12)));
 }
 
 TEST_F(Refit, LeavesOutTimesThatTheModelDoesNotDescribe) {
   record("matmul", {128, 256, 512}, 0, tuner::Method::Wall);
   record("matmul", {128, 256, 515});  // Its weights are first copied, to align their rows.
+  record("matmul", {64, 256, 512});   // It is of the other kind.
   EXPECT_EQ(read().size(), 0);
 }
 
 TEST_F(Refit, RecoversConstantsThatWereWrong) {
   record_several(0);
-  const ProductConstants right;
-  ProductConstants wrong;
+  ProductConstants wrong = kRight;
   wrong.workspace_launch_us *= 3;
   wrong.cluster_result_us /= 2;
   const ProductTrials& trials = read();
   ASSERT_THAT(trials.errors(wrong), testing::Contains(testing::Gt(0.1)));
   const ProductConstants fitted = trials.refit(wrong);
   EXPECT_THAT(trials.errors(fitted), Each(DoubleNear(0, 1e-3)));
-  EXPECT_NEAR(fitted.workspace_launch_us / right.workspace_launch_us, 1, 0.05);
-  EXPECT_NEAR(fitted.cluster_result_us / right.cluster_result_us, 1, 0.05);
-  EXPECT_EQ(fitted.ampere_factor, right.ampere_factor) << "no trial depends on it";
+  EXPECT_NEAR(fitted.workspace_launch_us / kRight.workspace_launch_us, 1, 0.05);
+  EXPECT_NEAR(fitted.cluster_result_us / kRight.cluster_result_us, 1, 0.05);
+  EXPECT_EQ(fitted.ampere_factor, kRight.ampere_factor) << "no trial depends on it";
 }
 
 TEST_F(Refit, NoiseMovesNoConstantFar) {
   record_several(0.03);
-  const ProductConstants right;
-  const ProductConstants fitted = read().refit(right);
-  for (const auto& [name, field] : product_constants()) EXPECT_NEAR(fitted.*field / right.*field, 1, 0.5) << name;
+  const ProductConstants fitted = read().refit(kRight);
+  for (const auto& [name, field] : product_constants()) EXPECT_NEAR(fitted.*field / kRight.*field, 1, 0.5) << name;
 }
 
 }  // namespace

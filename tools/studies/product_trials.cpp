@@ -11,6 +11,10 @@ namespace {
 
 using namespace schedules;
 
+// Larger errors count for less: a trial that met a dip of the clocks says nothing about its kernel.
+constexpr double kOutlyingError = 0.08;
+constexpr size_t kFewestRivals = 8;
+
 #define NAMED(field) {#field, &ProductConstants::field}
 constexpr NamedConstant kConstants[] = {NAMED(column_cycles),
                                         NAMED(least_instruction_cycles),
@@ -21,6 +25,7 @@ constexpr NamedConstant kConstants[] = {NAMED(column_cycles),
                                         NAMED(fragment_conversion_cycles),
                                         NAMED(fragment_transposing_cycles),
                                         NAMED(slice_wait_cycles),
+                                        NAMED(throttling_share),
                                         NAMED(conversion_wait_share),
                                         NAMED(serial_conversion_factor),
                                         NAMED(latency_factor),
@@ -34,6 +39,7 @@ constexpr NamedConstant kConstants[] = {NAMED(column_cycles),
                                         NAMED(box_cycles),
                                         NAMED(line_cycles),
                                         NAMED(zero_line_factor),
+                                        NAMED(overhanging_line_cycles),
                                         NAMED(tma_result_us),
                                         NAMED(direct_result_us),
                                         NAMED(shared_result_us),
@@ -42,6 +48,7 @@ constexpr NamedConstant kConstants[] = {NAMED(column_cycles),
                                         NAMED(deferred_task_share),
                                         NAMED(free_epilogue_instructions),
                                         NAMED(shared_epilogue_share),
+                                        NAMED(turning_share),
                                         NAMED(persistent_start_us),
                                         NAMED(block_start_us),
                                         NAMED(hidden_start_us),
@@ -67,9 +74,12 @@ ProductConstants constants_of(const Vector& values) {
 std::optional<ProductTiling> tiling_of(const Layout& layout, const Knobs& knobs) {
   const auto family = knobs.find(kFamilyKnob);
   if (family == knobs.end() || family->second != "contraction" || knobs.contains(kLayoutKnob)) return std::nullopt;
+  if (knobs.contains("load") && knobs.at("load") != "copy") return std::nullopt;
   try {
     planning::Program program = layout.program;
-    return std::get<TiledProduct>(find_in(layout, knobs).launches(program).front()).tiling;
+    const Launches launches = find_in(layout, knobs).launches(program);
+    const auto* product = std::get_if<TiledProduct>(&launches.front());
+    return product ? std::optional(product->tiling) : std::nullopt;
   } catch (const UserError&) {
     return std::nullopt;
   }
@@ -85,7 +95,8 @@ void ProductTrials::add(const RecordedPoint& recorded) {
   const auto layout = make_layout(point.problem, "dense");
   const auto* nest = layout->steps.size() == 1 ? std::get_if<planning::Nest>(&layout->steps[0].step()) : nullptr;
   const auto prepared = nest ? prepare_product(point.program.emplace(layout->program), *nest) : std::nullopt;
-  if (prepared && prepared->before.empty()) {
+  if (prepared && prepared->before.empty() &&
+      ProductModel(*point.program, prepared->work).kind_at(point.sizes) == kind_) {
     point.work = prepared->work;
     for (const auto& [config, microseconds] : recorded.times) {
       const auto tiling = tiling_of(*layout, config.knobs);
@@ -104,9 +115,9 @@ size_t ProductTrials::size() const {
 }
 
 Vector ProductTrials::Point::estimates(const ProductConstants& constants) const {
-  const ProductModel model(*program, work, constants);
+  const ProductModel model(*program, work);
   Vector found(tilings.size());
-  std::ranges::transform(tilings, found.begin(), model.cost_at(sizes));
+  std::ranges::transform(tilings, found.begin(), model.cost_at(sizes, constants));
   return found;
 }
 
@@ -122,6 +133,7 @@ Vector ProductTrials::errors(const ProductConstants& constants) const {
 Vector ProductTrials::regrets(const ProductConstants& constants) const {
   Vector found;
   for (const Point& point : points_) {
+    if (point.tilings.size() < kFewestRivals) continue;
     const Vector estimates = point.estimates(constants);
     const double favourite = point.microseconds[std::ranges::min_element(estimates) - estimates.begin()];
     found.push_back(std::log(favourite / std::ranges::min(point.microseconds)));
@@ -132,7 +144,11 @@ Vector ProductTrials::regrets(const ProductConstants& constants) const {
 ProductConstants ProductTrials::refit(const ProductConstants& start) const {
   Vector values;
   for (const NamedConstant& constant : kConstants) values.push_back(start.*constant.field);
-  return constants_of(fit(values, [&](const Vector& tried) { return errors(constants_of(tried)); }));
+  return constants_of(fit(values, [&](const Vector& tried) {
+    Vector found = errors(constants_of(tried));
+    for (double& error : found) error /= std::sqrt(std::hypot(1, error / kOutlyingError));
+    return found;
+  }));
 }
 
 }  // namespace tilewright::studies

@@ -19,13 +19,15 @@ std::span<const NamedConstant> product_constants();
 
 class ProductTrials {
  public:
-  // Keeps those that the model describes in full: one product that needs no copies first, timed by graph.
+  explicit ProductTrials(schedules::ProductKind kind) : kind_(kind) {}
+
+  // Keeps those of its kind that the model describes in full: one product that needs no copies first, timed by graph.
   void add(const RecordedPoint& recorded);
   size_t size() const;
 
   // For each trial, the logarithm of its estimate over its time.
   Vector errors(const schedules::ProductConstants& constants) const;
-  // For each point, the logarithm of the time of the model's favourite over the best.
+  // For each point with several trials, the logarithm of the time of the model's favourite over the best.
   Vector regrets(const schedules::ProductConstants& constants) const;
   schedules::ProductConstants refit(const schedules::ProductConstants& start) const;
 
@@ -42,6 +44,7 @@ class ProductTrials {
     Vector microseconds;
   };
 
+  schedules::ProductKind kind_;
   std::deque<Point> points_;
 };
 

@@ -17,29 +17,37 @@ std::string typical(const Vector& logarithms) {
   return fmt::format("{:.1f}%", 100 * std::expm1(std::sqrt(squares / static_cast<double>(logarithms.size()))));
 }
 
+void print_refit(const char* title, const ProductTrials& trials, const schedules::ProductConstants& old) {
+  const schedules::ProductConstants fitted = trials.refit(old);
+  constexpr auto kRow = "{:<40}{:>12}{:>12}\n";
+  fmt::print(kRow, fmt::format("{} products, from {} trials", title, trials.size()), "old", "new");
+  for (const auto& [name, field] : product_constants())
+    fmt::print(kRow, name, fmt::format("{:.3g}", old.*field), fmt::format("{:.3g}", fitted.*field));
+  fmt::print(kRow, "Error of an estimate", typical(trials.errors(old)), typical(trials.errors(fitted)));
+  if (const Vector regrets = trials.regrets(old); !regrets.empty())
+    fmt::print(kRow, "Loss of the model's first choice", typical(regrets), typical(trials.regrets(fitted)));
+}
+
 void refit(const std::vector<std::string>& databases) {
+  using schedules::ProductKind;
   if (databases.empty()) throw UserError("usage: refit_costs DATABASE...");
-  ProductTrials trials;
+  ProductTrials general(ProductKind::General);
+  ProductTrials busy(ProductKind::Busy);
   size_t recorded_trials = 0;
   for (const std::string& database : databases) {
     for (const RecordedPoint& recorded : recorded_points(database)) {
-      trials.add(recorded);
+      general.add(recorded);
+      busy.add(recorded);
       recorded_trials += recorded.times.size();
     }
   }
-  if (trials.size() == 0) {
+  if (general.size() + busy.size() == 0) {
     throw UserError(fmt::format(
         "none of the {} trials is of a single product on tensor cores, timed by graph; tune matmul on a GPU first",
         recorded_trials));
   }
-  const schedules::ProductConstants old;
-  const schedules::ProductConstants fitted = trials.refit(old);
-  constexpr auto kRow = "{:<40}{:>12}{:>12}\n";
-  fmt::print(kRow, fmt::format("From {} of {} trials", trials.size(), recorded_trials), "old", "new");
-  for (const auto& [name, field] : product_constants())
-    fmt::print(kRow, name, fmt::format("{:.3g}", old.*field), fmt::format("{:.3g}", fitted.*field));
-  fmt::print(kRow, "Error of an estimate", typical(trials.errors(old)), typical(trials.errors(fitted)));
-  fmt::print(kRow, "Loss of the model's first choice", typical(trials.regrets(old)), typical(trials.regrets(fitted)));
+  if (general.size() > 0) print_refit("General", general, constants_for(ProductKind::General));
+  if (busy.size() > 0) print_refit("Busy", busy, constants_for(ProductKind::Busy));
 }
 
 }  // namespace
