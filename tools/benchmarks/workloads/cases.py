@@ -43,6 +43,20 @@ def without_unused_work(function: Function, tensors: list[Tensor]) -> Function:
     return graph
 
 
+def with_fresh_results(function: Function, tensors: list[Tensor]) -> Function:
+    """We write every result, so the peers must copy one that would be a view of an input."""
+    inputs = {x.untyped_storage().data_ptr() for x in tensors}
+    are_views = [y.untyped_storage().data_ptr() in inputs for y in as_list(function(*tensors))]
+    if not any(are_views):
+        return function
+
+    def copying(*arguments: Tensor) -> list[Tensor]:
+        results = zip(as_list(function(*arguments)), are_views, strict=True)
+        return [y.clone(memory_format=torch.contiguous_format) if is_view else y for y, is_view in results]
+
+    return copying
+
+
 def _check(function: Function, inputs: dict[str, Tensor], op: Operator) -> Verdict:
     with torch.backends.cudnn.flags(enabled=True, benchmark=False):
         wide = as_list(function(*(x.double() if x.is_floating_point() else x for x in inputs.values())))
@@ -62,6 +76,6 @@ def case_of(workload: Workload, options: argparse.Namespace) -> Case:
     names = [*signature.inputs, *(f"d_{name}" for name in signature.outputs if workload.is_gradient)]
     function, tensors = function_and_inputs(workload, workload.tensors(options.small))
     inputs = dict(zip(names, tensors, strict=True))
-    timed = without_unused_work(function, tensors) if workload.is_gradient else function
+    timed = with_fresh_results(without_unused_work(function, tensors) if workload.is_gradient else function, tensors)
     eager, compiled = eager_and_compiled(lambda **named: timed(*named.values())).values()
     return Case(inputs, functools.partial(_check, function, inputs), {"torch": eager, "torch.compile": compiled})
