@@ -1,15 +1,40 @@
 #include <algorithm>
+#include <cmath>
 
 #include "compiler/lowering/hardware.h"
 #include "compiler/lowering/passes.h"
+#include "compiler/planning/bounds.h"
+#include "compiler/planning/layout.h"
 
 namespace tilewright::lowering {
 namespace {
 
+// The L2 cache takes the hints for one line in turn, so a tensor that many warps share would hold them all up.
+constexpr double kMostHintsForLine = 32;
+
+std::set<std::string> tensors_to_hint(const Symbols& symbols) {
+  constexpr double kResultsOfWarp = 256;
+  constexpr double kLineBytes = 128;
+  const planning::Program& program = symbols.program();
+  planning::Bounds bounds(program);
+  double results = 0;
+  for (const Symbol& symbol : symbols.all()) {
+    if (symbol.tensor >= 0) results = std::max(results, bounds.most(program.tensor(symbol.tensor).shape));
+  }
+  std::set<std::string> names;
+  for (const Symbol& symbol : symbols.all()) {
+    if (symbol.tensor < 0) continue;
+    const double lines = std::ceil(bounds.most(planning::unit_shape(program, symbol.tensor)) *
+                                   symbols.unit_type(symbol.tensor).bytes() / kLineBytes);
+    if (results / kResultsOfWarp <= kMostHintsForLine * lines) names.insert(symbol.name);
+  }
+  return names;
+}
+
 // Keeps of a statement only what it takes to compute the addresses of its loads, where they depend on no memory.
 class WarmCache : public hi::IRVisitor {
  public:
-  explicit WarmCache(const Symbols& symbols) : symbols_(symbols) {}
+  explicit WarmCache(const Symbols& symbols) : hinted_(tensors_to_hint(symbols)) {}
 
   Stmt hints_for(const Stmt& s) {
     const hi::ScopedValue outer(hints_, Sequence());
@@ -56,13 +81,12 @@ class WarmCache : public hi::IRVisitor {
   }
 
   void visit(const hi::Load* op) override {
-    const bool is_global = std::ranges::find(symbols_.all(), op->name, &Symbol::name) != symbols_.all().end();
     const Expr& first = op->index.as<hi::Ramp>() ? op->index.as<hi::Ramp>()->base : op->index;
-    if (!is_global || !first.type().is_scalar() || !is_known(first)) return;
+    if (!hinted_.contains(op->name) || !first.type().is_scalar() || !is_known(first)) return;
     hints_ << prefetch_to_cache(op->name, first * op->type.bytes());
   }
 
-  const Symbols& symbols_;
+  std::set<std::string> hinted_;
   Sequence hints_;
   hi::Scope<> unknown_;
 };
