@@ -33,6 +33,11 @@ bool is_span(const Expr& expr) {
   return expr->op == Op::Sub && ends[0]->op == Op::Read && is_read_of(ends[1], ends[0]->id) && !is_float(expr->type);
 }
 
+bool tests_for_negative(const Expr& test, const Expr& value) {
+  return test->op == Op::Less && ir::equal(test->operands[0], value) && test->operands[1]->op == Op::Integer &&
+         test->operands[1]->integer == 0;
+}
+
 // What the uses of one input ask of it.
 struct Demands {
   std::optional<InputRange> range;
@@ -176,6 +181,9 @@ class Analysis {
     if (expr->op == Op::Add || expr->op == Op::Sub || expr->op == Op::Mul || expr->op == Op::Div) {
       return demand_operands(expr, low, high);
     }
+    // `where(i < 0, i + n, i)` counts from the end, and says nothing about positions that are not negative.
+    if (expr->op == Op::Where && low >= 0 && tests_for_negative(expr->operands[0], expr->operands[2]))
+      return demand_range(expr->operands[2], low, high);
     const bool skips_first = expr->op == Op::Where || ir::is_reduction(expr->op);
     for (size_t i = skips_first; i < expr->operands.size(); ++i) demand_range(expr->operands[i], low, high);
   }

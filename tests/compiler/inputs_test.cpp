@@ -60,6 +60,9 @@ TEST(RandomInputs, SpreadIndicesAndKeepFunctionsDefined) {
   EXPECT_THAT(input(load_operator("delay_line"), "delays", {1024}), testing::Pair(testing::Ge(1), testing::Lt(100)));
   const ir::Operator op = checked("op f(p: f16[n]) -> (y: f32[n]) { y[i] = log(p[i]) + log(1 - p[i]) }");
   EXPECT_THAT(input(op, "p", {1000}), testing::Pair(testing::Gt(0), testing::Lt(1)));
+  const ir::Operator from_end =
+      checked("op f(x: f32[500], g: i32[n]) -> (y: f32[n]) { y[i] = x[where(g[i] < 0, g[i] + 500, g[i])] }");
+  EXPECT_THAT(input(from_end, "g", {20'000}), testing::Pair(0, 499));
 }
 
 Values drawn(const std::string& text, const std::string& name, const std::vector<int64_t>& sizes,
