@@ -52,8 +52,9 @@ Link LinkAlgebra::in_order(const std::vector<Link>& links) const {
     factors.push_back(combine_ == Op::Mul ? link.offset : link.scale);
     is_reset = folded(ir::binary(Op::Or, is_reset, ignores_input(link)));
   }
-  if (combine_ == Op::Mul) all.offset = product_in_range(factors);
-  if (scales_) all.scale = choose(is_reset, reset(), product_in_range(factors));
+  const bool is_product = combine_ == Op::Mul;
+  if (is_product) all.offset = choose(is_reset, all.offset, product_in_range(factors));
+  if (scales_) all.scale = choose(is_reset, reset(), is_product ? ir::number(1, type_) : product_in_range(factors));
   return all;
 }
 

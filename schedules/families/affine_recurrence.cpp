@@ -37,7 +37,8 @@ std::optional<Affine> as_affine(const Expr& expr, const Expr& x) {
     const Expr scale = is_number(a->uses, 0)   ? b->scale
                        : is_number(b->uses, 0) ? a->scale
                                                : choose(operands[0], a->scale, b->scale);
-    return Affine{choose(operands[0], a->uses, b->uses), scale, choose(operands[0], a->offset, b->offset)};
+    return Affine{choose(operands[0], a->uses, b->uses), scale, choose(operands[0], a->offset, b->offset),
+                  a->adds || b->adds};
   }
   if (expr->op == Op::Neg) return as_affine(operands[0] * ir::number(-1, expr->type), x);
   if (expr->op < Op::Add || expr->op > Op::Div || has_x(operands[0]) == has_x(operands[1])) return std::nullopt;
@@ -49,6 +50,7 @@ std::optional<Affine> as_affine(const Expr& expr, const Expr& x) {
     return folded(side == 0 ? ir::binary(expr->op, part, other) : ir::binary(expr->op, other, part));
   };
   if (expr->op == Op::Add || expr->op == Op::Sub) {
+    inner->adds = true;
     if (expr->op == Op::Sub && side == 1) inner->scale = inner->scale * ir::number(-1, expr->type);
     inner->offset = expr->op == Op::Add && is_number(inner->offset, 0) ? other : with(inner->offset);
   } else {
@@ -57,6 +59,19 @@ std::optional<Affine> as_affine(const Expr& expr, const Expr& x) {
     inner->offset = is_number(inner->offset, 0) ? choose(inner->uses, zero, with(zero)) : with(inner->offset);
   }
   return inner;
+}
+
+Links links_of(const Affine& step, Op combine) {
+  const ElementType type = step.offset->type;
+  const bool resets = !is_number(step.uses, 1);
+  const bool scales = !is_number(step.scale, 1);
+  if (!step.adds && (!resets || (scales && is_float(type)))) {
+    const LinkAlgebra products(Op::Mul, type, resets, resets);
+    return {products, choose_link(step.uses, {ir::number(1, type), step.scale}, {products.reset(), step.offset})};
+  }
+  const LinkAlgebra algebra(combine, type, resets || scales, resets);
+  return {algebra,
+          {resets ? choose(step.uses, step.scale + ir::number(0, type), algebra.reset()) : step.scale, step.offset}};
 }
 
 std::optional<Links> links_of(const Program& program, const Recurrence& recurrence, const ir::Loop& time) {
@@ -76,21 +91,14 @@ std::optional<Links> links_of(const Program& program, const Recurrence& recurren
   }
   const auto affine = as_affine(later, x);
   if (!affine) return std::nullopt;
-  const bool resets = !is_number(affine->uses, 1);
-  Link link{affine->scale, affine->offset};
-  if (combine == Op::Add && !resets && is_number(link.offset, 0)) {
-    combine = Op::Mul;
-    link = {ir::number(1, type), affine->scale};
-  }
-  const LinkAlgebra algebra(combine, type, resets || !is_number(link.scale, 1), resets);
-  if (resets) link.scale = choose(affine->uses, link.scale + ir::number(0, type), algebra.reset());
+  auto [algebra, link] = links_of(*affine, combine);
   const Expr is_first = equals(ir::index(time.index), ir::integer(0));
   link = choose_link(is_first, {ir::number(1, type), with_x(recurrence.step, ir::number(0, type))}, link);
 
   const ElementType stored = program.tensor(x->id).type;
   if (is_integer(stored) && stored != ElementType::I64) {
     Bounds bounds(program);
-    if (combine != Op::Max && combine != Op::Min && !only_grows(bounds, combine, link)) return std::nullopt;
+    if (combine != Op::Max && combine != Op::Min && !only_grows(bounds, algebra.combine(), link)) return std::nullopt;
   }
   return Links{algebra, link};
 }
@@ -132,6 +140,7 @@ std::optional<AffineRecurrence> match_affine_recurrence(const Program& program, 
         root, [&](const Expr& e) { return is_read_of(e, x->id) ? value_before(program, step, e->operands) : e; });
   };
   found.link = {from_before(affine->scale), from_before(affine->offset)};
+  found.adds = affine->adds;
   found.uses_source = from_before(affine->uses);
 
   Bounds bounds(program);

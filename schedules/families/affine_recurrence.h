@@ -13,7 +13,11 @@ struct Affine {
   ir::Expr uses;
   ir::Expr scale;
   ir::Expr offset;
+  bool adds = false;  // Otherwise the offset is 0 wherever `uses` holds.
 };
+
+// Its links in every turn. A product has no offset, which an infinite factor would turn into NaN.
+Links links_of(const Affine& step, ir::Op combine);
 
 // x, a read, may appear once in each branch of a `where`, so that no cancellation between its multiples is lost.
 std::optional<Affine> as_affine(const ir::Expr& expr, const ir::Expr& x);
@@ -24,6 +28,7 @@ struct AffineRecurrence {
   ir::Loop loop;
   ir::Op combine;
   Link link;
+  bool adds;
   ir::Expr uses_source;  // False where a `where` leaves the other element out.
   ir::Expr source;       // The iteration that writes the other element; it may lie ahead, or outside the loop.
   ir::Expr source_is_written;

@@ -60,12 +60,6 @@ class RecurrenceFamily : public FamilyOf<RecurrenceSettings> {
   int64_t length_;
 };
 
-// As the offset of `where(j == 0, 1, y[j - 1]) * x[j]` is after the first turn.
-bool is_multiple_of_zero(const Expr& offset) {
-  if (offset->op == ir::Op::Mul) return std::ranges::any_of(offset->operands, is_multiple_of_zero);
-  return offset->op == ir::Op::Div ? is_multiple_of_zero(offset->operands[0]) : is_number(offset, 0);
-}
-
 class ScanFamily : public RecurrenceFamily {
  public:
   ScanFamily(const Program& program, const LoopStep& step, const AffineRecurrence& recurrence)
@@ -90,22 +84,14 @@ class ScanFamily : public RecurrenceFamily {
   Launches launches(const RecurrenceSettings& settings, Program& program) const override {
     Bounds later(program);
     later.bind(recurrence_.loop.index, {1, plan::kMaxExtent});
-    const Expr uses = later.simplify(recurrence_.uses_source);
-    const bool resets = !is_number(uses, 1);
-    // As an affine function, an infinite factor would turn the offset of 0 before it into NaN.
-    const bool is_product = recurrence_.combine == ir::Op::Add && is_float(type()) && !resets &&
-                            is_multiple_of_zero(later.simplify(recurrence_.link.offset));
-    const LinkAlgebra algebra =
-        is_product ? LinkAlgebra(ir::Op::Mul, type(), false, false)
-                   : LinkAlgebra(recurrence_.combine, type(), resets || !is_number(recurrence_.link.scale, 1), resets);
-    Expr scale = recurrence_.link.scale;
-    if (resets) scale = choose(uses, scale + ir::number(0, type()), algebra.reset());
+    const Links links = links_of(
+        {later.simplify(recurrence_.uses_source), recurrence_.link.scale, recurrence_.link.offset, recurrence_.adds},
+        recurrence_.combine);
     const Expr first = at(standalone(LinkAlgebra(recurrence_.combine, type(), true, false)), ir::integer(0));
-    const Scan scan{recurrence_.rows, recurrence_.loop.extent, algebra,
+    const Scan scan{recurrence_.rows, recurrence_.loop.extent, links.algebra,
                     [&](const Expr& i) {
-                      const Link link = is_product ? Link{ir::number(1, type()), at(scale, i)}
-                                                   : Link{at(scale, i), at(recurrence_.link.offset, i)};
-                      return Link{link.scale, choose(equals(i, ir::integer(0)), first, link.offset)};
+                      return Link{at(links.link.scale, i),
+                                  choose(equals(i, ir::integer(0)), first, at(links.link.offset, i))};
                     },
                     [&](const Expr& i, const Expr& value) { return result(i, value); }};
     return joined(zeroing(program), scan_launches(program, scan, settings.threads, settings.run));
@@ -142,7 +128,11 @@ class JumpFamily : public RecurrenceFamily {
 
   Launches launches(const RecurrenceSettings& settings, Program& program) const override {
     const bool in_block = settings.threads > 1;
-    const LinkAlgebra algebra(recurrence_.combine, type(), !is_number(recurrence_.link.scale, 1), false);
+    // A node without a parent is never composed with another before it, so no link needs to reset.
+    const Links links = links_of({ir::boolean(true), recurrence_.link.scale, recurrence_.link.offset, recurrence_.adds},
+                                 recurrence_.combine);
+    const LinkAlgebra& algebra = links.algebra;
+    const Expr alone = standalone(LinkAlgebra(recurrence_.combine, type(), true, false));
     const std::vector<ir::Loop> outer = in_block ? std::vector<ir::Loop>{} : recurrence_.rows;
     const auto place = [&](const Expr& iteration) { return joined(indices_of(outer), {iteration}); };
     const auto allocate = [&] {
@@ -162,7 +152,7 @@ class JumpFamily : public RecurrenceFamily {
     std::array<Nodes, 2> nodes = {allocate(), allocate()};
     const Expr has_parent = both(recurrence_.uses_source, recurrence_.source_is_written);
     std::vector<std::vector<Store>> rounds = {
-        write(nodes[0], {{recurrence_.link.scale, choose(has_parent, recurrence_.link.offset, standalone(algebra))},
+        write(nodes[0], {{links.link.scale, choose(has_parent, links.link.offset, alone)},
                          choose(has_parent, recurrence_.source + 1, ir::integer(0))})};
     for (int64_t reach = 1; reach < std::max<int64_t>(length_, 2); reach *= settings.radix) {
       Node node = read(nodes[0], own);

@@ -78,6 +78,15 @@ const std::vector<Case>& chain_cases() {
        {{"l", {13}}, {"k", {32}}, {"v", {6}}},
        "",
        {"family=chain,threads=32,run=2,vector=2,share=8,lanes=1,groups=1,depth=1,span=0"}},
+      // An infinite factor lasts to the end of its segment, and is no NaN.
+      {"SegmentedProduct",
+       "op f(x: f32[m, n], cut: bool[n]) -> (y: f32[m, n]) {\n"
+       " for i < m, j < n: y[i, j] = where(j == 0 or cut[j], 1, y[i, j - 1]) * x[i, j] }",
+       {{"m", {2}}, {"n", {300}}},
+       "",
+       {"family=chain,threads=32,run=4,lanes=4,groups=2,depth=1,span=1", "family=scan,run=5,threads=32"},
+       {{"x", [](int64_t at, double drawn) { return at % 150 == 46 ? INFINITY : near_one(at, drawn); }},
+        {"cut", [](int64_t at, double) { return at % 83 == 10; }}}},
       {"NonlinearInPlace",
        "op f(x: inout f64[m, n]) -> (y: f64[m]) {\n for i < m, j < n: x[i, j] = tanh(0.5 * x[i, max(j - 1, 0)] + x[i, "
        "j])\n"
