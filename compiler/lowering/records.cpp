@@ -24,12 +24,14 @@ Expr post_record(const Expr& guard, const Expr& address, const Expr& word, const
 }
 
 Expr take_record(const Expr& guard, const Expr& address, const Expr& otherwise, const Expr& most_readers) {
+  // The cache serves a line's readers in turn, and the record's writer waits among them.
+  constexpr int kPauseInNanoseconds = 400;
   return ptx(Instruction::Value, Halide::UInt(64),
              fmt::format("{{ .reg .pred waits; .reg .b64 mark, word, others; mov.b64 mark, {0}; mov.b64 word, $3; "
                          "again: @$1 ld.relaxed.gpu.global.v2.b64 {{mark, word}}, [$2]; sub.u64 others, mark, {0}; "
-                         "setp.ge.u64 waits, others, $4; @waits bra again; "
+                         "setp.ge.u64 waits, others, $4; @waits nanosleep.u32 {1}; @waits bra again; "
                          "@$1 red.relaxed.gpu.global.add.u64 [$2], -1; mov.b64 $0, word; }}",
-                         kReadyMark),
+                         kReadyMark, kPauseInNanoseconds),
              {guard, address, otherwise, Halide::cast<int64_t>(most_readers)});
 }
 

@@ -151,6 +151,7 @@ Instructions memory_instructions() {
           {"cp.async.wait_all", await_copies},
           {"mapa.shared::cluster.u32", map_address},
           {"createpolicy.fractional", create_policy},
+          {"nanosleep.u32", [](Instruction&) {}},
           {"prefetch.global.L2", [](Instruction&) {}}};
 }
 
