@@ -69,6 +69,8 @@ def pointwise(
 def _function(name: str, c: Call, *operands: Any) -> Value:
     # A `fn` is written out with its argument at each use, so nesting them would multiply their lengths.
     operations = LONG + 1 if name in _ANGLES else 2 if name in functions.NAMES else 1
+    if name in _ANGLES and is_short_float(c.dtype):
+        name = f"short_{name}"
     return pointwise(c, functools.partial(call, name), *operands, operations=operations)
 
 
