@@ -10,6 +10,7 @@
 #include "compiler/lowering/calls.h"
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/rankings.h"
+#include "compiler/planning/reciprocal_sign.h"
 
 namespace tilewright::lowering {
 namespace {
@@ -200,11 +201,8 @@ Expr Values::lower(const ir::Expr& expr) {
     default: break;
   }
   if (!is_float(expr->operands[0]->type)) return integer_operation(expr);
-  if (const ir::Expr& quotient = expr->operands[0]; expr->op == Op::Less && planning::is_number(expr->operands[1], 0) &&
-                                                    quotient->op == Op::Div &&
-                                                    planning::is_number(quotient->operands[0], 1)) {
-    // The sign of a reciprocal needs no division.
-    const Expr divisor = (*this)(quotient->operands[1]);
+  if (const ir::Expr tested = planning::divisor_of_sign_test(expr)) {
+    const Expr divisor = (*this)(tested);
     return Halide::reinterpret(Halide::Int(divisor.type().bits()), divisor) < 0 &&
            arithmetic_.binary(Op::Less, float_constant(divisor.type(), -INFINITY), divisor);
   }

@@ -7,6 +7,7 @@
 #include "compiler/planning/finished_statistics.h"
 #include "compiler/planning/nest.h"
 #include "compiler/planning/product_forms.h"
+#include "compiler/planning/reciprocal_sign.h"
 
 namespace tilewright::planning {
 namespace {
@@ -29,11 +30,8 @@ bool is_threshold(const Expr& expr) {
 // Approximate instructions would show in a result that a threshold decides.
 bool decides(const Expr& expr) {
   if (!is_threshold(expr)) return false;
-  // The sign of a reciprocal is exact, which is how a formula tells -0 from 0.
-  const Expr& first = expr->operands[0];
-  const bool is_sign = expr->op == Op::Less && is_number(expr->operands[1], 0) && first->op == Op::Div &&
-                       is_number(first->operands[0], 1);
-  return ir::any_node(is_sign ? first->operands[1] : expr, [](const Expr& node) {
+  const Expr divisor = divisor_of_sign_test(expr);
+  return ir::any_node(divisor ? divisor : expr, [](const Expr& node) {
     return node->op == Op::Div || node->op == Op::Sqrt || is_general_power(node);
   });
 }
@@ -49,7 +47,8 @@ Approximate choose_for(const std::vector<Expr>& roots, const std::vector<Element
 bool has_extremum_of_approximations(const ir::Operator& op) {
   std::set<int> approximated;
   const auto is_approximated = [&](const Expr& expr) {
-    constexpr Op kApproximated[] = {Op::Div, Op::Sqrt, Op::Exp, Op::Exp2, Op::Tanh, Op::Sigmoid, Op::Sin, Op::Cos};
+    constexpr Op kApproximated[] = {Op::Div,     Op::Sqrt, Op::Exp, Op::Exp2, Op::Tanh,
+                                    Op::Sigmoid, Op::Sin,  Op::Cos, Op::Erf};
     if (is_general_power(expr)) return true;
     return expr->op == Op::Read ? approximated.contains(expr->id)
                                 : is_float(expr->type) && std::ranges::count(kApproximated, expr->op) > 0;
