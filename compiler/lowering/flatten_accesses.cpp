@@ -277,11 +277,14 @@ class FlattenAccesses : public hi::IRMutator {
     Stmt by_lane = hi::Store::make(memory(tensor), access.value, index, {}, allowed, {});
     const auto run = as_run(tensor, access.coordinates, lanes);
     if (!run) return by_lane;
-    const Stmt whole = store(memory(tensor), access.value, run->index, run->alignment);
+    return whole_or_by_lane(access, *run, store(memory(tensor), access.value, run->index, run->alignment), by_lane);
+  }
+
+  static Stmt whole_or_by_lane(const Access& access, const Run& run, const Stmt& whole, const Stmt& by_lane) {
     if (const Expr guard = uniform(access.guard); guard.defined()) {
-      return when(guard && run->inside, whole, run->is_whole ? Stmt() : by_lane);
+      return when(guard && run.inside, whole, run.is_whole ? Stmt() : by_lane);
     }
-    return when(hi::VectorReduce::make(hi::VectorReduce::And, access.guard, 1) && run->inside, whole, by_lane);
+    return when(hi::VectorReduce::make(hi::VectorReduce::And, access.guard, 1) && run.inside, whole, by_lane);
   }
 
   Stmt update(const Access& access) {
@@ -295,7 +298,27 @@ class FlattenAccesses : public hi::IRMutator {
       sequence << when(lane_of(access.guard, lane) && inside(tensor, coordinates, 1),
                        atomic(access.mode, tensor, symbols_.offset(tensor, coordinates), lane_of(access.value, lane)));
     }
-    return sequence.done();
+    return in_vectors(access, tensor, sequence.done());
+  }
+
+  // Hopper adds two or four neighbouring floats in one instruction.
+  Stmt in_vectors(const Access& access, int tensor, const Stmt& by_lane) {
+    const planning::Program& program = symbols_.program();
+    const int lanes = access.value.type().lanes();
+    if (lanes == 1 || access.mode != Mode::AtomicAdd || access.value.type().element_of() != Halide::Float(32) ||
+        program.target.is_host() || program.target.capability < 90 || program.is_shared(tensor)) {
+      return by_lane;
+    }
+    const auto run = as_run(tensor, access.coordinates, lanes);
+    const int width = run ? std::gcd(lanes, run->alignment) : 1;
+    if (width == 1) return by_lane;
+    Sequence whole;
+    for (int lane = 0; lane < lanes; lane += width) {
+      whole << ptx(fmt::format("red.global.add.v{}.f32 [$0], {};", width, operand_list(1, width)),
+                   {variable(memory(tensor), Halide::Int(64)) + hi::extract_lane(run->index, lane) * 4,
+                    hi::Shuffle::make_slice(access.value, lane, 1, width)});
+    }
+    return whole_or_by_lane(access, *run, whole.done(), by_lane);
   }
 
   Stmt atomic(Mode mode, int tensor, const Expr& index, const Expr& value) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/formulas.h"
@@ -87,6 +88,34 @@ Interval of_truncated(const ir::Expr& real, Bounds& bounds) {
   return reached ? Interval{static_cast<int64_t>(reached->low), static_cast<int64_t>(reached->high)} : Interval{};
 }
 
+// Narrows `limits` to what `condition` lets `real` truncate to.
+void narrow_by(const ir::Expr& condition, const ir::Expr& real, Interval& limits) {
+  if (condition->op == Op::And) {
+    for (const ir::Expr& part : condition->operands) narrow_by(part, real, limits);
+  }
+  if (condition->op != Op::Less && condition->op != Op::LessEqual) return;
+  const auto is_small = [](const ir::Expr& expr) { return expr->op == Op::Real && std::abs(expr->real) < 0x1p24; };
+  const ir::Expr& low = condition->operands[0];
+  const ir::Expr& high = condition->operands[1];
+  if (is_small(low) && ir::equal(high, real)) limits.min = std::max(limits.min, static_cast<int64_t>(low->real));
+  if (is_small(high) && ir::equal(low, real)) limits.max = std::min(limits.max, static_cast<int64_t>(high->real));
+}
+
+// In `where(0 <= x and x < 64, i64(x), 0)`, data gives a position that needs no 64-bit arithmetic.
+ir::Expr with_narrow_branch(const ir::Expr& choice) {
+  const ir::Expr& taken = choice->operands[1];
+  if (taken->op != Op::Cast || taken->cast_type != ElementType::I64 || is_float_bits(taken) ||
+      taken->operands[0]->type != ElementType::F32 || !has_read(taken)) {
+    return choice;
+  }
+  Interval limits;
+  narrow_by(choice->operands[0], taken->operands[0], limits);
+  if (!limits.within(Interval::of_type(ElementType::I32))) return choice;
+  const ir::Expr whole = ir::cast(ElementType::I32, taken->operands[0]);
+  return ir::where(choice->operands[0], least(greatest(whole, ir::integer(limits.min)), ir::integer(limits.max)),
+                   choice->operands[2]);
+}
+
 }  // namespace
 
 Interval Interval::of_type(ElementType type) {
@@ -169,6 +198,7 @@ ir::Expr Bounds::simplify(const ir::Expr& root) {
   };
   return ir::rewrite(root, [&](const ir::Expr& node) {
     ir::Expr expr = folded(node);
+    if (expr->op == Op::Where) return with_narrow_branch(expr);
     if (expr->operands.size() != 2 || expr->operands[0]->type != ElementType::I64) return expr;
     const ir::Expr& a = expr->operands[0];
     const ir::Expr& b = expr->operands[1];

@@ -9,6 +9,7 @@
 #include "compiler/planning/bounds.h"
 #include "compiler/planning/normalize.h"
 #include "compiler/planning/recurrences.h"
+#include "compiler/planning/scatter_into_outputs.h"
 #include "compiler/planning/sequential_loop.h"
 
 namespace tilewright::planning {
@@ -132,6 +133,7 @@ void simplify_loops(Program& program, ir::Statements& statements) {
     }
   }
   absorb_first_values(program, statements);
+  scatter_into_outputs(program, statements);
 }
 
 }  // namespace tilewright::planning

@@ -5,6 +5,7 @@
 #include "compiler/planning/ranking_region.h"
 #include "compiler/planning/sequential_loop.h"
 #include "schedules/families/groups.h"
+#include "schedules/families/staged_gather.h"
 
 namespace tilewright::schedules {
 
@@ -36,6 +37,7 @@ Families families_for(const Program& program, const Step& step) {
   } else {
     const Nest tiled = with_enough_in_a_block(program, nest);
     add_pointwise(program, tiled, families);
+    add_staged_gather(program, nest, families);
     add_reductions(program, tiled, families);
     add_contraction(program, nest, families);
     add_stencil(program, nest, families);

@@ -5,7 +5,7 @@
 #include "compiler/planning/algebra.h"
 #include "schedules/families/families.h"
 #include "schedules/families/tiled_family.h"
-#include "schedules/tiling/odd_rows.h"
+#include "schedules/tiling/joined_rows.h"
 
 namespace tilewright::schedules {
 
@@ -43,34 +43,42 @@ class PointwiseFamily : public TiledFamily {
   bool has_odd_rows_;
 };
 
-// The same, with vectors that run on across the ends of odd rows.
+// The same, with vectors that run on across the ends of rows.
 class FlatFamily : public FamilyOf<Tiling> {
  public:
-  FlatFamily(const planning::Program& program, planning::Nest nest)
+  FlatFamily(const planning::Program& program, planning::Nest nest, const RowJoin& join)
       : FamilyOf("flat", program),
         nest_(std::move(nest)),
+        join_(join),
         with_views_(program),
-        joined_(*with_odd_rows_joined(with_views_, nest_)),
+        joined_(with_rows_joined(with_views_, nest_, join)),
         rules_(with_views_, joined_) {
     knobs_ = rules_.knobs(false);
   }
 
  private:
   const char* object_to(const Tiling& tiling) const override {
+    if (join_.reason == RowJoin::Reason::SharedTable && tiling.unroll == 1) return "no rows would share the table";
     // Each load of such a row branches for its end, and then waits.
     const bool ends_within_vector = planning::constant_of(joined_.rows.back().extent).value_or(0) % tiling.vector != 0;
     return ends_within_vector && tiling.unroll > 1 ? "the row ends within a vector" : rules_.objection(tiling);
   }
 
   Model model_at(const SizePoint& point) const override {
-    return [cost = TilingCost(with_views_, joined_, point)](const Tiling& tiling) { return cost.microseconds(tiling); };
+    // The tiling's model counts no arithmetic on indices.
+    constexpr double kCostOfFindingPlaces = 0.5;
+    return [places = join_.reason == RowJoin::Reason::OddGathers ? kCostOfFindingPlaces : 0,
+            cost = TilingCost(with_views_, joined_, point)](const Tiling& tiling) {
+      return cost.microseconds(tiling) * (1 + places / tiling.unroll);
+    };
   }
 
   Launches launches(const Tiling& tiling, planning::Program& program) const override {
-    return {TiledNest{*with_odd_rows_joined(program, nest_), tiling}};
+    return {TiledNest{with_rows_joined(program, nest_, join_), tiling}};
   }
 
   planning::Nest nest_;
+  RowJoin join_;
   planning::Program with_views_;
   planning::Nest joined_;
   TilingRules rules_;
@@ -80,10 +88,13 @@ class FlatFamily : public FamilyOf<Tiling> {
 
 void add_pointwise(const planning::Program& program, const planning::Nest& nest, Families& families) {
   if (!shareable_loops(program, nest).empty()) return;
-  planning::Program scratch = program;
-  const bool has_odd_rows = with_odd_rows_joined(scratch, nest).has_value();
-  families.push_back(std::make_unique<PointwiseFamily>(program, nest, has_odd_rows));
-  if (has_odd_rows) families.push_back(std::make_unique<FlatFamily>(program, nest));
+  const std::optional<RowJoin> join = rows_to_join(program, nest);
+  families.push_back(
+      std::make_unique<PointwiseFamily>(program, nest, join && join->reason != RowJoin::Reason::SharedTable));
+  if (join) {
+    auto flat = std::make_unique<FlatFamily>(program, nest, *join);
+    if (!flat->legal_settings().empty()) families.push_back(std::move(flat));
+  }
 }
 
 }  // namespace tilewright::schedules

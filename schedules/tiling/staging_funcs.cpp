@@ -61,10 +61,18 @@ void NestFuncs::stage_tile(const Phase& phase, Values& values) {
   for (const ir::Expr& read : movable_reads(phase)) {
     const bool is_transposed = nest_.rows.size() > 1 && ir::uses_index(read, nest_.rows.back().index) &&
                                is_contiguous(program_, read, nest_.rows[nest_.rows.size() - 2].index);
-    Func staged = new_func("staged", is_transposed ? LoopLevel(kernel_.root, lane_) : row_level_);
+    const auto is_placed_by_it = [&](const Store& store) {
+      return ir::any_node(store.indices, [&](const ir::Expr& expr) { return ir::equal(expr, read); });
+    };
+    // A key that is held once for the whole vector leaves the store a vector too.
+    const bool is_key = !is_host() && tiling_.vector > 1 && !ir::uses_index(read, nest_.rows.back().index) &&
+                        std::ranges::any_of(phase.stores, is_placed_by_it);
+    Func staged = new_func("staged", is_transposed || is_key ? LoopLevel(kernel_.root, lane_) : row_level_);
     staged(rows_) = lowering::shared_once(row_values_.fresh().unit(read));
     is_transposed ? staged.reorder(rows_[1], rows_[0]).vectorize(rows_[1]).unroll(rows_[0]) : staged.unroll(rows_[1]);
-    values.define_unit(read, staged(rows_));
+    std::vector<Expr> at = as_exprs(rows_);
+    if (is_key) at[0] = 0;
+    values.define_unit(read, staged(at));
   }
 }
 

@@ -29,6 +29,12 @@ constexpr double kNeighbouringAtomics = 4e5;
 constexpr double kScatteredAtomics = 1e5;
 constexpr double kContendedAtomics = 500;
 constexpr double kHostAtomicSlowdown = 500;
+// Where Hopper adds neighbouring floats in vectors, for each doubling of those.
+constexpr double kSpeedupOfVectorAtomics = 0.75;
+// Of a store's bytes, where each of its instructions fills only part of every sector.
+constexpr double kWasteOfSplitStores = 0.6;
+// A turned load takes as long as if each of a warp's runs were this many bytes longer.
+constexpr double kTurnedRunOverhead = 8;
 // Device memory is half as fast where each row gives it this many bytes at a time.
 constexpr double kShortSegment = 20;
 // Stores to rows this many bytes apart are slower for each doubling of the rows of one thread, and of a block's groups.
@@ -41,6 +47,8 @@ constexpr double kGatheredBytes = 32;
 // Of one multiprocessor.
 constexpr double kGatheringThreads = 2048;
 constexpr double kGatherCacheBytes = 192 * 1024;
+// The most cycles that the L1 cache takes for a warp's gather.
+constexpr double kCyclesOfGather = 20;
 
 // A row of this many bytes has left the cache before a later pass comes back to it. The few blocks that walk it then
 // reach only this share of their rate.
@@ -126,7 +134,12 @@ TilingCost::TilingCost(const Program& program, const Nest& nest, const SizePoint
     if (is_load && !shape.empty() && has_read(access->operands.back()) && uses_index(access->operands.back(), last) &&
         second != last && std::ranges::any_of(access->operands, [&](const Expr& at) { return is_index(at, second); })) {
       pass.accesses.back().gathers = rows * pass.length * count;
+      const auto is_scattered = [&](const Expr& at) { return has_read(at) && uses_index(at, last); };
+      const auto whole_axes = std::ranges::find_if(access->operands, is_scattered) - access->operands.begin();
+      pass.accesses.back().slab = bytes * bounds.most(std::vector(shape.begin() + whole_axes, shape.end()));
     }
+    pass.accesses.back().is_turned =
+        is_load && second != last && uses_index(access, last) && is_contiguous(program, access, second);
     bytes_read_again_ += std::min(total, elements * bytes);
     pass.accesses.back().traffic = std::max(elements * bytes - total, 0.0);
     total = std::max(total, elements * bytes);
@@ -183,17 +196,22 @@ TilingCost::TilingCost(const Program& program, const Nest& nest, const SizePoint
       const double updates = rows * pass.length * count;
       const bool is_scattered = pass.accesses.back().across != Stride::Unit || rows_.back() < 8;
       const double targets = std::max(bounds.most(program.tensor(store.tensor).shape), 1.0);
+      has_vector_atomics_ = !is_scattered && target_.capability >= 90 && store.value->type == ElementType::F32 &&
+                            targets * kContendedAtomics >= kNeighbouringAtomics;
       atomic_microseconds_ +=
           updates / std::min(is_scattered ? kScatteredAtomics : kNeighbouringAtomics, targets * kContendedAtomics);
     }
   }
   passes_ = joined(std::move(passes_), extrema);
   for (const auto& [tensor, bytes] : touched) bytes_ += bytes;
-  is_plain_copy_ = nest.phases.size() == 1 && passes_.size() == 1 && passes_[0].inner == 1 &&
-                   std::ranges::all_of(nest.phases[0].stores, [&](const Store& store) {
+  is_pointwise_ = nest.phases.size() == 1 && passes_.size() == 1 && passes_[0].inner == 1;
+  is_plain_copy_ = is_pointwise_ && std::ranges::all_of(nest.phases[0].stores, [&](const Store& store) {
                      const Storage& storage = program.storage(store.tensor);
                      return storage.place == Place::Workspace && storage.row_multiple == 1;
                    });
+  for (Pass& pass : passes_) {
+    for (Access& access : pass.accesses) access.is_turned &= is_pointwise_ && !is_plain_copy_ && !target_.is_host();
+  }
   for (int cache : {1, 2}) cached_reads_[cache] = cached_reads(program, nest, cache).size();
 }
 
@@ -208,14 +226,22 @@ double TilingCost::wasted_bytes(const Tiling& tiling) const {
                   (kSlowdownByUnroll * std::log2(tiling.unroll) + kSlowdownByGroups * std::log2(tiling.groups()));
       }
       if (access.gathers > 0 && !tiling.along) {
-        // Each block fetches the sectors that it wants of a row for itself, and keeps them while few rows crowd it.
-        const double row_bytes = access.row_length * access.bytes;
+        // Each block fetches the sectors that it wants of a slab for itself, and keeps them while few slabs crowd it.
         const double in_block = std::min<double>(tiling.lanes * tiling.vector, rows_.back());
-        const double fetched = row_bytes * -std::expm1(-in_block * kGatheredBytes / row_bytes) / in_block;
+        const double fetched = access.slab * -std::expm1(-in_block * kGatheredBytes / access.slab) / in_block;
         const double crowding =
-            std::min(row_bytes * kGatheringThreads / tiling.lanes * tiling.unroll / kGatherCacheBytes, 8.0);
+            std::min(access.slab * kGatheringThreads / tiling.lanes * tiling.unroll / kGatherCacheBytes, 8.0);
         wasted += std::max(access.gathers * fetched - access.traffic, 0.0) + access.traffic * crowding / 32;
         continue;
+      }
+      if (is_pointwise_ && !tiling.along && !access.is_load && access.across == Stride::Unit &&
+          tiling.vector * access.bytes > kWidestAccess) {
+        wasted += access.traffic * kWasteOfSplitStores;
+      }
+      if (access.is_turned && !tiling.along) {
+        const double run =
+            std::min<double>(std::max(kWarpThreads / tiling.lanes, 1) * tiling.unroll, access.row_length);
+        wasted += access.traffic * std::min(kTurnedRunOverhead / (run * access.bytes), 1.0);
       }
       if (!is_transposed && (tiling.along ? access.along : access.across) != Stride::Unit) continue;
       const double together =
@@ -271,7 +297,17 @@ TilingCost::Effort TilingCost::effort(const Tiling& tiling) const {
       // In the tilings of turning.h, a warp's groups share the lines of its few lanes.
       const bool turns = is_plain_copy_ && !tiling.along && access.is_load && access.uses_second_row &&
                          tiling.lanes <= 4 && vector == 8 && tiling.threads <= 128;
-      const double lines = stride == Stride::Far    ? (turns ? warp_lanes : 32) * vector /
+      if (access.is_turned && !tiling.along && tiling.unroll > 1) {
+        const double loads_of_run = std::ceil(tiling.unroll * access.bytes / kWidestAccess);
+        total.instructions += vector * (3 * loads_of_run + tiling.unroll);
+        total.transactions += vector * loads_of_run * warp_lanes *
+                              std::ceil(kWarpThreads / warp_lanes * tiling.unroll * access.bytes / kCacheLine);
+        loads = true;
+        continue;
+      }
+      const double lines = access.gathers > 0 && is_pointwise_ && !tiling.along
+                               ? vector * std::min(kCyclesOfGather, std::ceil(access.slab / kCacheLine))
+                           : stride == Stride::Far  ? (turns ? warp_lanes : 32) * vector /
                                                           (tiling.along ? 1 : std::max(tiling.unroll / 2, 1))
                            : stride == Stride::None ? 1
                                                     : 32 / warp_lanes * std::max(row_bytes / 128, 0.6);
@@ -328,8 +364,10 @@ double TilingCost::microseconds(const Tiling& tiling) const {
   const double latency = std::max(waves, 1.0) * one_block;
   const bool misses = tiling.along && bytes_read_again_ * tiling.groups() * tiling.parts / count >= kUncachedRow;
   const double bytes = bytes_ + wasted_bytes(tiling) + (tiling.cache ? 0 : misses ? 1 : 0.5) * bytes_read_again_;
+  const double atomic_speedup = has_vector_atomics_ ? 1 + kSpeedupOfVectorAtomics * std::log2(tiling.vector) : 1;
   const double from_blocks = count * machine.bytes_per_processor * (misses ? kShareOfLoneBlock : 1);
-  const double memory = bytes / std::min(machine.bytes_per_microsecond, from_blocks) + atomic_microseconds_;
+  const double memory =
+      bytes / std::min(machine.bytes_per_microsecond, from_blocks) + atomic_microseconds_ / atomic_speedup;
   const double slowest = std::max({issue, latency, memory});
   // The last blocks run on a device that is mostly idle.
   const double tail = 0.1 * slowest / std::max(per_processor, 2.0) + 0.4 * one_block * std::min(waves, 1.0);

@@ -24,9 +24,11 @@ class TilingCost {
     Stride across;
     bool uses_second_row;
     bool is_load;
-    double traffic;      // Its share of the bytes from or to device memory.
-    double row_length;   // Of its tensor.
-    double gathers = 0;  // Loads in all, where data chooses them within a row of that length.
+    double traffic;          // Its share of the bytes from or to device memory.
+    double row_length;       // Of its tensor.
+    double gathers = 0;      // Loads in all, where data chooses them within a slab,
+    double slab = 0;         // which has so many bytes.
+    bool is_turned = false;  // A pointwise nest loads it in vectors along the row before the last.
   };
 
   // One loop of a row: a reduction or a phase.
@@ -56,10 +58,12 @@ class TilingCost {
   int window_terms_;
   std::vector<double> rows_;
   std::vector<Pass> passes_;
+  bool is_pointwise_ = false;
   bool is_plain_copy_ = false;  // Without loops, into unpadded rows of the workspace.
   double bytes_ = 0;
   double bytes_read_again_ = 0;  // By later passes over a row, unless registers hold it.
   double atomic_microseconds_ = 0;
+  bool has_vector_atomics_ = false;
   double cached_instructions_ = 0;
   std::array<double, 3> cached_reads_{};
 };

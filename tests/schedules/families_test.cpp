@@ -29,6 +29,18 @@ TEST_P(EmulatedSchedules, AssembleForAmpere) {
 INSTANTIATE_TEST_SUITE_P(General, EmulatedSchedules, testing::ValuesIn(general_cases()),
                          testing::PrintToStringParamName());
 
+TEST(Atomics, AddInVectorsOnEmulatedHopper) {
+  const Case& example = *std::ranges::find(general_cases(), "ScatterIntoACopy", &Case::name);
+  const EmulatedBench bench("sm_90a");
+  Problem problem = problem_of(example, bench.target);
+  problem.allow_atomics = true;
+  problem.sizes = {{1, 1 << 20}, {1, 4096}};
+  const Space space(problem);
+  const Config config = space.complete(Config::parse("2.family=atomic"));
+  EXPECT_NE(space.emit(config, Stage::Ptx).find("red.global.add.v4.f32"), std::string::npos);
+  check_configs(example, space, {config}, bench);
+}
+
 class EmulatedProducts : public testing::TestWithParam<Case> {
  protected:
   // The cases' sizes fill a real GPU. Smaller ones fill the emulated one, and leave the same parts of tiles.

@@ -298,7 +298,7 @@ TEST(Families, FloatAtomicsNeedPermission) {
   EXPECT_THROW(Space(problem).complete(Config::parse("family=atomic")), UserError);
   problem.allow_atomics = true;
   const Space space(problem);
-  EXPECT_THAT(space.emit(space.complete(Config::parse("family=atomic")), Stage::Ptx), HasSubstr("red.global.add.f32"));
+  EXPECT_THAT(space.emit(space.complete(Config::parse("family=atomic")), Stage::Ptx), HasSubstr("red.global.add."));
 }
 
 }  // namespace

@@ -172,6 +172,41 @@ const std::vector<Case>& general_cases() {
        {},
        {"family=masked", "family=private", "family=sorted"}},
       {"Gather", "segment_sum.grad", {{"n", {500}}, {"f", {70}}, {"g", {4}}}},
+      {"GatherFromPlanes",
+       "op f(x: bf16[m, 2, 24, 24], at: f32[m, 8, 20, 2]) -> (y: f32[m, 2, 8, 20]) {\n"
+       " let row[b < m, i < 8, j < 20] = floor(at[b, i, j, 0])\n"
+       " let inside[b < m, i < 8, j < 20] = where(row[b, i, j] >= -1.0 and row[b, i, j] < 24.0, i64(row[b, i, j]), 3)\n"
+       " y[b, c, i, j] = x[b, c, inside[b, i, j], i64(at[b, i, j, 1])] + x[b, 1 - c, 2, j] }",
+       {{"m", {2}}},
+       "",
+       {"family=staged,vector=4,threads=64,depth=2"},
+       {{"at",
+         [](int64_t at, double) { return at == 6   ? NAN
+                                         : at == 8 ? 1e30
+                                                   : static_cast<double>(at % 61) / 2 - 3; }}},
+       {},
+       {{"m", 100}}},
+      {"ReflectedOddRows",
+       "op f(x: bf16[m, 30, 32]) -> (y: bf16[m, 34, 34]) { y[c, i, j] = x[c, abs(i - 2), 31 - abs(32 - j)] }",
+       {{"m", {3}}},
+       "",
+       {"family=flat,vector=4,unroll=2"},
+       {},
+       {},
+       {{"m", 100}}},
+      {"SharedTable",
+       "op f(x: f32[m, 1024, 64], t: f32[1024, 64]) -> (y: f32[m, 1024, 64]) {\n"
+       " y[h, i, j] = where(j < 32, -x[h, i, j + 32], x[h, i, j - 32]) * t[i, j] }",
+       {{"m", {1}}},
+       "",
+       {"family=flat,vector=4,unroll=2"},
+       {},
+       {},
+       {{"m", 100}}},
+      {"ScatterIntoACopy",
+       "op f(x: f32[4, d], at: i32[n], e: f32[n, d]) -> (y: f32[4, d], z: f32[d]) {\n let t[g < 4, j < d] = x[g, j]\n"
+       " for i < n, j < d: t[at[i], j] += e[i, j]\n y[g, j] = t[g, j]\n z[j] = t[1, j] }",
+       {{"n", {37}}, {"d", {24, 6}}}},
       {"Histogram",
        "op f(x: u8[n]) -> (h: i32[256]) { for i < n: h[x[i]] += 1 }",
        {{"n", {50000, 1}}},
