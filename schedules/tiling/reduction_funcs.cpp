@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "compiler/planning/algebra.h"
+#include "schedules/common/register_funcs.h"
 #include "schedules/tiling/nest_funcs.h"
 #include "schedules/tiling/short_windows.h"
 
@@ -21,10 +22,6 @@ using State = lowering::Accumulator::State;
 
 // A thread sums at most this many rounds into one accumulator, so that a long sum keeps its precision.
 constexpr int kRoundsInChunk = 512;
-
-State state_of(const Halide::FuncRef& ref) {
-  return Halide::Tuple(ref.size() == 1 ? Halide::Tuple(Expr(ref)) : ref).as_vector();
-}
 
 Halide::Tuple updated_over(const RDom& domain, State state) {
   for (Expr& part : state) part = lowering::over_domain(domain, part);
