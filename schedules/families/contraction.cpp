@@ -57,25 +57,19 @@ int add_handover(Program& program, const TiledProduct& work) {
 
 using Source = std::variant<Nest, GroupedProduct, GatheringProduct, FlatProduct, TurnedProduct>;
 
-struct Prepared : PreparedProduct {
-  std::vector<TiledNest> after;
-};
-
 Nest& formed_nest(Source& source) {
   if (auto* flat = std::get_if<FlatProduct>(&source)) return flat->nest;
   if (auto* turned = std::get_if<TurnedProduct>(&source)) return turned->nest;
   return std::get<Nest>(source);
 }
 
-std::optional<Prepared> prepare(Program& program, Source source, const std::optional<Interleaving>& interleaving) {
+std::optional<PreparedProduct> prepare(Program& program, Source source, const std::optional<Interleaving>& interleaving) {
   const auto last =
       interleaving ? std::optional(interleave(program, formed_nest(source), *interleaving)) : std::nullopt;
   const auto* plain = std::get_if<Nest>(&source);
-  auto product = plain ? prepare_product(program, *plain, true)
+  auto prepared = plain ? prepare_product(program, *plain, true)
                        : std::visit([&](const auto& kind) { return prepare_product(program, kind); }, source);
-  if (!product) return std::nullopt;
-  Prepared prepared{std::move(*product), {}};
-  if (last) prepared.after.push_back(launch_of(program, *last));
+  if (prepared && last) prepared->after.push_back(launch_of(program, *last));
   return prepared;
 }
 
@@ -85,6 +79,12 @@ LoadRoute route_of(const Source& source) {
   return std::holds_alternative<TurnedProduct>(source) ? kTurned : kByCopy;
 }
 
+// Whether other families of the step differ in these, so that a configuration must name them.
+struct Rivalry {
+  bool in_load = false;
+  bool in_patch = false;
+};
+
 const Routing& routing_of(const Source& source) {
   const auto* gathering = std::get_if<GatheringProduct>(&source);
   return *(gathering ? gathering->grouped : std::get<GroupedProduct>(source)).routing;
@@ -93,7 +93,7 @@ const Routing& routing_of(const Source& source) {
 class ContractionFamily : public FamilyOf<Tiles> {
  public:
   ContractionFamily(std::unique_ptr<Program> planned, Source source, std::optional<Interleaving> interleaving,
-                    Prepared prepared, bool has_rivals)
+                    PreparedProduct prepared, Rivalry rivalry)
       : FamilyOf("contraction", *planned),
         planned_(std::move(planned)),
         source_(std::move(source)),
@@ -126,8 +126,10 @@ class ContractionFamily : public FamilyOf<Tiles> {
     if (has_few_long_sums()) values_of("parts").insert(values_of("parts").end(), {11, 14, 16, 22, 26, 33, 44, 66, 132});
     if (std::holds_alternative<FlatProduct>(source_)) fit_knobs_to_flat_product();
     defaults_.load = route_of(source_);
-    if (defaults_.load != kByCopy || has_rivals)
+    if (defaults_.load != kByCopy || rivalry.in_load)
       knobs_.push_back({"load", &Tiles::load, {defaults_.load}, {kLoadRoutes.begin(), kLoadRoutes.end()}});
+    if (const auto* flat = std::get_if<FlatProduct>(&source_)) defaults_.patch = flat->patch.places();
+    if (rivalry.in_patch) knobs_.push_back({"patch", &Tiles::patch, {defaults_.patch}});
   }
 
  private:
@@ -261,7 +263,7 @@ class ContractionFamily : public FamilyOf<Tiles> {
   Launches launches(const Tiles& tiling, Program& program) const override {
     // The product's form may have loops of its own.
     while (program.index_count() < program_.index_count()) program.add_loop(ir::integer(0));
-    Prepared prepared = *prepare(program, source_, interleaving_);
+    PreparedProduct prepared = *prepare(program, source_, interleaving_);
     TiledProduct& work = prepared.work;
     Launches all(prepared.before.begin(), prepared.before.end());
     work.tiling = tiling;
@@ -280,7 +282,7 @@ class ContractionFamily : public FamilyOf<Tiles> {
   std::unique_ptr<Program> planned_;  // Has the temporaries that `prepared_` names.
   Source source_;
   std::optional<Interleaving> interleaving_;
-  Prepared prepared_;
+  PreparedProduct prepared_;
   ProductModel model_;
 };
 
@@ -289,17 +291,17 @@ struct Candidate {
   std::unique_ptr<Program> planned;
   Source source;
   std::optional<Interleaving> interleaving;
-  std::optional<Prepared> prepared;
+  std::optional<PreparedProduct> prepared;
 
   Candidate(const Program& program, Source from, std::optional<Interleaving> last = std::nullopt)
       : planned(std::make_unique<Program>(program)), source(std::move(from)), interleaving(std::move(last)) {
     if (!program.target.is_host() && program.dense) prepared = prepare(*planned, source, interleaving);
   }
 
-  void add_to(Families& families, bool has_rivals = false) {
+  void add_to(Families& families, Rivalry rivalry = {}) {
     if (!prepared) return;
     families.push_back(
-        std::make_unique<ContractionFamily>(std::move(planned), source, interleaving, *prepared, has_rivals));
+        std::make_unique<ContractionFamily>(std::move(planned), source, interleaving, *prepared, rivalry));
   }
 };
 
@@ -315,6 +317,18 @@ bool may_beat(const Candidate& flat, const Candidate& plain) {
   }
   return flat.prepared->before.size() < plain.prepared->before.size() ||
          work.nest.rows.size() < plain.prepared->work.nest.rows.size();
+}
+
+// Threads that compute each element are left out: a patch is only worth its weights where the loads are quick.
+std::vector<Candidate> patched_candidates(const Program& program, const Nest& nest) {
+  std::vector<Candidate> candidates;
+  for (const Patch& patch : patches_for(program, nest)) {
+    for (const LoadRoute route : {kByTmaBoxes, kByVectors}) {
+      Candidate patched(program, FlatProduct{nest, route, {}, patch});
+      if (patched.prepared) candidates.push_back(std::move(patched));
+    }
+  }
+  return candidates;
 }
 
 bool copies_matrices(const Candidate& plain) {
@@ -349,14 +363,18 @@ void add_contraction(const Program& original, const Nest& written, Families& fam
   }
   if (plain.prepared && !expands && gains_by_turning(*plain.planned, plain.prepared->work))
     rivals.emplace_back(program, TurnedProduct{nest}, interleaving);
-  if (!expands) plain.add_to(families, !rivals.empty());
-  for (Candidate& rival : rivals) rival.add_to(families);
+  std::vector<Candidate> patched;
+  if (!interleaving && !rivals.empty()) patched = patched_candidates(program, nest);
+  const Rivalry rivalry{!rivals.empty(), !patched.empty()};
+  if (!expands) plain.add_to(families, rivalry);
+  for (Candidate& rival : rivals) rival.add_to(families, rivalry);
+  for (Candidate& rival : patched) rival.add_to(families, rivalry);
 }
 
 void add_contraction(const Program& program, const GroupedProduct& grouped, Families& families) {
   Candidate copying(program, grouped);
   Candidate gathering(program, GatheringProduct{grouped});
-  copying.add_to(families, gathering.prepared.has_value());
+  copying.add_to(families, {.in_load = gathering.prepared.has_value()});
   gathering.add_to(families);
 }
 

@@ -16,6 +16,8 @@ using namespace planning;
 using ir::Expr;
 
 constexpr double kLargestFlatCopy = 0x1p31;
+// Threads load a patch's other operand where it lies, if it has more elements.
+constexpr double kLargestCopyForPatches = 0x1p20;
 constexpr int kShortestRunBits = 64;
 // A side ends with a run of results this long, which wastes little of its last tile and is stored in whole vectors.
 // Half a thousand will do where that lets TMA store them.
@@ -53,12 +55,13 @@ Nest without_single_turns(Program& program, Nest nest) {
 
 class ProductFlattener {
  public:
-  ProductFlattener(Program& program, Nest nest, Expr sum, NestedProduct product, LoadRoute route)
+  ProductFlattener(Program& program, Nest nest, Expr sum, NestedProduct product, const FlatProduct& flat)
       : program_(program),
         nest_(std::move(nest)),
         sum_(std::move(sum)),
         product_(std::move(product)),
-        route_(route),
+        route_(flat.route),
+        has_patches_(flat.patch.places() > 1),
         is_tf32_(product_.type == ElementType::F32 && std::ranges::all_of(product_.operands, is_rounded_to_tf32)),
         multiples_(program.sizes.size(), 1) {
     // The side that the results run along is n.
@@ -77,6 +80,8 @@ class ProductFlattener {
       return std::tuple(has_windows_[side], product_.depth.size() == 1 && !is_plain, elements_of(side));
     };
     lead_ = rank(1) > rank(0) ? 1 : 0;
+    // The weights of a patch repeat, but are few.
+    if (has_patches_) has_windows_[1 - lead_] = false;
   }
 
   std::optional<PreparedProduct> prepare(bool copies_lead) {
@@ -220,6 +225,8 @@ class ProductFlattener {
       };
       const bool is_matrix = is_read(value) && std::ranges::all_of(value->operands, is_stepped);
       if (!is_matrix && !is_overwritten(side)) source = as_boxes(program_, mapped, multiples_);
+      if (!source && has_patches_ && elements_of(side) > kLargestCopyForPatches && !is_overwritten(side))
+        source = as_vectors(program_, operand, multiples_);
       const bool is_stored = is_matrix && program_.tensor(value->id).type == operand.type;
       const bool may_copy = !has_windows_[side] && (is_stored || elements_of(side) <= kLargestFlatCopy);
       if (!source && may_copy) return is_narrow_float(operand.type) ? ir::cast(operand.type, value) : value;
@@ -282,6 +289,7 @@ class ProductFlattener {
   Expr sum_;
   NestedProduct product_;
   LoadRoute route_;
+  bool has_patches_;
   bool is_tf32_;
   std::vector<int64_t> multiples_;
   std::array<bool, 2> has_windows_{};
@@ -297,19 +305,22 @@ class ProductFlattener {
 }  // namespace
 
 std::optional<PreparedProduct> prepare_product(Program& program, const FlatProduct& flat) {
-  const auto& [nest, route, advice] = flat;
+  const Nest& nest = flat.nest;
   if (nest.phases.size() != 1 || !nest.phases[0].spread.empty() || row_reductions(program, nest).size() != 1)
     return std::nullopt;
   Program simplified = program;
-  const Nest plain = without_single_turns(simplified, nest);
+  const auto patched = in_patches(simplified, nest, flat.patch);
+  if (!patched) return std::nullopt;
+  const Nest plain = without_single_turns(simplified, patched->product);
   const std::vector<Expr> sums = row_reductions(simplified, plain);
   const auto product = sums.size() == 1 ? match_nested_product(simplified, sums[0], plain.rows) : std::nullopt;
   if (!product) return std::nullopt;
   for (const bool copies_lead : {false, true}) {
     Program extended = simplified;
-    auto prepared = ProductFlattener(extended, plain, sums[0], *product, route).prepare(copies_lead);
+    auto prepared = ProductFlattener(extended, plain, sums[0], *product, flat).prepare(copies_lead);
     if (!prepared) continue;
-    prepared->work.advice = joined(prepared->work.advice, advice);
+    prepared->work.advice = joined(prepared->work.advice, flat.advice);
+    if (patched->after) prepared->after.push_back(launch_of(extended, *patched->after));
     program = std::move(extended);
     return prepared;
   }

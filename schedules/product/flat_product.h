@@ -3,6 +3,7 @@
 #pragma once
 
 #include "schedules/product/operands.h"
+#include "schedules/product/patches.h"
 
 namespace tilewright::schedules {
 
@@ -13,6 +14,7 @@ struct FlatProduct {
   planning::Nest nest;
   LoadRoute route;            // Neither kByCopy nor kTurned, which are the plain product's.
   planning::Refusals advice;  // The plain product's, on why it cannot unpack an operand in registers.
+  Patch patch;
 };
 
 // Nothing where the route does not apply.

@@ -11,6 +11,7 @@ namespace tilewright::schedules {
 struct PreparedProduct {
   std::vector<TiledNest> before;
   TiledProduct work;  // Without its tiling.
+  std::vector<TiledNest> after;
 };
 
 // With `skips`, each batch runs over its live terms alone.

@@ -36,6 +36,7 @@ struct ProductTiling {
   int evict = 0;         // Weights that are read once are the first to leave the L2 cache.
   int share_scales = 0;  // Of FP8, among the threads of a row.
   int load = 0;          // A LoadRoute. Each has a family of its own.
+  int patch = 1;         // Places that share a window. So has each of these.
 
   int tile(int side) const { return side == 0 ? tile_m : tile_n; }
   int cluster(int side) const { return side == 0 ? cluster_m : cluster_n; }

@@ -17,15 +17,6 @@ using ir::Expr;
 
 constexpr int kShortestCopiedRunBits = 32;
 
-// A loop of the side and one of the sum that meet as `steps[0] * loops[0] + steps[1] * loops[1]`.
-struct WindowAxis {
-  std::array<ir::Loop, 2> loops;
-  std::array<int64_t, 2> steps;  // Without a common factor; the first is positive.
-
-  bool has(const ir::Loop& loop) const { return loop.index == loops[0].index || loop.index == loops[1].index; }
-  bool is_used_by(const Expr& expr) const { return !loops_used(expr, {loops[0], loops[1]}).empty(); }
-};
-
 bool mixes_side_and_depth(const Expr& expr, const LoopedOperand& operand) {
   return !loops_used(expr, operand.side).empty() && !loops_used(expr, operand.depth).empty();
 }
@@ -33,27 +24,6 @@ bool mixes_side_and_depth(const Expr& expr, const LoopedOperand& operand) {
 bool is_linear_in(const Expr& expr, const LoopedOperand& operand) {
   const auto has_slope = [&](const ir::Loop& loop) { return slope(expr, loop.index).has_value(); };
   return expr->type == ElementType::I64 && std::ranges::all_of(joined(operand.side, operand.depth), has_slope);
-}
-
-std::vector<WindowAxis> overlapping_axes(const Program& program, const LoopedOperand& operand) {
-  Bounds bounds(program);
-  std::vector<WindowAxis> found;
-  for (const Expr& sum : ir::outermost(operand.value, [&](const Expr& expr) { return is_linear_in(expr, operand); })) {
-    for (const ir::Loop& own : loops_used(sum, operand.side)) {
-      for (const ir::Loop& summed : loops_used(sum, operand.depth)) {
-        const int64_t first = *slope(sum, own.index);
-        const int64_t second = *slope(sum, summed.index);
-        if (first == 0 || second == 0) continue;
-        const int64_t unit = std::gcd(first, second) * (first < 0 ? -1 : 1);
-        const WindowAxis axis{{own, summed}, {first / unit, second / unit}};
-        const bool is_new =
-            std::ranges::none_of(found, [&](const WindowAxis& x) { return x.has(own) || x.has(summed); });
-        if (is_new && bounds.most(own.extent) > std::abs(axis.steps[1]) && bounds.most(summed.extent) > axis.steps[0])
-          found.push_back(axis);
-      }
-    }
-  }
-  return found;
 }
 
 // As `x[neighbour[i, u], r]` does.
@@ -112,6 +82,36 @@ std::optional<CopiedAxis> copy_axis(Program& program, Expr& element, const Windo
 
 }  // namespace
 
+std::vector<WindowAxis> overlapping_axes(const Program& program, const LoopedOperand& operand) {
+  Bounds bounds(program);
+  std::vector<WindowAxis> found;
+  for (const Expr& sum : ir::outermost(operand.value, [&](const Expr& expr) { return is_linear_in(expr, operand); })) {
+    for (const ir::Loop& own : loops_used(sum, operand.side)) {
+      for (const ir::Loop& summed : loops_used(sum, operand.depth)) {
+        const int64_t first = *slope(sum, own.index);
+        const int64_t second = *slope(sum, summed.index);
+        if (first == 0 || second == 0) continue;
+        const int64_t unit = std::gcd(first, second) * (first < 0 ? -1 : 1);
+        const WindowAxis axis{{own, summed}, {first / unit, second / unit}};
+        const bool is_new =
+            std::ranges::none_of(found, [&](const WindowAxis& x) { return x.has(own) || x.has(summed); });
+        if (is_new && bounds.most(own.extent) > std::abs(axis.steps[1]) && bounds.most(summed.extent) > axis.steps[0])
+          found.push_back(axis);
+      }
+    }
+  }
+  return found;
+}
+
+bool sums_places(const Program& program, const std::vector<WindowAxis>& windows) {
+  Bounds bounds(program);
+  std::array<double, 2> counts = {1, 1};
+  for (const WindowAxis& axis : windows) {
+    for (int kind = 0; kind < 2; ++kind) counts[kind] *= static_cast<double>(bounds.most(axis.loops[kind].extent));
+  }
+  return counts[0] < counts[1];
+}
+
 bool has_windows(const Program& program, const LoopedOperand& operand) {
   const auto is_read_through = [&](const WindowAxis& axis) {
     const auto joins = [&](const Expr& at) { return loops_used(at, {axis.loops[0], axis.loops[1]}).size() == 2; };
@@ -129,14 +129,10 @@ std::optional<WindowCopy> copy_windows(Program& program, const LoopedOperand& op
   const auto window_of = [&](const ir::Loop& loop) {
     return std::ranges::find_if(windows, [&](const WindowAxis& axis) { return axis.has(loop); });
   };
-  // The pixels outnumber the taps. In the gradient of the weights, it is the pixels that are summed.
   Bounds bounds(program);
-  std::array<double, 2> counts = {1, 1};
-  for (const WindowAxis& axis : windows) {
-    for (int kind = 0; kind < 2; ++kind) counts[kind] *= static_cast<double>(bounds.most(axis.loops[kind].extent));
-  }
-  const std::vector<ir::Loop>& pixels = counts[0] >= counts[1] ? operand.side : operand.depth;
-  std::vector<ir::Loop> channels = loops_used(operand.value, counts[0] >= counts[1] ? operand.depth : operand.side);
+  const bool sums_pixels = sums_places(program, windows);
+  const std::vector<ir::Loop>& pixels = sums_pixels ? operand.depth : operand.side;
+  std::vector<ir::Loop> channels = loops_used(operand.value, sums_pixels ? operand.side : operand.depth);
   std::erase_if(channels, [&](const ir::Loop& loop) { return window_of(loop) != windows.end(); });
   if (channels.empty()) return std::nullopt;
   const ir::Loop channel =

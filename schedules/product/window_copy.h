@@ -1,6 +1,7 @@
 // Operands that are overlapping windows on a tensor, as `x[i + u]` is, and their copies, which hold each element once.
 #pragma once
 
+#include <array>
 #include <optional>
 
 #include "schedules/tiling/tiled_nest.h"
@@ -13,6 +14,20 @@ struct LoopedOperand {
   std::vector<ir::Loop> side;
   std::vector<ir::Loop> depth;
 };
+
+// A loop of the side and one of the sum that meet as `steps[0] * loops[0] + steps[1] * loops[1]`.
+struct WindowAxis {
+  std::array<ir::Loop, 2> loops;
+  std::array<int64_t, 2> steps;  // Without a common factor; the first is positive.
+
+  bool has(const ir::Loop& loop) const { return loop.index == loops[0].index || loop.index == loops[1].index; }
+  bool is_used_by(const ir::Expr& expr) const { return !ir::loops_used(expr, {loops[0], loops[1]}).empty(); }
+};
+
+std::vector<WindowAxis> overlapping_axes(const planning::Program& program, const LoopedOperand& operand);
+
+// The places outnumber the taps. In the gradient of the weights, it is the places that are summed.
+bool sums_places(const planning::Program& program, const std::vector<WindowAxis>& windows);
 
 // Whether a matrix of the operand would hold the same element of a tensor many times.
 bool has_windows(const planning::Program& program, const LoopedOperand& operand);
