@@ -30,29 +30,6 @@ Estimate identity_of(const ir::Node& node) {
 
 }  // namespace
 
-void RealSum::add(const Term& term) {
-  const auto [value, error] = std::pair(term.value.real, term.value.error);
-  if (!std::isfinite(value)) {
-    not_finite_ += value;
-    return add(Totals{.count = 1, .errors = error});
-  }
-  add(Totals{1, value, std::abs(value), value * value, error, error * error, std::copysign(error, value),
-             term.largest_half});
-  operand_overflows_f16_ |= std::abs(value) > kLargestF16 * term.smallest_half;
-}
-
-void RealSum::add(const Totals& run) {
-  totals_.count += run.count;
-  totals_.sum += run.sum;
-  totals_.magnitudes += run.magnitudes;
-  totals_.squares += run.squares;
-  totals_.errors += run.errors;
-  totals_.squared_errors += run.squared_errors;
-  totals_.signed_errors += run.signed_errors;
-  totals_.half_factors += run.half_factors;
-  largest_partial_sum_ = std::max(largest_partial_sum_, std::abs(totals_.sum));
-}
-
 double RealSum::inherited_error(const SumRules& rules) const {
   if (!rules.errors_cancel) return totals_.errors;
   // Each term's bound is several times its likely error already.
@@ -107,6 +84,16 @@ void Reduction::add(const Term& term) {
     default: add_contender(term.value);
   }
   ++count_;
+}
+
+void Reduction::add(std::span<const Term> run) {
+  if (node_.op != Op::Sum || !is_float(term_type_)) {
+    for (const Term& term : run) add(term);
+    return;
+  }
+  RealSum sum = sum_;  // It can stay in registers.
+  for (const Term& term : run) sum.add(term);
+  sum_ = sum;
 }
 
 Estimate Reduction::result() const {

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
+#include <span>
+#include <utility>
 
 #include "compiler/reference/estimate.h"
 
@@ -45,8 +47,29 @@ struct Totals {
 
 class RealSum {
  public:
-  void add(const Term& term);
-  void add(const Totals& run);
+  [[gnu::always_inline]] void add(const Term& term) {
+    const auto [value, error] = std::pair(term.value.real, term.value.error);
+    if (!std::isfinite(value)) {
+      not_finite_ += value;
+      return add(Totals{.count = 1, .errors = error});
+    }
+    add(Totals{1, value, std::abs(value), value * value, error, error * error, std::copysign(error, value),
+               term.largest_half});
+    operand_overflows_f16_ |= std::abs(value) > kLargestF16 * term.smallest_half;
+  }
+
+  void add(const Totals& run) {
+    totals_.count += run.count;
+    totals_.sum += run.sum;
+    totals_.magnitudes += run.magnitudes;
+    totals_.squares += run.squares;
+    totals_.errors += run.errors;
+    totals_.squared_errors += run.squared_errors;
+    totals_.signed_errors += run.signed_errors;
+    totals_.half_factors += run.half_factors;
+    largest_partial_sum_ = std::max(largest_partial_sum_, std::abs(totals_.sum));
+  }
+
   Estimate result(ElementType type, const SumRules& rules = {}) const;
 
  private:
@@ -62,6 +85,7 @@ class Reduction {
  public:
   Reduction(const ir::Node& node, const SumRules& rules);
   void add(const Term& term);
+  void add(std::span<const Term> run);
   Estimate result() const;
 
  private:

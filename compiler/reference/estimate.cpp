@@ -59,18 +59,4 @@ Estimate convert(Estimate value, ElementType from, ElementType to) {
   return is_float(from) ? convert_real(value, from, to) : convert_integer(value, to);
 }
 
-Estimate either(ElementType type, Estimate chosen, Estimate other) {
-  double distance = 0;
-  if (!is_float(type)) {
-    distance = std::abs(static_cast<double>(static_cast<__int128>(chosen.integer) - other.integer));
-    if (distance > 0x1p52) distance = INFINITY;
-  } else if (std::isnan(chosen.real) || std::isnan(other.real)) {
-    distance = std::isnan(chosen.real) == std::isnan(other.real) ? 0 : INFINITY;
-  } else if (chosen.real != other.real) {
-    distance = std::abs(chosen.real - other.real) * (1 + DBL_EPSILON);
-  }
-  chosen.error = std::max(chosen.error, distance + other.error);
-  return chosen;
-}
-
 }  // namespace tilewright::reference

@@ -1,9 +1,11 @@
 // A reference value, and how far from it a correct kernel's may be. docs/language.md gives the rules.
 #pragma once
 
+#include <algorithm>
 #include <cfloat>
 #include <cmath>
 #include <cstdint>
+#include <span>
 
 #include "compiler/ir/expr.h"
 
@@ -53,11 +55,36 @@ inline Estimate apply(ir::Op op, ElementType type, Estimate a, Estimate b) {
   return is_float(type) ? apply_to_reals(op, type, a, b) : apply_to_integers(op, a, b);
 }
 
+// One estimate for each of several lanes, or one for all.
+struct Run {
+  const Estimate* values = nullptr;
+  size_t stride = 1;
+
+  static Run uniform(const Estimate& value) { return {&value, 0}; }
+  bool is_uniform() const { return stride == 0; }
+  const Estimate& operator[](size_t lane) const { return values[lane * stride]; }
+};
+
+void apply_to_reals(ir::Op op, ElementType type, Run a, Run b, std::span<Estimate> results);
+void apply_to_integers(ir::Op op, Run a, Run b, std::span<Estimate> results);
+
 // From the value type `from` to any element type.
 Estimate convert(Estimate value, ElementType from, ElementType to);
 
 // `chosen`, where a kernel may as well have chosen `other`.
-Estimate either(ElementType type, Estimate chosen, Estimate other);
+inline Estimate either(ElementType type, Estimate chosen, Estimate other) {
+  double distance = 0;
+  if (!is_float(type)) {
+    distance = std::abs(static_cast<double>(static_cast<__int128>(chosen.integer) - other.integer));
+    if (distance > 0x1p52) distance = INFINITY;
+  } else if (std::isnan(chosen.real) || std::isnan(other.real)) {
+    distance = std::isnan(chosen.real) == std::isnan(other.real) ? 0 : INFINITY;
+  } else if (chosen.real != other.real) {
+    distance = std::abs(chosen.real - other.real) * (1 + DBL_EPSILON);
+  }
+  chosen.error = std::max(chosen.error, distance + other.error);
+  return chosen;
+}
 
 // The least and the greatest value that an integer may have.
 int64_t lowest_integer(Estimate value);

@@ -85,9 +85,8 @@ Estimate Evaluator::recall(const Step& step) {
   return cached.value;
 }
 
-Estimate Evaluator::remembered(const Step& step, Cached& cached) {
+int Evaluator::find_memo_block(const Step& step, Cached& cached) {
   spend(1);
-  if (!step.traits.thinned.empty() && is_in_a_dead_row(step)) return {};
   const size_t count = step.dependencies.size();
   bool is_same_block = cached.block != nullptr;
   cached.key.resize(count);
@@ -103,6 +102,15 @@ Estimate Evaluator::remembered(const Step& step, Cached& cached) {
     cached.block = step.memo->at(cached.key);
     spend(8);
   }
+  return place;
+}
+
+Estimate Evaluator::remembered(const Step& step, Cached& cached) {
+  if (!step.traits.thinned.empty() && is_in_a_dead_row(step)) {
+    spend(1);
+    return {};
+  }
+  const int place = find_memo_block(step, cached);
   if (const Estimate* known = cached.block->find(place)) return *known;
   const Estimate value = compute(step);
   cached.block->set(place, value);
@@ -124,7 +132,7 @@ Estimate Evaluator::compute(const Step& step) {
   if (ir::is_reduction(step.op)) return ir::is_ranked(step.op) ? rank(step) : reduce(step);
   const Estimate first = evaluate(*step.operands[0]);
   if (step.operands.size() == 1) return apply_unary(step, first);
-  return apply(step.op, step.operands[0]->node->type, first, evaluate(*step.operands[1]));
+  return apply_binary(step, first, evaluate(*step.operands[1]));
 }
 
 Estimate Evaluator::choose(const Step& step) {
@@ -162,9 +170,7 @@ Estimate Evaluator::load(const Step& step, const Coordinates& at, int64_t positi
 
 Estimate Evaluator::stored(const Version& version, const Coordinates& at, int64_t position) {
   if (version.statement) return convert(unrounded(version, at, position), ir::value_type(version.type), version.type);
-  if (!version.given) return {};
-  return is_float(version.type) ? real_estimate(version.given->real_at(position))
-                                : integer_estimate(version.given->integer_at(position));
+  return version.given ? element_of(*version.given, position) : Estimate{};
 }
 
 Estimate Evaluator::unrounded(const Version& version, const Coordinates& at, int64_t position) {
@@ -198,7 +204,7 @@ Term Evaluator::term(const Step& step, int64_t index) {
 
 // Where a sum has terms in the live rows alone, `begin` and `end` count those.
 void Evaluator::for_each_term(const Step& step, int64_t begin, int64_t end, const TermSink& take) {
-  if (!step.columns.empty() && end - begin >= kTermsInBatch / 4) return compute_terms(step, begin, end, take);
+  if (!step.lanes.is_empty() && end - begin >= kFewestLanes) return compute_terms(step, begin, end, take);
   const bool is_thinned = skips_dead_rows(step);
   for (; begin < end; ++begin) {
     const Term next = term(step, is_thinned ? program_.live_rows[begin] : begin);
@@ -215,8 +221,9 @@ void Evaluator::for_all_terms(const Step& step, int64_t end, const TermSink& tak
   // a mask spares say nothing of the rest.
   for (const int64_t start = work_; index < end && (has_costly_terms || work_ - start < kWorthSharing);) {
     const int64_t before = work_;
-    const bool is_single = index == 0 || has_costly_terms || step.columns.empty();
-    const int64_t run = is_single ? 1 : 1 + kWorthSharing * index / (1 + work_ - start);
+    const bool is_single = has_costly_terms || step.lanes.is_empty();
+    const int64_t least = step.lanes.has_costly_lanes ? 1 : kLanes;
+    const int64_t run = is_single ? 1 : least + kWorthSharing * index / (1 + work_ - start);
     const int64_t first = std::exchange(index, std::min(end, index + run));
     for_each_term(step, first, index, take);
     has_costly_terms |= work_ - before > kCostlyTerm && end <= kFewTerms;
@@ -237,7 +244,8 @@ void Evaluator::share_terms(const Step& step, int64_t begin, int64_t end, const 
     terms.resize(count);
     report_work();
     std::atomic<int64_t> shared_work = 0;
-    parallel_for(count, count / 128 + 1, [&](int64_t first, int64_t last) {
+    const int64_t grain = step.lanes.is_empty() || step.lanes.has_costly_lanes ? 1 : kLanes;
+    parallel_for(count, count / 128 + grain, [&](int64_t first, int64_t last) {
       Evaluator helper = *this;
       helper.for_each_term(step, begin + first, begin + last, [&](std::span<const Term> run) {
         for (const Term& next : run) terms[first++] = next;
@@ -274,9 +282,7 @@ Estimate Evaluator::reduce(const Step& step) {
   if (!step.factors.empty() && end >= kShortestProduct) result = sum_products(step, end);
   if (!result) {
     Reduction reduction(*step.node, step.rules);
-    for_all_terms(step, end, [&](std::span<const Term> run) {
-      for (const Term& next : run) reduction.add(next);
-    });
+    for_all_terms(step, end, [&](std::span<const Term> run) { reduction.add(run); });
     result = reduction.result();
   }
   const bool may_differ = step.may_drop_masked_terms && std::isnan(result->real) && has_masked_term(step, end);

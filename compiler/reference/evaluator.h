@@ -19,6 +19,9 @@ class Evaluator {
 
   // The element at a row-major position, before its last store rounds it.
   Estimate element(const Version& version, int64_t position);
+  // Several of them, far more quickly. Where the work runs out, the first ones are there.
+  void elements(const Version& version, std::span<const int64_t> positions,
+                std::span<std::optional<Estimate>> estimates);
 
   // The steps so far.
   int64_t work() const { return work_; }
@@ -29,11 +32,12 @@ class Evaluator {
   using Coordinates = std::array<int64_t, plan::kMaxRank>;
   using Indices = std::array<Estimate, plan::kMaxRank>;
   class SliceRun;
-  class TermBatch;
+  class Lanes;
   struct Line;
   using TermSink = std::function<void(std::span<const Term>)>;
   static constexpr int64_t kWorkBetweenReports = 1 << 12;
-  static constexpr int kTermsInBatch = 64;
+  static constexpr int kLanes = 64;
+  static constexpr int kFewestLanes = 6;
 
   struct Slot {
     int64_t value = 0;
@@ -81,6 +85,8 @@ class Evaluator {
 
   Estimate recall(const Step& step);
   Estimate remembered(const Step& step, Cached& cached);
+  // Leaves the block in `cached`, and gives the place in it.
+  int find_memo_block(const Step& step, Cached& cached);
   bool is_in_a_dead_row(const Step& step) const;
   Estimate compute(const Step& step);
   Estimate choose(const Step& step);
@@ -108,6 +114,18 @@ class Evaluator {
     const ElementType type = step.operands[0]->node->type;
     if (step.op == ir::Op::Cast) return convert(operand, type, step.node->cast_type);
     return is_float(type) ? apply_to_real(step.op, type, operand) : apply_to_integer(step.op, operand);
+  }
+  static bool compares_with_itself(const Step& step) {
+    return ir::is_comparison(step.op) && step.operands[0] == step.operands[1];
+  }
+  static Estimate apply_binary(const Step& step, Estimate a, Estimate b) {
+    // As in a test for NaN, which no error changes.
+    if (compares_with_itself(step) && !a.is_open()) a.error = b.error = 0;
+    return apply(step.op, step.operands[0]->node->type, a, b);
+  }
+  static Estimate element_of(const HostTensor& tensor, int64_t position) {
+    return is_float(tensor.type()) ? real_estimate(tensor.real_at(position))
+                                   : integer_estimate(tensor.integer_at(position));
   }
   // The row-major position, or -1 out of range.
   static int64_t position_of(const std::vector<int64_t>& shape, const Coordinates& at);

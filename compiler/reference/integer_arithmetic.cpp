@@ -39,6 +39,15 @@ double error_of(Op op, Estimate a, Estimate b, int64_t result) {
   return range.error;
 }
 
+template <Op kOp>
+void apply_to_all(Run a, Run b, std::span<Estimate> results) {
+  for (size_t lane = 0; lane < results.size(); ++lane) {
+    const bool is_exact = a[lane].error + b[lane].error == 0;
+    results[lane] = is_exact ? integer_estimate(ir::compute(kOp, a[lane].integer, b[lane].integer))
+                             : apply_to_integers(kOp, a[lane], b[lane]);
+  }
+}
+
 }  // namespace
 
 Estimate apply_to_integers(Op op, Estimate a, Estimate b) {
@@ -46,6 +55,22 @@ Estimate apply_to_integers(Op op, Estimate a, Estimate b) {
     return real_estimate(ir::random_fraction(a.integer, b.integer), a.is_exact() && b.is_exact() ? 0 : 1);
   const int64_t result = ir::compute(op, a.integer, b.integer);
   return integer_estimate(result, a.is_exact() && b.is_exact() ? 0 : error_of(op, a, b, result));
+}
+
+void apply_to_integers(Op op, Run a, Run b, std::span<Estimate> results) {
+  switch (op) {
+    case Op::Add: return apply_to_all<Op::Add>(a, b, results);
+    case Op::Sub: return apply_to_all<Op::Sub>(a, b, results);
+    case Op::Mul: return apply_to_all<Op::Mul>(a, b, results);
+    case Op::Div: return apply_to_all<Op::Div>(a, b, results);
+    case Op::Mod: return apply_to_all<Op::Mod>(a, b, results);
+    case Op::Equal: return apply_to_all<Op::Equal>(a, b, results);
+    case Op::Less: return apply_to_all<Op::Less>(a, b, results);
+    case Op::LessEqual: return apply_to_all<Op::LessEqual>(a, b, results);
+    case Op::And: return apply_to_all<Op::And>(a, b, results);
+    default:
+      for (size_t lane = 0; lane < results.size(); ++lane) results[lane] = apply_to_integers(op, a[lane], b[lane]);
+  }
 }
 
 Estimate apply_to_integer(Op op, Estimate a) {

@@ -1,7 +1,7 @@
 // Inputs with a structure that spares the reference most of its work, while a kernel still has to do all of it.
 #pragma once
 
-#include <set>
+#include <algorithm>
 #include <vector>
 
 #include "compiler/ir/operator.h"
@@ -15,12 +15,15 @@ struct Pattern {
   int thinned_axis = 0;
   std::vector<int64_t> live_rows;  // Ascending.
 
-  // Along these sizes, the other float inputs repeat. That suits a loss, which needs every row.
-  std::set<int> repeated_sizes;
+  // Along these extents, the other float inputs repeat. That suits a loss, which needs every row.
+  std::vector<ir::Expr> repeated_extents;
   int64_t period = 0;
 
+  // This input has no negative values. Sums over a gradient's `d_y` then grow as fast as their errors do.
+  int made_positive = -1;
+
   bool repeats(const ir::Expr& extent) const {
-    return extent->op == ir::Op::Size && repeated_sizes.contains(extent->id);
+    return std::ranges::any_of(repeated_extents, [&](const ir::Expr& other) { return ir::equal(extent, other); });
   }
   bool repeats(const ir::Operator& op, int input, size_t axis) const {
     const ElementType type = op.tensors[input].type;
@@ -30,6 +33,9 @@ struct Pattern {
 
 // Those that may help, the one that keeps the most of the inputs first.
 std::vector<Pattern> patterns_for(const ir::Operator& op, const Arguments& arguments);
+
+// Where sums may drown in the errors of conditions that can go either way, as a ReLU's can. Otherwise -1.
+int input_to_make_positive(const ir::Operator& op, const Arguments& arguments);
 
 // Tensors that the pattern leaves alone share their bytes with those of `arguments`.
 Arguments in_pattern(const ir::Operator& op, Arguments arguments, const Pattern& pattern);

@@ -40,30 +40,8 @@ bool is_independent(const ir::Statement& statement, int index, size_t axis) {
   return is_index(statement.indices[axis], index) && !ir::any_node(statement.expressions(), strays);
 }
 
-Column::Kind kind_of(const Step& step, int slot) {
-  if (std::ranges::count(step.dependencies, slot) == 0) return Column::Kind::Invariant;
-  if (step.op == Op::Index) return Column::Kind::Index;
-  if (step.op == Op::Read) return step.source->given ? Column::Kind::Load : Column::Kind::Other;
-  return step.op == Op::Where || ir::is_reduction(step.op) ? Column::Kind::Other : Column::Kind::Arithmetic;
-}
-
-int column_for(const Step& step, Step& reduction, std::map<const Step*, int>& known) {
-  if (const auto found = known.find(&step); found != known.end()) return found->second;
-  Column column{&step, kind_of(step, reduction.slot), {}};
-  if (column.kind == Column::Kind::Load || column.kind == Column::Kind::Arithmetic) {
-    for (const Step* operand : step.operands) column.operands.push_back(column_for(*operand, reduction, known));
-  }
-  reduction.columns.push_back(std::move(column));
-  return known[&step] = static_cast<int>(reduction.columns.size()) - 1;
-}
-
 void plan_columns(Step& reduction) {
-  std::map<const Step*, int> known;
-  reduction.term_column = column_for(*reduction.operands[1], reduction, known);
-  for (const Step* factor : reduction.half_factors) {
-    reduction.half_factor_columns.push_back(column_for(*factor, reduction, known));
-  }
-  if (reduction.columns[reduction.term_column].kind == Column::Kind::Other) reduction.columns.clear();
+  reduction.lanes = plan_lanes(*reduction.operands[1], {reduction.slot}, reduction.half_factors);
 }
 
 // The most terms of the sums that make up a term, which a kernel may merge with the sum around them.
@@ -350,6 +328,8 @@ Program::Program(const ir::Operator& op, const Arguments& arguments, const Premi
     Version& version = versions.emplace_back(Version{previous->type, previous->shape, nullptr, &statement, previous});
     StatementPreparer(*this, setting, version).run();
     latest[target] = &version;
+    const bool is_result = is_written(op.tensors[target].role) || premises.intermediates.contains(target);
+    if (is_result && !version.slices) version.lanes = plan_lanes(*version.value, version.loop_slots);
     if (const auto actual = premises.intermediates.find(target);
         actual != premises.intermediates.end() && last_writes[target] == &written) {
       results[target] = std::exchange(latest[target], &versions.emplace_back(given_version(actual->second)));

@@ -12,21 +12,13 @@
 
 #include "compiler/ir/operator.h"
 #include "compiler/reference/accumulators.h"
+#include "compiler/reference/lane_plan.h"
 #include "compiler/reference/memo.h"
 #include "compiler/reference/ranking.h"
 #include "compiler/reference/reference.h"
 #include "compiler/reference/traits.h"
 
 namespace tilewright::reference {
-
-// One step's values over a run of a reduction's terms.
-struct Column {
-  enum class Kind { Invariant, Index, Load, Arithmetic, Other };
-
-  const Step* step;
-  Kind kind;
-  std::vector<int> operands;  // Earlier columns, for a load or arithmetic.
-};
 
 // One side of a sum of products: a read along `axis` of a given tensor, or else a reduction whose terms are the factor.
 struct Factor {
@@ -57,10 +49,7 @@ struct Step {
   std::vector<Factor> factors;            // Two, or none.
   bool may_drop_masked_terms = false;
 
-  // Of a reduction. There are none where its terms are best computed one by one.
-  std::vector<Column> columns;
-  int term_column = 0;
-  std::vector<int> half_factor_columns;
+  LanePlan lanes;  // Of a reduction, for its terms.
 
   // Of a ranked reduction: a step that stands for its terms, whatever the place. The other two are that step's.
   const Step* terms = nullptr;
@@ -89,6 +78,7 @@ struct Version {
   const Step* value = nullptr;
   int64_t cost = 0;  // Roughly, the steps that one more read of an element takes.
   Traits traits;
+  LanePlan lanes;  // Of a result, for its elements.
 
   // Of a `for`.
   int progress_slot = -1;             // Counts the stores so far.

@@ -18,7 +18,8 @@ double floor_mod(double a, double b) {
   return remainder != 0 && (remainder < 0) != (b < 0) ? remainder + b : remainder;
 }
 
-double compute(Op op, double a, double b) {
+// These are inlined so that a loop over lanes keeps only its own operation's cases.
+[[gnu::always_inline]] inline double compute(Op op, double a, double b) {
   switch (op) {
     case Op::Add: return a + b;
     case Op::Sub: return a - b;
@@ -59,7 +60,7 @@ std::array<double, 3> turning_points(Estimate x) {
 }
 
 // How far the operands' errors can move `result`.
-double inherited_error(Op op, Estimate a, Estimate b, double result) {
+[[gnu::always_inline]] inline double inherited_error(Op op, Estimate a, Estimate b, double result) {
   if (a.is_exact() && b.is_exact()) return 0;
   if (std::isfinite(result)) {
     switch (op) {
@@ -87,7 +88,7 @@ double inherited_error(Op op, Estimate a, Estimate b, double result) {
 }
 
 // What the operation itself may add, in roundoffs. All three numbers are finite.
-double own_roundoffs(Op op, double a, double b, double result) {
+[[gnu::always_inline]] inline double own_roundoffs(Op op, double a, double b, double result) {
   switch (op) {
     case Op::Add:
     case Op::Sub: return 2 * (abs(a) + abs(b));  // Whatever the order of a chain of them.
@@ -116,13 +117,13 @@ bool is_exact_product(ElementType type, double a, double b, double product) {
   return type == ElementType::F32 ? static_cast<float>(product) == product : std::fma(a, b, -product) == 0;
 }
 
-Estimate compare(Op op, Estimate a, Estimate b) {
+[[gnu::always_inline]] inline Estimate compare(Op op, Estimate a, Estimate b) {
   const bool is_certain =
       (a.is_exact() && b.is_exact()) || (!a.is_open() && !b.is_open() && !(abs(a.real - b.real) <= a.error + b.error));
   return integer_estimate(compute(op, a.real, b.real) != 0, is_certain ? 0 : 1);
 }
 
-Estimate estimate_of(Op op, ElementType type, Estimate a, Estimate b) {
+[[gnu::always_inline]] inline Estimate estimate_of(Op op, ElementType type, Estimate a, Estimate b) {
   const double result = compute(op, a.real, b.real);
   if (a.is_open() || b.is_open()) return real_estimate(result, INFINITY);
   double error = inherited_error(op, a, b, result);
@@ -130,7 +131,8 @@ Estimate estimate_of(Op op, ElementType type, Estimate a, Estimate b) {
   // An overflow that a fused or reordered operation may avoid.
   if (!std::isfinite(result)) return real_estimate(result, op <= Op::Mul ? INFINITY : error);
   const bool grows = op == Op::Exp || op == Op::Exp2 || op == Op::Expm1;
-  if (grows && compute(op, a.real - a.error, 0) > 2 * largest(type)) return real_estimate(INFINITY);
+  if (grows && result > largest(type) && compute(op, a.real - a.error, 0) > 2 * largest(type))
+    return real_estimate(INFINITY);
 
   const bool is_exact = op == Op::Mul && error == 0 && is_exact_product(type, a.real, b.real, result);
   const double roundoffs = is_exact ? 0 : own_roundoffs(op, a.real, b.real, result);
@@ -145,15 +147,38 @@ Estimate estimate_of(Op op, ElementType type, Estimate a, Estimate b) {
   return real_estimate(result, abs(result) + error <= largest(type) ? error : INFINITY);
 }
 
-}  // namespace
-
-Estimate apply_to_reals(Op op, ElementType type, Estimate a, Estimate b) {
+[[gnu::always_inline]] inline Estimate binary_estimate(Op op, ElementType type, Estimate a, Estimate b) {
   // The commonest case by far, kept short.
-  if (op == Op::Mul && type == ElementType::F32 && a.is_exact() && b.is_exact()) {
+  if (op == Op::Mul && type == ElementType::F32 && a.error + b.error == 0) {
     const double product = a.real * b.real;
     if (is_exact_product(type, a.real, b.real, product)) return real_estimate(product);
   }
   return ir::is_comparison(op) ? compare(op, a, b) : estimate_of(op, type, a, b);
+}
+
+template <Op kOp>
+void apply_to_floats(Run a, Run b, std::span<Estimate> results) {
+  for (size_t lane = 0; lane < results.size(); ++lane)
+    results[lane] = binary_estimate(kOp, ElementType::F32, a[lane], b[lane]);
+}
+
+}  // namespace
+
+Estimate apply_to_reals(Op op, ElementType type, Estimate a, Estimate b) { return binary_estimate(op, type, a, b); }
+
+void apply_to_reals(Op op, ElementType type, Run a, Run b, std::span<Estimate> results) {
+  if (type == ElementType::F32) {
+    switch (op) {
+      case Op::Add: return apply_to_floats<Op::Add>(a, b, results);
+      case Op::Sub: return apply_to_floats<Op::Sub>(a, b, results);
+      case Op::Mul: return apply_to_floats<Op::Mul>(a, b, results);
+      case Op::Div: return apply_to_floats<Op::Div>(a, b, results);
+      case Op::Max: return apply_to_floats<Op::Max>(a, b, results);
+      case Op::Less: return apply_to_floats<Op::Less>(a, b, results);
+      default: break;
+    }
+  }
+  for (size_t lane = 0; lane < results.size(); ++lane) results[lane] = apply_to_reals(op, type, a[lane], b[lane]);
 }
 
 Estimate apply_to_real(Op op, ElementType type, Estimate a) {

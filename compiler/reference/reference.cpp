@@ -1,6 +1,8 @@
 #include "compiler/reference/reference.h"
 
 #include <algorithm>
+#include <cstring>
+#include <limits>
 #include <numeric>
 #include <optional>
 #include <unordered_set>
@@ -14,9 +16,9 @@
 namespace tilewright::reference {
 namespace {
 
-// What a wider sample is worth, for all results together: a second or two of one core.
-constexpr int64_t kWorkOfAWiderSample = 1 << 26;
-constexpr int64_t kLeastWorkToShare = 1 << 14;
+// What a wider sample is worth, for all results together: a third of a second of one core.
+constexpr int64_t kWorkOfAWiderSample = 1 << 24;
+constexpr int64_t kLeastWorkToShare = 1 << 15;
 constexpr int64_t kWorkOfAllCores = 1 << 22;  // An element that takes this much is computed by all cores together.
 constexpr int64_t kEnoughRows = 128;
 constexpr int64_t kMostInARow = 32;
@@ -97,7 +99,8 @@ class Sample {
     parallel_for(count, count / 64 + least_grain, [&](int64_t begin, int64_t end) {
       try {
         Evaluator evaluator(program_);
-        for (int64_t i = begin; i < end; ++i) estimates[i] = evaluator.element(version_, positions[i]);
+        evaluator.elements(version_, std::span(positions).subspan(begin, end - begin),
+                           std::span(estimates).subspan(begin));
         evaluator.report_work();
       } catch (const OutOfWork&) {  // NOLINT(bugprone-empty-catch): the estimates that are missing say so.
       }
@@ -120,10 +123,31 @@ class Sample {
   std::unordered_set<int64_t> taken_;
 };
 
+// Without an early exit, the loop is vectorised.
+bool may_hold_nan(const HostTensor& tensor, int64_t begin, int64_t end) {
+  const auto has_above = [&]<typename Bits>(Bits infinity) {
+    Bits found = 0;
+    for (int64_t i = begin; i < end; ++i) {
+      Bits bits;
+      std::memcpy(&bits, tensor.data() + i * sizeof(Bits), sizeof(Bits));
+      found |= static_cast<Bits>((bits & std::numeric_limits<Bits>::max()) > infinity);
+    }
+    return found != 0;
+  };
+  if (tensor.held_bytes() < tensor.byte_count()) return true;
+  switch (tensor.type()) {
+    case ElementType::F16: return has_above(int16_t{0x7C00});
+    case ElementType::BF16: return has_above(int16_t{0x7F80});
+    case ElementType::F32: return has_above(int32_t{0x7F800000});
+    default: return true;
+  }
+}
+
 // An element that was left unwritten is NaN, and so is all that is expected from it.
 std::optional<int64_t> any_nan(const HostTensor& tensor) {
   std::atomic<int64_t> found = -1;
   parallel_for(is_float(tensor.type()) ? tensor.element_count() : 0, 1 << 20, [&](int64_t begin, int64_t end) {
+    if (found >= 0 || !may_hold_nan(tensor, begin, end)) return;
     for (int64_t i = begin; i < end && found.load(std::memory_order_relaxed) < 0; ++i) {
       if (std::isnan(tensor.real_at(i))) found = i;
     }

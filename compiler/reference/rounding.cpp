@@ -39,6 +39,14 @@ uint16_t to_16_bits(double value, int fraction_bits) {
   return sign | std::min(code_of(value, fraction_bits, 2 - (1 << (14 - fraction_bits))), infinity);
 }
 
+// For a value that is normal in the narrower format.
+double with_fraction_bits(double value, int kept) {
+  const int dropped = DBL_MANT_DIG - 1 - kept;
+  const auto bits = std::bit_cast<uint64_t>(value);
+  const uint64_t to_even = (uint64_t{1} << (dropped - 1)) - 1 + (bits >> dropped & 1);
+  return std::bit_cast<double>((bits + to_even) >> dropped << dropped);
+}
+
 }  // namespace
 
 uint16_t to_f16(double value) { return to_16_bits(value, 10); }
@@ -66,9 +74,11 @@ double round_to_tf32(double value) {
 
 double round_to(ElementType float_type, double value) {
   if (is_narrow_float(float_type)) return from_narrow(float_type, to_narrow(float_type, value));
+  const auto is_within = [&](double least, double most) { return std::abs(value) >= least && std::abs(value) <= most; };
   switch (float_type) {
-    case ElementType::F16: return from_f16(to_f16(value));
-    case ElementType::BF16: return from_bf16(to_bf16(value));
+    case ElementType::F16: return is_within(0x1p-14, 0x1p15) ? with_fraction_bits(value, 10) : from_f16(to_f16(value));
+    case ElementType::BF16:
+      return is_within(0x1p-126, 0x1p127) ? with_fraction_bits(value, 7) : from_bf16(to_bf16(value));
     case ElementType::F32: return static_cast<float>(value);
     default: return value;
   }

@@ -1,6 +1,7 @@
 // Which elements of a tensor to check.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <vector>
 

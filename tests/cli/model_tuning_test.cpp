@@ -62,6 +62,8 @@ TEST_F(ModelTuning, ContiguousCallersNeedNoKernelForAnyLayout) {
   succeed("tilewright tune deep.tw --cut --contiguous --shape m=3 --target host --space 0");
   EXPECT_EQ(stored("kernels WHERE config LIKE '%layout=any%'"), 0);
   expect_right("deep");
+  succeed("tilewright tune softmax --contiguous --no-fallback --shape m=3,n=64 --target host --space 0");
+  EXPECT_EQ(stored("kernels WHERE config LIKE '%layout=any%' OR config LIKE '%views=%'"), 0);
 }
 
 TEST_F(ModelTuning, ShardsMergeIntoAModel) {

@@ -144,6 +144,29 @@ TEST(Exam, RepeatsTheRowsOfALossAndAgreesWithComputingThemAll) {
   }
 }
 
+TEST(Exam, RepeatsRowsOfLiteralLengthEvenUnderAMaximum) {
+  const ir::Operator op = checked(R"(op f(a: bf16[1024, 32], b: bf16[1024, 32]) -> (y: f32[]) {
+    let z[i < 1024, j < 1024] = sum[c < 32](a[i, c] * b[j, c])
+    let p[i < 1024, j < 1024] = exp(z[i, j] - max[r < 1024](z[i, r]))
+    y[] = sum[i < 1024](log(sum[j < 1024](where(isnan(p[i, j]), inf - inf, p[i, j]))))
+  })");
+  const Exam exam = set_exam(op, call_with(op, {}), {.max_elements = 1, .most_work = 1 << 20}, true);
+  EXPECT_GT(exam.premises.pattern.period, 0);
+  EXPECT_EQ(strength_of(exam.expectation).blind_spot, "");
+}
+
+TEST(Exam, KeepsASumOverUncertainMasksFromCancelling) {
+  const ir::Operator op = checked(R"(op f(x: f32[n], d_y: bf16[n]) -> (y: f32[]) {
+    let level[] = sum[i < n](x[i]) / n
+    y[] = sum[i < n](where(x[i] + 1e4 - 1e4 > level[], d_y[i], 0.0))
+  })");
+  const Arguments call = call_with(op, {1 << 17});
+  EXPECT_NE(strength_of(expect(op, call)).blind_spot, "");
+  const Exam exam = set_exam(op, call, {.max_elements = 1}, true);
+  EXPECT_EQ(exam.premises.pattern.made_positive, 1);
+  EXPECT_EQ(strength_of(exam.expectation).blind_spot, "");
+}
+
 TEST(Exam, AllowsForEqualRoundingsWhereATableRepeatsAPage) {
   const ir::Operator op = checked(R"(op f(z: f32[pages, 16], v: bf16[pages, 16, d], table: i32[n]) -> (y: f32[d]) {
     let p[j < n * 16] = exp(z[table[j / 16], j % 16])

@@ -3,7 +3,9 @@
 
 #include <cmath>
 
+#include "compiler/gradient/gradient.h"
 #include "compiler/load.h"
+#include "compiler/reference/evaluator.h"
 #include "tests/compiler/helpers.h"
 
 namespace tilewright {
@@ -58,6 +60,28 @@ TEST(Interpreter, RunsLoopsInOrderAndDefinitionsAtOnce) {
   EXPECT_THAT(run("f32[2, n]", "for i < n, j < i: y[j, i / 2] = x[i]", {1, 2, 3}), ElementsAre(2, 3, 0, 0, 3, 0));
   EXPECT_THAT(result_of(load_operator("delay_line"), "samples", {3}, {{"samples", {4, 8, 2}}, {"delays", {5, -1, 1}}}),
               ElementsAre(4, 5, 3.5));
+}
+
+TEST(Interpreter, GivesEachLaneTheEstimateThatItGetsAlone) {
+  const ir::Operator forward = checked(R"(op f(x: bf16[40, 9], w: f16[3, 40, 3], ids: i32[9]) -> (y: bf16[3, 9]) {
+    let scaled[c < 40, p < 9] = bf16(x[c, p] / sqrt(sum[q < 9](x[c, q] * x[c, q])))
+    let chosen[c < 40, p < 9] = where(scaled[c, p] * 3.0 > scaled[c, p] + 2.0 * x[c, 0], scaled[c, ids[p]], x[c, i64(exp(0.0 * x[c, p]))])
+    let pooled[c < 40, p < 9] = max[t < 2](chosen[c, p + t - 1])
+    y[o, p] = sum[c < 40, t < 3](where((p + t) % 2 == 0, pooled[c, (p + t) / 2], 0.0) * w[o, c, t])
+  })");
+  for (const ir::Operator& op : {forward, gradient::differentiate(forward)}) {
+    const reference::Arguments call = call_with(op, {});
+    reference::Program alone(op, call);
+    for (reference::Step& step : alone.steps) step.lanes = {};
+    reference::Evaluator evaluator(alone);
+    for (const reference::ExpectedTensor& expected : reference::expect(op, call)) {
+      for (const reference::ExpectedElement& element : expected.elements) {
+        const reference::Estimate estimate = evaluator.element(*alone.results.at(expected.parameter), element.position);
+        ASSERT_DOUBLE_EQ(element.real, estimate.real) << expected.name << element.position;
+        ASSERT_DOUBLE_EQ(element.bound, estimate.error) << expected.name << element.position;
+      }
+    }
+  }
 }
 
 }  // namespace

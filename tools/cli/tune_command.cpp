@@ -42,8 +42,6 @@ void warn_of_idle_flags(const Arguments& arguments, const std::vector<tuner::Job
   const auto is_cut = [](const tuner::Job& job) { return tuner::is_to_be_cut(job.problem.op, job.settings); };
   warn_if_idle(arguments.settings.contains("retune") && std::ranges::none_of(jobs, is_cut), "--retune",
                "on an operator that is not cut, whose search always goes on");
-  warn_if_idle(arguments.settings.contains("contiguous") && std::ranges::none_of(jobs, is_cut), "--contiguous",
-               "on an operator that is not cut");
   warn_if_idle(arguments.settings.contains("contiguous") && measures_elsewhere, "--contiguous",
                "with --compile-only or --ray");
   warn_if_idle(arguments.settings.contains("no-fallback") && std::ranges::all_of(jobs, is_cut), "--no-fallback",

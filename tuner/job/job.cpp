@@ -117,6 +117,7 @@ std::vector<Job> with_settings(Job job, const Settings& settings) {
   job.budget = duration_of(settings, "budget");
   job.max_kernels = integer_of(settings, "max-kernels", job.max_kernels, 1, 1000);
   job.wants_fallback = !is_set("no-fallback") && !job.is_piece();
+  job.wants_any_layout = !is_set("contiguous");
   // A model's weights are bound, so its calls always prefetch.
   job.prefetch_const = is_set("prefetch-const") || (job.is_piece() && !job.problem.target.is_host());
   job.time_limit = duration_of(settings, "time-limit");

@@ -23,7 +23,7 @@ constexpr SettingInfo kSettings[] = {
     {"budget", Kind::Single, Stage::Measuring, "Finish within about this time: 60s, 5m, 8h"},
     {"max-kernels", Kind::Single, Stage::Measuring, "The most winners in one dispatch table (default 12)"},
     {"no-fallback", Kind::Flag, Stage::Both, "Store no kernel for sizes outside the range"},
-    {"contiguous", Kind::Flag, Stage::Both, "Store no kernels for a model's inputs and outputs in other layouts"},
+    {"contiguous", Kind::Flag, Stage::Both, "Store no kernels for views and other layouts"},
     {"method", Kind::Repeated, Stage::Measuring,
      "graph (default), events or wall; of several, the first is dispatched"},
     {"prefetch-const", Kind::Flag, Stage::Measuring, "Time launches that opt in to fetching const tensors early"},

@@ -63,14 +63,23 @@ reference::Arguments Examiner::checked_arguments(const reference::Arguments& tim
   return in_pattern(op_, replaces_users_floats_ ? with_random_floats(timed) : timed, exam_.premises.pattern);
 }
 
-reference::Expectation Examiner::expect_steps(std::map<int, reference::HostTensor> intermediates, bool thorough) const {
-  const reference::Arguments arguments = checked_arguments(inputs_.at(op_, point_));
+const reference::Expectation& Examiner::expect_steps(std::map<int, reference::HostTensor> intermediates,
+                                                     bool thorough) const {
   const Activity activity("computing the reference of each step");
+  std::vector<size_t> digest = {thorough};
+  for (const auto& [id, values] : intermediates) {
+    const std::string_view bytes(reinterpret_cast<const char*>(values.data()), values.held_bytes());
+    digest.insert(digest.end(), {static_cast<size_t>(id), std::hash<std::string_view>()(bytes)});
+  }
+  if (digest == latest_steps_.first) return latest_steps_.second;
+
+  const reference::Arguments arguments = checked_arguments(inputs_.at(op_, point_));
   reference::Premises premises = exam_.premises;
   premises.intermediates = std::move(intermediates);
   reference::Sampling sampling{thorough ? 4 * kLeastSample : kLeastSample / 4, kSampleSeed};
   if (!thorough || strength_.blind_spot.empty()) sampling.most_work = kBriefWork;
-  return reference::expect(op_, arguments, sampling, premises);
+  latest_steps_ = {digest, reference::expect(op_, arguments, sampling, premises)};
+  return latest_steps_.second;
 }
 
 }  // namespace tilewright::tuner

@@ -19,7 +19,8 @@ class Examiner {
   const reference::Strength& strength() const { return strength_; }
 
   // Of the results and of each intermediate, from what a kernel made of those before it.
-  reference::Expectation expect_steps(std::map<int, reference::HostTensor> intermediates, bool thorough) const;
+  // Valid until the next call.
+  const reference::Expectation& expect_steps(std::map<int, reference::HostTensor> intermediates, bool thorough) const;
 
  private:
   reference::Arguments with_random_floats(reference::Arguments timed) const;
@@ -30,6 +31,8 @@ class Examiner {
   bool replaces_users_floats_ = false;
   reference::Exam exam_;
   reference::Strength strength_;
+  // A winner's siblings store the very same values as it does.
+  mutable std::pair<std::vector<size_t>, reference::Expectation> latest_steps_;  // With a digest of its premises.
 };
 
 }  // namespace tilewright::tuner

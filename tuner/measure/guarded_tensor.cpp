@@ -37,7 +37,27 @@ bool may_hold_poison(std::span<const std::byte> bytes, size_t unit_bytes, uint8_
 }
 
 bool holds_only(std::span<const std::byte> bytes, uint8_t poison) {
-  return std::ranges::all_of(bytes, [&](std::byte byte) { return byte == std::byte{poison}; });
+  std::byte differences{0};
+  for (std::byte byte : bytes) differences |= byte ^ std::byte{poison};
+  return differences == std::byte{0};
+}
+
+// The steps count units. The two may overlap where `to` comes first.
+void move_units(std::byte* to, size_t to_step, const std::byte* from, size_t from_step, size_t count,
+                size_t unit_bytes) {
+  if (to_step == 1 && from_step == 1) return void(std::memmove(to, from, count * unit_bytes));
+  const auto move_as = [&](auto unit) {
+    for (size_t i = 0; i < count; ++i) {
+      std::memcpy(&unit, from + i * from_step * sizeof(unit), sizeof(unit));
+      std::memcpy(to + i * to_step * sizeof(unit), &unit, sizeof(unit));
+    }
+  };
+  switch (unit_bytes) {
+    case 1: return move_as(uint8_t{});
+    case 2: return move_as(uint16_t{});
+    case 4: return move_as(uint32_t{});
+    default: return move_as(uint64_t{});
+  }
 }
 
 void gather(HostTensor& gathered, size_t index, std::byte* source, bool high_nibble) {
@@ -105,28 +125,15 @@ GuardedTensor::GuardedTensor(Rig& rig, ElementType type, std::vector<int64_t> st
   }
 }
 
-template <class Visit>
-void GuardedTensor::for_each_run(Visit visit) const {
-  const size_t row = shape_.empty() ? 1 : shape_.back();
-  const size_t step = shape_.empty() ? 1 : strides_.back();
-  const size_t run = step == 1 ? row : 1;
-  for (size_t first = 0; first < units_; first += row) {
-    const size_t offset = offset_of(first);
-    for (size_t unit = 0; unit < row; unit += run)
-      visit((first + unit) * unit_bytes_, offset + unit * step * unit_bytes_, run * unit_bytes_);
-  }
-}
-
 std::vector<std::byte> GuardedTensor::spread_out(const HostTensor& contents) const {
   std::vector<std::byte> spread(span_bytes_, std::byte{kPoison});
-  for_each_run([&](size_t from, size_t to, size_t bytes) {
-    for (size_t done = 0; done < bytes;) {
-      const std::byte* source = contents.address_of(from + done);
-      const size_t piece = std::min<size_t>(bytes - done, contents.data() + contents.held_bytes() - source);
-      std::memcpy(&spread[to + done], source, piece);
-      done += piece;
-    }
-  });
+  for (size_t unit = 0; unit < units_;) {
+    const std::byte* source = contents.address_of(unit * unit_bytes_);
+    const size_t held = (contents.data() + contents.held_bytes() - source) / unit_bytes_;
+    const size_t count = std::min(row_length() - unit % row_length(), held);
+    move_units(&spread[offset_of(unit)], row_step(), source, 1, count, unit_bytes_);
+    unit += count;
+  }
   return spread;
 }
 
@@ -160,12 +167,15 @@ void GuardedTensor::reset(int copy, uint8_t poison) {
 // Moves a strided tensor's elements together. False if a gap was written.
 bool GuardedTensor::close_gaps(std::span<std::byte> bytes) const {
   bool intact = true;
-  size_t gap = 0;
-  for_each_run([&](size_t to, size_t from, size_t count) {
-    intact &= holds_only(bytes.subspan(gap, from - gap), poison_);
-    std::memmove(&bytes[to], &bytes[from], count);
-    gap = from + count;
-  });
+  std::vector<std::byte> gaps((row_length() - 1) * (row_step() - 1) * unit_bytes_);  // Within a row.
+  for (size_t unit = 0, end = 0; unit < units_; unit += row_length()) {
+    const size_t start = offset_of(unit);
+    if (!gaps.empty())
+      move_units(gaps.data(), 1, &bytes[start + unit_bytes_], row_step(), row_length() - 1, unit_bytes_);
+    intact &= holds_only(bytes.subspan(end, start - end), poison_) && holds_only(gaps, poison_);
+    move_units(&bytes[unit * unit_bytes_], 1, &bytes[start], row_step(), row_length(), unit_bytes_);
+    end = start + row_length() * unit_bytes_ + gaps.size();
+  }
   return intact;
 }
 

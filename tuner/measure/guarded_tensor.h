@@ -51,9 +51,8 @@ class GuardedTensor {
  private:
   std::byte* image(int copy) const;
   size_t offset_of(size_t unit) const;  // In bytes, from the end of the first guard.
-  // Gives each run of neighbouring units: its offset in the dense tensor and here, and its length, all in bytes.
-  template <class Visit>
-  void for_each_run(Visit visit) const;
+  size_t row_length() const { return shape_.empty() ? 1 : shape_.back(); }
+  size_t row_step() const { return shape_.empty() ? 1 : strides_.back(); }  // 1 or 2.
   std::vector<std::byte> spread_out(const reference::HostTensor& contents) const;
   bool close_gaps(std::span<std::byte> bytes) const;
   void find_poison(std::span<const std::byte> bytes, size_t first_unit, std::vector<bool>& poisoned) const;

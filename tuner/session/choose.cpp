@@ -140,8 +140,9 @@ class Chooser {
     for (size_t i = 0; i < cells_.size(); ++i) {
       if (fields[i].empty()) continue;
       const double still_to_time = std::reduce(seconds_per_turn.begin() + i, seconds_per_turn.end());
-      // Without a rival a contest only refines the stored time, which is not worth it for each piece of a model.
-      const bool is_idle = session_.job.is_piece() && fields[i].size() == 1;
+      // Without a rival a contest only refines the stored time, which is not worth it for each piece of a model, or
+      // past the budget.
+      const bool is_idle = fields[i].size() == 1 && (session_.job.is_piece() || session_.has_spent(1));
       rated[i] = rate(cells_[i], entries[i], fields[i], is_idle ? 0 : turns_for(still_to_time, end));
     }
     return rated;

@@ -23,10 +23,12 @@ constexpr double kAnchorsEnd = 0.3;
 constexpr double kOthersEnd = 0.5;
 constexpr double kSearchEnd = 0.65;
 constexpr double kOnlyCellEnd = 0.88;
+constexpr double kLeastTiming = 0.25;  // Of the first search's share.
 constexpr int kSubdivisions = 2;
 constexpr size_t kStoredHints = 3;
 constexpr double kFarOctaves = 0.75;  // From here on, the lowest estimate is a better guess than a stored winner.
 constexpr size_t kHintsFromEachSide = 2;
+constexpr size_t kThreadsToSpare = 6;  // With fewer, kernels that may not be needed would hold up the search.
 
 struct Lane {
   SizePoint point;
@@ -74,7 +76,7 @@ class Explorer {
     open_lanes(points, effort, end);
     while (!must_stop(end)) {
       stop_if_interrupted();
-      top_up();
+      if (!is_late(end)) top_up();
       if (meanwhile_) std::exchange(meanwhile_, {})();
       if (queue_.empty()) break;
       if (const auto next = next_ready(); next != queue_.end()) {
@@ -90,7 +92,15 @@ class Explorer {
  private:
   using Queue = std::list<Proposal>;
 
-  bool must_stop(double end) const { return has_passed_ && session_.has_spent(end); }
+  bool is_late(double end) const { return has_passed_ && session_.has_spent(end); }
+
+  // Where preparing took most of the time, the candidates that compiled meanwhile still get a short turn.
+  bool must_stop(double end) const {
+    if (!is_late(end)) return false;
+    const double timed_for = session_.clock.seconds() - first_passed_at_;
+    return timed_for >= kLeastTiming * end * *session_.job.budget ||
+           std::ranges::none_of(queue_, [&](const Proposal& next) { return is_ready(next); });
+  }
 
   void open_lanes(const std::vector<SizePoint>& points, Effort effort, double end) {
     const Activity activity("ranking");
@@ -159,7 +169,8 @@ class Explorer {
       for (const Config& config : configs) {
         if (!session_.referee.has_verdict(session_.kernels, config, lane.point)) session_.kernels.request(config);
         // Where the budget is short the first one wins, and its siblings would then compile past the end.
-        if (!is_host_ && !has_passed_ && queue_.empty()) session_.request_siblings(config);
+        if (!is_host_ && !has_passed_ && queue_.empty() && threads_ >= kThreadsToSpare)
+          session_.request_siblings(config);
         queue_.push_back({&lane, config});
       }
       lane.unanswered += configs.size();
@@ -189,6 +200,7 @@ class Explorer {
     const SizePoint& point = lane.point;
     const std::optional<double> time = session_.referee.time(session_.kernels, config, point, lane.search.best_time());
     lane.search.report(config, time);
+    if (!has_passed_) first_passed_at_ = session_.clock.seconds();
     has_passed_ |= time.has_value();
     has_news_ = true;
     session_.visited.insert(point);
@@ -203,6 +215,7 @@ class Explorer {
   size_t turn_ = 0;
   Queue queue_;
   bool has_passed_ = false;
+  double first_passed_at_ = 0;
   bool has_news_ = true;  // Since the lanes last ran out of proposals.
 };
 

@@ -50,7 +50,7 @@ Times Session::standings(const Cell& cell) {
 }
 
 std::vector<Config> Session::request_siblings(const Config& config) {
-  if (job.is_piece()) return {};
+  if (job.is_piece() || !job.wants_any_layout) return {};
   std::vector<Config> siblings = kernels.candidates().for_views(with_waits(config, {}));
   for (const Config& sibling : siblings) kernels.request(sibling);
   return siblings;
