@@ -23,6 +23,8 @@ constexpr double kAsyncCopyCycles = 11;
 constexpr double kScalarLoadCycles = 5;
 // A turn of computed elements waits for its loads.
 constexpr double kTurnCycles = 700;
+// The loading warps have no others beside them to hide a library function's length, less its rare paths.
+constexpr double kLongestPathInstructions = 25;
 
 bool is_scalar(const TileLoad& load) { return load.route == TileLoad::Elements && load.width == 1; }
 
@@ -74,7 +76,7 @@ void ProductModel::describe_source(Tile& tile) const {
   planning::Bounds bounds(program_);
   double stored = 0;
   ir::for_each_node(tile.source->value, [&](const ir::Expr& expr) {
-    tile.instructions += instructions_of(expr);
+    tile.instructions += std::min(code_length_of(expr, false), kLongestPathInstructions);
     if (!planning::is_read(expr)) return;
     ++tile.reads;
     stored += bounds.most(program_.tensor(expr->id).shape);
