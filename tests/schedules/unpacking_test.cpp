@@ -31,6 +31,17 @@ TEST_P(Unpacking, IsOneCorrectLaunchOnAmpere) { check("sm_80", {"family=contract
 
 INSTANTIATE_TEST_SUITE_P(Cases, Unpacking, testing::ValuesIn(unpacking_cases()), testing::PrintToStringParamName());
 
+// 2⁻¹²⁷ is no normal number, so it may be flushed to zero.
+TEST(Mxfp4, TakesItsLeastScales) {
+  const Case example{.source = "mxfp4_linear",
+                     .sizes = {{"m", {2}}, {"k", {512}}, {"n", {16}}},
+                     .edits = {{"x", [](int64_t, double drawn) { return drawn * 0x1p100; }},
+                               {"scales", [](int64_t at, double) { return at / 16 % 4 + (at == 48 ? 126 : 0); }}}};
+  const EmulatedBench bench("sm_90a");
+  const Space space(problem_of(example, bench.target));
+  check_configs(example, space, {space.complete(Config::parse("family=contraction,parts=1"))}, bench);
+}
+
 TEST(UnpackingAdvice, NamesWhatForcesACopy) {
   const std::pair<const char*, const char*> refusals[] = {
       {"w[r / 8, j] >> r % 8 * 3 & 7", "not one run of bits within a byte"},
