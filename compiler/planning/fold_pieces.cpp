@@ -19,9 +19,14 @@ constexpr double kMostRemainingShare = 0.7;
 constexpr int64_t kPieceMultiple = 8;  // Along the last row, for whole vectors.
 
 double operations_of(const Nest& nest) {
-  return static_cast<double>(nodes_of(nest, [](const Expr& expr) {
-                               return is_read(expr) || (is_float(expr->type) && !expr->operands.empty());
-                             }).size());
+  constexpr double kFunctionOperations = 8;
+  const auto takes_work = [](const Expr& expr) {
+    return is_read(expr) || (is_float(expr->type) && !expr->operands.empty());
+  };
+  double operations = 0;
+  for (const Expr& expr : nodes_of(nest, takes_work))
+    operations += expr->op >= ir::Op::Exp && expr->op <= ir::Op::Expm1 ? kFunctionOperations : 1;
+  return operations;
 }
 
 bool chooses_by(const Nest& nest, const ir::Loop& row) {

@@ -5,9 +5,11 @@
 #include <algorithm>
 
 #include "compiler/ir/lines.h"
+#include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
 #include "compiler/planning/contraction.h"
 #include "compiler/planning/limits.h"
+#include "compiler/planning/narrow_lets.h"
 #include "compiler/planning/ranking_region.h"
 #include "compiler/planning/rankings.h"
 #include "compiler/planning/recurrences.h"
@@ -35,13 +37,14 @@ Expr reduction_along(const Nest& reader, const Expr& read) {
   return found.empty() ? nullptr : found[0];
 }
 
-std::string reason_before_product(const Contraction& product, const Expr& read, const std::string& line) {
+std::string reason_before_product(const Program& program, const Contraction& product, const Expr& read,
+                                  const std::string& line) {
   const Expr& operand = product.operands[ir::reads_tensor(product.operands[0], read->id) ? 0 : 1];
-  if (operand->free_indices != read->free_indices)
+  if (operand->free_indices != read->free_indices || (is_read(operand) && half_type_of(program, operand)))
     return fmt::format("the product on {} reads it in many blocks; that is usual, and needs no change", line);
   return fmt::format(
-      "the product on {} makes its operand from it in a further launch, since a `let` is stored in 32 bits; make that "
-      "operand a 16-bit output, defined in one statement with this reduction",
+      "the product on {} makes its operand from it in a further launch; give that operand a `let` of its own, with the "
+      "same axes as this one and a cast to the other operand's type",
       line);
 }
 
@@ -86,7 +89,7 @@ std::string reason_between(const Program& program, const Nest& writer, const Sto
       };
       if (has_product(program, writer) && (!product || std::ranges::any_of(product->axes, is_narrow)))
         return reason_against_sweep(program, reader, along, read);
-      if (product) return reason_before_product(*product, read, line_text(along));
+      if (product) return reason_before_product(program, *product, read, line_text(along));
       return fmt::format(
           "the reduction on {} runs across its elements, which different blocks compute; reduce only along axes "
           "that this line reduces too, or split the call to bound the workspace",
@@ -184,7 +187,7 @@ Refusals fusion_refusals(const Program& program, const std::vector<Step>& steps,
       if (program.storage(tensor).place != Place::Workspace) continue;
       const std::string reason = reason_to_store(program, steps, writer, store);
       if (reason.empty()) continue;
-      const bool is_named = tensor < std::ssize(program.source().tensors);
+      const bool is_named = tensor < std::ssize(program.source().tensors) || is_narrowed(program, tensor);
       refusals.push_back(fmt::format("{}{} is not fused: {}", at_line(store.value),
                                      is_named ? "`" + program.tensor(tensor).name + "`" : quote(program, store.value),
                                      reason));

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "compiler/ir/signature.h"
+#include "compiler/ir/lines.h"
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
 #include "compiler/planning/contraction.h"
@@ -190,7 +190,8 @@ std::vector<int> apply_narrowings(Program& program, ir::Statements& statements, 
     added.emplace(value.uses[0].statement, program.define(let, loops, element));
     for (const RoundedUse& use : value.uses) {
       Expr& root = statements[use.statement].value;
-      root = with_operand(root, use, program.read(let, is_formula ? indices_of(value.loops) : use.operand->operands));
+      const Expr read = program.read(let, is_formula ? indices_of(value.loops) : use.operand->operands);
+      root = with_operand(root, use, ir::on_line(read, ir::line_of(root)));
     }
   }
   for (auto next = added.rbegin(); next != added.rend(); ++next)
@@ -199,7 +200,9 @@ std::vector<int> apply_narrowings(Program& program, ir::Statements& statements, 
     if (replaced.contains(statement.target)) statement.target = replaced.at(statement.target);
     for (int source : program.owners_read(statement)) {
       if (!replaced.contains(source)) continue;
-      transform(statement, [&](const Expr& root) { return program.redirect(root, source, replaced.at(source)); });
+      transform(statement, [&](const Expr& root) {
+        return ir::on_line(program.redirect(root, source, replaced.at(source)), ir::line_of(root));
+      });
     }
   }
   return narrowed;
@@ -246,9 +249,16 @@ class NarrowingTrial {
     const Origin origin = origin_of(*definition);
     if (origin.is_elementwise) reduced_[let] = origin.is_product;
     const Expr& formula = definition->value;
-    const auto is_exp = [](const Expr& expr) { return expr->op == Op::Exp; };
     // A softmax is left for sweeps.
-    if (origin.is_elementwise && origin.uses_totals && ir::any_node(formula, is_exp)) return false;
+    const auto is_weight = [&](const Expr& expr) {
+      return expr->op == Op::Exp && (expr->operands[0]->op == Op::Sub || origin.uses_totals);
+    };
+    const auto holds_weights = [&](const Expr& expr) {
+      const ir::Statement* source = definitions.read_by(expr);
+      return is_weight(expr) || (source && expr->operands.size() == definition->loops.size() &&
+                                 ir::any_node(source->value, is_weight));
+    };
+    if (origin.is_elementwise && ir::any_node(formula, holds_weights)) return false;
     if (is_read(formula) && is_half(program_.tensor(formula->id).type)) return false;
     const auto products = std::ranges::count_if(value.uses, &RoundedUse::is_in_product);
     if (origin.is_elementwise) return products > 0 || (origin.is_product && is_read_across(let));

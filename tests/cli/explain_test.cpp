@@ -124,17 +124,18 @@ TEST_F(Explain, GivesEachLaunchItsLinesAndTheWorkspaceThatIsAlive) {
 }
 
 TEST_F(Explain, NamesAnActivationThatCostsALaunchAndItsCureSparesThat) {
-  const auto with = [&](const char* output, const char* target) {
-    return launches_of(fmt::format(R"(op f(x: f16[m, d], w: f16[d, d]) -> (y: f16[m, d]{}) {{
-                                        {} = f16(max(sum[r < d](x[i, r] * w[r, j]), 0))
-                                        y[i, j] = sum[r < d](h[i, r] * w[r, j]) }})",
-                                   output, target),
+  const auto with = [&](const char* term) {
+    return launches_of(fmt::format(R"(op f(x: f16[m, d], w: f16[d, d]) -> (y: f16[m, d]) {{
+                                        let s[i < m, j < d] = sum[r < d](x[i, r] * w[r, j])
+                                        let h[i < m, j < d] = f16(max(s[i, j], 0) * s[i, j])
+                                        y[i, j] = sum[r < d]({}) }})",
+                                   term),
                        "--shape m=1024,d=1024 --config parts=1");
   };
-  const Json as_let = with("", "let h[i < m, j < d]");
-  EXPECT_THAT(column<bool>(as_let, "tensor_cores"), ElementsAre(true, false, true));
-  EXPECT_THAT(advice(as_let), HasSubstr("make that operand a 16-bit output"));
-  EXPECT_THAT(column<bool>(with(", h: f16[m, d]", "h[i, j]"), "tensor_cores"), ElementsAre(true, true));
+  const Json written_out = with("max(s[i, r], 0) * w[r, j] * s[i, r]");
+  EXPECT_THAT(column<bool>(written_out, "tensor_cores"), ElementsAre(true, false, true));
+  EXPECT_THAT(advice(written_out), HasSubstr("give that operand a `let` of its own"));
+  EXPECT_THAT(column(with("h[i, r] * w[r, j]"), "writes"), ElementsAre("h_rounded", "y"));
 }
 
 TEST_F(Explain, NamesAnOperandThatIsCopied) {

@@ -1,5 +1,8 @@
-// Calls, and scatters that share a launch.
+// Calls, and what shares a launch.
+#include <fmt/ranges.h>
 #include <gtest/gtest.h>
+
+#include <cmath>
 
 #include "tests/schedules/support/emulated_bench.h"
 #include "tests/schedules/support/step_cases.h"
@@ -33,6 +36,38 @@ TEST_P(FusedScatters, MatchTheReferenceOnEmulatedHopper) {
 
 INSTANTIATE_TEST_SUITE_P(Scatters, FusedScatters, testing::ValuesIn(scatter_cases()),
                          testing::PrintToStringParamName());
+
+class StoredOperands : public testing::TestWithParam<Case> {};
+
+TEST_P(StoredOperands, AreComputedOnceAndMatchTheReference) {
+  const std::map<std::string, std::string> expected = {{"ActivationGradient", "d_h_rounded d_x d_w d_bias"},
+                                                       {"GateGradient", "h_rounded d_bias d_h_rounded d_x d_w"},
+                                                       {"NormedPatchesGradient", "d_h sum,d_scale,h_rounded d_w d_x"},
+                                                       {"ActivationWrittenOut", "operand_rounded y"},
+                                                       {"Einsum", "y"}};
+  const EmulatedBench bench("sm_90a");
+  const Space space(problem_of(GetParam(), bench.target));
+  const Config config = space.complete(Config::parse("layout=dense,parts=1,tile_k=64"));
+  std::vector<std::string> writes;
+  for (const LaunchSummary& launch : space.explain(config, arguments_of(GetParam(), space.problem().op, 0).sizes))
+    writes.push_back(fmt::format("{}", fmt::join(launch.writes, ",")));
+  EXPECT_EQ(fmt::format("{}", fmt::join(writes, " ")), expected.at(GetParam().name));
+  check_configs(GetParam(), space, {config}, bench);
+}
+
+INSTANTIATE_TEST_SUITE_P(Operands, StoredOperands, testing::ValuesIn(operand_cases()),
+                         testing::PrintToStringParamName());
+
+TEST(Erf, StaysWithinItsBoundWhereItIsApproximated) {
+  // The exact value is taken off, so that 16 bits show what is left.
+  const auto spread = [](int64_t at, double) { return std::pow(-1.004, at) / 1024; };
+  const Case example{.source = "op f(x: f32[n], e: f32[n]) -> (y: bf16[n]) { y[i] = erf(x[i]) - e[i] }",
+                     .sizes = {{"n", {2560}}},
+                     .edits = {{"x", spread}, {"e", [&](int64_t at, double) { return std::erf(spread(at, 0)); }}}};
+  const EmulatedBench bench("sm_90a");
+  const Space space(problem_of(example, bench.target));
+  check_configs(example, space, {space.complete({})}, bench);
+}
 
 size_t launches_of(const Case& example, const std::string& config = "") {
   const Space space(problem_of(example, Target::parse("sm_90a")));

@@ -38,6 +38,7 @@ INSTANTIATE_TEST_SUITE_P(Unpacking, GpuSchedules, testing::ValuesIn(unpacking_ca
 INSTANTIATE_TEST_SUITE_P(Products, GpuSchedules, testing::ValuesIn(product_cases()), testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Wide, GpuSchedules, testing::ValuesIn(wide_cases()), testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Calls, GpuSchedules, testing::ValuesIn(call_cases()), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Operands, GpuSchedules, testing::ValuesIn(operand_cases()), testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Chains, GpuSchedules, testing::ValuesIn(chain_cases()), testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Relays, GpuSchedules, testing::Values(relay_case()), testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(LongRows, GpuSchedules, testing::ValuesIn(long_row_cases()),
