@@ -16,6 +16,23 @@ int floats_of_product(const TileProgram& program, const Store& store) {
   return pitch(program, store) * (program.directives.stores_along_rows ? store.columns : program.rows);
 }
 
+// Of the results that a thread takes from shared memory at a time. Where odd rows leave it no vector to store,
+// neighbouring threads take neighbouring results, so that a warp still fills whole sectors. A few lines hardly care.
+int run_length(const TileProgram& program, const Store& store, Symbols& symbols) {
+  constexpr int kManyLines = 64;
+  constexpr int kLongRow = 256;
+  const int whole = kVectorBytes / program.sum_type().bytes();
+  const int tensor = symbols.tensor_named(store.writes[0].tensor);
+  const std::vector<Expr> shape = symbols.shape(tensor);
+  const auto length = shape.empty() ? std::nullopt : hi::as_const_int(shape.back());
+  const int lines = program.directives.stores_along_rows ? store.columns : program.rows;
+  if (length.value_or(0) < kLongRow || lines <= kManyLines || program.parts.blocks > 1 ||
+      symbols.program().storage(tensor).row_multiple > 1) {
+    return whole;
+  }
+  return static_cast<int>(std::gcd<int64_t>(*length, whole));
+}
+
 }  // namespace
 
 Epilogue::Epilogue(const TileProgram& program, const Store& store, const Fragments& fragments, Symbols& symbols,
@@ -122,7 +139,8 @@ Stmt Epilogue::directly() const {
 // Each part leaves its sums over the rings. Then each takes a share of the tile, adds the parts in order and writes.
 Stmt Epilogue::through_shared() const {
   const int unit = program_.sum_type().bytes();
-  const int width = kVectorBytes / unit;
+  const int width = run_length(program_, store_, symbols_);
+  const int pieces = kVectorBytes / unit / width;  // Runs that a thread takes from one line.
   const bool along_rows = program_.directives.stores_along_rows;
   const int parts = program_.parts.blocks;
   const int floats = floats_of_product(program_, store_);
@@ -145,7 +163,7 @@ Stmt Epilogue::through_shared() const {
 
   const int across = along_rows ? 1 : 0;
   const int lines = along_rows ? store_.columns : program_.rows;
-  const int runs_in_line = (along_rows ? program_.rows : store_.columns) / width;
+  const int runs_in_line = (along_rows ? program_.rows : store_.columns) / width / pieces;
   const int sharers = parts * program_.threads();
   const int batch = std::clamp<int>((lines * runs_in_line + sharers - 1) / sharers, 1,
                                     std::max<int>(16 / parts / own_sums.size(), 1));
@@ -155,7 +173,10 @@ Stmt Epilogue::through_shared() const {
   const Expr number = (variable("round") * batch + variable("own")) * sharers + first;
   const Expr valid = Halide::min(number, count - 1);
   const Expr line = quotient(valid, runs_in_line);
-  const Expr start = remainder(valid, runs_in_line) * width;
+  const auto in_pieces = [&](const Stmt& body) { return pieces > 1 ? repeat("piece", pieces, body, kUnrolled) : body; };
+  const Expr own = pieces > 1 ? variable("own") * pieces + variable("piece") : variable("own");
+  Expr start = remainder(valid, runs_in_line) * width;
+  if (pieces > 1) start += variable("piece") * (runs_in_line * width);
   Elements::Place place{{along_rows ? start : line, along_rows ? line : start, width, along_rows}};
   Sequence gather;
   for (const auto& [tile, unused] : own_sums) {
@@ -170,12 +191,12 @@ Stmt Epilogue::through_shared() const {
       sums = part == 0 ? term : add_sums(sums, term);
     }
   }
-  gather << evaluate(place, variable("own"));
+  gather << evaluate(place, own);
   const Stmt round =
-      hi::Block::make(repeat("own", batch, gather.done(), kUnrolled),
-                      repeat("own", batch, when(number < count, write(place.run, variable("own"))), kUnrolled));
+      hi::Block::make(repeat("own", batch, in_pieces(gather.done()), kUnrolled),
+                      repeat("own", batch, when(number < count, in_pieces(write(place.run, own))), kUnrolled));
   sequence << repeat("round", (count - first + (batch * sharers - 1)) / (batch * sharers),
-                     with_values(batch * width, round));
+                     with_values(batch * pieces * width, round));
   return sequence.done();
 }
 
