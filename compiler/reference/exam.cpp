@@ -14,7 +14,11 @@ constexpr int64_t kShareBeforePatterns = 16;
 // Some operators cannot be computed from less than all of an input.
 constexpr int64_t kWorkForEachElement = 16;
 
-bool is_sharp(const Exam& exam) { return exam.is_complete() && strength_of(exam.expectation).blind_spot.empty(); }
+bool is_blind(const Exam& exam) { return !strength_of(exam.expectation).blind_spot.empty(); }
+
+bool has_every_result(const Exam& exam) {
+  return std::ranges::none_of(exam.expectation, [](const ExpectedTensor& tensor) { return tensor.elements.empty(); });
+}
 
 // A result of rank 0, such as a loss, is likely to need every element of the inputs.
 int64_t least_work_of_a_total(const ir::Operator& op, const Arguments& arguments) {
@@ -44,23 +48,26 @@ Exam set_exam(const ir::Operator& op, const Arguments& arguments, const Sampling
   };
   const auto attempt = [&](Pattern pattern, int64_t most_work) {
     Exam exam = exam_on(pattern, most_work);
-    if (!are_random || !exam.is_complete() || is_sharp(exam)) return exam;
+    if (!are_random || !has_every_result(exam) || !is_blind(exam)) return exam;
     pattern.made_positive = input_to_make_positive(op, arguments);
     if (pattern.made_positive < 0) return exam;
     Exam other = exam_on(pattern, most_work);
-    return is_sharp(other) ? other : exam;
+    return is_blind(other) ? exam : other;
   };
 
   if (const std::vector<Pattern> patterns = patterns_for(op, arguments); !patterns.empty()) {
     const int64_t plain_work = sampling.most_work / kShareBeforePatterns;
     const bool is_linear = patterns[0].thinned >= 0;
     const bool is_hopeless = are_random && !is_linear && least_work_of_a_total(op, arguments) > plain_work;
-    const Exam plain = attempt({}, is_hopeless ? 0 : plain_work);
-    if (plain.is_complete() || !are_random) return plain;
+    Exam best = attempt({}, is_hopeless ? 0 : plain_work);
+    if (best.is_complete() || !are_random) return best;
     for (const Pattern& pattern : patterns) {
-      if (Exam exam = attempt(pattern, sampling.most_work); is_sharp(exam)) return exam;
+      Exam exam = attempt(pattern, sampling.most_work);
+      if (is_blind(exam)) continue;
+      if (exam.is_complete()) return exam;
+      if (is_blind(best)) best = std::move(exam);
     }
-    if (is_linear) return plain;  // Where a few rows were too much, all of them are.
+    if (is_linear) return best;  // Where a few rows were too much, all of them are.
   }
   int64_t most_work = sampling.most_work;
   for (const HostTensor& tensor : arguments.tensors)
