@@ -63,12 +63,13 @@ Nest& formed_nest(Source& source) {
   return std::get<Nest>(source);
 }
 
-std::optional<PreparedProduct> prepare(Program& program, Source source, const std::optional<Interleaving>& interleaving) {
+std::optional<PreparedProduct> prepare(Program& program, Source source,
+                                       const std::optional<Interleaving>& interleaving) {
   const auto last =
       interleaving ? std::optional(interleave(program, formed_nest(source), *interleaving)) : std::nullopt;
   const auto* plain = std::get_if<Nest>(&source);
   auto prepared = plain ? prepare_product(program, *plain, true)
-                       : std::visit([&](const auto& kind) { return prepare_product(program, kind); }, source);
+                        : std::visit([&](const auto& kind) { return prepare_product(program, kind); }, source);
   if (prepared && last) prepared->after.push_back(launch_of(program, *last));
   return prepared;
 }
@@ -241,7 +242,8 @@ class ContractionFamily : public FamilyOf<Tiles> {
   bool may_extend(const Tiles& tiling, size_t chosen) const override {
     constexpr size_t kShapeKnobs = 4;
     constexpr size_t kGridKnobs = 9;
-    return chosen < kShapeKnobs ||
+    constexpr size_t kPruningKnobs = 11;  // Those after them rule out too little to pay for asking.
+    return chosen < kShapeKnobs || chosen > kPruningKnobs ||
            !(chosen < kGridKnobs ? model_.objection_to_shape(tiling) : model_.objection(tiling));
   }
 
