@@ -16,6 +16,7 @@ def main() -> None:
     parser.add_argument("--largest", type=int, default=4096)
     parser.add_argument("--range-budget", default="3m")
     parser.add_argument("--budget", default="1h", help="for each single size")
+    parser.add_argument("--sizes", type=int, nargs="+", default=UNTIMED, help="the values of m to compare at")
     study = Study(parser)
     options = study.options
     ranged, single = study.folder / "range.db", study.folder / "single.db"
@@ -33,7 +34,7 @@ def main() -> None:
     # Starting from the range's winners can only make the single sizes harder to match.
     if not single.exists():
         study.run("db", "export", "--db", ranged, "-o", single)
-    shapes = [f"m={m},{options.rest}" for m in UNTIMED if m < options.largest]
+    shapes = [f"m={m},{options.rest}" for m in options.sizes if m < options.largest]
     timed = {row["shape"] for row in study.query(ranged, "SELECT DISTINCT shape FROM results WHERE p50_us NOTNULL")}
     if not timed.isdisjoint(shapes):
         raise SystemExit(f"the range was timed at {sorted(timed.intersection(shapes))}; choose other sizes")

@@ -19,6 +19,10 @@
 namespace tilewright::tuner {
 namespace {
 
+// A product wants another tile every few dozen rows. Fewer are kept wherever they come within 1%.
+constexpr int kKernelsOfATable = 48;
+constexpr int kKernelsOfAPiece = 12;
+
 int integer_of(const Settings& settings, const std::string& name, int usual, int min, int max) {
   if (!settings.contains(name)) return usual;
   const std::string text = joined(settings, name);
@@ -115,7 +119,8 @@ std::vector<Job> with_settings(Job job, const Settings& settings) {
   for (const std::string& text : values_of(settings, "config")) job.restrictions.push_back(Config::parse(text));
   if (job.restrictions.empty()) job.restrictions.emplace_back();
   job.budget = duration_of(settings, "budget");
-  job.max_kernels = integer_of(settings, "max-kernels", job.max_kernels, 1, 1000);
+  // A piece has too little of the budget to find and check more.
+  job.max_kernels = integer_of(settings, "max-kernels", job.is_piece() ? kKernelsOfAPiece : kKernelsOfATable, 1, 1000);
   job.wants_fallback = !is_set("no-fallback") && !job.is_piece();
   job.wants_any_layout = !is_set("contiguous");
   // A model's weights are bound, so its calls always prefetch.

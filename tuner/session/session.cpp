@@ -11,6 +11,7 @@ namespace tilewright::tuner {
 namespace {
 
 constexpr double kSecondsBetweenLogs = 3;
+constexpr double kUsualIntervals = 16;  // Until there are twice as many cells.
 
 }  // namespace
 
@@ -30,7 +31,8 @@ double Session::seconds_left(double share) const {
   if (!job.budget) return INFINITY;
   // Each interval is checked at two new points.
   const auto searched = static_cast<double>(visited.size());
-  const double most = job.max_kernels == 1 ? 1 : std::max<double>(job.max_kernels, searched / 2);
+  const double most =
+      job.max_kernels == 1 ? 1 : std::max(std::min<double>(job.max_kernels, kUsualIntervals), searched / 2);
   const double intervals = cells.size() == 1 ? 0 : std::min(searched, most);
   const double checking = 2 * intervals * referee.seconds_per_fixture();
   return share * (*job.budget - checking) - clock.seconds();
