@@ -1,6 +1,8 @@
 // What the compiler makes of a problem under one configuration.
 #pragma once
 
+#include <optional>
+
 #include "runtime/plan/plan.h"
 
 namespace tilewright {
@@ -10,6 +12,7 @@ struct Intermediate {
   int tensor = 0;
   int launch = 0;
   int argument = 0;
+  std::optional<ElementType> rounded_to = {};  // Where it is stored in fewer bits, and all of its readers take it so.
 };
 
 struct Compiled {

@@ -12,6 +12,7 @@
 #include "compiler/error.h"
 #include "compiler/ir/signature.h"
 #include "compiler/planning/layout.h"
+#include "compiler/planning/narrow_lets.h"
 #include "compiler/tensorize/tensorize.h"
 #include "schedules/chain/chain_funcs.h"
 #include "schedules/intermediates.h"
@@ -169,11 +170,13 @@ Compiled build(const Program& program, const Launches& launches, backend::Kernel
       const auto place = workspace.offsets.find(symbol.tensor);
       argument.pointer = place == workspace.offsets.end() ? plan::Pointer{symbol.tensor, {}}
                                                           : plan::Pointer{plan::Pointer::kWorkspace, place->second};
-      if (place == workspace.offsets.end() || !holds_its_source_value(program, symbol.tensor)) continue;
-      std::erase_if(compiled.intermediates,
-                    [&](const Intermediate& earlier) { return earlier.tensor == symbol.tensor; });
-      compiled.intermediates.push_back({symbol.tensor, static_cast<int>(compiled.plan.launches.size()) - 1,
-                                        static_cast<int>(launch.arguments.size()) - 1});
+      const int let = planning::let_rounded_in(program, symbol.tensor).value_or(symbol.tensor);
+      const bool is_padded = program.storage(symbol.tensor).row_multiple > 1;
+      if (place == workspace.offsets.end() || is_padded || !holds_its_source_value(program, let)) continue;
+      std::erase_if(compiled.intermediates, [&](const Intermediate& earlier) { return earlier.tensor == let; });
+      compiled.intermediates.push_back(
+          {let, static_cast<int>(compiled.plan.launches.size()) - 1, static_cast<int>(launch.arguments.size()) - 1});
+      if (let != symbol.tensor) compiled.intermediates.back().rounded_to = program.tensor(symbol.tensor).type;
     }
   }
   return compiled;

@@ -7,6 +7,7 @@
 
 #include "compiler/planning/column_sums.h"
 #include "compiler/planning/group_products.h"
+#include "compiler/planning/narrow_lets.h"
 #include "compiler/planning/normalize.h"
 #include "compiler/planning/preambles.h"
 #include "compiler/planning/scatters.h"
@@ -93,6 +94,7 @@ std::unique_ptr<Layout> lay_out(const Problem& problem, const std::string& name,
   program.merges_parameter_axes = merges_parameter_axes;
   planning::Totals totals;
   ir::Statements statements = planning::normalize(program, sweeps ? &totals : nullptr, is_grouped);
+  if (!is_grouped) planning::narrow_copied_lets(program, statements, [&](int let) { return !totals.contains(let); });
   const bool has_chunks = sweeps && program.dense && planning::chunk_products(program, statements, totals);
   const auto block = name == "block" ? as_one_block(program, statements) : std::nullopt;
   if ((name == "block" && !block) || (sweeps && totals.empty() && !has_chunks)) return nullptr;

@@ -18,7 +18,8 @@ using ir::Expr;
 using ir::Op;
 
 constexpr int kHalvesInVector = 8;
-constexpr const char* kNarrowedSuffix = "_rounded";
+constexpr std::string_view kNarrowedSuffix = "_rounded";
+constexpr const char* kNarrowedOperand = "rounded_operand";
 
 // The statements of the lets that are defined once and never changed.
 class LetDefinitions {
@@ -79,8 +80,9 @@ void add_rounded_uses(const Program& program, const LetDefinitions& lets, const 
       });
     };
     for (int side = 0; side < 2 && has_own_side(0) && has_own_side(1); ++side) {
-      if (const auto type = exact_half_type(program, lets, term->operands[1 - side]))
-        uses.push_back({position, term, term->operands[side], *type, loops});
+      auto type = exact_half_type(program, lets, term->operands[1 - side]);
+      if (!type) type = exact_half_type(program, lets, term->operands[side]);
+      if (type) uses.push_back({position, term, term->operands[side], *type, loops});
     }
   }
 }
@@ -163,10 +165,10 @@ std::vector<Narrowing> find_narrowings(const Program& program, const ir::Stateme
 }
 
 int add_narrowed(Program& program, const Narrowing& value) {
-  const std::string name = value.let < 0 ? "operand" : program.tensor(value.let).name;
+  const std::string name = value.let < 0 || value.has_wide_reads ? kNarrowedOperand : narrowed_name(program, value.let);
   const std::vector<Expr> shape = value.let < 0 ? extents_of(value.loops) : program.tensor(value.let).shape;
   const bool is_aligned = shape.empty() || constant_of(shape.back()).value_or(1) % kHalvesInVector == 0;
-  return program.add_temporary(name + kNarrowedSuffix, value.type, shape, Place::Workspace,
+  return program.add_temporary(name, value.type, shape, Place::Workspace,
                                is_aligned || value.uses.empty() ? 1 : kHalvesInVector);
 }
 
@@ -338,9 +340,28 @@ void narrow_lets(Program& program, ir::Statements& statements) {
   apply_narrowings(program, statements, chosen);
 }
 
+std::string narrowed_name(const Program& program, int let) {
+  const bool is_named = let < std::ssize(program.source().tensors);
+  return is_named ? program.tensor(let).name + std::string(kNarrowedSuffix) : kNarrowedOperand;
+}
+
+std::optional<int> let_rounded_in(const Program& program, int tensor) {
+  const std::vector<ir::Tensor>& named = program.source().tensors;
+  const std::string& name = program.tensor(tensor).name;
+  if (!is_narrowed(program, tensor) || name == kNarrowedOperand) return std::nullopt;
+  // A later pass may give the name to a copy in another form.
+  for (int earlier = 0; earlier < tensor; ++earlier) {
+    if (program.tensor(earlier).name == name) return std::nullopt;
+  }
+  const std::string own = name.substr(0, name.size() - kNarrowedSuffix.size());
+  if (std::ranges::count(named, own, &ir::Tensor::name) != 1) return std::nullopt;
+  return static_cast<int>(std::ranges::find(named, own, &ir::Tensor::name) - named.begin());
+}
+
 bool is_narrowed(const Program& program, int tensor) {
+  const std::string& name = program.tensor(tensor).name;
   return program.owner(tensor) >= std::ssize(program.source().tensors) && is_half(program.tensor(tensor).type) &&
-         program.tensor(tensor).name.ends_with(kNarrowedSuffix);
+         (name.ends_with(kNarrowedSuffix) || name == kNarrowedOperand);
 }
 
 }  // namespace tilewright::planning

@@ -168,8 +168,9 @@ Expectation expect(const ir::Operator& op, const Arguments& arguments, const Sam
       const ir::Tensor& tensor = op.tensors[id];
       const bool is_sampled = premises.intermediates.contains(id) && sampling.max_elements != INT64_MAX;
       const std::optional<int64_t> suspect = is_sampled ? any_nan(premises.intermediates.at(id)) : std::nullopt;
+      const ElementType type = premises.intermediates.contains(id) ? premises.intermediates.at(id).type() : tensor.type;
       expectation.push_back(
-          {id, tensor.name, tensor.type, version->shape,
+          {id, tensor.name, type, version->shape,
            Sample(program, *version, sampling).take(allowance / std::ssize(program.results), suspect)});
     }
   });

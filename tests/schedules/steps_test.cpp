@@ -41,10 +41,11 @@ class StoredOperands : public testing::TestWithParam<Case> {};
 
 TEST_P(StoredOperands, AreComputedOnceAndMatchTheReference) {
   const std::map<std::string, std::string> expected = {{"ActivationGradient", "d_h_rounded d_x d_w d_bias"},
-                                                       {"GateGradient", "h_rounded d_bias d_h_rounded d_x d_w"},
+                                                       {"GateGradient", "h_rounded d_bias rounded_operand d_x d_w"},
                                                        {"NormedPatchesGradient", "d_h sum,d_scale,h_rounded d_w d_x"},
-                                                       {"ActivationWrittenOut", "operand_rounded y"},
-                                                       {"Einsum", "y"}};
+                                                       {"ActivationWrittenOut", "rounded_operand y"},
+                                                       {"JoinedInputsGradient", "both_rounded d_sum_rounded d_both_rounded d_w d_a,d_b"},
+{"Einsum", "y"}};
   const EmulatedBench bench("sm_90a");
   const Space space(problem_of(GetParam(), bench.target));
   const Config config = space.complete(Config::parse("layout=dense,parts=1,tile_k=64"));
@@ -57,6 +58,23 @@ TEST_P(StoredOperands, AreComputedOnceAndMatchTheReference) {
 
 INSTANTIATE_TEST_SUITE_P(Operands, StoredOperands, testing::ValuesIn(operand_cases()),
                          testing::PrintToStringParamName());
+
+TEST(RoundedLets, AreOfferedToTheCheck) {
+  const Space space(problem_of(operand_cases()[1], Target::parse("sm_80")));
+  std::vector<std::string> names;
+  for (const Intermediate& let : space.compile(space.complete(Config::parse("layout=dense"))).intermediates) {
+    if (let.rounded_to == ElementType::BF16) names.push_back(space.problem().op.tensors[let.tensor].name);
+  }
+  // The bias takes `d_h` unrounded, so what the products read is not the whole story of it.
+  EXPECT_EQ(names, std::vector<std::string>{"h"});
+}
+
+TEST(OddRowsOfResults, AreStoredThroughSharedMemory) {
+  const Case example{"", "matmul_nk", {{"m", {70}}, {"k", {16}}, {"n", {259}}}};
+  const EmulatedBench bench("sm_90a");
+  const Space space(problem_of(example, bench.target));
+  check_configs(example, space, {space.complete(Config::parse("store=shared,tile_m=128,tile_n=128,parts=1"))}, bench);
+}
 
 TEST(Erf, StaysWithinItsBoundWhereItIsApproximated) {
   // The exact value is taken off, so that 16 bits show what is left.

@@ -80,8 +80,12 @@ std::optional<StoredCode> read_code(const sqlite::Connection& connection, RowId 
   if (!row.step()) return std::nullopt;
   StoredCode stored{{row.text(0), {row.text(1), row.text(2)}}};
   std::istringstream numbers(row.text(5));
-  for (Intermediate next; numbers >> next.tensor >> next.launch >> next.argument;)
+  for (Intermediate next; numbers >> next.tensor >> next.launch >> next.argument;) {
+    std::string type;
+    if (std::isalpha((numbers >> std::ws).peek()) != 0) numbers >> type;
+    next.rounded_to = element_type_named(type);
     stored.code.intermediates.push_back(next);
+  }
   stored.is_sound = plan::kernel_checksum(row.text(4), stored.code.plan_text, stored.code.code) == row.integer(3);
   return stored;
 }
@@ -178,8 +182,8 @@ RowId Store::add_kernel(RowId problem, const Config& config, const Compiled& com
     signature = row.text(0);
   }
   std::string intermediates;
-  for (const auto& [tensor, launch, argument] : compiled.intermediates)
-    intermediates += fmt::format("{} {} {} ", tensor, launch, argument);
+  for (const auto& [tensor, launch, argument, rounded_to] : compiled.intermediates)
+    intermediates += fmt::format("{} {} {} {} ", tensor, launch, argument, rounded_to ? name_of(*rounded_to) : "");
   const std::string plan_text = plan::to_text(compiled.plan);
   const int64_t checksum = plan::kernel_checksum(signature, plan_text, compiled.code);
 

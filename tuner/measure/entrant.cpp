@@ -23,7 +23,7 @@ std::vector<Intermediate> within(double most_bytes, std::span<const Intermediate
   const std::span<const int64_t> sizes = fixture.call(0).sizes;
   std::multimap<double, Intermediate> by_bytes;
   for (const Intermediate& next : all) {
-    const int bytes = unit_bytes(fixture.op().tensors.at(next.tensor).type);
+    const int bytes = unit_bytes(next.rounded_to.value_or(fixture.op().tensors.at(next.tensor).type));
     by_bytes.emplace(bytes * element_count(fixture.op(), next.tensor, {sizes.begin(), sizes.end()}), next);
   }
   std::vector<Intermediate> kept;
@@ -85,11 +85,11 @@ std::map<int, reference::HostTensor> Entrant::run_in_steps(std::vector<Intermedi
   };
   std::map<int, reference::HostTensor> values;
   std::ranges::sort(intermediates, {}, &Intermediate::launch);
-  for (const auto& [tensor, launch, argument] : intermediates) {
+  for (const auto& [tensor, launch, argument, rounded_to] : intermediates) {
     const plan::Formula& offset = plan.launches.at(launch).arguments.at(argument).pointer.byte_offset;
     run_to(launch + 1);
-    reference::HostTensor& value =
-        values[tensor] = {fixture_.op().tensors.at(tensor).type, ir::shape_at(fixture_.op(), tensor, checked.sizes)};
+    const ElementType type = rounded_to.value_or(fixture_.op().tensors.at(tensor).type);
+    reference::HostTensor& value = values[tensor] = {type, ir::shape_at(fixture_.op(), tensor, checked.sizes)};
     if (value.byte_count() == 0) continue;
     const plan::Bindings bindings{checked.sizes, checked.operands, executable_.resident_clusters(launch)};
     device.download(value.data(), workspace_.get() + kGuardBytes + evaluate(offset, bindings), value.byte_count());

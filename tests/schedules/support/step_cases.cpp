@@ -123,6 +123,12 @@ const std::vector<Case>& operand_cases() {
             y[i, j] = sum[r < 24](h[i, r] * sigmoid(h[i, r]) * v[r, j])
           })",
        {{"m", {19}}}},
+      {"JoinedInputsGradient",
+       R"(op f(a: bf16[m, 16], b: bf16[m, 16], w: bf16[32, 16]) -> (y: bf16[m, 16]) {
+            let both[i < m, j < 32] = bf16(where(j < 16, a[i, j], b[i, j - 16]))
+            y[i, j] = tanh(sum[r < 32](both[i, r] * w[r, j]))
+          }.grad)",
+       {{"m", {19}}}},
       {"Einsum",
        R"(op f(x: bf16[2, 2, 24, 64], w: bf16[2, 64, 32]) -> (y: bf16[2, 24, 32]) {
             let flat[i < 48, j < 32] = sum[r < 128](x[i / 24, r % 2, i % 24, r / 2] * w[r % 2, r / 2, j])
