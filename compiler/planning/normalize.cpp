@@ -2,6 +2,7 @@
 
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
+#include "compiler/planning/finished_statistics.h"
 #include "compiler/planning/flatten_rows.h"
 #include "compiler/planning/fp8_products.h"
 #include "compiler/planning/gather_formulas.h"
@@ -11,6 +12,7 @@
 #include "compiler/planning/narrow_lets.h"
 #include "compiler/planning/narrow_positions.h"
 #include "compiler/planning/rankings.h"
+#include "compiler/planning/shared_sums.h"
 #include "compiler/planning/short_reductions.h"
 #include "compiler/planning/solve_guards.h"
 
@@ -52,11 +54,15 @@ ir::Statements normalize(Program& program, Totals* totals, bool for_groups) {
   if (!totals) {
     join_blocked_sums(program, statements);
     merge_nested_reductions(program, statements);
+    share_sums(program, statements);
     flatten_row_reductions(program, statements);
   }
   hoist_reductions(program, statements);
   inline_definitions(program, statements);
-  if (!totals && !for_groups) narrow_positions(program, statements);
+  if (!totals && !for_groups) {
+    narrow_positions(program, statements);
+    finish_statistics(program, statements);
+  }
   if (totals) *totals = (for_groups ? expose_totals_beside_groups : expose_totals)(program, statements);
   cut_long_definitions(program, statements);
   buffer_in_place_definitions(program, statements);

@@ -10,6 +10,7 @@
 #include "schedules/common/instructions.h"
 #include "schedules/common/machine.h"
 #include "schedules/tiling/short_windows.h"
+#include "schedules/tiling/sibling_sums.h"
 
 namespace tilewright::schedules {
 namespace {
@@ -54,6 +55,12 @@ constexpr double kCyclesOfGather = 20;
 // reach only this share of their rate.
 constexpr double kUncachedRow = 4 << 20;
 constexpr double kShareOfLoneBlock = 0.5;
+
+// Blocks in clusters start at no more than this share of the usual rate.
+constexpr double kRateInClusters = 0.45;
+// For each value of a row that is held. One that is loaded by itself also keeps an address.
+constexpr double kRegistersInVector = 1.2;
+constexpr double kRegistersAlone = 2.2;
 
 // Of the instructions of an unrolled window, those that no other result shares; and the most registers that it takes.
 constexpr double kWindowArithmeticShare = 0.4;
@@ -115,7 +122,9 @@ TilingCost::TilingCost(const Program& program, const Nest& nest, const SizePoint
   const int last = rows_.empty() ? -1 : nest.rows.back().index;
   const int second = rows_.size() < 2 ? last : nest.rows[rows_.size() - 2].index;
   std::map<std::pair<int, int64_t>, double> touched;  // By tensor and part.
-  std::map<size_t, ir::ExprSet> counted;              // By pass.
+  const ir::ExprSet reread = cached_reads(program, nest, 1);
+  ir::ExprSet of_row;
+  std::map<size_t, ir::ExprSet> counted;  // By pass.
 
   const auto add_access = [&](Pass& pass, const Expr& access, int loop, double count, bool is_load) {
     const auto stride = [&](int index) {
@@ -131,6 +140,8 @@ TilingCost::TilingCost(const Program& program, const Nest& nest, const SizePoint
     double& total =
         touched[{is_load ? program.owner(access->id) : -1 - program.owner(access->id), part_of(bounds, access)}];
     if (program.is_shared(access->id)) return;
+    pass.accesses.back().is_fresh = is_load && uses_index(access, last) && uses_index(access, loop) &&
+                                    !reread.contains(without_index(access, loop));
     if (is_load && !shape.empty() && has_read(access->operands.back()) && uses_index(access->operands.back(), last) &&
         second != last && std::ranges::any_of(access->operands, [&](const Expr& at) { return is_index(at, second); })) {
       pass.accesses.back().gathers = rows * pass.length * count;
@@ -153,8 +164,12 @@ TilingCost::TilingCost(const Program& program, const Nest& nest, const SizePoint
     pass.inner = std::max(pass.inner, count);
     replace_outermost(root, [&](const Expr& expr) -> Expr {
       if (is_row_reduction(program, nest, expr) || !counted[passes_.size()].insert(expr).second) return expr;
-      pass.operations[ir::uses_index(expr, loop) + 2 * ir::uses_index(expr, last) + 4 * ir::uses_index(expr, second)] +=
-          count * instructions_of(expr);
+      const int differs = uses_index(expr, loop) + 2 * uses_index(expr, last) + 4 * uses_index(expr, second);
+      pass.operations[differs] += count * instructions_of(expr);
+      if (loop >= 0 && uses_index(expr, last) && loops_used(expr, nest.rows).size() == expr->free_indices.size()) {
+        pass.invariant[differs] += count * instructions_of(expr);
+        row_operations_ += of_row.insert(expr).second ? instructions_of(expr) : 0;
+      }
       pass.code += code_length_of(expr, target_.is_host());
       if (expr->op == Op::Read) add_access(pass, expr, loop, count, true);
       if (!ir::is_reduction(expr->op)) return nullptr;
@@ -164,11 +179,12 @@ TilingCost::TilingCost(const Program& program, const Nest& nest, const SizePoint
     });
   };
 
-  for (const Expr& reduction : row_reductions(program, nest)) {
+  for (const Siblings& siblings : sibling_sums(program, nest)) {
+    const Expr& reduction = siblings[0];
     bounds.bind({reduction->id, reduction->extent()});
-    Pass& pass = passes_.emplace_back(Pass{length_of(program, bounds, reduction), 1, {}, true});
-    pass.operations.back() = 1;
-    add(pass, reduction->term(), reduction->id, 1);
+    Pass& pass = passes_.emplace_back(Pass{.length = length_of(program, bounds, reduction), .code = 1});
+    pass.operations.back() = pass.reductions = static_cast<double>(siblings.size());
+    for (const Expr& term : terms_of(siblings)) add(pass, term, reduction->id, 1);
   }
   std::vector<Pass> extrema;
   for (const Phase& phase : nest.phases) {
@@ -272,6 +288,10 @@ TilingCost::Effort TilingCost::effort(const Tiling& tiling) const {
   Effort total{is_host ? 4.0 : 24.0, 0, 0};
   bool has_loaded = false;
   const bool has_whole_windows = unrolls_windows(tiling, window_terms_);
+  const double hoists = is_host ? 0 : 1;
+  const auto passes_with_reductions =
+      std::ranges::count_if(passes_, [](const Pass& pass) { return pass.reductions > 0; });
+  total.instructions += hoists * row_operations_ * (tiling.along ? 1 : tiling.vector * tiling.unroll);
   double code = 0;
   for (const Pass& pass : passes_) {
     const double vector = tiling.along && pass.length == 1 ? 1 : tiling.vector;
@@ -281,8 +301,8 @@ TilingCost::Effort TilingCost::effort(const Tiling& tiling) const {
         tiling.cache || has_whole_windows ? 1 : std::min(batches * tiling.depth / (steps * pass.inner), 1.3);
     for (size_t differs = 0; differs < pass.operations.size(); ++differs) {
       const double lanes = (differs & (tiling.along ? 1 : 2)) == 0 ? 1 : is_host ? std::ceil(vector / 8) : vector;
-      total.instructions +=
-          overhang * steps * lanes * ((differs & 4) == 0 ? 1 : tiling.unroll) * pass.operations[differs];
+      total.instructions += overhang * steps * lanes * ((differs & 4) == 0 ? 1 : tiling.unroll) *
+                            (pass.operations[differs] - hoists * pass.invariant[differs]);
     }
     total.instructions += 4 * batches;
     const double guards = is_host ? kHostAccessInstructions * static_cast<double>(pass.accesses.size()) : 0;
@@ -316,12 +336,18 @@ TilingCost::Effort TilingCost::effort(const Tiling& tiling) const {
       loads = loads || (access.is_load && stride != Stride::None) || (access.is_load && pass.inner > 1);
     }
     if (loads) total.waits += batches * (has_loaded ? 0.5 : 1) + (pass.reads_own_stores ? 0.4 * pass.inner : 0);
+    // A load cannot pass the stores of the step before it.
+    if (tiling.cache == 1 && pass.reductions == 0 && std::ranges::any_of(pass.accesses, &Access::is_fresh))
+      total.waits += steps - 1;
     if (pass.reads_own_stores) total.transactions *= 2;
     has_loaded = has_loaded || loads;
-    if (pass.is_reduction && sharers > 1) {
-      const double values = tiling.along ? 1 : tiling.vector * tiling.unroll;
-      total.instructions += values * (tiling.along ? 2 * std::log2(sharers) + 8 : tiling.threads / 16.0 + 6);
-      total.waits += 0.1 + (tiling.threads > 32 && sharers > 32 ? 0.1 : 0) + (tiling.parts > 1 ? 0.8 : 0);
+    // Where the groups meet, each thread reads every warp's share of each of its results. Other meetings cost little.
+    if (tiling.share && passes_with_reductions > 1) {
+      const double values = pass.reductions * tiling.vector * tiling.unroll;
+      const double exchanges = std::ceil(tiling.threads / std::max<double>(tiling.lanes, kWarpThreads)) +
+                               std::log2(kWarpThreads / warp_lanes);
+      total.instructions += 2 * values * exchanges;
+      total.transactions += values * exchanges;
     }
   }
   if (has_whole_windows) {
@@ -350,7 +376,8 @@ double TilingCost::microseconds(const Tiling& tiling) const {
     held = std::min(tiling.vector * tiling.unroll * window_terms_ / 4.0, kMostHeldOfWindows);
   for (const Pass& pass : passes_) {
     if (tiling.cache)
-      held = std::max(held, pass.length / (tiling.lanes * tiling.parts) * cached_reads_[tiling.cache] * 1.2);
+      held = std::max(held, pass.length / (tiling.lanes * tiling.parts) * cached_reads_[tiling.cache] *
+                                (tiling.vector > 1 ? kRegistersInVector : kRegistersAlone));
   }
   const double resident = std::clamp(std::floor(65536 / (std::max(20 + held, 32.0) * tiling.threads)), 1.0, 32.0);
   const double per_processor = std::ceil(count / machine.processors);
@@ -358,7 +385,7 @@ double TilingCost::microseconds(const Tiling& tiling) const {
   const double cycles_per_microsecond = kBusyShare * machine.cycles_per_microsecond;
   const double issue = std::max(
       (warps * std::max(each.instructions / 3.2, each.transactions) + 40 * per_processor) / cycles_per_microsecond,
-      count / machine.blocks_per_microsecond);
+      count / machine.blocks_per_microsecond / (tiling.parts > 1 ? kRateInClusters : 1));
   const double waves = per_processor / resident;
   const double one_block = each.waits * machine.memory_latency + 4 * each.instructions / cycles_per_microsecond;
   const double latency = std::max(waves, 1.0) * one_block;
@@ -372,7 +399,7 @@ double TilingCost::microseconds(const Tiling& tiling) const {
   // The last blocks run on a device that is mostly idle.
   const double tail = 0.1 * slowest / std::max(per_processor, 2.0) + 0.4 * one_block * std::min(waves, 1.0);
   // A lone block loads, then computes; among several, those stages overlap.
-  const double in_turn = 0.03 + (tiling.cache && waves > 1 ? 0.4 / (resident * resident) : 0);
+  const double in_turn = 0.03 + ((tiling.cache || tiling.parts > 1) && waves > 1 ? 0.4 / (resident * resident) : 0);
   const double overlapped = std::pow(std::pow(issue, 4) + std::pow(latency, 4) + std::pow(memory, 4), 0.25);
   return machine.launch + overlapped + tail + in_turn * (issue + latency + memory - slowest);
 }

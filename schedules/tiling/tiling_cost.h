@@ -29,6 +29,7 @@ class TilingCost {
     double gathers = 0;      // Loads in all, where data chooses them within a slab,
     double slab = 0;         // which has so many bytes.
     bool is_turned = false;  // A pointwise nest loads it in vectors along the row before the last.
+    bool is_fresh = false;   // It loads a row's own elements, which no other pass reads.
   };
 
   // One loop of a row: a reduction or a phase.
@@ -37,8 +38,9 @@ class TilingCost {
     double inner = 1;   // Iterations in order within each.
     // By whether they differ along the loop (1), the last row (2) and the row before it (4).
     std::array<double, 8> operations{};
-    double code = 0;  // Instructions in one copy of its body.
-    bool is_reduction = false;
+    std::array<double, 8> invariant{};  // Those of them that depend on the row alone.
+    double code = 0;                    // Instructions in one copy of its body.
+    double reductions = 0;
     bool reads_own_stores = false;
     std::vector<Access> accesses;
   };
@@ -60,6 +62,7 @@ class TilingCost {
   std::vector<Pass> passes_;
   bool is_pointwise_ = false;
   bool is_plain_copy_ = false;  // Without loops, into unpadded rows of the workspace.
+  double row_operations_ = 0;   // Of the passes' operations, those that a row needs once.
   double bytes_ = 0;
   double bytes_read_again_ = 0;  // By later passes over a row, unless registers hold it.
   double atomic_microseconds_ = 0;
