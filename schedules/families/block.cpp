@@ -53,6 +53,12 @@ std::optional<Nest> as_one_block(Program& program, const ir::Statements& stateme
   for (size_t i = 0; i < statements.size(); ++i) {
     const ir::Statement& statement = statements[i];
     if (statement.kind != ir::Statement::Kind::Define || is_ranking(statement)) return std::nullopt;
+    // A copy in shared memory has its let's own shape.
+    const auto is_view_of_let = [&](const Expr& expr) {
+      return expr->op == ir::Op::Read && program.tensor(expr->id).role == ir::Role::Let &&
+             program.owner(expr->id) != expr->id;
+    };
+    if (ir::any_node(statement.value, is_view_of_let)) return std::nullopt;
     work += work_of(Bounds(program), statement.loops, statement.value);
     Store store = store_of(statement);
     store.value = ir::rewrite(store.value, [&](const Expr& expr) {
