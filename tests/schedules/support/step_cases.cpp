@@ -97,26 +97,28 @@ const std::vector<Case>& scatter_cases() {
 
 const std::vector<Case>& operand_cases() {
   static const std::vector<Case> cases = {
-      {"ActivationGradient",
-       R"(op f(x: f16[b, 9, 32], w: f16[n, 32], bias: f16[n]) -> (y: f16[b, 9, n]) {
+      {.name = "ActivationGradient",
+       .source = R"(op f(x: f16[b, 9, 32], w: f16[n, 32], bias: f16[n]) -> (y: f16[b, 9, n]) {
             let h[a < b, i < 9, j < n] = sum[r < 32](x[a, i, r] * w[j, r]) + bias[j]
             y[a, i, j] = 0.5 * h[a, i, j] * (1 + erf(h[a, i, j] * 0.70710678))
           }.grad)",
-       {{"b", {3}}, {"n", {40, 21}}}},
+       .sizes = {{"b", {3}}, {"n", {40, 21}}},
+       .allows_gaps = false},
       {"GateGradient",
        R"(op f(x: bf16[m, 32], w: bf16[32, 32], bias: f32[32]) -> (y: bf16[m, 16]) {
             let h[i < m, j < 32] = bf16(sum[r < 32](x[i, r] * w[j, r]) + bias[j])
             y[i, j] = tanh(h[i, j]) * sigmoid(h[i, j + 16])
           }.grad)",
        {{"m", {19}}}},
-      {"NormedPatchesGradient",
-       R"(op f(x: bf16[m, 4, 16], w: bf16[16, 32]) -> (y: bf16[m, 2, 16]) {
+      {.name = "NormedPatchesGradient",
+       .source = R"(op f(x: bf16[m, 4, 16], w: bf16[16, 32]) -> (y: bf16[m, 2, 16]) {
             let patch[i < m, p < 2, j < 32] = where(j < 16, x[i, 2 * p, j], x[i, 2 * p + 1, j - 16])
             let scale[i < m, p < 2] = rsqrt(sum[j < 32](patch[i, p, j] * patch[i, p, j]) + 1)
             let h[i < m, p < 2, j < 32] = bf16(tanh(patch[i, p, j] * scale[i, p]))
             y[i, p, o] = sum[j < 32](h[i, p, j] * w[o, j])
           }.grad)",
-       {{"m", {9}}}},
+       .sizes = {{"m", {9}}},
+       .allows_gaps = false},
       {"ActivationWrittenOut",
        R"(op f(x: f16[m, 32], w: f16[32, 24], v: f16[24, 16]) -> (y: f16[m, 16]) {
             let h[i < m, j < 24] = sum[r < 32](x[i, r] * w[r, j])
