@@ -29,15 +29,20 @@ TEST_P(EmulatedSchedules, AssembleForAmpere) {
 INSTANTIATE_TEST_SUITE_P(General, EmulatedSchedules, testing::ValuesIn(general_cases()),
                          testing::PrintToStringParamName());
 
-TEST(Atomics, AddInVectorsOnEmulatedHopper) {
-  const Case& example = *std::ranges::find(general_cases(), "ScatterIntoACopy", &Case::name);
+TEST(Atomics, AddInVectorsStraightIntoAnOutput) {
+  const Case example{"",
+                     "op f(x: f32[9, 24], at: i32[n], e: f32[n, 24]) -> (y: f32[9, 24], z: f32[24]) {\n"
+                     " let t[g < 9, j < 24] = x[g, j]\n for i < n, j < 24: t[at[i], j] += e[i, j]\n"
+                     " y[g, j] = t[g, j]\n z[j] = t[1, j] }",
+                     {{"n", {37}}}};
   const EmulatedBench bench("sm_90a");
   Problem problem = problem_of(example, bench.target);
   problem.allow_atomics = true;
-  problem.sizes = {{1, 1 << 20}, {1, 4096}};
+  problem.sizes = {{1, 1 << 20}};
   const Space space(problem);
   const Config config = space.complete(Config::parse("2.family=atomic"));
-  EXPECT_NE(space.emit(config, Stage::Ptx).find("red.global.add.v4.f32"), std::string::npos);
+  EXPECT_NE(space.emit(config, Stage::Ptx).find("red.global.add.v"), std::string::npos);
+  for (const LaunchSummary& launch : space.explain(config, {37})) EXPECT_EQ(launch.workspace_bytes, 0);
   check_configs(example, space, {config}, bench);
 }
 

@@ -293,6 +293,24 @@ TEST(Families, ManyGroupsAreNotSummedInTurn) {
   EXPECT_EQ(space.complete({}).knobs.at("family"), "sorted");
 }
 
+TEST(Families, LargeLayoutChangesSuitTheCaches) {
+  const std::tuple<const char*, const char*, const char*> examples[] = {
+      {"op f(x: f16[4096, 2048], at: i32[2048]) -> (y: f16[4096, 2048]) { y[i, j] = x[i, at[j]] }", "family", "staged"},
+      {"op f(x: f16[2048, 64, 64]) -> (y: f16[2048, 66, 66]) { y[c, i, j] = x[c, abs(i - 1), abs(j - 1)] }", "family",
+       "flat"},
+      {"op f(x: f16[4096, 2048]) -> (y: f16[2048, 4096]) { y[i, j] = x[j, i] }", "lanes", "8"},
+      {"op f(x: u8[8388608]) -> (y: f16[8388608]) { y[i] = x[i] }", "vector", "8"}};
+  for (const auto& [source, knob, value] : examples)
+    EXPECT_EQ(space_of({"", source}).complete({}).knobs.at(knob), value) << source;
+}
+
+TEST(Families, HintNoTensorThatAllWarpsShare) {
+  const Space space = space_of({"", "op f(x: f32[1048576], s: f32[]) -> (y: f32[1048576]) { y[i] = x[i] * s[] }"});
+  const std::string ptx = space.emit(space.complete(Config::parse("warm=1,unroll=1")), Stage::Ptx);
+  ASSERT_THAT(ptx, HasSubstr("prefetch"));
+  EXPECT_EQ(ptx.find("prefetch"), ptx.rfind("prefetch"));
+}
+
 TEST(Families, FloatAtomicsNeedPermission) {
   Problem problem = problem_of(named("ManyGroups"), Target::parse("sm_90a"));
   EXPECT_THROW(Space(problem).complete(Config::parse("family=atomic")), UserError);

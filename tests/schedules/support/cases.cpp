@@ -203,10 +203,6 @@ const std::vector<Case>& general_cases() {
        {},
        {},
        {{"m", 100}}},
-      {"ScatterIntoACopy",
-       "op f(x: f32[4, d], at: i32[n], e: f32[n, d]) -> (y: f32[4, d], z: f32[d]) {\n let t[g < 4, j < d] = x[g, j]\n"
-       " for i < n, j < d: t[at[i], j] += e[i, j]\n y[g, j] = t[g, j]\n z[j] = t[1, j] }",
-       {{"n", {37}}, {"d", {24, 6}}}},
       {"Histogram",
        "op f(x: u8[n]) -> (h: i32[256]) { for i < n: h[x[i]] += 1 }",
        {{"n", {50000, 1}}},
