@@ -60,7 +60,7 @@ Expr MergeSort::length_at(const Runs& runs, const Expr& start) const {
 }
 
 List MergeSort::add_list(const Expr& count) {
-  return {work_.add_tensor(kListName, ElementType::I64, {count}),
+  return {work_.add_tensor(kListName, entries_.key_type(), {count}),
           entries_.are_packed() ? -1 : work_.add_tensor("indices", ElementType::I32, {count})};
 }
 

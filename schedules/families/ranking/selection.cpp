@@ -32,7 +32,8 @@ class Selector {
         program_(work.program()),
         ranked_(ranked),
         settings_(settings),
-        entries_(program_, work.rows(), ranked),
+        // Short lists wait for their barriers, whatever the width of an entry.
+        entries_(program_, work.rows(), ranked, Bounds(program_).most(places) > kFirstRun),
         terms_(Bounds(program_).most(ranked->extent())),
         kept_(Bounds(program_).most(places)),
         widest_(widest_span(terms_, kept_, settings.fan)),
@@ -50,12 +51,12 @@ class Selector {
       const Expr last_group = ir::integer(ceil_div(terms_, widest_) * (widest_ / span) - 1);
       span /= settings_.fan;
       const EntryAt of_member = [&](const Expr& at) {
-        const Expr group = least(index_of(sorter.read(best, at / settings_.fan)), last_group);
+        const Expr group = least(entries_.index_of(sorter.read(best, at / settings_.fan)), last_group);
         return of_group(group * settings_.fan + at % settings_.fan);
       };
       best = sorter.sort(of_member, members);
     }
-    return index_of(sorter.read(best, ranked_->place()));
+    return entries_.index_of(sorter.read(best, ranked_->place()));
   }
 
  private:

@@ -57,6 +57,17 @@ const std::vector<Case>& ranking_cases() {
        "",
        {},
        {{"x", awkward_rows(100)}}},
+      {"SortOfHalves",
+       "op f(x: f16[m, 72], z: bf16[m, 72]) -> (at: i32[m, 72], y: i32[m, 72]) {\n"
+       " at[i, r] = argmin[j < 72](x[i, j], r)\n y[i, r] = argmax[j < 72](z[i, j], r) }",
+       {{"m", {7}}},
+       "",
+       {},
+       {{"x",
+         [](int64_t at, double drawn) {
+           return at < 6 * 72 ? awkward_rows(72)(at, drawn) : at % 2 == 0 ? drawn * 0x1p-22 : 65504.0 - 32 * (at % 5);
+         }},
+        {"z", awkward_rows(72)}}},
       {"LongSort",
        "op f(x: f16[n]) -> (at: i32[n]) { at[r] = argmax[j < n](x[j], r) }",
        {{"n", {8500, 600}}},
