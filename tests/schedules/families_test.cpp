@@ -4,6 +4,18 @@
 namespace tilewright::test_support {
 namespace {
 
+// The products' sizes fill a real GPU. Smaller ones fill the emulated one or a CPU, and leave the same parts of tiles.
+std::vector<Case> small_product_cases() {
+  constexpr int64_t kTile = 128;
+  std::vector<Case> cases = product_cases();
+  for (Case& example : cases) {
+    for (auto& [name, values] : example.sizes) {
+      for (int64_t& value : values) value = std::min(value, 3 * kTile + 1 + (value - 1) % kTile);
+    }
+  }
+  return cases;
+}
+
 class Schedules : public testing::TestWithParam<Case> {};
 
 TEST_P(Schedules, MatchTheReferenceOnTheHost) {
@@ -11,7 +23,8 @@ TEST_P(Schedules, MatchTheReferenceOnTheHost) {
 }
 
 INSTANTIATE_TEST_SUITE_P(General, Schedules, testing::ValuesIn(general_cases()), testing::PrintToStringParamName());
-INSTANTIATE_TEST_SUITE_P(Products, Schedules, testing::ValuesIn(product_cases()), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Products, Schedules, testing::ValuesIn(small_product_cases()),
+                         testing::PrintToStringParamName());
 
 class EmulatedSchedules : public testing::TestWithParam<Case> {};
 
@@ -48,24 +61,18 @@ TEST(Atomics, AddInVectorsStraightIntoAnOutput) {
 
 class EmulatedProducts : public testing::TestWithParam<Case> {
  protected:
-  // The cases' sizes fill a real GPU. Smaller ones fill the emulated one, and leave the same parts of tiles.
   static void check(const char* target, int limit) {
-    constexpr int64_t kTile = 128;
-    Case example = GetParam();
-    for (auto& [name, values] : example.sizes) {
-      for (int64_t& value : values) value = std::min(value, 3 * kTile + 1 + (value - 1) % kTile);
-    }
     EmulatedBench bench(target);
     bench.configs_with_views = bench.target.capability >= 90 ? 1 : 0;
     bench.runs_only_tensor_cores = true;
-    check_case(example, bench, setting("TILEWRIGHT_TEST_CONFIGS", limit));
+    check_case(GetParam(), bench, setting("TILEWRIGHT_TEST_CONFIGS", limit));
   }
 };
 
 TEST_P(EmulatedProducts, MatchTheReferenceOnHopper) { check("sm_90a", 2); }
 TEST_P(EmulatedProducts, MatchTheReferenceOnAmpere) { check("sm_80", 1); }
 
-INSTANTIATE_TEST_SUITE_P(Products, EmulatedProducts, testing::ValuesIn(product_cases()),
+INSTANTIATE_TEST_SUITE_P(Products, EmulatedProducts, testing::ValuesIn(small_product_cases()),
                          testing::PrintToStringParamName());
 
 class EmulatedSweeps : public testing::TestWithParam<Case> {};

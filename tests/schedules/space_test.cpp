@@ -62,6 +62,15 @@ Case prefix_sum() {
   return {"", "op f(x: f32[m, n]) -> (y: f32[m, n]) { y[i, j] = sum[r < j + 1](x[i, r]) }", {{"m", {3}}, {"n", {900}}}};
 }
 
+TEST(Space, AWaitHoldsBackItsLaunchAlone) {
+  const Space space = space_of(prefix_sum());
+  const Config early = space.complete(Config::parse("family=scan,threads=32,run=5"));
+  const Compiled compiled = space.compile(space.complete(early.with("wait", "2")));
+  ASSERT_GT(compiled.plan.launches.size(), 1);
+  for (size_t i = 0; i < compiled.plan.launches.size(); ++i) EXPECT_EQ(compiled.plan.launches[i].overlap, i != 1);
+  EXPECT_THAT([&] { space.complete(early.with("wait", "1+99")); }, ThrowsMessage<UserError>(HasSubstr("'99'")));
+}
+
 TEST(Space, AGrowingSumIsAScan) { EXPECT_EQ(space_of(prefix_sum()).complete({}).knobs.at("family"), "chain"); }
 
 TEST(Space, ConfigurationsOfTheFirstReleaseStillRun) {
