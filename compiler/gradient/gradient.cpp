@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "compiler/error.h"
+#include "compiler/gradient/products.h"
 #include "compiler/gradient/replay.h"
 #include "compiler/gradient/shifts.h"
 #include "compiler/gradient/statistics.h"
@@ -47,7 +48,8 @@ struct Derived {
   std::map<int, int> taken;  // The inputs that stand for outputs of the forward pass, by their numbers there.
 };
 
-Derived derive(const ir::Operator& forward, const std::string& suffix, bool takes_outputs) {
+Derived derive(const ir::Operator& written, const std::string& suffix, bool takes_outputs) {
+  const ir::Operator forward = with_layers_named(written);
   Builder builder;
   ir::Operator& op = builder.op;
   op = forward;
@@ -103,7 +105,8 @@ Derived derive(const ir::Operator& forward, const std::string& suffix, bool take
   }
   sweep.run(replayed.loop_targets);
   for (const auto& [input, result] : results) sweep.store(input, result);
-  return {std::move(op), replayed.latest, taken};
+  round_computed_operands(op);
+  return {std::move(op), {replayed.latest.begin(), replayed.latest.begin() + std::ssize(written.tensors)}, taken};
 }
 
 }  // namespace

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
+
+#include "compiler/ir/lines.h"
 
 namespace tilewright::gradient {
 namespace {
@@ -30,7 +33,144 @@ bool is_bound(const Expr& mask) {
          std::ranges::any_of(mask->operands, [](const Expr& operand) { return operand->op == Op::Index; });
 }
 
+// Nested sums as one.
+struct NestedSum {
+  Context loops;
+  Expr term;
+
+  explicit NestedSum(const Expr& sum) : term(sum) {
+    for (; term->op == Op::Sum; term = Expr(term->term())) loops.push_back({term->id, term->extent()});
+  }
+
+  Expr with_term(Expr sum) const {
+    for (auto loop = loops.rbegin(); loop != loops.rend(); ++loop)
+      sum = ir::reduce(Op::Sum, loop->index, loop->extent, sum);
+    return sum;
+  }
+};
+
+// A factor of each operand, where a sum is a matrix product in `f32`.
+std::optional<std::array<Expr, 2>> sides_of(const NestedSum& sum) {
+  if (sum.loops.empty() || sum.term->type != ElementType::F32 || has_reduction(sum.term)) return std::nullopt;
+  std::vector<Expr> factors = Factors::of(sum.term).multipliers;
+  std::erase_if(factors, [&](const Expr& factor) { return ir::loops_used(factor, sum.loops).empty(); });
+  const std::vector<Expr> widest = widest_of(factors);
+  return widest.size() == 2 ? std::optional(std::array{widest[0], widest[1]}) : std::nullopt;
+}
+
+// Whether the adjoint of `operand` would reach one element on two ways, or two results of reductions.
+bool has_several_ways(const Builder& builder, const Expr& operand) {
+  int reduced = 0;
+  bool repeats = false;
+  ir::ExprSet seen;
+  ir::for_each_node(operand, [&](const Expr& user) {
+    for (const Expr& part : user->operands) {
+      if (!is_float(user->type) || !is_float(part->type) || !covers(part, operand)) continue;
+      const bool is_new = seen.insert(part).second;
+      const bool may_vary = ir::any_node(part, [&](const Expr& expr) {
+        return expr->op == Op::Read && is_float(expr->type) && builder.op.tensors[expr->id].role != ir::Role::Const;
+      });
+      repeats = repeats || (!is_new && may_vary);
+      const ir::Statement* definition = part->op == Op::Read ? builder.definition_of(part->id) : nullptr;
+      reduced += is_new && definition && has_reduction(definition->value) ? 1 : 0;
+    }
+  });
+  return repeats || reduced > 1;
+}
+
+Expr with_operands_named(Builder& builder, const Expr& root, const Context& rows) {
+  const NestedSum sum(root);
+  const auto sides = sides_of(sum);
+  // A sweep needs a softmax's weights as they were written.
+  const auto is_weight = [](const Expr& expr) { return expr->op == Op::Exp && expr->operands[0]->op == Op::Sub; };
+  if (!sides || ir::any_node(sum.term, is_weight)) return root;
+  Context context = rows;
+  context.insert(context.end(), sum.loops.begin(), sum.loops.end());
+  Factors factors = Factors::of(sum.term);
+  const Factors masks{.masks = std::exchange(factors.masks, {})};
+  bool has_named = false;
+  for (int side = 0; side < 2; ++side) {
+    Factors rest = factors;
+    const Factors own =
+        rest.extract([&](const Expr& e) { return covers((*sides)[side], e) && !covers((*sides)[1 - side], e); });
+    const Expr operand = own.applied_to();
+    // A window would be stored once for each of its taps.
+    const auto is_window = [](const Expr& expr) {
+      const auto joins = [](const Expr& at) { return at->free_indices.size() > 1; };
+      return expr->op == Op::Read && std::ranges::any_of(expr->operands, joins);
+    };
+    // A mask may hide NaN from the sum, but not from the adjoint of a `let`.
+    if (!masks.empty() || !has_several_ways(builder, operand) || ir::any_node(operand, is_window)) continue;
+    rest.multipliers.push_back(builder.name_value("operand", operand, context));
+    factors = rest;
+    has_named = true;
+  }
+  return has_named ? sum.with_term(factors.applied_to()) : root;
+}
+
+Expr with_layers_named(Builder& builder, const Expr& root, const Context& rows) {
+  return ir::replace_outermost(root, [&](const Expr& expr) -> Expr {
+    if (!has_reduction(expr)) return expr;
+    if (ir::is_reduction(expr->op)) return with_operands_named(builder, expr, rows);
+    for (int own = 0; own < 2 && expr != root && expr->op == Op::Add; ++own) {
+      const Expr& product = expr->operands[own];
+      const Expr& bias = expr->operands[1 - own];
+      if (sides_of(NestedSum(product)) && bias->op == Op::Read && !covers(bias, product))
+        return builder.name_value("biased", add(with_operands_named(builder, product, rows), bias), rows);
+    }
+    return nullptr;
+  });
+}
+
+// Whether tensor cores would have to round it, and the language lets them.
+bool is_computed(const Builder& builder, const Expr& operand) {
+  if (operand->op == Op::Where && is_literal(operand->operands[2], 0))
+    return is_computed(builder, operand->operands[1]);
+  if (operand->op == Op::Cast) return !is_half(operand->cast_type);
+  if (operand->op != Op::Read) return operand->op != Op::Tf32;
+  const ir::Tensor& tensor = builder.op.tensors[operand->id];
+  const ir::Statement* definition = builder.definition_of(operand->id);
+  return tensor.role == ir::Role::Let && tensor.type == ElementType::F32 &&
+         (!definition || is_computed(builder, definition->value));
+}
+
 }  // namespace
+
+ir::Operator with_layers_named(const ir::Operator& forward) {
+  if (std::ranges::none_of(forward.tensors, is_half, &ir::Tensor::type)) return forward;
+  Builder builder;
+  builder.op = forward;
+  for (ir::Statement statement : std::exchange(builder.op.statements, {})) {
+    if (statement.kind == ir::Statement::Kind::Define) {
+      const Expr value = with_layers_named(builder, statement.value, statement.loops);
+      statement.value = ir::on_line(value, ir::line_of(statement.value));
+    }
+    builder.append(std::move(statement));
+  }
+  return std::move(builder.op);
+}
+
+void round_computed_operands(ir::Operator& gradient) {
+  Builder builder;
+  builder.op = std::move(gradient);
+  for (ir::Statement statement : std::exchange(builder.op.statements, {})) {
+    const ir::Tensor& result = builder.op.tensors[statement.target];
+    const auto rounded = [&](const Expr& expr) -> Expr {
+      if (!ir::is_reduction(expr->op)) return nullptr;
+      const NestedSum sum(expr);
+      const std::vector<Expr>& operands = sum.term->operands;
+      const auto is_own_side = [&](int side) {
+        return !covers(operands[1 - side], operands[side]) && is_computed(builder, operands[side]);
+      };
+      if (sum.term->op != Op::Mul || !sides_of(sum) || !is_own_side(0) || !is_own_side(1)) return expr;
+      return ir::on_line(sum.with_term(mul(ir::cast(result.type, operands[0]), operands[1])), ir::line_of(expr));
+    };
+    if (result.role == ir::Role::Output && is_half(result.type))
+      statement.value = ir::replace_outermost(statement.value, rounded);
+    builder.append(std::move(statement));
+  }
+  gradient = std::move(builder.op);
+}
 
 Expr with_parameters_exposed(const Builder& builder, const Expr& term, const Context& context) {
   bool has_opened = false;

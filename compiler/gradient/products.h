@@ -11,6 +11,13 @@ namespace tilewright::gradient {
 // `term`, in which each `let` that only scales a parameter is written out.
 ir::Expr with_parameters_exposed(const Builder& builder, const ir::Expr& term, const Context& context);
 
+// Gives a `let` to what several adjoints would each compute again: an operand that is a formula of several elements,
+// and a product with its bias. The first would also leave no product, but a sum of sums of terms.
+ir::Operator with_layers_named(const ir::Operator& forward);
+
+// A product of two computed operands would run in `f32`. Where it gives a 16-bit result, the first is rounded to that.
+void round_computed_operands(ir::Operator& gradient);
+
 struct MatrixProduct {
   ir::Expr term;
   ir::Expr outside;  // Null for 1.

@@ -43,7 +43,8 @@ void read_from_results(Draft& draft, const std::vector<std::vector<int>>& groups
       if (!std::ranges::binary_search(group, flow.definitions[value]) || may_be_reshaped(draft, flow, value)) continue;
       for (int reader : flow.readers[value]) {
         if (std::ranges::binary_search(group, reader)) continue;
-        transform(draft.statements[reader], [&](const ir::Expr& root) { return draft.program.redirect(root, value, copy.target); });
+        transform(draft.statements[reader],
+                  [&](const ir::Expr& root) { return draft.program.redirect(root, value, copy.target); });
       }
     }
   }

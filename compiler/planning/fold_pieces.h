@@ -5,8 +5,8 @@
 
 namespace tilewright::planning {
 
-// A thread evaluates every branch of a `where`. So it takes an element from each piece instead, each with its own branch
-// alone, and those share what they have in common. The pieces are equal stretches of a row, or its residues.
+// A thread evaluates every branch of a `where`. So it takes an element from each piece instead, each with its own
+// branch alone, and those share what they have in common. The pieces are equal stretches of a row, or its residues.
 Nest with_pieces_folded(Program& program, Nest nest);
 
 }  // namespace tilewright::planning

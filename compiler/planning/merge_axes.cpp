@@ -114,8 +114,8 @@ Expr over_merged_axes(Program& program, const Expr& reduction) {
   return over_merged_axes(program, ir::with_operands(reduction, {reduction->extent(), as_before}));
 }
 
-// A product over axes that were reordered and then merged, as by an einsum, sees k only as `k / 16` and `k % 16`. As two
-// sums, it can walk them in the order in which they lie.
+// A product over axes that were reordered and then merged, as by an einsum, sees k only as `k / 16` and `k % 16`. As
+// two sums, it can walk them in the order in which they lie.
 Expr over_parted_axes(Program& program, const Expr& sum, const std::vector<ir::Loop>& rows) {
   if (sum->op != Op::Sum || sum->reduction_depth > 1) return sum;
   int64_t length = 0;

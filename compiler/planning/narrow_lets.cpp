@@ -82,7 +82,10 @@ void add_rounded_uses(const Program& program, const LetDefinitions& lets, const 
     for (int side = 0; side < 2 && has_own_side(0) && has_own_side(1); ++side) {
       auto type = exact_half_type(program, lets, term->operands[1 - side]);
       if (!type) type = exact_half_type(program, lets, term->operands[side]);
-      if (type) uses.push_back({position, term, term->operands[side], *type, loops});
+      const Expr& operand = term->operands[side];
+      const bool casts_let =
+          operand->op == Op::Cast && operand->cast_type == type && lets.read_by(operand->operands[0]);
+      if (type) uses.push_back({position, term, casts_let ? operand->operands[0] : operand, *type, loops});
     }
   }
 }
@@ -206,6 +209,12 @@ std::vector<int> apply_narrowings(Program& program, ir::Statements& statements, 
         return ir::on_line(program.redirect(root, source, replaced.at(source)), ir::line_of(root));
       });
     }
+    statement.value = ir::rewrite(statement.value, [&](const Expr& expr) {
+      const bool rounds_again = expr->op == Op::Cast && is_read(expr->operands[0]) &&
+                                is_narrowed(program, expr->operands[0]->id) &&
+                                program.tensor(expr->operands[0]->id).type == expr->cast_type;
+      return rounds_again ? expr->operands[0] : expr;
+    });
   }
   return narrowed;
 }
@@ -257,8 +266,8 @@ class NarrowingTrial {
     };
     const auto holds_weights = [&](const Expr& expr) {
       const ir::Statement* source = definitions.read_by(expr);
-      return is_weight(expr) || (source && expr->operands.size() == definition->loops.size() &&
-                                 ir::any_node(source->value, is_weight));
+      return is_weight(expr) ||
+             (source && expr->operands.size() == definition->loops.size() && ir::any_node(source->value, is_weight));
     };
     if (origin.is_elementwise && ir::any_node(formula, holds_weights)) return false;
     if (is_read(formula) && is_half(program_.tensor(formula->id).type)) return false;

@@ -113,10 +113,12 @@ void OperandRoundings::find_sums_of_operands() {
   std::set<int> operands;
   for (const ir::Statement& statement : op_.statements) {
     for_each_node(statement, [&](const ir::Expr& sum) {
-      if (sum->op != Op::Sum || unmasked(sum->term())->op != Op::Mul || !of(sum).type) return;
+      if (sum->op != Op::Sum || unmasked(sum->term())->op != Op::Mul) return;
       const ir::Expr term = unmasked(sum->term());
       for (const ir::Expr& factor : term->operands) {
-        if (factor->op == Op::Read && !loaded_type(op_, factor)) operands.insert(factor->id);
+        const bool is_cast = factor->op == Op::Cast && is_half(factor->cast_type);
+        const ir::Expr& value = is_cast ? factor->operands[0] : factor;
+        if (value->op == Op::Read && !loaded_type(op_, value) && (is_cast || of(sum).type)) operands.insert(value->id);
       }
     });
   }

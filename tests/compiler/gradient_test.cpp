@@ -153,6 +153,27 @@ TEST(Gradient, OfAContractionIsContractions) {
   EXPECT_THAT(text, Not(HasSubstr("let")));
 }
 
+TEST(Gradient, OfLayersInSixteenBitsIsProductsThatAgreeWithWideOnes) {
+  const char* text = R"(op f<T = f16>(x: T[m, k], w: T[k, k], b: T[k], v: T[k, k], u: T[k, k]) -> (y: T[m, k]) {
+    let h[i < m, j < k] = tanh(sum[r < k](x[i, r] * w[j, r]) + b[j])
+    let g[i < m, j < k] = sum[r < k](h[i, r] * v[j, r])
+    y[i, j] = sum[r < k](g[i, r] * u[j, r] * sigmoid(g[i, r]))
+  })";
+  const ir::Operator narrow = differentiate(checked(text));
+  EXPECT_THAT(ir::to_string(narrow), testing::AllOf(HasSubstr("= sum[j < k](d_y[p0, j] * u[j, p1])"),
+                                                    HasSubstr("= sum[i < m](d_biased[i, p0])"),
+                                                    HasSubstr("= sum[i < m](f16(d_g[i, p0]) * h[i, p1])")));
+  const ir::Operator wide = differentiate(checked(text, {{"T", ElementType::F64}}));
+  const Arguments call = call_with(narrow, {5, 4});
+  std::map<std::string, Values> inputs;
+  for (const char* name : {"x", "w", "b", "v", "u", "d_y"})
+    inputs[name] = values_of(call.tensors.at(tensor_number(narrow, name)));
+  for (const char* name : {"d_x", "d_w", "d_b", "d_v", "d_u"}) {
+    EXPECT_THAT(result_of(narrow, name, call.sizes, inputs),
+                testing::Pointwise(testing::DoubleNear(0.02), result_of(wide, name, call.sizes, inputs)));
+  }
+}
+
 TEST(Gradient, OfAScatterIsAGatherThatLeavesItsInputOut) {
   const ir::Operator grad = load_operator("segment_sum.grad");
   ASSERT_EQ(grad.statements.size(), 1);

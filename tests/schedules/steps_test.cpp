@@ -40,12 +40,14 @@ INSTANTIATE_TEST_SUITE_P(Scatters, FusedScatters, testing::ValuesIn(scatter_case
 class StoredOperands : public testing::TestWithParam<Case> {};
 
 TEST_P(StoredOperands, AreComputedOnceAndMatchTheReference) {
-  const std::map<std::string, std::string> expected = {{"ActivationGradient", "d_h_rounded d_x d_w d_bias"},
-                                                       {"GateGradient", "h_rounded d_bias rounded_operand d_x d_w"},
-                                                       {"NormedPatchesGradient", "d_h sum,d_scale,h_rounded d_w d_x"},
-                                                       {"ActivationWrittenOut", "rounded_operand y"},
-                                                       {"JoinedInputsGradient", "both_rounded d_sum_rounded d_both_rounded d_w d_a,d_b"},
-{"Einsum", "y"}};
+  const std::map<std::string, std::string> expected = {
+      {"ActivationGradient", "d_h_rounded d_x d_w d_bias"},
+      {"GateGradient", "h_rounded d_bias rounded_operand d_x d_w"},
+      {"NormedPatchesGradient", "d_h sum,d_scale,h_rounded d_w d_x"},
+      {"ActivationWrittenOut", "rounded_operand y"},
+      {"JoinedInputsGradient", "both_rounded d_sum_rounded d_both_rounded d_w d_a,d_b"},
+      {"ThreeLayersGradient", "sum,h_rounded g,operand_rounded d_g_rounded d_biased_rounded d_x d_w d_b d_v d_u"},
+      {"Einsum", "y"}};
   const EmulatedBench bench("sm_90a");
   const Space space(problem_of(GetParam(), bench.target));
   const Config config = space.complete(Config::parse("layout=dense,parts=1,tile_k=64"));

@@ -131,6 +131,13 @@ const std::vector<Case>& operand_cases() {
             y[i, j] = tanh(sum[r < 32](both[i, r] * w[r, j]))
           }.grad)",
        {{"m", {19}}}},
+      {"ThreeLayersGradient",
+       R"(op f(x: bf16[m, 16], w: bf16[16, 16], b: bf16[16], v: bf16[16, 16], u: bf16[16, 16]) -> (y: bf16[m, 16]) {
+            let h[i < m, j < 16] = tanh(sum[r < 16](x[i, r] * w[j, r]) + b[j])
+            let g[i < m, j < 16] = sum[r < 16](h[i, r] * v[j, r])
+            y[i, j] = sum[r < 16](g[i, r] * sigmoid(g[i, r]) * u[j, r])
+          }.grad)",
+       {{"m", {19}}}},
       {"Einsum",
        R"(op f(x: bf16[2, 2, 24, 64], w: bf16[2, 64, 32]) -> (y: bf16[2, 24, 32]) {
             let flat[i < 48, j < 32] = sum[r < 128](x[i / 24, r % 2, i % 24, r / 2] * w[r % 2, r / 2, j])
