@@ -6,6 +6,7 @@
 #include "compiler/planning/layout.h"
 #include "compiler/planning/nested_products.h"
 #include "compiler/tensorize/limits.h"
+#include "schedules/product/filter_copy.h"
 #include "schedules/product/operand_sources.h"
 #include "schedules/product/window_copy.h"
 
@@ -229,6 +230,10 @@ class ProductFlattener {
         source = as_vectors(program_, operand, multiples_);
       const bool is_stored = is_matrix && program_.tensor(value->id).type == operand.type;
       const bool may_copy = !has_windows_[side] && (is_stored || elements_of(side) <= kLargestFlatCopy);
+      if (auto filters = !source && may_copy && !has_patches_ ? copy_filters(program_, operand) : std::nullopt) {
+        before_.push_back(std::move(filters->launch));
+        return filters->read;
+      }
       if (!source && may_copy) return is_narrow_float(operand.type) ? ir::cast(operand.type, value) : value;
       if (side == lead_ ? !source : is_overwritten(side)) return nullptr;
       if (!source) source = as_vectors(program_, operand, multiples_);

@@ -5,6 +5,8 @@
 
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
+#include "compiler/planning/guarded_sum.h"
+#include "compiler/planning/quotients.h"
 #include "compiler/tensorize/limits.h"
 #include "schedules/product/flat_axis.h"
 #include "schedules/tiling/turning.h"
@@ -60,6 +62,39 @@ std::optional<CopiedAxis> copy_axis_of_read(Program& program, Expr& element, con
   return copied;
 }
 
+// Whether `value` is zero wherever `guard` fails.
+bool vanishes_without(const Program& program, const Expr& value, const Expr& guard) {
+  const std::vector<Expr>& parts = value->operands;
+  if (is_read(value)) return GuardedSum{.term = value}.is_implied(program, guard);
+  if (value->op == ir::Op::Cast) return vanishes_without(program, parts[0], guard);
+  if (value->op != ir::Op::Where) return is_number(value, 0);
+  const auto implies = [&](const Expr& condition) { return follows_from(guard, condition); };
+  return vanishes_without(program, parts[2], guard) &&
+         (std::ranges::any_of(masks_of(parts[0]), implies) || vanishes_without(program, parts[1], guard));
+}
+
+// Leaves out a border of zeros around a computed image, so that the copy's rows are as aligned as its source's.
+CopiedAxis without_border(Program& program, Expr& element, const CopiedAxis& padded) {
+  const int index = padded.loop.index;
+  for (const Expr& read : ir::outermost(element, is_read)) {
+    for (size_t axis = 0; axis < read->operands.size(); ++axis) {
+      const Expr& position = read->operands[axis];
+      if (position->free_indices != std::vector{index} || slope(position, index) != 1) continue;
+      const Expr start = ir::rewrite(ir::substitute(position, {{index, ir::integer(0)}}), folded);
+      const Expr length = program.tensor(read->id).shape[axis];
+      const auto vanishes = [&](const Expr& guard) { return vanishes_without(program, element, guard); };
+      if (constant_of(start).value_or(0) >= 0 || !std::ranges::all_of(masks_of(in_range({position}, {length})), vanishes))
+        continue;
+      const ir::Loop inside = program.add_loop(length);
+      Bounds bounds(program);
+      bounds.bind({inside});
+      element = with_plain_indices(ir::substitute(element, {{index, ir::index(inside.index) - start}}), bounds);
+      return {inside, padded.position + start};
+    }
+  }
+  return padded;
+}
+
 // Puts `element` in terms of the place on the axis. Nothing where it needs either loop for more than that.
 std::optional<CopiedAxis> copy_axis(Program& program, Expr& element, const WindowAxis& axis,
                                     const LoopedOperand& operand) {
@@ -77,7 +112,7 @@ std::optional<CopiedAxis> copy_axis(Program& program, Expr& element, const Windo
     const Expr rest = ir::substitute(sum, {{loops[0].index, ir::integer(0)}, {loops[1].index, ir::integer(0)}});
     return (ir::index(copied.loop.index) - before) * scale + ir::rewrite(rest, folded);
   });
-  return axis.is_used_by(element) ? std::nullopt : std::optional(copied);
+  return axis.is_used_by(element) ? std::nullopt : std::optional(without_border(program, element, copied));
 }
 
 }  // namespace
