@@ -25,8 +25,8 @@ constexpr double kMostStencilRegisters = 200;
 // One accumulator takes no more terms than those of other families, which keeps a long sum's precision.
 constexpr double kMostStencilTerms = 8192;
 constexpr int64_t kMostUnrolledTaps = 256;
-// A window that tensor cores could take is left to them beyond this many terms. So is the gradient of its weights beyond
-// this many pairs of channels in a group.
+// A window that tensor cores could take is left to them beyond this many terms. So is the gradient of its weights
+// beyond this many pairs of channels in a group.
 constexpr double kTermsForTensorCores = 64;
 constexpr double kPairsForTensorCores = 64;
 // The model of `columns` overlooks spills and guards, so it should not win where both seem to wait for memory.
@@ -110,7 +110,8 @@ class StencilFamily : public FamilyOf<StencilTiling> {
   }
 
   const StencilSurvey& survey_of(const StencilTiling& tiling, const SizePoint& point) const {
-    const SurveyKey key{{tiling.vector, tiling.unroll, tiling.planes, tiling.depth, tiling.channels, tiling.run}, point};
+    const SurveyKey key{{tiling.vector, tiling.unroll, tiling.planes, tiling.depth, tiling.channels, tiling.run},
+                        point};
     const std::scoped_lock lock(mutex_);
     if (const auto known = surveys_.find(key); known != surveys_.end()) return known->second;
     Program scratch = own_;

@@ -57,7 +57,8 @@ std::optional<FilterCopy> copy_filters(Program& program, const FlatOperand& oper
   }
   const auto last_axis_of = [&](const std::vector<ir::Loop>& loops) {
     const std::vector<Expr>& at = (*filters)->operands;
-    return std::find_if(at.rbegin(), at.rend(), [&](const Expr& own) { return !loops_used(own, loops).empty(); }).base();
+    return std::find_if(at.rbegin(), at.rend(), [&](const Expr& own) { return !loops_used(own, loops).empty(); })
+        .base();
   };
 
   Program extended = program;

@@ -182,8 +182,9 @@ class Patcher {
   Nest with_sum(const Expr& total) const {
     Nest nest = nest_;
     transform(nest, [&](const Expr& root) {
-      return replace_outermost(
-          root, [&](const Expr& expr) { return ir::equal(expr, found_.sum) ? total * found_.product.factor : nullptr; });
+      return replace_outermost(root, [&](const Expr& expr) {
+        return ir::equal(expr, found_.sum) ? total * found_.product.factor : nullptr;
+      });
     });
     return nest;
   }

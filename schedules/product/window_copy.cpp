@@ -83,7 +83,8 @@ CopiedAxis without_border(Program& program, Expr& element, const CopiedAxis& pad
       const Expr start = ir::rewrite(ir::substitute(position, {{index, ir::integer(0)}}), folded);
       const Expr length = program.tensor(read->id).shape[axis];
       const auto vanishes = [&](const Expr& guard) { return vanishes_without(program, element, guard); };
-      if (constant_of(start).value_or(0) >= 0 || !std::ranges::all_of(masks_of(in_range({position}, {length})), vanishes))
+      if (constant_of(start).value_or(0) >= 0 ||
+          !std::ranges::all_of(masks_of(in_range({position}, {length})), vanishes))
         continue;
       const ir::Loop inside = program.add_loop(length);
       Bounds bounds(program);

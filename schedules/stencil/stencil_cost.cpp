@@ -200,14 +200,12 @@ double stencil_microseconds(const Target& target, const StencilEffort& each, int
   const double blocks = std::ceil(each.boxes / threads);
   const double per_processor = std::ceil(blocks / machine.processors);
   const double warps = per_processor * threads / kWarpThreads;
-  const double resident =
-      std::max(std::floor(kRegistersOfProcessor / (std::max(each.registers, 32.0) * threads)), 1.0);
+  const double resident = std::max(std::floor(kRegistersOfProcessor / (std::max(each.registers, 32.0) * threads)), 1.0);
   const double one_block =
       each.rounds * machine.memory_latency + 2 * each.instructions / machine.cycles_per_microsecond;
   const double slowest =
       soft_maximum({warps * each.instructions / kInstructionsInCycle / machine.cycles_per_microsecond,
-                    warps * each.lines / machine.cycles_per_microsecond,
-                    each.bytes / machine.bytes_per_microsecond,
+                    warps * each.lines / machine.cycles_per_microsecond, each.bytes / machine.bytes_per_microsecond,
                     std::max(per_processor / resident, 1.0) * one_block, blocks / machine.blocks_per_microsecond});
   // The first blocks only load, and the last only compute.
   return machine.launch + slowest + 0.5 * one_block;

@@ -12,9 +12,9 @@ struct StencilTiling {
   int vector = 1;
   int unroll = 1;
   int planes = 1;
-  int depth = 1;  // The most taps that are unrolled.
+  int depth = 1;     // The most taps that are unrolled.
   int channels = 1;  // Where the places are summed, a thread's results for each tap.
-  int run = 1;    // Where the places are summed, the boxes of them that a thread walks.
+  int run = 1;       // Where the places are summed, the boxes of them that a thread walks.
   int threads = 0;
 };
 
@@ -28,8 +28,8 @@ struct Stencil {
   };
 
   planning::Nest nest;
-  std::vector<ir::Loop> places;  // At most three. Memory runs along the first.
-  std::vector<ir::Loop> taps;    // Outermost first; only where the places are summed.
+  std::vector<ir::Loop> places;    // At most three. Memory runs along the first.
+  std::vector<ir::Loop> taps;      // Outermost first; only where the places are summed.
   std::vector<Channels> channels;  // Likewise. Those that share the windows come first.
 
   bool sums_places() const { return !taps.empty(); }

@@ -1,5 +1,7 @@
 #include "tests/schedules/support/convolution_cases.h"
 
+#include <cmath>
+
 namespace tilewright::test_support {
 namespace {
 
@@ -52,6 +54,38 @@ std::vector<Case> all_convolution_cases() {
        {{"b", {2}}, {"c", {10, 0}}, {"l", {45, 3}}, {"o", {8}}},
        "",
        {"load=vectors", "load=elements"}},
+      {"JoinedImagesAndManyFilters",
+       "op f(x: bf16[1, 40, 4, 8], z: bf16[1, 24, 4, 8], k: bf16[64, 64, 3, 3]) -> (y: bf16[1, 64, 4, 8]) {\n"
+       " let both[a < 1, r < 64, i < 4, j < 8] = bf16(where(r < 40, x[a, r, i, j], z[a, r - 40, i, j] + 1))\n"
+       " y[a, e, i, j] = sum[r < 64, u < 3, v < 3](both[a, r, i + u - 1, j + v - 1] * k[e, r, u, v]) }",
+       {},
+       "",
+       {"load=tma,parts=1"}},
+      {"FiltersTurnedForTheInputGradient",
+       "op f(d: f16[1, 64, 3, 5], k: f16[64, 64, 3, 3]) -> (y: f16[1, 64, 3, 5]) {\n"
+       " y[a, r, i, j] = sum[e < 64, u < 3, v < 3](d[a, e, i + 1 - u, j + 1 - v] * k[e, r, u, v]) }",
+       {},
+       "",
+       {"load=tma,parts=1"}},
+      {"PatchesKeepNaNInItsGroupAndOutOfUnusedRows",
+       "op f(x: bf16[2, 16, 14, 32], k: bf16[32, 3, 3, 16]) -> (y: bf16[2, 13, 12, 32]) {\n"
+       " y[a, i, j, e] = sum[u < 3, v < 3, r < 16](x[a, i + u, j + 2 - v, e / 16 * 16 + r] * k[e, u, v, r]) }",
+       {},
+       "",
+       {"patch=4,tile_m=64,parts=1"},
+       {{"x", [](int64_t at, double drawn) { return at % 32 >= 16 || at / (32 * 14) % 16 == 15 ? NAN : drawn; }}}},
+      {"PatchesInAWeightGradient",
+       "op f(x: f16[2, 27, 12, 8], d: f16[2, 13, 12, 8]) -> (k: f16[8, 5, 3, 8]) {\n"
+       " k[e, u, v, r] = sum[a < 2, i < 13, j < 12](d[a, i, j, e] * x[a, 2 * i + u - 2, j + v - 1, r]) }",
+       {},
+       "",
+       {"patch=6,parts=1"}},
+      {"WeightGradientOfSmallGroups",
+       "op f(x: bf16[2, 6, 5, 8], d: bf16[2, 8, 5, 8]) -> (k: bf16[8, 3, 3, 3]) {\n"
+       " k[e, r, u, v] = sum[a < 2, i < 5, j < 8](d[a, e, i, j] * x[a, e / 4 * 3 + r, i + u - 1, j + v - 1]) }",
+       {},
+       "",
+       {"family=stencil,vector=4,unroll=2,channels=2,run=2", "family=stencil,vector=2,unroll=1,channels=12"}},
       {"Neighbours",
        "op f(x: f16[n, 16], near: i32[n, 5], k: f16[5, 16, o]) -> (y: f16[n, o]) {\n"
        " y[i, e] = sum[u < 5, r < 16](where(near[i, u] % 3 != 0, x[near[i, u], r], 0.0) * k[u, r, e]) }",
