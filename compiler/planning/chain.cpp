@@ -6,6 +6,7 @@
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
 #include "compiler/planning/limits.h"
+#include "compiler/planning/masks.h"
 #include "compiler/planning/recurrences.h"
 #include "compiler/planning/sequential_loop.h"
 
@@ -50,11 +51,21 @@ Nest as_nest(const Chain& chain) {
 
 bool may_have_chains(const ir::Operator& op) {
   return std::ranges::any_of(op.statements, [](const ir::Statement& statement) {
-    const auto may_grow = [](const Expr& expr) {
-      return is_any_reduction(expr) && (!ir::is_size_expr(expr->extent()) || expr->term()->op == Op::Where);
+    const auto is_bounded = [](const ir::Loop& loop) { return !ir::is_size_expr(loop.extent); };
+    const auto may_grow = [&](const Expr& expr) {
+      if (!is_any_reduction(expr)) return false;
+      // A comparison may end the terms, or the end of the tensor.
+      const auto spans = [&](const ir::Loop& row) { return same_value(row.extent, expr->extent()); };
+      const auto joins_row = [&](const Expr& part) {
+        return (part->type == ElementType::I64 || orders_integers(part)) && ir::uses_index(part, expr->id) &&
+               std::ranges::any_of(loops_used(part, statement.loops), spans);
+      };
+      return is_bounded({expr->id, expr->extent()}) || expr->term()->op == Op::Where ||
+             ir::any_node(expr->term(), joins_row);
     };
-    return statement.kind == ir::Statement::Kind::Define ? ir::any_node(statement.value, may_grow)
-                                                         : ir::reads_tensor(statement, statement.target);
+    return statement.kind == ir::Statement::Kind::Define
+               ? ir::any_node(statement.value, may_grow)
+               : ir::reads_tensor(statement, statement.target) || std::ranges::any_of(statement.loops, is_bounded);
   });
 }
 

@@ -6,8 +6,10 @@
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
 #include "compiler/planning/limits.h"
+#include "compiler/planning/linear.h"
 #include "compiler/planning/normalize.h"
 #include "compiler/planning/recurrences.h"
+#include "compiler/planning/running_sums.h"
 
 namespace tilewright::planning {
 namespace {
@@ -21,55 +23,10 @@ constexpr int64_t kShortestScan = 128;
 constexpr int64_t kShortestRepeatedScan = 16;
 constexpr double kManyRepeatedTerms = 0x1p26;
 
-// Of the terms along `loop`, those before `edge`, or those from it on.
-struct RunningSum {
-  ir::Loop loop;
-  Expr term;
-  Expr edge;
-  bool is_suffix = false;
-};
-
-Expr at(const Expr& expr, int index, const Expr& value) {
-  return ir::rewrite(ir::substitute(expr, {{index, value}}), folded);
-}
-
-// sum[r < n](where(r <= j, e, 0)), or another such comparison.
-std::optional<RunningSum> match_masked(const Expr& sum) {
-  const Expr& term = sum->term();
-  if (term->op != Op::Where) return std::nullopt;
-  const Expr& fill = term->operands[2];
-  const bool is_negated = fill->op == Op::Neg && fill->operands[0]->op == Op::Real;
-  if (!ir::equal(is_negated ? ir::real(-fill->operands[0]->real, fill->type) : fill, over_nothing(sum)))
-    return std::nullopt;
-  const Expr& mask = term->operands[0];
-  if ((mask->op != Op::Less && mask->op != Op::LessEqual) || mask->operands[0]->type != ElementType::I64)
-    return std::nullopt;
-  const bool is_suffix = is_index(mask->operands[1], sum->id);
-  const Expr& limit = mask->operands[is_suffix ? 0 : 1];
-  if (!is_index(mask->operands[is_suffix ? 1 : 0], sum->id) || ir::uses_index(limit, sum->id)) return std::nullopt;
-  return RunningSum{
-      {sum->id, sum->extent()}, term->operands[1], limit + (is_suffix == (mask->op == Op::Less) ? 1 : 0), is_suffix};
-}
-
-std::optional<RunningSum> match(const Expr& sum, const ir::Loop& along) {
-  const std::optional<int64_t> growth = slope(sum->extent(), along.index);
-  if (growth == 0) return match_masked(sum);
-  if (growth == 1) {
-    // A sum that stops short of its own element runs on to the end all the same, in step with its reader.
-    const Expr longest = at(sum->extent(), along.index, along.extent - 1);
-    const bool spans_axis = same_value(longest, along.extent) || same_value(longest, along.extent - 1);
-    return RunningSum{{sum->id, spans_axis ? along.extent : longest}, sum->term(), sum->extent()};
-  }
-  if (growth != -1) return std::nullopt;
-  // sum[r < n - j](x[j + r]), or from the next element on.
-  const int skipped = same_value(at(sum->extent(), along.index, ir::integer(0)), along.extent - 1) ? 1 : 0;
-  const Expr term = replace_outermost(sum->term(), [&](const Expr& expr) -> Expr {
-    if (is_index(expr, sum->id)) return expr - ir::index(along.index) - skipped;
-    const auto step = expr->type == ElementType::I64 ? slope(expr, sum->id) : std::nullopt;
-    return step && step == slope(expr, along.index) ? at(expr, along.index, ir::integer(-skipped)) : nullptr;
-  });
-  const Expr length = skipped == 1 ? along.extent : at(sum->extent(), along.index, ir::integer(0));
-  return RunningSum{{sum->id, length}, term, ir::index(along.index) + skipped, true};
+Expr without_zeroth_power(const Expr& expr) {
+  const bool counts = expr->op == Op::Pow && expr->operands[1]->op == Op::Cast;
+  const bool is_one = counts && same_value(expr->operands[1]->operands[0], ir::integer(0));
+  return is_one ? ir::number(1, expr->type) : folded(expr);
 }
 
 class Scanner {
@@ -79,19 +36,38 @@ class Scanner {
   void add(ir::Statement statement) {
     is_done_ = false;
     peaks_.erase(statement.target);
-    if (statement.kind == ir::Statement::Kind::Define) {
-      statement.value = replace_outermost(statement.value, [&](const Expr& expr) {
-        return ir::is_reduction(expr->op) ? scanned(statement, expr) : nullptr;
-      });
-    }
+    if (statement.kind == ir::Statement::Kind::Define) statement.value = with_scans(statement, statement.value);
     std::erase_if(peaks_,
                   [&](const auto& peak) { return ir::reads_tensor(peak.second.maximum.term, statement.target); });
     if (!is_done_) out_.push_back(std::move(statement));
   }
 
  private:
-  Expr scanned(const ir::Statement& statement, const Expr& reduction) {
-    if (reduction->type == ElementType::Bool || ir::is_arg_reduction(reduction->op)) return reduction;
+  Expr with_scans(const ir::Statement& statement, const Expr& root) {
+    return replace_outermost(
+        root, [&](const Expr& expr) { return ir::is_reduction(expr->op) ? scanned(statement, expr) : nullptr; });
+  }
+
+  // The place of a running extreme is that of the last term to beat all before it.
+  Expr scanned_winner(const ir::Statement& statement, const Expr& winner) {
+    const Expr& term = winner->term();
+    const auto grows = [&](const ir::Loop& loop) {
+      return slope(winner->extent(), loop.index) == 1 && !ir::uses_index(term, loop.index);
+    };
+    if (!is_float(term->type) || has_reduction(term) || std::ranges::none_of(statement.loops, grows)) return winner;
+    const bool is_maximum = winner->op == Op::ArgMax;
+    const ir::Loop earlier = program_.add_loop(ir::index(winner->id));
+    const Expr best = ir::reduce(is_maximum ? Op::MaxOver : Op::MinOver, earlier.index, earlier.extent,
+                                 ir::substitute(term, {{winner->id, ir::index(earlier.index)}}));
+    const Expr loses = ir::binary(Op::LessEqual, is_maximum ? term : best, is_maximum ? best : term);
+    const Expr place = choose(both(equals(best, best), ir::unary(Op::Not, loses)), earlier.extent, ir::integer(0));
+    const Expr last = scanned(statement, ir::reduce(Op::MaxOver, winner->id, winner->extent(), place));
+    return has_reduction(last) ? winner : greatest(last, ir::integer(0));
+  }
+
+  Expr scanned(const ir::Statement& statement, Expr reduction) {
+    if (reduction->type == ElementType::Bool || ir::is_ranked(reduction->op)) return reduction;
+    if (ir::is_arg_reduction(reduction->op)) return scanned_winner(statement, reduction);
     if (reduction->reduction_depth > 1) {
       // What does not vary with its terms, such as their running maximum, may be a scan of its own.
       const Expr term = replace_outermost(reduction->term(), [&](const Expr& inner) {
@@ -99,37 +75,50 @@ class Scanner {
                : ir::uses_index(inner, reduction->id) ? inner
                                                       : scanned(statement, inner);
       });
-      const Expr outer = ir::with_operands(reduction, {reduction->extent(), term});
-      return outer->reduction_depth > 1 ? outer : scanned(statement, outer);
+      reduction = ir::with_operands(reduction, {reduction->extent(), term});
+      if (has_reduction(reduction->extent())) return reduction;
     }
     const std::vector<ir::Loop> used = loops_used(reduction, statement.loops);
     for (size_t axis = 0; axis < used.size(); ++axis) {
       const ir::Loop& along = used[axis];
-      const auto sum = match(reduction, along);
+      const auto sum = match_running_sum(program_, reduction, along);
       if (!sum || !is_worthwhile(*sum, used, axis)) continue;
       const bool has_same_length = same_value(sum->loop.extent, along.extent);
       const Expr inclusive = ir::index(along.index) + (sum->is_suffix ? 0 : 1);
       const bool is_inclusive = has_same_length && same_value(sum->edge, inclusive);
       const Expr peak = is_inclusive && reduction->op == Op::Sum ? peak_of(*sum, along) : nullptr;
-      if (!peak && ir::uses_index(sum->term, along.index)) continue;
+      const Expr decay = is_inclusive && reduction->op == Op::Sum ? decay_of(*sum, along) : nullptr;
+      if (!peak && !decay && ir::uses_index(sum->term, along.index)) continue;
+      const bool is_scaled = !is_number(sum->scale, 1);
 
       std::vector<ir::Loop> loops = used;
       const ir::Loop time = loops[axis] = program_.add_loop(sum->loop.extent);
-      is_done_ = statement.value == reduction && used.size() == statement.loops.size() && is_inclusive && !peak &&
-                 program_.tensor(statement.target).type == reduction->type &&
-                 !ir::reads_tensor(reduction, statement.target);
+      const bool is_all = statement.value == reduction && used.size() == statement.loops.size() && is_inclusive &&
+                          !peak && !is_scaled && program_.tensor(statement.target).type == reduction->type &&
+                          !ir::reads_tensor(reduction, statement.target);
       const int target =
-          is_done_ ? statement.target : program_.add_temporary("running", reduction->type, extents_of(loops));
+          is_all ? statement.target : program_.add_temporary("running", reduction->type, extents_of(loops));
       std::vector<Expr> indices = indices_of(loops);
       if (sum->is_suffix) indices[axis] = time.extent - 1 - indices[axis];
       const std::map<int, Expr> in_turn = {{sum->loop.index, indices[axis]}, {along.index, indices[axis]}};
-      out_.push_back(running(program_, reduction, ir::substitute(sum->term, in_turn), target, loops, indices, time));
+      // The terms may be running sums themselves, as in a table of areas.
+      const std::map<int, Expr> in_order = {{sum->loop.index, ir::index(time.index)}};
+      Expr term = sum->term;
+      if (has_reduction(term) && !ir::uses_index(term, along.index)) {
+        term = with_scans({.target = target, .loops = loops}, ir::substitute(term, in_order));
+        term = ir::substitute(term, {{time.index, ir::index(sum->loop.index)}});
+      }
+      term = ir::substitute(term, in_turn);
+      if (decay) term = ir::rewrite(term, without_zeroth_power);
+      out_.push_back(running(program_, reduction, term, target, loops, indices, time));
+      is_done_ = is_all;
+      if (decay) out_.back().value = out_.back().value->operands[0] * decay + out_.back().value->operands[1];
       if (peak) rescale(out_.back(), ir::substitute(peak, in_turn), time);
       if (is_inclusive && reduction->op == Op::MaxOver) peaks_[target] = {*sum, used, axis};
 
       indices = indices_of(used);
       if (is_inclusive) {
-        const Expr total = program_.read(target, indices);
+        const Expr total = program_.read(target, indices) * sum->scale;
         return peak ? choose(is_lowest(peak), ir::real(NAN, total->type), total) : total;
       }
       const bool is_exclusive = has_same_length && same_value(sum->edge, inclusive + (sum->is_suffix ? 1 : -1));
@@ -139,20 +128,42 @@ class Scanner {
       Bounds bounds(program_);
       bounds.bind(used);
       const Expr total = program_.read(target, indices);
-      if (reduction->op == Op::Sum) return bounds.simplify(total);
-      return bounds.simplify(choose(in_range({indices[axis]}, {time.extent}), total, over_nothing(reduction)));
+      if (reduction->op == Op::Sum && !is_scaled) return bounds.simplify(total);
+      return bounds.simplify(
+          choose(in_range({indices[axis]}, {time.extent}), total * sum->scale, over_nothing(reduction)));
     }
     return reduction;
   }
 
   static Expr is_lowest(const Expr& peak) { return equals(peak, ir::real(-INFINITY, peak->type)); }
 
-  // In a term `exp(f[r] - peak[j]) * w[r]`, as of a running log-sum-exp, the read of a running maximum of f.
-  Expr peak_of(const RunningSum& sum, const ir::Loop& along) const {
+  // The one factor of the term that varies with the axis.
+  static Expr moving_factor(const RunningSum& sum, const ir::Loop& along) {
     Expr factor = sum.term;
     const auto moves = [&](const Expr& expr) { return ir::uses_index(expr, along.index); };
     while (factor->op == Op::Mul && moves(factor->operands[0]) != moves(factor->operands[1]))
       factor = Expr(factor->operands[moves(factor->operands[0]) ? 0 : 1]);
+    return factor;
+  }
+
+  // The `g` of a term `pow(g, j - r) * x[r]`, as in a discounted return or an exponential average.
+  static Expr decay_of(const RunningSum& sum, const ir::Loop& along) {
+    const Expr factor = moving_factor(sum, along);
+    if (factor->op != Op::Pow || !loops_used(factor->operands[0], {sum.loop, along}).empty() ||
+        has_reduction(factor)) {
+      return nullptr;
+    }
+    const Expr& power = factor->operands[1];
+    if (power->op != Op::Cast || power->cast_type != power->type || power->operands[0]->type != ElementType::I64)
+      return nullptr;
+    const Expr distance = (ir::index(along.index) - ir::index(sum.loop.index)) * (sum.is_suffix ? -1 : 1);
+    return constant_of(Linear(power->operands[0] - distance).expr()) ? factor->operands[0] : nullptr;
+  }
+
+  // In a term `exp(f[r] - peak[j]) * w[r]`, as of a running log-sum-exp, the read of a running maximum of f.
+  Expr peak_of(const RunningSum& sum, const ir::Loop& along) const {
+    const Expr factor = moving_factor(sum, along);
+    const auto moves = [&](const Expr& expr) { return ir::uses_index(expr, along.index); };
     if (factor->op != Op::Exp || factor->operands[0]->op != Op::Sub) return nullptr;
     const Expr& peak = factor->operands[0]->operands[1];
     const auto known = is_read(peak) ? peaks_.find(peak->id) : peaks_.end();

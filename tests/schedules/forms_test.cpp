@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 #include <gtest/gtest.h>
 
+#include <cmath>
 #include <random>
 
 #include "compiler/error.h"
@@ -18,13 +19,14 @@ namespace {
 
 // An operator's statements after planning, as an operator again, so that the reference can run them.
 struct Planned {
-  explicit Planned(const Case& example) : problem(problem_of(example, Target::parse("sm_90a"))), op(problem.op) {
+  explicit Planned(const Case& example, bool has_scans = false) : problem(problem_of(example, Target::parse("sm_90a"))), op(problem.op) {
     planning::Program program(problem, true);
     program.merges_parameter_axes = false;
     op.statements = planning::normalize(program);
     for (ir::Statement& statement : op.statements) {
-      EXPECT_EQ(statement.kind, ir::Statement::Kind::Define) << "a scatter is left";
       work = std::max(work, work_of(planning::Bounds(program), statement.loops, statement.value));
+      if (has_scans) continue;
+      EXPECT_EQ(statement.kind, ir::Statement::Kind::Define) << "a scatter is left";
       const planning::Nest nest = in_product_form(program, planning::nest_of(statement)).nest;
       const planning::Store& store = nest.phases[0].stores[0];
       if (store.value != statement.value)
@@ -91,6 +93,35 @@ TEST(SolvedSums, VisitNoInsertedZeroInAnySpellingOfAConvolution) {
     const int step = stride / std::gcd(stride, dilation);
     const int terms = std::max(fine * ((taps + step - 1) / step), std::max(length, (fine + step - 1) / step) * taps);
     EXPECT_LE(planned.work, 1.25 * 2 * channels * group * terms);
+  }
+}
+
+TEST(RunningSums, AreScansInAnySpelling) {
+  const std::array values = {"sum[r < n - j](x[n - 1 - r])",
+                             "sum[r < j + 1](x[j - r])",
+                             "sum[r < j](x[j - 1 - r])",
+                             "prod[r < n - 1 - j](1.0 + x[j + 1 + r] / 64.0)",
+                             "max[r < n - j - 3](x[r])",
+                             "sum[r < n](x[j + r])",
+                             "sum[r < n](x[j - r])",
+                             "sum[r < n](x[r] * (r < j))",
+                             "sum[r < n](where(r > j, 0.0, x[r]))",
+                             "min[r < n](where(j - r < 2 and x[r] > 0.0, x[r], inf))",
+                             "sum[r < n](where(r + j < n and r >= 3, x[r], 0.0))",
+                             "sum[r < min(j + 1, n - 2)](x[r])",
+                             "sum[r < j](x[r] / j)",
+                             "sum[r < j + 1](pow(0.9, j - r) * x[r])",
+                             "sum[r < n - j](x[j + r] * pow(0.5, r + 1))",
+                             "sum[r < n](where(r >= j, max[s < r + 1](x[s]), 0.0))",
+                             "f32(argmax[r < j + 1](x[r]) + 1000 * argmin[r < j](x[r]))"};
+  for (const std::string value : values) {
+    SCOPED_TRACE(value);
+    Case example{"", "op f(x: f32[n]) -> (y: f32[n]) { y[j] = " + value + " }", {{"n", {140, 5}}}};
+    if (value.starts_with("f32"))
+      example.edits["x"] = [](int64_t at, double drawn) { return at % 40 == 39 ? NAN : std::round(2 * drawn); };
+    const Planned planned(example, true);
+    EXPECT_LE(planned.work, 140);
+    for (size_t call : {0, 1}) planned.expect_same_results(arguments_of(example, planned.problem.op, call));
   }
 }
 
