@@ -60,6 +60,25 @@ Expr with_factors_from(const Expr& expr, const ir::Rewriter& change, int depth) 
   return ir::with_operands(expr, operands);
 }
 
+// A comparison of positions without the indices that cancel in it, as `i` does in `p - i < j - i`, and with one of its
+// own for each operand of a `min` or `max` that limits it.
+Masks in_lowest_terms(const Expr& guard, Bounds& bounds) {
+  constexpr size_t kMostNodesOfLimit = 48;
+  const auto is_small = [&](const Expr& side) { return bounds.of(side).within({-INT32_MAX, INT32_MAX}); };
+  if (!orders_integers(guard) || has_read(guard) || node_count(guard) > kMostNodesOfLimit ||
+      !std::ranges::all_of(guard->operands, is_small)) {
+    return {guard};
+  }
+  const Expr slack = slack_of(guard);
+  const auto holds = [](const Expr& value) { return ir::binary(Op::LessEqual, ir::integer(0), Linear(value).expr()); };
+  for (const auto& [part, factor] : Linear(slack).parts) {
+    if (part->op != (factor > 0 ? Op::Min : Op::Max) || part->free_indices.empty()) continue;
+    return joined(in_lowest_terms(holds(slack + (part->operands[0] - part) * factor), bounds),
+                  in_lowest_terms(holds(slack + (part->operands[1] - part) * factor), bounds));
+  }
+  return {slack->free_indices == guard->free_indices ? guard : holds(slack)};
+}
+
 }  // namespace
 
 Expr with_factors(const Expr& term, const ir::Rewriter& change) { return with_factors_from(term, change, 0); }
@@ -137,8 +156,10 @@ void GuardedSum::simplify(Bounds& bounds) {
   }
   bounds.bind(loops);
   term = with_plain_indices(term, bounds);
+  Masks reduced;
+  for (const Expr& guard : guards) reduced = joined(reduced, in_lowest_terms(guard, bounds));
   Masks kept;
-  for (const Expr& guard : guards) {
+  for (const Expr& guard : reduced) {
     const Expr plain = with_plain_indices(guard, bounds);
     const bool is_trivial = plain->op == Op::Equal && same_value(plain->operands[0], plain->operands[1]);
     if (!is_number(plain, 1) && !is_trivial && !contains(kept, plain)) kept.push_back(plain);

@@ -6,12 +6,14 @@
 
 #include "compiler/ir/signature.h"
 #include "compiler/planning/algebra.h"
+#include "compiler/planning/clipped_windows.h"
 #include "compiler/planning/guarded_sum.h"
 #include "compiler/planning/limits.h"
 #include "compiler/planning/linear.h"
 #include "compiler/planning/nest.h"
 #include "compiler/planning/normalize.h"
 #include "compiler/planning/quotients.h"
+#include "compiler/planning/regroup_sums.h"
 #include "compiler/planning/sequential_loop.h"
 #include "runtime/plan/integer_math.h"
 
@@ -81,6 +83,14 @@ class GuardSolver {
   const GuardedSum& sum() const { return sum_; }
 
  private:
+  // The axes that a loop walks by itself. Solving for it would make windows of them.
+  int64_t plain_uses(const ir::Loop& loop) const {
+    int64_t uses = 0;
+    for (const Expr& read : factor_reads(sum_.term))
+      uses += std::ranges::count_if(read->operands, [&](const Expr& at) { return is_index(at, loop.index); });
+    return uses;
+  }
+
   // The loop whose solution spares the most terms, with its factor in the equation.
   std::optional<std::pair<ir::Loop, int64_t>> unknown_of(const Equation& equation) {
     std::optional<std::pair<ir::Loop, int64_t>> best;
@@ -91,7 +101,8 @@ class GuardSolver {
       const double spared =
           equation.period > 0 ? std::min(bounds_.most(loop.extent), equation.period / std::gcd(factor, equation.period))
                               : bounds_.most(loop.extent) * std::abs(factor);
-      if (spared <= std::max(most, 1.0)) continue;
+      const bool wins_tie = best && spared == most && equation.period == 0 && plain_uses(loop) < plain_uses(best->first);
+      if (spared <= std::max(most, 1.0) && !wins_tie) continue;
       most = spared;
       best = {loop, factor};
     }
@@ -228,11 +239,28 @@ bool may_be_total(const GuardedSum& sum, Bounds bounds) {
          (sum.loops.size() == 1 && bounds.most(sum.loops[0].extent) >= kLongReduction);
 }
 
+// A short axis leaves a long loop few turns without any `where`, as the filter's does in `sum[u < n](x[u] * w[i - u])`.
+GuardedSum with_short_axes_as_guards(const Program& program, Bounds bounds, GuardedSum sum) {
+  for (const Expr& read : factor_reads(sum.term)) {
+    for (size_t axis = 0; axis < read->operands.size(); ++axis) {
+      const Expr& position = read->operands[axis];
+      const Expr& length = program.tensor(read->id).shape[axis];
+      const std::vector<ir::Loop> loops = loops_used(position, sum.loops);
+      const int64_t width = constant_of(length).value_or(kLongReduction);
+      if (width < kLongReduction && loops.size() == 1 && position->free_indices.size() > 1 &&
+          is_of_indices(position) && slope(position, loops[0].index) && bounds.most(loops[0].extent) > 4 * width) {
+        sum.guards = joined(sum.guards, masks_of(in_range({position}, {length})));
+      }
+    }
+  }
+  return sum;
+}
+
 Expr with_solved_guards(Program& program, const Bounds& bounds, const Expr& root, bool for_sweeps) {
   return replace_outermost(root, [&](const Expr& expr) -> Expr {
     if (!has_reduction(expr)) return expr;
     if (expr->op != Op::Sum) return nullptr;
-    const GuardedSum sum = GuardedSum::of(expr);
+    const GuardedSum sum = with_short_axes_as_guards(program, bounds, GuardedSum::of(expr));
     if (sum.guards.empty()) return nullptr;
     if (for_sweeps && may_be_total(sum, bounds)) return expr;
     GuardSolver solver(program, bounds, sum);
@@ -296,9 +324,34 @@ std::optional<ir::Statement> as_masked_definition(const Program& program, const 
   return program.define(loop.target, element, choose(is_written, value, from_zero ? ir::number(0, old->type) : old));
 }
 
+// `for i < m, r < n: y[i] = max(y[i], e)`, or the same with `min`.
+std::optional<ir::Statement> as_extreme(const Program& program, const ir::Statement& loop, bool from_zero) {
+  const Expr old = program.read(loop.target, loop.indices);
+  if ((loop.value->op != Op::Max && loop.value->op != Op::Min) || !is_float(old->type)) return std::nullopt;
+  const int own = ir::equal(loop.value->operands[0], old) ? 0 : 1;
+  Expr extreme = loop.value->operands[1 - own];
+  if (!ir::equal(loop.value->operands[own], old) || ir::reads_tensor(extreme, loop.target)) return std::nullopt;
+  std::vector<ir::Loop> element;
+  std::vector<ir::Loop> rest = loop.loops;
+  for (const Expr& length : program.tensor(loop.target).shape) {
+    const auto along = std::ranges::find_if(rest, [&](const ir::Loop& one) {
+      return is_index(loop.indices[element.size()], one.index) && same_value(one.extent, length);
+    });
+    if (along == rest.end()) return std::nullopt;
+    element.push_back({along->index, length});
+    rest.erase(along);
+  }
+  for (auto inner = rest.rbegin(); inner != rest.rend(); ++inner)
+    extreme = ir::reduce(loop.value->op == Op::Max ? Op::MaxOver : Op::MinOver, inner->index, inner->extent, extreme);
+  return program.define(loop.target, element,
+                        ir::binary(loop.value->op, from_zero ? ir::number(0, old->type) : old, extreme));
+}
+
 }  // namespace
 
 void solve_guards(Program& program, ir::Statements& statements, bool for_sweeps) {
+  regroup_sums(program, statements);
+  if (!for_sweeps) unclip_windows(program, statements);
   for (ir::Statement& statement : statements) {
     if (has_reduction(statement.value))
       statement.value = with_solved_guards(program, bounds_in(program, statement), statement.value, for_sweeps);
@@ -309,9 +362,10 @@ void gather_scatters(Program& program, ir::Statements& statements) {
   for (size_t i = 0; i < statements.size(); ++i) {
     if (statements[i].kind == ir::Statement::Kind::Define) continue;
     const bool from_zero = starts_at_zero(program, statements, i);
-    const auto definition = statements[i].kind == ir::Statement::Kind::Assign
-                                ? as_masked_definition(program, statements[i], from_zero)
-                                : as_gather(program, statements[i], from_zero);
+    const bool assigns = statements[i].kind == ir::Statement::Kind::Assign;
+    auto definition = assigns ? as_masked_definition(program, statements[i], from_zero)
+                              : as_gather(program, statements[i], from_zero);
+    if (assigns && !definition) definition = as_extreme(program, statements[i], from_zero);
     if (definition) statements[i] = *definition;
   }
 }

@@ -62,6 +62,17 @@ const std::vector<Case>& solved_cases() {
        "12] }"
        ".grad",
        {}},
+      {"ClippedWindows",
+       "op f(x: f32[h, 17]) -> (y: f32[(h + 1) / 2, 5]) {\n"
+       " y[i, j] = max[u < min(2 * i + 2, h) - max(2 * i - 1, 0), v < (j * 17 + 21) / 5 - j * 17 / 5](\n"
+       "  x[max(2 * i - 1, 0) + u, j * 17 / 5 + v]) }",
+       {{"h", {9, 2}}}},
+      {"MinimumByLoop",
+       "op f(x: f32[n, 3]) -> (y: f32[3]) { for i < n, j < 3: y[j] = min(x[i, j], y[j]) }",
+       {{"n", {5, 0}}}},
+      {"TransposedOverItsInput",
+       "op f(x: f32[n], w: f32[3]) -> (y: f32[2 * n]) { y[i] = sum[u < n](x[u] * w[i + 1 - 2 * u]) }",
+       {{"n", {20, 1}}}},
       {"RolledScatter", "op f(x: f32[n]) -> (y: f32[5]) { for i < n: y[(2 * i + 3) % 5] += x[i] }", {{"n", {23, 2}}}},
       {"TriangularScatter",
        "op f(a: f32[n, n]) -> (y: f32[n]) { for i < n, r < n - i: y[i + r] += a[i, r] }",
@@ -144,6 +155,36 @@ const std::vector<Case>& disguised_products() {
        {},
        "",
        {"family=contraction,load=vectors"}},
+      {"BetweenTwoDiagonals",
+       "op f(a: f16[n, n], b: f16[n, n]) -> (y: f16[n, n]) { y[i, j] = sum[r < j - i + 1](a[i, i + r] * b[i + r, j]) }",
+       {{"n", {72}}},
+       "",
+       product},
+      {"TransposedWithDilationAsStride",
+       "op f(x: bf16[2, 16, 4, 5], w: bf16[16, 8, 3, 2]) -> (y: bf16[2, 8, 9, 14]) {\n"
+       " y[b, o, i, j] = sum[r < 16, u < 3, v < 2](where((i + 1 - 2 * u) % 2 == 0 and (j + 2 - 3 * v) % 3 == 0,\n"
+       "   x[b, r, (i + 1 - 2 * u) / 2, (j + 2 - 3 * v) / 3] * w[r, o, u, v], 0.0)) }",
+       {},
+       "",
+       {"1.family=contraction"}},
+      {"ConvolutionWithinAPooling",
+       "op f(x: bf16[2, 8, h, 9], w: bf16[8, 8, 3, 3]) -> (y: bf16[2, 8, h / 2, 4]) { y[b, o, i, j] = max[p < 3, q < 2](\n"
+       " sum[r < 8, u < 3, v < 3](x[b, r, 2 * i + p + u - 1, 2 * j + q + v] * w[o, r, u, v])) }",
+       {{"h", {7, 2}}},
+       "",
+       {"1.family=contraction"}},
+      {"ThreeMatrices",
+       "op f(a: f16[8, 72], b: f16[72, 16], c: f16[16, 32]) -> (y: f16[8, 32]) {\n"
+       " y[i, l] = sum[r < 72, j < 16](a[i, r] * b[r, j] * c[j, l]) }",
+       {},
+       "",
+       {"1.family=contraction"}},
+      {"DifferenceOfProducts",
+       "op f(a: f16[16, 72], b: f16[16, 72]) -> (y: f16[16, 16]) {\n"
+       " y[i, j] = sum[r < 72](a[i, r] * b[j, r] - b[i, r] * a[j, r]) }",
+       {},
+       "",
+       product},
       {"StridedGradients",
        "op f(x: f16[2, 9, 8, 16], w: f16[16, 3, 3, 16]) -> (y: f16[2, 5, 4, 16]) {\n"
        " y[b, i, j, o] = sum[u < 3, v < 3, c < 16](x[b, 2 * i + u - 1, 2 * j + v - 1, c] * w[o, u, v, c]) }.grad",
