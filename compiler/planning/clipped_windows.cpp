@@ -37,7 +37,8 @@ Expr with_index_as(const Expr& root, int index, const Expr& value) {
   });
 }
 
-// Where a window starts, as `max(i - 1, 0)`, and where it would without that. Both are 0 unless its term counts from there.
+// Where a window starts, as `max(i - 1, 0)`, and where it would without that. Both are 0 unless its term counts from
+// there.
 std::pair<Expr, Expr> starts_of(const Expr& window) {
   for (const auto& summand : Linear(window->extent()).parts) {
     const Expr& start = summand.first;

@@ -149,8 +149,7 @@ class Scanner {
   // The `g` of a term `pow(g, j - r) * x[r]`, as in a discounted return or an exponential average.
   static Expr decay_of(const RunningSum& sum, const ir::Loop& along) {
     const Expr factor = moving_factor(sum, along);
-    if (factor->op != Op::Pow || !loops_used(factor->operands[0], {sum.loop, along}).empty() ||
-        has_reduction(factor)) {
+    if (factor->op != Op::Pow || !loops_used(factor->operands[0], {sum.loop, along}).empty() || has_reduction(factor)) {
       return nullptr;
     }
     const Expr& power = factor->operands[1];

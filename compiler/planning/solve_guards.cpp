@@ -101,7 +101,8 @@ class GuardSolver {
       const double spared =
           equation.period > 0 ? std::min(bounds_.most(loop.extent), equation.period / std::gcd(factor, equation.period))
                               : bounds_.most(loop.extent) * std::abs(factor);
-      const bool wins_tie = best && spared == most && equation.period == 0 && plain_uses(loop) < plain_uses(best->first);
+      const bool wins_tie =
+          best && spared == most && equation.period == 0 && plain_uses(loop) < plain_uses(best->first);
       if (spared <= std::max(most, 1.0) && !wins_tie) continue;
       most = spared;
       best = {loop, factor};
@@ -247,8 +248,8 @@ GuardedSum with_short_axes_as_guards(const Program& program, Bounds bounds, Guar
       const Expr& length = program.tensor(read->id).shape[axis];
       const std::vector<ir::Loop> loops = loops_used(position, sum.loops);
       const int64_t width = constant_of(length).value_or(kLongReduction);
-      if (width < kLongReduction && loops.size() == 1 && position->free_indices.size() > 1 &&
-          is_of_indices(position) && slope(position, loops[0].index) && bounds.most(loops[0].extent) > 4 * width) {
+      if (width < kLongReduction && loops.size() == 1 && position->free_indices.size() > 1 && is_of_indices(position) &&
+          slope(position, loops[0].index) && bounds.most(loops[0].extent) > 4 * width) {
         sum.guards = joined(sum.guards, masks_of(in_range({position}, {length})));
       }
     }

@@ -19,7 +19,8 @@ namespace {
 
 // An operator's statements after planning, as an operator again, so that the reference can run them.
 struct Planned {
-  explicit Planned(const Case& example, bool has_scans = false) : problem(problem_of(example, Target::parse("sm_90a"))), op(problem.op) {
+  explicit Planned(const Case& example, bool has_scans = false)
+      : problem(problem_of(example, Target::parse("sm_90a"))), op(problem.op) {
     planning::Program program(problem, true);
     program.merges_parameter_axes = false;
     op.statements = planning::normalize(program);

@@ -168,7 +168,8 @@ const std::vector<Case>& disguised_products() {
        "",
        {"1.family=contraction"}},
       {"ConvolutionWithinAPooling",
-       "op f(x: bf16[2, 8, h, 9], w: bf16[8, 8, 3, 3]) -> (y: bf16[2, 8, h / 2, 4]) { y[b, o, i, j] = max[p < 3, q < 2](\n"
+       "op f(x: bf16[2, 8, h, 9], w: bf16[8, 8, 3, 3]) -> (y: bf16[2, 8, h / 2, 4]) { y[b, o, i, j] = max[p < 3, q < "
+       "2](\n"
        " sum[r < 8, u < 3, v < 3](x[b, r, 2 * i + p + u - 1, 2 * j + q + v] * w[o, r, u, v])) }",
        {{"h", {7, 2}}},
        "",
