@@ -1,6 +1,7 @@
 #include "compiler/planning/flatten_rows.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "compiler/ir/signature.h"
 #include "compiler/planning/algebra.h"
@@ -63,6 +64,44 @@ Expr flattened(Program& program, const Expr& outer) {
   return ir::make(flat);
 }
 
+// For a sum of `term` over `outer`. Null unless one of those loops is the `member` in a last index of
+// `group * length + member`.
+Expr by_channels(Program& program, const ir::Statement& statement, const Expr& term, std::vector<ir::Loop> outer,
+                 size_t member_position, ir::Statements& earlier) {
+  constexpr int64_t kLongestShortRun = 128;
+  constexpr double kFewestRuns = 256;
+  const ir::Loop member = outer[member_position];
+  outer.erase(outer.begin() + static_cast<int64_t>(member_position));
+  const int64_t length = constant_of(member.extent).value_or(0);
+  if (length < 2 || length > kLongestShortRun || Bounds(program).most(extents_of(outer)) < kFewestRuns) return nullptr;
+  std::vector<ir::Loop> keys = loops_used(term, statement.loops);
+  const auto is_grouped = [&](const ir::Loop& group) {
+    return ir::any_node(term, [&](const Expr& expr) {
+      return is_read(expr) && expr->free_indices == term->free_indices &&
+             ir::equal(expr->operands.back(), ir::index(group.index) * length + ir::index(member.index));
+    });
+  };
+  const auto found = std::ranges::find_if(keys, is_grouped);
+  if (found == keys.end()) return nullptr;
+  const ir::Loop group = *found;
+  keys.erase(found);
+  const std::vector<Expr> shape = joined(extents_of(keys), {group.extent * length});
+  if (Bounds(program).most(shape) > kMaxStoredElements) return nullptr;
+
+  const std::vector<ir::Loop> own = program.loops_over(shape);
+  const Expr channel = ir::index(own.back().index);
+  std::map<int, Expr> positions = {{group.index, channel / length}, {member.index, channel % length}};
+  for (size_t i = 0; i < keys.size(); ++i) positions[keys[i].index] = ir::index(own[i].index);
+  Expr value = ir::substitute(term, positions);
+  for (auto loop = outer.rbegin(); loop != outer.rend(); ++loop)
+    value = ir::reduce(Op::Sum, loop->index, loop->extent, value);
+  const int tensor = program.add_temporary("summed", value->type, shape);
+  ir::Statement& definition = earlier.emplace_back(program.define(tensor, own, value));
+  definition.value = bounds_in(program, definition).simplify(value);
+  const Expr place = ir::index(group.index) * length + ir::index(member.index);
+  return ir::reduce(Op::Sum, member.index, member.extent, program.read(tensor, joined(indices_of(keys), {place})));
+}
+
 void flatten_like(Program& program, const Expr& reduction, Phase& phase) {
   const std::vector<Expr> extents = extents_of(phase.spread);
   if (extents.size() != 2 || !same_value(product(extents), reduction->extent())) return;
@@ -92,6 +131,29 @@ void read_like(const Expr& reduction, Phase& phase) {
 }
 
 }  // namespace
+
+bool sum_short_runs_last(Program& program, ir::Statements& statements) {
+  if (program.target.is_host() || !program.dense) return false;
+  const size_t count = statements.size();
+  for (ir::Statement statement : std::exchange(statements, {})) {
+    const ir::Rewriter in_two_stages = [&](const Expr& expr) -> Expr {
+      if (!ir::is_reduction(expr->op)) return nullptr;
+      std::vector<ir::Loop> loops;
+      Expr term = expr;
+      for (; term->op == Op::Sum; term = Expr(term->term())) loops.push_back({term->id, term->extent()});
+      if (!is_float(term->type) || has_reduction(term) || !std::ranges::all_of(extents_of(loops), ir::is_size_expr))
+        return expr;
+      for (size_t member = 0; member < loops.size(); ++member) {
+        if (Expr parted = by_channels(program, statement, term, loops, member, statements)) return parted;
+      }
+      return expr;
+    };
+    if (statement.kind == ir::Statement::Kind::Define)
+      statement.value = replace_outermost(statement.value, in_two_stages);
+    statements.push_back(statement);
+  }
+  return statements.size() > count;
+}
 
 void flatten_row_reductions(Program& program, ir::Statements& statements) {
   if (program.target.is_host() || !program.dense) return;

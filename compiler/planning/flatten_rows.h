@@ -6,6 +6,10 @@
 
 namespace tilewright::planning {
 
+// Where the runs are short, as a group's channels are with channels last, each channel first gets a sum of its own.
+// Vectors then run across the groups. False if there was no such sum.
+bool sum_short_runs_last(Program& program, ir::Statements& statements);
+
 void flatten_row_reductions(Program& program, ir::Statements& statements);
 
 // Makes each phase walk the row as the nest's reductions do, and write what both read in the same way.

@@ -55,6 +55,7 @@ ir::Statements normalize(Program& program, Totals* totals, bool for_groups) {
     join_blocked_sums(program, statements);
     merge_nested_reductions(program, statements);
     share_sums(program, statements);
+    if (sum_short_runs_last(program, statements)) share_sums(program, statements);
     flatten_row_reductions(program, statements);
   }
   hoist_reductions(program, statements);
