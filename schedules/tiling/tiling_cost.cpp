@@ -11,6 +11,7 @@
 #include "schedules/common/machine.h"
 #include "schedules/tiling/short_windows.h"
 #include "schedules/tiling/sibling_sums.h"
+#include "schedules/tiling/turning.h"
 
 namespace tilewright::schedules {
 namespace {
@@ -314,9 +315,7 @@ TilingCost::Effort TilingCost::effort(const Tiling& tiling) const {
       if (tiling.cache && has_loaded && access.is_load && (tiling.cache == 2 || access.uses_second_row)) continue;
       const double count = steps * access.count * (access.uses_second_row ? tiling.unroll : 1);
       const double row_bytes = warp_lanes * vector * access.bytes;
-      // In the tilings of turning.h, a warp's groups share the lines of its few lanes.
-      const bool turns = is_plain_copy_ && !tiling.along && access.is_load && access.uses_second_row &&
-                         tiling.lanes <= 4 && vector == 8 && tiling.threads <= 128;
+      const bool turns = is_plain_copy_ && access.is_load && access.uses_second_row && is_turning_tiling(tiling);
       if (access.is_turned && !tiling.along && tiling.unroll > 1) {
         const double loads_of_run = std::ceil(tiling.unroll * access.bytes / kWidestAccess);
         total.instructions += vector * (3 * loads_of_run + tiling.unroll);

@@ -7,6 +7,7 @@
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
 #include "compiler/planning/layout.h"
+#include "schedules/common/machine.h"
 #include "schedules/tiling/tiling_rules.h"
 
 namespace tilewright::schedules {
@@ -15,6 +16,8 @@ namespace {
 using namespace planning;
 
 constexpr int kTurnedVectorBits = 128;
+constexpr int kMostTurningLanes = 4;
+constexpr int kMostTurningThreads = 128;
 
 // How many rows a thread can load at once, or 0 where no read is turned.
 int turned_run(const Program& program, const Nest& nest) {
@@ -34,6 +37,11 @@ int turned_run(const Program& program, const Nest& nest) {
 
 }  // namespace
 
+bool is_turning_tiling(const Tiling& tiling) {
+  return !tiling.along && tiling.vector == kTurnedVectorBits / 16 && tiling.lanes <= kMostTurningLanes &&
+         tiling.threads <= kMostTurningThreads;
+}
+
 TiledNest turning_launch_of(Program& program, const Nest& nest) {
   TiledNest launch = launch_of(program, nest);
   const int run = launch.nest.rows.size() < 2 ? 0 : turned_run(program, launch.nest);
@@ -41,11 +49,11 @@ TiledNest turning_launch_of(Program& program, const Nest& nest) {
   const int64_t vectors = Bounds(program).most(launch.nest.rows.back().extent) / vector;
   if (run == 0 || vectors == 0) return launch;
   const TilingRules rules(program, launch.nest);
-  const int lanes = static_cast<int>(std::bit_floor<uint64_t>(std::min<int64_t>(vectors, 4)));
+  const int lanes = static_cast<int>(std::bit_floor<uint64_t>(std::min<int64_t>(vectors, kMostTurningLanes)));
   // With two rows each, eight groups span a sector of the source. A lone lane needs the next thread to have the next
   // row.
   for (int unroll = lanes > 1 ? std::max(run, 2) : 1; unroll > 0; unroll /= 2) {
-    for (const int threads : {128, 64, 32}) {
+    for (int threads = kMostTurningThreads; threads >= kWarpThreads; threads /= 2) {
       const Tiling tiling{.vector = vector, .lanes = lanes, .threads = threads, .unroll = unroll};
       if (!rules.objection(tiling)) return {launch.nest, tiling};
     }

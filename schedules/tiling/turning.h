@@ -10,4 +10,7 @@ namespace tilewright::schedules {
 // cache is left.
 TiledNest turning_launch_of(planning::Program& program, const planning::Nest& nest);
 
+// Whether a tiling is one that it gives to 16-bit elements. A warp's groups then share the lines of its few lanes.
+bool is_turning_tiling(const Tiling& tiling);
+
 }  // namespace tilewright::schedules
