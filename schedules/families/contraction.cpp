@@ -118,7 +118,7 @@ class ContractionFamily : public FamilyOf<Tiles> {
               {"stages", &Tiles::stages, {2, 3, 4, 5, 6, 8, 10, 12, 16}, {}, true},
               {"store", &Tiles::store, {kThroughShared, kDirect}, {kStoreRoutes.begin(), kStoreRoutes.end()}},
               {"parts", &Tiles::parts, {1, 2, 3, 4, 5, 6, 7, 8}}};
-    if (!is_wide() && !prepared_.work.groups) add_fitting_tiles();
+    if (is_half(prepared_.work.products[0].type) && !prepared_.work.groups) add_fitting_tiles();
     defaults_.tile_k = depths[0];
     defaults_.store = kDirect;
     defaults_.split = Tiles::InWorkspace;
