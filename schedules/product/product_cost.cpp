@@ -235,6 +235,9 @@ double ProductModel::ending(const ProductTiling& tiling, const Extents& extents,
           (grid.together > 1 ? constants_.shared_epilogue_share : 1);
   // Across the tensor cores' columns, each thread stores its results one by one.
   if (has_sources_ && tiling.store == kDirect && tiling.swap == stored_side_) time += tasks * results * per_result;
+  // A warp that turns its boxes reads a residual or an adjoint one element at a time.
+  if (epilogue_registers_ > 0 && is_plain() && tiling.stores_by_tma() && tiling.swap == stored_side_)
+    time += tasks * results * constants_.direct_result_us;
   // Such an epilogue spills without its registers, and repeats its reads for each run through shared memory.
   if (epilogue_registers_ > 0 && grid.together <= 1 &&
       (!persists || granted_registers(tiling) < registers(tiling) + epilogue_registers_))
