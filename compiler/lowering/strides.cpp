@@ -163,6 +163,10 @@ void Symbols::rely_on_alignment(int tensor, int units) {
   for (const AxisGroup& group : planning::axis_groups(program_, tensor)) even_stride(program_.owner(tensor), group);
 }
 
+void Symbols::rely_on_whole_rows(int tensor) {
+  if (program_.is_strided(tensor)) even_stride(program_.owner(tensor), planning::axis_groups(program_, tensor).back());
+}
+
 std::vector<Formula> Symbols::byte_strides(int tensor) {
   const std::vector<ir::Expr> padded = planning::padded_shape(program_, tensor);
   const ir::Expr bytes = ir::integer(unit_type(tensor).bytes());

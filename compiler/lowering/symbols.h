@@ -51,6 +51,8 @@ class Symbols {
 
   // For accesses of so many units at once; 0 stands for kVectorBytes.
   void rely_on_alignment(int tensor, int units = 0);
+  // For addresses that step along the last axis by plain bytes.
+  void rely_on_whole_rows(int tensor);
   // What the strides of strided tensors must satisfy, by message.
   const std::map<std::string, plan::Formula>& conditions() const { return conditions_; }
   const std::set<int>& aligned() const { return aligned_; }

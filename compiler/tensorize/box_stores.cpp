@@ -69,6 +69,7 @@ Stmt BoxStores::note_places(Sequence& before) const {
   }
   const int tensor = symbols_.tensor_named(access.tensor);
   symbols_.rely_on_alignment(tensor);
+  symbols_.rely_on_whole_rows(tensor);
   const std::vector<Expr> shape = symbols_.shape(tensor);
   const int lines = turns_ ? store_.columns : program_.fragments() * kBoxRows;
   const int together = turns_ ? kWarpSize : kBoxRows;
