@@ -41,7 +41,7 @@ bool only_copies(const Program& program, const ir::Statement& statement) {
   const auto computes = [](const Expr& expr) {
     const bool is_float_test = ir::is_comparison(expr->op) && is_float(expr->operands[0]->type);
     const bool converts = expr->op == Op::Cast && is_float(expr->operands[0]->type);
-    return is_float_test || converts ||
+    return is_float_test || converts || ir::is_reduction(expr->op) ||
            (is_float(expr->type) && !is_number(expr, 0) && !is_read(expr) && expr->op != Op::Add &&
             expr->op != Op::Where);
   };

@@ -71,6 +71,16 @@ TEST(RoundedLets, AreOfferedToTheCheck) {
   EXPECT_EQ(names, std::vector<std::string>{"h"});
 }
 
+TEST(RoundedLets, AreNoneThatAnArgmaxCompares) {
+  const char* text = R"(op f(x: f16[m, 8, n], v: f16[n]) -> (y: f16[m]) {
+    let t[i < m, j < n] = sum[r < 8](x[i, r, j])
+    y[i] = v[argmax[j < n - 1](t[i, j + 1])]
+  })";
+  const Space space(problem_of({"", text, {{"m", {5}}, {"n", {64}}}}, Target::parse("sm_80")));
+  const auto launches = space.explain(space.complete(Config::parse("layout=dense,parts=1")), {5, 64});
+  EXPECT_EQ(launches[0].writes, std::vector<std::string>{"t"});
+}
+
 TEST(OddRowsOfResults, AreStoredThroughSharedMemory) {
   const Case example{"", "matmul_nk", {{"m", {70}}, {"k", {16}}, {"n", {259}}}};
   const EmulatedBench bench("sm_90a");
