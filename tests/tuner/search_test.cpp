@@ -172,7 +172,7 @@ class Tiles final : public Candidates {
  public:
   static Config of(int64_t tile) { return Config::parse("tile=" + std::to_string(tile)); }
 
-  std::vector<Config> ranked(int /*level*/, const SizePoint& /*point*/) const override { return {}; }
+  std::vector<Config> ranked(int /*level*/, const SizePoint& /*point*/) const override { return {of(104)}; }
   std::vector<Config> neighbours(const Config& /*config*/, const SizePoint& point) const override {
     return {of((point[0] + 63) / 64 * 16)};
   }
@@ -190,6 +190,13 @@ TEST(Regret, CountsATileThatFitsOnlyBelowTheTimedSize) {
   const Regret regret({640}, {{{640}, {{Tiles::of(160), 80}}}}, tiles);
   EXPECT_DOUBLE_EQ(regret.at({600}), 1);
   EXPECT_DOUBLE_EQ(regret.at({576}), 640.0 / 576);
+}
+
+TEST(Regret, CountsATileThatIsListedForTheCellBelow) {
+  const Tiles tiles;
+  const Regret regret({640}, {{{512}, {{Tiles::of(128), 64}}}, {{640}, {{Tiles::of(160), 80}}}}, tiles);
+  EXPECT_DOUBLE_EQ(regret.at({520}), 640.0 / 520);
+  EXPECT_EQ(regret.best_at({520}), Tiles::of(104));
 }
 
 TEST(Grid, TilesAnyBoxWithFewCells) {

@@ -17,8 +17,11 @@ class Regret {
 
   // The winner's time over the best rival's; at least 1.
   double at(const SizePoint& point) const;
+  // That rival, or else the winner.
+  Config best_at(const SizePoint& point) const { return fastest_at(point).second; }
 
  private:
+  std::pair<double, Config> fastest_at(const SizePoint& point) const;
   double without_a_win(const Config& rival, double scale) const;
 
   const Candidates& candidates_;

@@ -12,7 +12,8 @@ namespace tilewright::tuner {
 namespace {
 
 // Shares of the budget.
-constexpr double kHeatsEnd = 0.7;
+constexpr double kHeatsEnd = 0.88;
+constexpr double kHeatsEndForATeam = 0.7;
 constexpr double kTryoutsEnd = 0.91;
 constexpr double kFinalsEnd = 0.97;
 constexpr double kLongContest = 0.8;  // Seconds.
@@ -135,7 +136,8 @@ class Chooser {
       fields.push_back(contenders_among(entries[i], session_.cells.size() == 1 ? 8 : 3));
       for (const Config& config : fields[i]) seconds_per_turn[i] += seconds_of_a_turn(entries[i].at(config));
     }
-    const double end = are_heats && session_.cells.size() > 1 ? kHeatsEnd : kFinalsEnd;
+    const double heats_end = session_.needs_a_team() ? kHeatsEndForATeam : kHeatsEnd;
+    const double end = are_heats && session_.cells.size() > 1 ? heats_end : kFinalsEnd;
     std::vector<Times> rated(cells_.size());
     for (size_t i = 0; i < cells_.size(); ++i) {
       if (fields[i].empty()) continue;
@@ -175,10 +177,28 @@ class Chooser {
     return slowdowns;
   }
 
-  // A cell that was not measured takes the kernel of the nearest that was.
+  // Of the measured cells around, the one whose kernel is forecast to be fastest here. The nearest alone would not do:
+  // a kernel that just fills its waves there may need one more here.
+  size_t lender_to(const Cell& cell, const std::vector<Config>& choices) const {
+    const size_t nearest = nearest_to(cell);
+    if (cells_[nearest].point == cell.point || !is_legal(session_.job.problem.op, cell.point)) return nearest;
+    const Candidates& candidates = session_.kernels.candidates();
+    const auto forecast = [&](size_t lender) -> double {
+      const Times times = session_.standings(cells_[lender]);
+      const Config& config = choices[lender];
+      if (!times.contains(config)) return INFINITY;
+      return times.at(config) * candidates.estimate(config, cell.point) /
+             std::max(candidates.estimate(config, cells_[lender].point), kInstant);
+    };
+    std::vector<size_t> lenders = {nearest};
+    for (const SizePoint& point : adjacent_points(cells_, cell.point))
+      lenders.push_back(std::ranges::find(cells_, point, &Cell::point) - cells_.begin());
+    return std::ranges::min(lenders, {}, forecast);
+  }
+
   std::vector<Region> assign(const std::vector<Config>& choices) const {
     std::vector<Region> regions;
-    for (const Cell& cell : session_.grid) regions.push_back({cell.box, choices[nearest_to(cell)]});
+    for (const Cell& cell : session_.grid) regions.push_back({cell.box, choices[lender_to(cell, choices)]});
     return join_regions(std::move(regions));
   }
 

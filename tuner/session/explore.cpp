@@ -19,9 +19,13 @@ namespace tilewright::tuner {
 namespace {
 
 // Shares of the budget.
-constexpr double kAnchorsEnd = 0.3;
-constexpr double kOthersEnd = 0.5;
-constexpr double kSearchEnd = 0.65;
+struct Ends {
+  double anchors;
+  double others;
+  double search;
+};
+constexpr Ends kEndsForATeam{0.3, 0.5, 0.65};
+constexpr Ends kEndsForWinners{0.25, 0.55, 0.82};
 constexpr double kOnlyCellEnd = 0.88;
 constexpr double kLeastTiming = 0.25;  // Of the first search's share.
 constexpr int kSubdivisions = 2;
@@ -33,7 +37,7 @@ constexpr size_t kThreadsToSpare = 6;  // With fewer, kernels that may not be ne
 struct Lane {
   SizePoint point;
   Search search;
-  std::vector<Config> stored_hints;
+  std::vector<Config> first_hints;
   size_t unanswered = 0;
 };
 
@@ -89,6 +93,14 @@ class Explorer {
     for (const auto& [lane, config] : std::exchange(queue_, {})) session_.kernels.cancel(config);
   }
 
+  // Each point's kernel has the first turn there.
+  void try_cuts(const std::map<SizePoint, Config>& cuts, double end) {
+    std::vector<SizePoint> points;
+    for (const auto& [point, config] : cuts) points.push_back(point);
+    favourites_ = cuts;
+    search(points, Effort::Brief, end);
+  }
+
  private:
   using Queue = std::list<Proposal>;
 
@@ -124,6 +136,7 @@ class Explorer {
       if (!searches[i]) continue;
       const auto& [point, restriction] = wanted[i];
       Lane& lane = lanes_.emplace_back(Lane{point, std::move(*searches[i]), stored_hints(session_, point)});
+      if (favourites_.contains(point)) lane.first_hints.insert(lane.first_hints.begin(), favourites_.at(point));
       open_.push_back(&lane);
       for (const Config& config : session_.referee.history(session_.kernels, point)) {
         if (config != session_.general && matches(config, restriction)) time(lane, config);
@@ -136,7 +149,7 @@ class Explorer {
     std::erase_if(anchors, [](const Cell& cell) { return !cell.is_anchor; });
     std::vector<SizePoint> nearby = adjacent_points(anchors, lane.point);
     std::ranges::move(adjacent_points(session_.cells, lane.point), std::back_inserter(nearby));
-    std::vector<Config> hints = lane.stored_hints;
+    std::vector<Config> hints = lane.first_hints;
     for (const Lane& other : lanes_) {
       if (std::ranges::count(nearby, other.point) == 0) continue;
       std::ranges::move(other.search.leaders(kHintsFromEachSide), std::back_inserter(hints));
@@ -210,6 +223,7 @@ class Explorer {
   std::function<void()> meanwhile_;
   bool is_host_;
   size_t threads_;
+  std::map<SizePoint, Config> favourites_;
   std::list<Lane> lanes_;
   std::vector<Lane*> open_;
   size_t turn_ = 0;
@@ -225,13 +239,14 @@ void explore(Session& session, const std::function<void()>& meanwhile) {
   std::vector<SizePoint> anchors;
   std::vector<SizePoint> others;
   for (const Cell& cell : session.cells) (cell.is_anchor ? anchors : others).push_back(cell.point);
-  const double anchors_end = !others.empty() ? kAnchorsEnd : anchors.size() > 1 ? kSearchEnd : kOnlyCellEnd;
+  const Ends ends = session.needs_a_team() ? kEndsForATeam : kEndsForWinners;
+  const double anchors_end = !others.empty() ? ends.anchors : anchors.size() > 1 ? ends.search : kOnlyCellEnd;
   Explorer explorer(session, meanwhile);
   explorer.search(anchors, session.job.is_exhaustive ? Effort::Exhaustive : Effort::Normal, anchors_end);
-  explorer.search(others, Effort::Brief, kOthersEnd);
+  explorer.search(others, Effort::Brief, ends.others);
   if (session.job.level < 2 || session.cells.size() == 1) return;
-  for (int i = 0; i < kSubdivisions && !session.has_spent(kSearchEnd); ++i) {
-    explorer.search(subdivide(session, kSearchEnd), Effort::Brief, kSearchEnd);
+  for (int i = 0; i < kSubdivisions && !session.has_spent(ends.search); ++i) {
+    explorer.try_cuts(subdivide(session, ends.search), ends.search);
   }
 }
 

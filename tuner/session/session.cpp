@@ -11,7 +11,7 @@ namespace tilewright::tuner {
 namespace {
 
 constexpr double kSecondsBetweenLogs = 3;
-constexpr double kUsualIntervals = 16;  // Until there are twice as many cells.
+constexpr double kUsualIntervals = 16;  // With few cells.
 
 }  // namespace
 
@@ -31,8 +31,9 @@ double Session::seconds_left(double share) const {
   if (!job.budget) return INFINITY;
   // Each interval is checked at two new points.
   const auto searched = static_cast<double>(visited.size());
+  const double share_kept = needs_a_team() ? 0.5 : 0.75;
   const double most =
-      job.max_kernels == 1 ? 1 : std::max(std::min<double>(job.max_kernels, kUsualIntervals), searched / 2);
+      job.max_kernels == 1 ? 1 : std::max(std::min<double>(job.max_kernels, kUsualIntervals), share_kept * searched);
   const double intervals = cells.size() == 1 ? 0 : std::min(searched, most);
   const double checking = 2 * intervals * referee.seconds_per_fixture();
   return share * (*job.budget - checking) - clock.seconds();

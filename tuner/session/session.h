@@ -21,6 +21,10 @@ struct Session {
   double seconds_left(double share) const;
   bool has_spent(double share) const { return seconds_left(share) <= 0; }
 
+  // Whether a few kernels must serve many cells. Finding such all-rounders takes a third of the budget.
+  bool needs_a_team() const { return job.max_kernels < kManyKernels; }
+  static constexpr int kManyKernels = 24;
+
   // How long one call of a kernel that is no winner may be expected to take, for it to be checked.
   double seconds_for_an_extra() const;
   bool is_affordable(const Kernels& of, const Config& config, const SizePoint& point) const;

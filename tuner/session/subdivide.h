@@ -5,7 +5,8 @@
 
 namespace tilewright::tuner {
 
-// Returns the new cells' points. It looks at no more cells once the share `end` of the budget has gone.
-std::vector<SizePoint> subdivide(Session& session, double end);
+// Returns the new cells' points, each with the kernel that is expected to win there. It looks at no more cells once the
+// share `end` of the budget has gone.
+std::map<SizePoint, Config> subdivide(Session& session, double end);
 
 }  // namespace tilewright::tuner
