@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include "compiler/waits.h"
 #include "tuner/common/interrupts.h"
 #include "tuner/search/search.h"
 #include "tuner/session/fallback.h"
@@ -59,7 +60,7 @@ void precompile(const Job& job, const CandidateSource& source, size_t limit, con
   shard.keep_share(offers, [](const Offer& offer) { return offer.config.text(); });
   // Any of them may win, and the machine that measures cannot compile.
   for (const Offer& offer : job.is_piece() ? std::vector<Offer>() : offers) {
-    for (const Config& sibling : candidates.for_views(offer.config)) offers.push_back({sibling});
+    for (const Config& sibling : candidates.for_views(with_waits(offer.config, {}))) offers.push_back({sibling});
   }
   compile_offers(kernels, store, offers);
   if (!job.wants_fallback || sizes.empty() || shard.index + 1 < shard.count) return;

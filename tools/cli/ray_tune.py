@@ -38,7 +38,8 @@ JOB_ROWS = {
     "problems": "operator IN (SELECT id FROM main.operators) AND shape IN (:shape, :widest_shape)"
     " AND target = :target AND atomics = :atomics AND compiler = :compiler",
     "kernels": "problem IN (SELECT id FROM main.problems)",
-    "code": ":with_code AND kernel IN (SELECT id FROM main.kernels)",
+    # The node that measures makes the kernels with waits, so only it has their code.
+    "code": "kernel IN (SELECT id FROM main.kernels WHERE :with_code OR config LIKE '%wait=%')",
     "candidates": "kernel IN (SELECT id FROM main.kernels)",
     "tunings": "problem IN (SELECT id FROM main.problems)",
     "points": "tuning IN (SELECT id FROM main.tunings)",

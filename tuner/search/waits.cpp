@@ -27,12 +27,15 @@ Waits best_waits(const Waits& launches, const WaitContest& contest) {
   std::vector<Waits> rivals = {{}, launches};
   for (const int launch : launches) rivals.push_back({launch});
   const auto alone = contest(rivals);
+  if (alone.empty()) return winner_among(whole);
   const Waits best = winner_among(alone);
   Waits helpful;
   for (const auto& [waits, time] : alone) {
     if (!best.empty() && waits.size() == 1 && time < kClearGain * alone.at({})) helpful.insert(*waits.begin());
   }
-  return helpful.empty() || alone.contains(helpful) ? best : winner_among(contest({{}, best, helpful}));
+  if (helpful.empty() || alone.contains(helpful)) return best;
+  const auto last = contest({{}, best, helpful});
+  return last.empty() ? best : winner_among(last);
 }
 
 }  // namespace tilewright::tuner

@@ -34,15 +34,17 @@ Config paced(Session& session, const Config& winner) {
 
   const auto contest = [&](const std::vector<Waits>& rivals) {
     const double seconds = kPacingTurns * seconds_of_a_turn(own) * static_cast<double>(rivals.size());
+    // Without time, an earlier run's contest still counts.
+    const bool has_time = seconds <= std::max(session.seconds_left(1), job.is_piece() ? 0 : kPacingOvertime);
     std::map<Waits, double> times;
-    if (seconds > std::max(session.seconds_left(1), job.is_piece() ? 0 : kPacingOvertime)) return times;
     std::vector<Config> configs;
     for (const Waits& waits : rivals) {
       const Config config = with_waits(winner, waits);
+      if (!has_time && !session.kernels.known().contains(config)) return times;
       if (!session.referee.is_disqualified(session.kernels, config) && session.kernels.code(config))
         configs.push_back(config);
     }
-    const auto timings = session.referee.contest(session.kernels, configs, point, kPacingTurns);
+    const auto timings = session.referee.contest(session.kernels, configs, point, has_time ? kPacingTurns : 0);
     for (const Waits& waits : rivals) {
       const auto found = timings.find(with_waits(winner, waits));
       if (found == timings.end()) continue;
