@@ -97,6 +97,12 @@ TEST(FewLongRows, AreReadTwiceByTheWholeCard) {
     EXPECT_EQ(default_launches(example, {{"m", 2}, {"n", 1 << 24}}).size(), 3) << example.name;
 }
 
+TEST(FewLongRows, AreReadTwiceInTheGradientOfAResponseNorm) {
+  const Case& example = *std::ranges::find(long_row_cases(), "GradientOfAResponseNorm", &Case::name);
+  const auto is_long = [](const LaunchSummary& launch) { return launch.estimate_us > 50; };
+  EXPECT_EQ(std::ranges::count_if(default_launches(example, {{"n", 1 << 21}}), is_long), 2);
+}
+
 TEST(FewLongRows, AreScannedByTheWholeCardInOneLaunch) {
   const auto launches = default_launches(chain_cases()[0], {{"m", 2}, {"n", 1 << 24}});
   ASSERT_EQ(launches.size(), 1);

@@ -149,6 +149,38 @@ const std::vector<Case>& long_row_cases() {
        {},
        {"family=online_columns,parts=8"},
        {{"n", kLong}}},
+      // Its sums share their loops, and meet together in a cluster.
+      {"GradientOfANormOverImages",
+       "op f(x: f32[3, c, 35], w: f32[c]) -> (y: f32[3, c, 35]) {\n"
+       " let mean[e < c] = sum[a < 3, p < 35](x[a, e, p]) / 105\n"
+       " let scale[e < c] = rsqrt(sum[a < 3, p < 35](pow(x[a, e, p] - mean[e], 2)) / 105 + 1e-5)\n"
+       " y[a, e, p] = (x[a, e, p] - mean[e]) * scale[e] * w[e] }.grad",
+       {{"c", {2}}},
+       "",
+       {"family=rows,parts=2,threads=32,cache=0"},
+       {},
+       {"family=rows"}},
+      // Three of its sums have the same inner one.
+      {"GradientOfAResponseNorm",
+       "op f(x: f32[2, n, 32], w: f32[32]) -> (y: f32[2, n, 32]) {\n"
+       " let size[a < 2, e < 32] = sqrt(sum[p < n](x[a, p, e] * x[a, p, e]))\n"
+       " y[a, p, e] = w[e] * x[a, p, e] * size[a, e] / sum[r < 32](size[a, r]) }.grad",
+       {{"n", {40}}},
+       "",
+       {"layout=dense,1.family=columns,1.parts=1"},
+       {},
+       {""},
+       {{"n", kLong}}},
+      {"NormOverGroupsOfChannelsLast",
+       "op f(x: f16[2, n, 24]) -> (y: f16[2, n, 24]) {\n"
+       " let size[a < 2, g < 8] = sum[p < n, e < 3](pow(x[a, p, g * 3 + e], 2))\n"
+       " y[a, p, e] = x[a, p, e] * rsqrt(size[a, e / 3]) }",
+       {{"n", {40}}},
+       "",
+       {"layout=dense,1.family=columns,1.parts=1,1.vector=8"},
+       {},
+       {""},
+       {{"n", kLong}}},
   };
   return cases;
 }
