@@ -302,6 +302,13 @@ TEST(Waits, CostOneContestWhereEveryLaunchGainsByStartingEarly) {
   EXPECT_EQ(contests, 1);
 }
 
+TEST(Waits, KeepTheirGainWhenTimeRunsOut) {
+  const auto first_only = [](const std::vector<Waits>& rivals) {
+    return rivals.size() > 2 ? std::map<Waits, double>() : std::map<Waits, double>{{rivals[0], 100}, {rivals[1], 80}};
+  };
+  EXPECT_THAT(best_waits({1, 2}, first_only), ElementsAre(1, 2));
+}
+
 TEST(GpuMonitor, NamesWhatSlowsTheGpu) {
   constexpr int kIdle = 0x1;
   EXPECT_EQ(describe_disturbance(kIdle, 1), "");
