@@ -14,6 +14,8 @@ using ir::Expr;
 using ir::Op;
 
 constexpr int64_t kLongestUnclippedWindow = 256;
+// Longer boxes of an adaptive pooling were timed as they are written, and do well so.
+constexpr int64_t kLongestUnrolledBox = 8;
 constexpr size_t kMostNodesOfClippedBound = 48;
 
 // The ends of `min(i + 2, n) - max(i - 1, 0)` move together, which their intervals do not tell.
@@ -69,7 +71,8 @@ Expr unclipped(const Expr& window, const Bounds& outside) {
   const auto [start, origin] = starts_of(window);
   const Expr end = Linear(extent + start).expr();
   const int64_t length = greatest_length(end - origin, bounds);
-  if (length < 1 || length > kLongestUnclippedWindow) return window;
+  const bool is_clipped = ir::any_node(extent, [](const Expr& e) { return e->op == Op::Min || e->op == Op::Max; });
+  if (length < 1 || length > (is_clipped ? kLongestUnclippedWindow : kLongestUnrolledBox)) return window;
 
   bounds.bind({window->id, ir::integer(length)});
   const Expr place = origin + ir::index(window->id);

@@ -2,6 +2,7 @@
 
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
+#include "compiler/planning/clipped_windows.h"
 #include "compiler/planning/finished_statistics.h"
 #include "compiler/planning/flatten_rows.h"
 #include "compiler/planning/fp8_products.h"
@@ -12,6 +13,7 @@
 #include "compiler/planning/narrow_lets.h"
 #include "compiler/planning/narrow_positions.h"
 #include "compiler/planning/rankings.h"
+#include "compiler/planning/regroup_sums.h"
 #include "compiler/planning/shared_sums.h"
 #include "compiler/planning/short_reductions.h"
 #include "compiler/planning/solve_guards.h"
@@ -48,6 +50,8 @@ ir::Statements normalize(Program& program, Totals* totals, bool for_groups) {
     if (statement.kind == ir::Statement::Kind::Define)
       statement.value = bounds_in(program, statement).simplify(statement.value);
   }
+  regroup_sums(program, statements);
+  if (!totals) unclip_windows(program, statements);
   solve_guards(program, statements, totals != nullptr);
   expose_rankings(program, statements);
   scan_running_sums(program, statements);

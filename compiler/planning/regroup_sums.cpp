@@ -6,6 +6,7 @@
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/contraction.h"
 #include "compiler/planning/factors.h"
+#include "compiler/planning/fp8_products.h"
 #include "compiler/planning/guarded_sum.h"
 #include "compiler/planning/limits.h"
 #include "compiler/planning/nest.h"
@@ -63,15 +64,17 @@ class Regrouper {
     return !has_product ? nullptr : term->op == Op::Sub ? parts[0] - parts[1] : parts[0] + parts[1];
   }
 
-  // The language lets no operand of a summand be rounded.
+  // The language lets no operand of a summand be rounded, nor its terms be cut short as 8-bit floats' are.
   bool is_unrounded_product(GuardedSum sum) const {
     sum.guards.clear();
     const Expr whole = sum.expr();
     sum = GuardedSum::of(whole);
     if (whole->type == ElementType::F32) {
       const std::vector<Expr> operands = varying(factors_of(sum.term), sum.loops);
-      if (operands.size() != 2 || half_type_of(program_, operands[0]) != half_type_of(program_, operands[1]))
+      if (operands.size() != 2 || half_type_of(program_, operands[0]) != half_type_of(program_, operands[1]) ||
+          fp8_factors(program_, sum.term)) {
         return false;
+      }
     }
     return is_product(program_, whole, loops_used(whole, rows_));
   }
@@ -83,7 +86,11 @@ class Regrouper {
       return nullptr;
     }
     const std::vector<Expr> factors = factors_of(sum.term);
-    return varying(factors, sum.loops).size() > 2 ? with_cheapest_first(sum.loops, factors) : nullptr;
+    const Expr chain = varying(factors, sum.loops).size() > 2 ? with_cheapest_first(sum.loops, factors) : nullptr;
+    // An inner sum over nothing would meet the other factors, which may be infinite.
+    Masks has_terms;
+    for (const ir::Loop& loop : sum.loops) has_terms.push_back(bounds_.simplify(less(ir::integer(0), loop.extent)));
+    return chain ? guarded(has_terms, chain) : nullptr;
   }
 
   // Sums the factors of one loop first. Null where no loop gains enough by that.

@@ -112,7 +112,7 @@ class Scanner {
       if (decay) term = ir::rewrite(term, without_zeroth_power);
       out_.push_back(running(program_, reduction, term, target, loops, indices, time));
       is_done_ = is_all;
-      if (decay) out_.back().value = out_.back().value->operands[0] * decay + out_.back().value->operands[1];
+      if (decay) discount(out_.back(), decay, time);
       if (peak) rescale(out_.back(), ir::substitute(peak, in_turn), time);
       if (is_inclusive && reduction->op == Op::MaxOver) peaks_[target] = {*sum, used, axis};
 
@@ -174,6 +174,12 @@ class Scanner {
                          same_value(loops[axis].extent, along.extent) && !moves(factor->operands[0]->operands[0]) &&
                          ir::equal(ir::substitute(maximum.term, renamed), factor->operands[0]->operands[0]);
     return matches && !ir::uses_index(peak, sum.loop.index) ? peak : nullptr;
+  }
+
+  // No rate meets the 0 before the first turn, since it may be infinite.
+  static void discount(ir::Statement& recurrence, const Expr& decay, const ir::Loop& time) {
+    const Expr rate = choose(equals(ir::index(time.index), ir::integer(0)), ir::number(0, decay->type), decay);
+    recurrence.value = recurrence.value->operands[0] * rate + recurrence.value->operands[1];
   }
 
   // The sum so far fades as the peak grows. Until a term is above -inf it is 0, so that no NaN is passed on.

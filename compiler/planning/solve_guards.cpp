@@ -6,14 +6,12 @@
 
 #include "compiler/ir/signature.h"
 #include "compiler/planning/algebra.h"
-#include "compiler/planning/clipped_windows.h"
 #include "compiler/planning/guarded_sum.h"
 #include "compiler/planning/limits.h"
 #include "compiler/planning/linear.h"
 #include "compiler/planning/nest.h"
 #include "compiler/planning/normalize.h"
 #include "compiler/planning/quotients.h"
-#include "compiler/planning/regroup_sums.h"
 #include "compiler/planning/sequential_loop.h"
 #include "runtime/plan/integer_math.h"
 
@@ -351,8 +349,6 @@ std::optional<ir::Statement> as_extreme(const Program& program, const ir::Statem
 }  // namespace
 
 void solve_guards(Program& program, ir::Statements& statements, bool for_sweeps) {
-  regroup_sums(program, statements);
-  if (!for_sweeps) unclip_windows(program, statements);
   for (ir::Statement& statement : statements) {
     if (has_reduction(statement.value))
       statement.value = with_solved_guards(program, bounds_in(program, statement), statement.value, for_sweeps);
