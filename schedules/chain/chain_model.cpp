@@ -29,6 +29,9 @@ constexpr int kLeastSiblings = 4;
 constexpr int kMostTiers = 5;
 // Of the L2 cache, for what all running blocks read again.
 constexpr double kRereadCacheBytes = 24e6;
+// Nearly all parts of a row take the first records of the top tier, in turn. Beyond so many, each adds this long.
+constexpr double kUnnoticedParts = 512;
+constexpr double kMicrosecondsForPart = 0.011;
 
 int64_t power_above(int64_t count) { return std::bit_ceil<uint64_t>(std::max<int64_t>(count, 1)); }
 
@@ -323,8 +326,9 @@ double ChainModel::microseconds(const ChainTiling& tiling, const SizePoint& poin
   // Warps that meet in each round load together and then compute together, so only other blocks fill the gaps.
   const double together = std::min(per_processor, resident) * (tiling.groups > 1 ? 1 : tiling.threads / 64.0 + 0.5);
   const double in_turn = (issue + latency + memory - std::max({issue, latency, memory})) * 0.5 / together;
-  return machine.launch + soft_maximum({issue, latency, memory, blocks / machine.blocks_per_microsecond}) + tail +
-         in_turn;
+  const double crowding = std::max(parts - kUnnoticedParts, 0.0) * kMicrosecondsForPart;
+  return machine.launch + crowding + soft_maximum({issue, latency, memory, blocks / machine.blocks_per_microsecond}) +
+         tail + in_turn;
 }
 
 }  // namespace tilewright::schedules

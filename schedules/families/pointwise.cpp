@@ -1,5 +1,6 @@
 // Statements without reductions, gathers included: vectors along the output's last axis.
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "compiler/planning/algebra.h"
@@ -25,6 +26,12 @@ planning::Nest with_transposes_in_tile(const planning::Program& program, plannin
   return nest;
 }
 
+bool reads_a_tensor_twice(const planning::Nest& nest) {
+  std::set<int> tensors;
+  return std::ranges::any_of(planning::nodes_of(nest, planning::is_read),
+                             [&](const ir::Expr& read) { return !tensors.insert(read->id).second; });
+}
+
 class PointwiseFamily : public TiledFamily {
  public:
   PointwiseFamily(const planning::Program& program, const planning::Nest& nest, bool has_odd_rows)
@@ -36,14 +43,20 @@ class PointwiseFamily : public TiledFamily {
   Model model_at(const SizePoint& point) const override {
     // The tiling's model takes every vector to be aligned.
     constexpr double kSlowdownOfOddRows = 1.6;
-    return [factor = has_odd_rows_ ? kSlowdownOfOddRows : 1,
-            model = TiledFamily::model_at(point)](const Tiling& tiling) { return factor * model(tiling); };
+    // Hints that repeat each other cost a long kernel more than its early start gains.
+    constexpr double kLongMicroseconds = 50;
+    constexpr double kSlowdownOfRepeatedHints = 1.1;
+    return [factor = has_odd_rows_ ? kSlowdownOfOddRows : 1, repeats = reads_a_tensor_twice(nest_),
+            model = TiledFamily::model_at(point)](const Tiling& tiling) {
+      const double time = factor * model(tiling);
+      return tiling.warm != 0 && repeats && time > kLongMicroseconds ? kSlowdownOfRepeatedHints * time : time;
+    };
   }
 
   bool has_odd_rows_;
 };
 
-// The same, with vectors that run on across the ends of rows.
+// The same, with vectors that run on across the ends of odd rows.
 class FlatFamily : public FamilyOf<Tiling> {
  public:
   FlatFamily(const planning::Program& program, planning::Nest nest, const RowJoin& join)
@@ -58,7 +71,6 @@ class FlatFamily : public FamilyOf<Tiling> {
 
  private:
   const char* object_to(const Tiling& tiling) const override {
-    if (join_.reason == RowJoin::Reason::SharedTable && tiling.unroll == 1) return "no rows would share the table";
     // Each load of such a row branches for its end, and then waits.
     const bool ends_within_vector = planning::constant_of(joined_.rows.back().extent).value_or(0) % tiling.vector != 0;
     return ends_within_vector && tiling.unroll > 1 ? "the row ends within a vector" : rules_.objection(tiling);
@@ -67,10 +79,8 @@ class FlatFamily : public FamilyOf<Tiling> {
   Model model_at(const SizePoint& point) const override {
     // The tiling's model counts no arithmetic on indices.
     constexpr double kCostOfFindingPlaces = 0.5;
-    return [places = join_.reason == RowJoin::Reason::OddGathers ? kCostOfFindingPlaces : 0,
-            cost = TilingCost(with_views_, joined_, point)](const Tiling& tiling) {
-      return cost.microseconds(tiling) * (1 + places / tiling.unroll);
-    };
+    return [places = join_.gathers ? kCostOfFindingPlaces : 0, cost = TilingCost(with_views_, joined_, point)](
+               const Tiling& tiling) { return cost.microseconds(tiling) * (1 + places / tiling.unroll); };
   }
 
   Launches launches(const Tiling& tiling, planning::Program& program) const override {
@@ -89,12 +99,8 @@ class FlatFamily : public FamilyOf<Tiling> {
 void add_pointwise(const planning::Program& program, const planning::Nest& nest, Families& families) {
   if (!shareable_loops(program, nest).empty()) return;
   const std::optional<RowJoin> join = rows_to_join(program, nest);
-  families.push_back(
-      std::make_unique<PointwiseFamily>(program, nest, join && join->reason != RowJoin::Reason::SharedTable));
-  if (join) {
-    auto flat = std::make_unique<FlatFamily>(program, nest, *join);
-    if (!flat->legal_settings().empty()) families.push_back(std::move(flat));
-  }
+  families.push_back(std::make_unique<PointwiseFamily>(program, nest, join.has_value()));
+  if (join) families.push_back(std::make_unique<FlatFamily>(program, nest, *join));
 }
 
 }  // namespace tilewright::schedules

@@ -26,6 +26,9 @@ constexpr double kMostElementsForGather = 4;
 // With more, too few threads fit a multiprocessor.
 constexpr double kMostSlabBytesForThread = 128;
 constexpr double kFewestStagedResults = 1 << 14;
+// With more at a time, the largest block has a multiprocessor to itself, and nothing runs while it copies its slab.
+constexpr int kMostResultsInFewRegisters = 4;
+constexpr double kSlowdownOfLoneBlock = 1.3;
 
 // `tensor[position…, …]`, which the nest's first `rows` decide.
 struct Slab {
@@ -110,7 +113,8 @@ class StagedGatherFamily : public FamilyOf<Tiling> {
 
   Model model_at(const SizePoint& point) const override {
     return [cost = TilingCost(with_copy_, staged_, point)](const Tiling& tiling) {
-      return cost.microseconds(in_one_group(tiling));
+      const bool is_alone = tiling.threads == 1024 && tiling.vector * tiling.depth > kMostResultsInFewRegisters;
+      return cost.microseconds(in_one_group(tiling)) * (is_alone ? kSlowdownOfLoneBlock : 1);
     };
   }
 

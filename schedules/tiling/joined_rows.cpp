@@ -19,8 +19,6 @@ constexpr double kShortestJoinedRow = 1024;
 constexpr double kFewestJoinedResults = 1 << 14;
 // Enough for a few warps, where reads need no aligned rows.
 constexpr double kShortestGatheringRow = 256;
-// A smaller table stays in the L1 cache.
-constexpr double kLeastSharedTableBytes = 256 * 1024;
 
 // Whether the access ends in these loops, over the whole of their axes.
 bool ends_in(const Program& program, const Expr& access, const std::vector<ir::Loop>& loops) {
@@ -52,23 +50,14 @@ bool can_join(const Program& program, const Nest& nest, const RowJoin& join) {
   const auto suits = [&](const Expr& read) {
     if (ends_in(program, read, rows) || loops_used(read, rows).size() < rows.size()) return true;
     const auto moves = [&](const Expr& at) { return ir::uses_index(at, rows.back().index); };
-    return join.reason != RowJoin::Reason::OddRows && std::ranges::none_of(read->operands, has_read) &&
+    return join.gathers && std::ranges::none_of(read->operands, has_read) &&
            std::none_of(read->operands.begin(), read->operands.end() - 1, moves);
   };
-  return join.count > 1 && (join.count < nest.rows.size() || join.reason == RowJoin::Reason::OddRows) &&
+  return join.count > 1 && (join.count < nest.rows.size() || !join.gathers) &&
          std::ranges::all_of(extents_of(rows), ir::is_length) &&
          Bounds(program).most(extents_of(rows)) <= plan::kMaxExtent &&
          std::ranges::all_of(nest.phases[0].stores, is_stored_in_order) &&
          std::ranges::all_of(nodes_of(nest, is_read), suits);
-}
-
-bool has_shared_table(const Program& program, const Nest& nest) {
-  const std::vector<ir::Loop> rows = last_rows(nest, 2);
-  return nest.rows.size() > 2 && std::ranges::any_of(nodes_of(nest, is_read), [&](const Expr& read) {
-           return ends_in(program, read, rows) && !ir::uses_index(read, nest.rows.end()[-3].index) &&
-                  Bounds(program).most(extents_of(rows)) * unit_bytes(program.tensor(read->id).type) >=
-                      kLeastSharedTableBytes;
-         });
 }
 
 }  // namespace
@@ -80,16 +69,12 @@ std::optional<RowJoin> rows_to_join(const Program& program, const Nest& nest) {
     return {};
   }
   const ElementType type = program.tensor(nest.phases[0].stores[0].tensor).type;
-  const std::optional<int64_t> length = constant_of(nest.rows.back().extent);
-  std::vector<RowJoin> joins;
-  if (length.value_or(0) * unit_bytes(type) % kRoundRowBytes != 0) {
-    joins = {{RowJoin::Reason::OddRows, rows_of_length(program, nest, kShortestJoinedRow, 16)},
-             {RowJoin::Reason::OddGathers, rows_of_length(program, nest, kShortestGatheringRow, 1)}};
-  } else if (length.value_or(1) % 16 == 0 && has_shared_table(program, nest)) {
-    joins = {{RowJoin::Reason::SharedTable, 2}};
+  if (constant_of(nest.rows.back().extent).value_or(0) * unit_bytes(type) % kRoundRowBytes == 0) return {};
+  for (const RowJoin& join : {RowJoin{rows_of_length(program, nest, kShortestJoinedRow, 16), false},
+                              RowJoin{rows_of_length(program, nest, kShortestGatheringRow, 1), true}}) {
+    if (can_join(program, nest, join)) return join;
   }
-  const auto found = std::ranges::find_if(joins, [&](const RowJoin& join) { return can_join(program, nest, join); });
-  return found == joins.end() ? std::nullopt : std::optional(*found);
+  return {};
 }
 
 Nest with_rows_joined(Program& program, Nest nest, const RowJoin& join) {

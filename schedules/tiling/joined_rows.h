@@ -1,4 +1,4 @@
-// Pointwise work whose last rows are better walked as one.
+// Pointwise work on rows that are too short or too odd for vectors, as in an image of three channels or a padded one.
 #pragma once
 
 #include <optional>
@@ -8,17 +8,11 @@
 namespace tilewright::schedules {
 
 struct RowJoin {
-  enum class Reason {
-    OddRows,      // They are too short or too odd for vectors, as in an image of three channels.
-    OddGathers,   // Likewise, and a tensor is read out of order. A thread's rows share the work of finding its places.
-    SharedTable,  // A large tensor spans them and is broadcast along the row before, so a thread's rows share its
-                  // loads.
-  };
-
-  Reason reason;
-  size_t count;
+  size_t count;  // Of the last rows.
+  bool gathers;  // A tensor is read out of order, and a thread's rows share the work of finding its places.
 };
 
+// Nothing where the rows suit vectors already, or a large tensor is read across them.
 std::optional<RowJoin> rows_to_join(const planning::Program& program, const planning::Nest& nest);
 
 // Vectors then run on across the ends of those rows. What is not walked in order is read by division.

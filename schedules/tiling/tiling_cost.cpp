@@ -35,7 +35,7 @@ constexpr double kHostAtomicSlowdown = 500;
 constexpr double kSpeedupOfVectorAtomics = 0.75;
 // Of a store's bytes, where each of its instructions fills only part of every sector.
 constexpr double kWasteOfSplitStores = 0.6;
-// A turned load takes as long as if each of a warp's runs were this many bytes longer.
+// A turned load takes as long as if each run of a warp, and of a block, were this many bytes longer.
 constexpr double kTurnedRunOverhead = 8;
 // Device memory is half as fast where each row gives it this many bytes at a time.
 constexpr double kShortSegment = 20;
@@ -258,7 +258,8 @@ double TilingCost::wasted_bytes(const Tiling& tiling) const {
       if (access.is_turned && !tiling.along) {
         const double run =
             std::min<double>(std::max(kWarpThreads / tiling.lanes, 1) * tiling.unroll, access.row_length);
-        wasted += access.traffic * std::min(kTurnedRunOverhead / (run * access.bytes), 1.0);
+        const double run_of_block = std::min<double>(tiling.groups() * tiling.unroll, access.row_length);
+        wasted += access.traffic * std::min(kTurnedRunOverhead / access.bytes * (1 / run + 1 / run_of_block), 1.0);
       }
       if (!is_transposed && (tiling.along ? access.along : access.across) != Stride::Unit) continue;
       const double together =

@@ -302,13 +302,14 @@ TEST(Families, ManyGroupsAreNotSummedInTurn) {
   EXPECT_EQ(space.complete({}).knobs.at("family"), "sorted");
 }
 
-TEST(Families, LargeLayoutChangesSuitTheCaches) {
+TEST(Families, DefaultsForLargeTensorsSuitTheCaches) {
   const std::tuple<const char*, const char*, const char*> examples[] = {
       {"op f(x: f16[4096, 2048], at: i32[2048]) -> (y: f16[4096, 2048]) { y[i, j] = x[i, at[j]] }", "family", "staged"},
       {"op f(x: f16[2048, 64, 64]) -> (y: f16[2048, 66, 66]) { y[c, i, j] = x[c, abs(i - 1), abs(j - 1)] }", "family",
        "flat"},
       {"op f(x: f16[4096, 2048]) -> (y: f16[2048, 4096]) { y[i, j] = x[j, i] }", "lanes", "8"},
-      {"op f(x: u8[8388608]) -> (y: f16[8388608]) { y[i] = x[i] }", "vector", "8"}};
+      {"op f(x: u8[8388608]) -> (y: f16[8388608]) { y[i] = x[i] }", "vector", "8"},
+      {"op f(x: f32[33554432]) -> (y: f32[33554432]) { y[i] = sum[r < i + 1](x[r]) }", "span", "16"}};
   for (const auto& [source, knob, value] : examples)
     EXPECT_EQ(space_of({"", source}).complete({}).knobs.at(knob), value) << source;
 }
