@@ -56,12 +56,23 @@ constexpr double kCyclesOfGather = 20;
 // reach only this share of their rate.
 constexpr double kUncachedRow = 4 << 20;
 constexpr double kShareOfLoneBlock = 0.5;
+// A shorter row that is read again is half in the cache by then.
+constexpr double kMostlyUncachedRow = 512 << 10;
 
-// Blocks in clusters start at no more than this share of the usual rate.
+// Blocks in clusters start at no more than this share of the usual rate, and this share of that time is never hidden.
 constexpr double kRateInClusters = 0.45;
-// For each value of a row that is held. One that is loaded by itself also keeps an address.
-constexpr double kRegistersInVector = 1.2;
-constexpr double kRegistersAlone = 2.2;
+constexpr double kExposedClusterStart = 0.11;
+// In round trips to memory, for each reduction.
+constexpr double kClusterMeeting = 0.6;
+// Clusters are slower than other blocks, and more so where many of them are thin, or each fills a multiprocessor.
+constexpr double kSlowdownOfClusters = 1.02;
+constexpr double kSlowdownOfThinClusters = 1.27;
+constexpr double kSlowdownOfLoneClusters = 1.17;
+constexpr int kFewestThreadsInCluster = 128;
+
+// For each value of a row that is held. In short runs that allow no vectors, each also keeps an address.
+constexpr double kRegistersForValue = 1.2;
+constexpr double kRegistersInOddRuns = 2.6;
 
 // Of the instructions of an unrolled window, those that no other result shares; and the most registers that it takes.
 constexpr double kWindowArithmeticShare = 0.4;
@@ -110,6 +121,14 @@ int64_t part_of(Bounds& bounds, const Expr& access) {
   return rows.min > 0 && rows.max > rows.min && rows.min > rows.max - rows.min ? rows.min : 0;
 }
 
+bool is_odd(double length) { return std::fmod(length, 2) == 1; }
+
+double slowdown_of_clusters(const Tiling& tiling, double blocks_per_processor, double resident) {
+  if (blocks_per_processor <= 1) return kSlowdownOfClusters;
+  if (tiling.threads < kFewestThreadsInCluster) return kSlowdownOfThinClusters;
+  return resident == 1 ? kSlowdownOfLoneClusters : kSlowdownOfClusters;
+}
+
 }  // namespace
 
 TilingCost::TilingCost(const Program& program, const Nest& nest, const SizePoint& point)
@@ -141,7 +160,7 @@ TilingCost::TilingCost(const Program& program, const Nest& nest, const SizePoint
     double& total =
         touched[{is_load ? program.owner(access->id) : -1 - program.owner(access->id), part_of(bounds, access)}];
     if (program.is_shared(access->id)) return;
-    pass.accesses.back().is_fresh = is_load && uses_index(access, last) && uses_index(access, loop) &&
+    pass.accesses.back().is_fresh = is_load && uses_index(access, loop) && elements >= rows * pass.length &&
                                     !reread.contains(without_index(access, loop));
     if (is_load && !shape.empty() && has_read(access->operands.back()) && uses_index(access->operands.back(), last) &&
         second != last && std::ranges::any_of(access->operands, [&](const Expr& at) { return is_index(at, second); })) {
@@ -290,10 +309,14 @@ TilingCost::Effort TilingCost::effort(const Tiling& tiling) const {
   Effort total{is_host ? 4.0 : 24.0, 0, 0};
   bool has_loaded = false;
   const bool has_whole_windows = unrolls_windows(tiling, window_terms_);
-  const double hoists = is_host ? 0 : 1;
-  const auto passes_with_reductions =
-      std::ranges::count_if(passes_, [](const Pass& pass) { return pass.reductions > 0; });
-  total.instructions += hoists * row_operations_ * (tiling.along ? 1 : tiling.vector * tiling.unroll);
+  // Beside vectors along the row, what the row needs once weighs little, and is counted at each step.
+  const auto lacks_vectors = [](const Access& access) {
+    return access.along == Stride::Unit && is_odd(access.row_length);
+  };
+  const bool hoists =
+      !is_host && !tiling.in_turn && (!tiling.along || std::ranges::any_of(passes_[0].accesses, lacks_vectors));
+  const bool is_norm = passes_.size() > 2 && passes_[1].reductions > 0 && passes_.back().length > 1;
+  if (hoists) total.instructions += row_operations_ * (tiling.along ? 1 : tiling.vector * tiling.unroll);
   double code = 0;
   for (const Pass& pass : passes_) {
     const double vector = tiling.along && pass.length == 1 ? 1 : tiling.vector;
@@ -304,7 +327,7 @@ TilingCost::Effort TilingCost::effort(const Tiling& tiling) const {
     for (size_t differs = 0; differs < pass.operations.size(); ++differs) {
       const double lanes = (differs & (tiling.along ? 1 : 2)) == 0 ? 1 : is_host ? std::ceil(vector / 8) : vector;
       total.instructions += overhang * steps * lanes * ((differs & 4) == 0 ? 1 : tiling.unroll) *
-                            (pass.operations[differs] - hoists * pass.invariant[differs]);
+                            (pass.operations[differs] - (hoists ? pass.invariant[differs] : 0));
     }
     total.instructions += 4 * batches;
     const double guards = is_host ? kHostAccessInstructions * static_cast<double>(pass.accesses.size()) : 0;
@@ -337,12 +360,14 @@ TilingCost::Effort TilingCost::effort(const Tiling& tiling) const {
     }
     if (loads) total.waits += batches * (has_loaded ? 0.5 : 1) + (pass.reads_own_stores ? 0.4 * pass.inner : 0);
     // A load cannot pass the stores of the step before it.
-    if (tiling.cache == 1 && pass.reductions == 0 && std::ranges::any_of(pass.accesses, &Access::is_fresh))
+    if (tiling.cache == 1 && !tiling.in_turn && pass.reductions == 0 &&
+        std::ranges::any_of(pass.accesses, &Access::is_fresh))
       total.waits += steps - 1;
+    if (tiling.parts > 1 && pass.reductions > 0) total.waits += kClusterMeeting;
     if (pass.reads_own_stores) total.transactions *= 2;
     has_loaded = has_loaded || loads;
-    // Where the groups meet, each thread reads every warp's share of each of its results. Other meetings cost little.
-    if (tiling.share && passes_with_reductions > 1) {
+    // Where the groups meet, each thread reads every warp's share of each of its results. A norm does that often.
+    if (tiling.share && is_norm) {
       const double values = pass.reductions * tiling.vector * tiling.unroll;
       const double exchanges = std::ceil(tiling.threads / std::max<double>(tiling.lanes, kWarpThreads)) +
                                std::log2(kWarpThreads / warp_lanes);
@@ -375,22 +400,29 @@ double TilingCost::microseconds(const Tiling& tiling) const {
   if (unrolls_windows(tiling, window_terms_))
     held = std::min(tiling.vector * tiling.unroll * window_terms_ / 4.0, kMostHeldOfWindows);
   for (const Pass& pass : passes_) {
-    if (tiling.cache)
-      held = std::max(held, pass.length / (tiling.lanes * tiling.parts) * cached_reads_[tiling.cache] *
-                                (tiling.vector > 1 ? kRegistersInVector : kRegistersAlone));
+    if (!tiling.cache) break;
+    const bool has_odd_runs = std::ranges::any_of(pass.accesses, [&](const Access& access) {
+      return access.along == Stride::Unit && is_odd(access.row_length) && access.row_length < pass.length;
+    });
+    const double values = pass.length / (tiling.lanes * tiling.parts) * cached_reads_[tiling.cache];
+    held = std::max(held, values * (has_odd_runs ? kRegistersInOddRuns : kRegistersForValue));
   }
   const double resident = std::clamp(std::floor(65536 / (std::max(20 + held, 32.0) * tiling.threads)), 1.0, 32.0);
   const double per_processor = std::ceil(count / machine.processors);
   const double warps = per_processor * tiling.threads / 32;
   const double cycles_per_microsecond = kBusyShare * machine.cycles_per_microsecond;
+  const double starting = count / machine.blocks_per_microsecond / (tiling.parts > 1 ? kRateInClusters : 1);
   const double issue = std::max(
       (warps * std::max(each.instructions / 3.2, each.transactions) + 40 * per_processor) / cycles_per_microsecond,
-      count / machine.blocks_per_microsecond / (tiling.parts > 1 ? kRateInClusters : 1));
+      starting);
   const double waves = per_processor / resident;
   const double one_block = each.waits * machine.memory_latency + 4 * each.instructions / cycles_per_microsecond;
   const double latency = std::max(waves, 1.0) * one_block;
   const bool misses = tiling.along && bytes_read_again_ * tiling.groups() * tiling.parts / count >= kUncachedRow;
-  const double bytes = bytes_ + wasted_bytes(tiling) + (tiling.cache ? 0 : misses ? 1 : 0.5) * bytes_read_again_;
+  const bool leaves_cache =
+      misses || (tiling.along && !tiling.in_turn &&
+                 bytes_read_again_ * tiling.parts / count / tiling.groups() >= kMostlyUncachedRow);
+  const double bytes = bytes_ + wasted_bytes(tiling) + (tiling.cache ? 0 : leaves_cache ? 1 : 0.5) * bytes_read_again_;
   const double atomic_speedup = has_vector_atomics_ ? 1 + kSpeedupOfVectorAtomics * std::log2(tiling.vector) : 1;
   const double from_blocks = count * machine.bytes_per_processor * (misses ? kShareOfLoneBlock : 1);
   const double memory =
@@ -401,7 +433,10 @@ double TilingCost::microseconds(const Tiling& tiling) const {
   // A lone block loads, then computes; among several, those stages overlap.
   const double in_turn = 0.03 + ((tiling.cache || tiling.parts > 1) && waves > 1 ? 0.4 / (resident * resident) : 0);
   const double overlapped = std::pow(std::pow(issue, 4) + std::pow(latency, 4) + std::pow(memory, 4), 0.25);
-  return machine.launch + overlapped + tail + in_turn * (issue + latency + memory - slowest);
+  const double running = tiling.parts == 1 ? overlapped
+                                           : overlapped * slowdown_of_clusters(tiling, per_processor, resident) +
+                                                 kExposedClusterStart * starting;
+  return machine.launch + running + tail + in_turn * (issue + latency + memory - slowest);
 }
 
 }  // namespace tilewright::schedules
