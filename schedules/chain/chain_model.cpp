@@ -30,8 +30,8 @@ constexpr int kMostTiers = 5;
 // Of the L2 cache, for what all running blocks read again.
 constexpr double kRereadCacheBytes = 24e6;
 // Nearly all parts of a row take the first records of the top tier, in turn. Beyond so many, each adds this long.
-constexpr double kUnnoticedParts = 512;
-constexpr double kMicrosecondsForPart = 0.011;
+constexpr double kUnnoticedParts = 1024;
+constexpr double kMicrosecondsForPart = 0.012;
 
 int64_t power_above(int64_t count) { return std::bit_ceil<uint64_t>(std::max<int64_t>(count, 1)); }
 
