@@ -7,6 +7,7 @@
 #include "compiler/planning/algebra.h"
 #include "compiler/planning/bounds.h"
 #include "compiler/planning/limits.h"
+#include "compiler/planning/product_forms.h"
 
 namespace tilewright::planning {
 namespace {
@@ -159,7 +160,12 @@ void flatten_row_reductions(Program& program, ir::Statements& statements) {
   if (program.target.is_host() || !program.dense) return;
   for (ir::Statement& statement : statements) {
     if (statement.kind != ir::Statement::Kind::Define) continue;
-    statement.value = ir::rewrite(statement.value, [&](const Expr& expr) { return flattened(program, expr); });
+    statement.value = replace_outermost(statement.value, [&](const Expr& expr) -> Expr {
+      if (!ir::is_reduction(expr->op)) return nullptr;
+      const Expr flat = ir::rewrite(expr, [&](const Expr& part) { return flattened(program, part); });
+      // The terms of a product in groups seem to have elements of their own, and one loop would hide its windows.
+      return flat != expr && is_product(program, expr, statement.loops) ? expr : flat;
+    });
   }
 }
 
