@@ -324,9 +324,9 @@ bool may_beat(const Candidate& flat, const Candidate& plain) {
 // Threads that compute each element are left out: a patch is only worth its weights where the loads are quick.
 std::vector<Candidate> patched_candidates(const Program& program, const Nest& nest) {
   std::vector<Candidate> candidates;
-  for (const Patch& patch : patches_for(program, nest)) {
+  if (const auto patch = patch_for(program, nest)) {
     for (const LoadRoute route : {kByTmaBoxes, kByVectors}) {
-      Candidate patched(program, FlatProduct{nest, route, {}, patch});
+      Candidate patched(program, FlatProduct{nest, route, {}, *patch});
       if (patched.prepared) candidates.push_back(std::move(patched));
     }
   }

@@ -20,10 +20,11 @@ using ir::Expr;
 
 // A wider side keeps the tensor cores busy as it is.
 constexpr double kWidestPatchedSide = 32;
-constexpr std::array kSidesWithPatches = {64, 128};
+// Patches that made it twice as wide were timed, and were slower.
+constexpr double kSideWithPatches = 64;
 // With fewer, preparing the weights costs more than it spares.
 constexpr double kFewestPatchedPlaces = 256;
-// Of the loads of the next smaller patch.
+// Of those without patches.
 constexpr double kMostLoadsLeft = 0.8;
 // For the guards of patches that overhang an axis.
 constexpr double kOverhangFactor = 1.1;
@@ -225,21 +226,17 @@ int Patch::places() const {
   return count;
 }
 
-std::vector<Patch> patches_for(const Program& program, const Nest& nest) {
+std::optional<Patch> patch_for(const Program& program, const Nest& nest) {
   const auto found = match_narrow_convolution(program, nest);
-  if (!found) return {};
+  if (!found) return std::nullopt;
   const double channels = Bounds(program).most(extents_of(found->product.sides[1 - found->windowed]));
   const auto loads = [&](const Patch& patch) { return loads_with(program, *found, patch); };
   // The windows stay the larger operand.
   const double most_places = std::sqrt((found->places - 1) / channels);
-  std::vector<Patch> chosen;
-  for (const int side : kSidesWithPatches) {
-    const std::vector<Patch> patches = all_patches(found->axes, std::min(side / channels, most_places));
-    const Patch best =
-        std::ranges::min(patches, {}, [&](const Patch& patch) { return std::pair(loads(patch), patch.places()); });
-    if (loads(best) < kMostLoadsLeft * loads(chosen.empty() ? patches[0] : chosen.back())) chosen.push_back(best);
-  }
-  return chosen;
+  const std::vector<Patch> patches = all_patches(found->axes, std::min(kSideWithPatches / channels, most_places));
+  const Patch best =
+      std::ranges::min(patches, {}, [&](const Patch& patch) { return std::pair(loads(patch), patch.places()); });
+  return loads(best) < kMostLoadsLeft * loads(patches[0]) ? std::optional(best) : std::nullopt;
 }
 
 std::optional<PatchedNest> in_patches(Program& program, const Nest& nest, const Patch& patch) {

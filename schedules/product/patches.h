@@ -19,8 +19,8 @@ struct Patch {
   int places() const;
 };
 
-// Those that spare many loads, each with more places than the one before.
-std::vector<Patch> patches_for(const planning::Program& program, const planning::Nest& nest);
+// The one that spares the most loads, if those are many.
+std::optional<Patch> patch_for(const planning::Program& program, const planning::Nest& nest);
 
 struct PatchedNest {
   planning::Nest product;

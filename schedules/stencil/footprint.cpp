@@ -67,12 +67,7 @@ class PositionParter {
     if (position->op == Op::Mul)
       return PartedPosition{a->corner * second, a->offset * second, a->multiple * std::abs(second->integer)};
     const int64_t divisor = divisor_of(position);
-    if (divisor == 0) return {};
-    if (a->multiple % divisor != 0) {
-      const bool lies_in_one_group = position->operands[0]->op == Op::Index && divisor % a->multiple == 0;
-      if (position->op != Op::Div || !lies_in_one_group) return {};
-      return PartedPosition{a->corner / divisor, zero_, 1};
-    }
+    if (divisor == 0 || a->multiple % divisor != 0) return {};
     return position->op == Op::Div ? PartedPosition{a->corner / divisor, a->offset / divisor, a->multiple / divisor}
                                    : PartedPosition{zero_, a->offset % divisor, 0};
   }
