@@ -84,7 +84,7 @@ Expr by_channels(Program& program, const ir::Statement& statement, const Expr& t
   };
   const auto found = std::ranges::find_if(keys, is_grouped);
   if (found == keys.end()) return nullptr;
-  const ir::Loop group = *found;
+  const ir::Loop group = std::move(*found);
   keys.erase(found);
   const std::vector<Expr> shape = joined(extents_of(keys), {group.extent * length});
   if (Bounds(program).most(shape) > kMaxStoredElements) return nullptr;
