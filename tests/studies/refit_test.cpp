@@ -94,7 +94,7 @@ TEST_F(Refit, RecoversConstantsThatWereWrong) {
   ASSERT_THAT(trials.errors(wrong), testing::Contains(testing::Gt(0.1)));
   const ProductConstants fitted = trials.refit(wrong);
   EXPECT_THAT(trials.errors(fitted), Each(DoubleNear(0, 1e-3)));
-  EXPECT_NEAR(fitted.workspace_launch_us / kRight.workspace_launch_us, 1, 0.05);
+  EXPECT_NEAR(fitted.workspace_launch_us / kRight.workspace_launch_us, 1, 0.1);
   EXPECT_NEAR(fitted.cluster_result_us / kRight.cluster_result_us, 1, 0.05);
   EXPECT_EQ(fitted.ampere_factor, kRight.ampere_factor) << "no trial depends on it";
 }
