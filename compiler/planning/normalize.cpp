@@ -13,6 +13,7 @@
 #include "compiler/planning/narrow_lets.h"
 #include "compiler/planning/narrow_positions.h"
 #include "compiler/planning/rankings.h"
+#include "compiler/planning/reduced_residues.h"
 #include "compiler/planning/regroup_sums.h"
 #include "compiler/planning/shared_sums.h"
 #include "compiler/planning/short_reductions.h"
@@ -53,6 +54,7 @@ ir::Statements normalize(Program& program, Totals* totals, bool for_groups) {
   regroup_sums(program, statements);
   if (!totals) unclip_windows(program, statements);
   solve_guards(program, statements, totals != nullptr);
+  if (!totals && !for_groups) reduce_residues_in_place(program, statements);
   expose_rankings(program, statements);
   scan_running_sums(program, statements);
   if (!totals) {

@@ -11,7 +11,10 @@ void check_chosen(const Case& example, const Bench& bench, const std::vector<std
   const Space space(problem_of(example, bench.target));
   std::vector<Config> configs;
   configs.reserve(texts.size());
-  for (const std::string& text : texts) configs.push_back(space.complete(Config::parse(text)));
+  for (const std::string& text : texts) {
+    EXPECT_TRUE(space.fits(Config::parse(text))) << text;
+    configs.push_back(space.complete(Config::parse(text)));
+  }
   check_configs(example, space, configs, bench);
 }
 

@@ -47,6 +47,13 @@ TEST(Convolutions, WithChannelsLastAreOneLaunch) {
   EXPECT_TRUE(launches[0].tensor_cores);
 }
 
+TEST(Convolutions, ThatAreOnlyReducedAreNotInterleaved) {
+  const auto launches = default_launches("TransposedAndReduced", {{"b", {4096}}});
+  for (size_t i = 0; i + 1 < launches.size(); ++i)
+    EXPECT_FALSE(launches[i].tensor_cores && launches[i + 1].step == launches[i].step) << i;
+  EXPECT_EQ(std::ranges::count_if(launches, &LaunchSummary::tensor_cores), 2);
+}
+
 TEST(Convolutions, OfAnySizeCopyNoWindows) {
   const int64_t elements = int64_t{128} * 128 * 512 * 512;
   const auto launches =

@@ -173,8 +173,8 @@ const std::vector<Case>& long_row_cases() {
        {{"n", kLong}}},
       {"NormOverGroupsOfChannelsLast",
        "op f(x: f16[2, n, 24]) -> (y: f16[2, n, 24]) {\n"
-       " let size[a < 2, g < 8] = sum[p < n, e < 3](pow(x[a, p, g * 3 + e], 2))\n"
-       " y[a, p, e] = x[a, p, e] * rsqrt(size[a, e / 3]) }",
+       " let size[a < 2, g < 2] = sum[p < n, e < 12](pow(x[a, p, g * 12 + e], 2))\n"
+       " y[a, p, e] = x[a, p, e] * rsqrt(size[a, e / 12]) }",
        {{"n", {40}}},
        "",
        {"layout=dense,1.family=columns,1.parts=1,1.vector=8"},

@@ -86,6 +86,17 @@ std::vector<Case> all_convolution_cases() {
        {},
        "",
        {"family=stencil,vector=4,unroll=2,channels=2,run=2", "family=stencil,vector=2,unroll=1,channels=12"}},
+      {"TransposedAndReduced",
+       "op f(x: f16[b, 16, 5, 6], k: f16[16, 8, 4, 4]) -> (y: f32[b, 8], most: f32[b, 10, 12]) {\n"
+       " let t[a < b, e < 8, i < 10, j < 12] = sum[r < 16, u < 4, v < 4](where((i + 1 - u) % 2 == 0 and\n"
+       "  (j + 1 - v) % 2 == 0, x[a, r, (i + 1 - u) / 2, (j + 1 - v) / 2] * k[r, e, u, v], 0.0))\n"
+       " let s[a < b, e < 8, i < 10, j < 12] = sum[r < 16, u < 4, v < 4](where((i - u) % 2 == 0 and\n"
+       "  (j - v) % 2 == 0, x[a, r, (i - u) / 2, (j - v) / 2] * k[r, e, u, v], 0.0))\n"
+       " y[a, e] = sum[i < 10, j < 12](tanh(t[a, e, i, j]))\n"
+       " most[a, i, j] = max[e < 8](s[a, e, i, j]) }",
+       {{"b", {3, 1}}},
+       "",
+       {"layout=dense,1.family=contraction"}},
       {"Neighbours",
        "op f(x: f16[n, 16], near: i32[n, 5], k: f16[5, 16, o]) -> (y: f16[n, o]) {\n"
        " y[i, e] = sum[u < 5, r < 16](where(near[i, u] % 3 != 0, x[near[i, u], r], 0.0) * k[u, r, e]) }",
