@@ -44,9 +44,7 @@ ChainThreads::Exprs ChainThreads::place(const Spot& spot) const {
   return planning::joined(Exprs{spot.turn, spot.row, spot.state, spot.round}, Exprs(outer.begin(), outer.end()));
 }
 
-ChainThreads::Exprs ChainThreads::at(const Func& func, const Spot& spot) const {
-  return state_of(func(place(spot)));
-}
+ChainThreads::Exprs ChainThreads::at(const Func& func, const Spot& spot) const { return state_of(func(place(spot))); }
 
 ChainThreads::Exprs ChainThreads::extremes(const Effect& effect, const Expr& which_round) const {
   const Spot& last = effect.last;
